@@ -1,0 +1,326 @@
+//! Hosts an engine: builds what it needs, passes on signals and orders, and reports how it ended.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::{Exit, detach, notify, terminal};
+use crate::compile::{Bindings, Plan, compile};
+use crate::engine::{Control, Engine, Stop, base_data, render_command, render_env};
+use crate::error::{Error, Result};
+use crate::git::{Range, Repo};
+use crate::machine::{Home, Lock};
+use crate::runner::{Caps, Local, LocalSettings, Mock, Runner, Setup};
+use crate::store::{Ending, Event, Journal, Order, Recipe, RunState, RunStatus};
+use crate::ui::progress::Progress;
+use crate::workflow::diagnostic::{Code, Diagnostics};
+use crate::workflow::forms::parse_duration;
+use crate::workflow::source::Files;
+use crate::{text, ui};
+
+const TICK: Duration = Duration::from_millis(100);
+/// Given up when the run ends, so that even a full disk has room to record why.
+const RESERVE_BYTES: usize = 256 << 10;
+
+/// How to start an engine.
+#[derive(Default, clap::Args)]
+pub struct Launch {
+    /// Run in the background, and return once it has started
+    #[arg(long, short)]
+    pub detach: bool,
+    /// How long to wait for a detached run to start
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
+    pub startup_timeout: Duration,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Launch {
+    pub async fn go(&self, home: Home, watched: Watched, prepared: Prepared, lock: Lock, retry: bool) -> Result<Exit> {
+        if self.detach {
+            return detach::start(&home, &watched.journal, lock, self, retry).await;
+        }
+        Host { home, watched, retry, json: self.json, is_detached: false }.run(prepared, lock).await
+    }
+}
+
+/// A journal whose events are shown as they are written.
+pub struct Watched {
+    pub journal: Journal,
+    pub progress: Rc<Progress>,
+}
+
+pub fn journal(home: &Home, mut journal: Journal) -> Watched {
+    let progress = Rc::new(Progress::new(home.clone()));
+    let observer = progress.clone();
+    journal.observe(move |state, event| observer.observe(state, event));
+    Watched { journal, progress }
+}
+
+/// A recipe, compiled, and the project that it runs in.
+pub struct Prepared {
+    pub plan: Plan,
+    pub mock: Option<Mock>,
+    pub project: PathBuf,
+    pub repo: Option<Rc<Repo>>,
+    /// The files of `workspace.copy`, and the entries of it that name none.
+    pub private: BTreeSet<String>,
+    pub not_copied: Vec<String>,
+    pub own_files: Vec<PathBuf>,
+}
+
+impl Prepared {
+    /// Fills in the recipe's copy of any files that it lacks. None, after showing them, if there are mistakes.
+    pub async fn new(home: &Home, recipe: &mut Recipe, project: &Path, json: bool) -> Result<Option<Self>> {
+        let mut files = Files::from_copy(recipe.files.clone());
+        let bindings = Bindings { inputs: Some(&recipe.inputs), agents: &recipe.agents };
+        let (plan, mut diagnostics) = compile(&recipe.path, home.config(), bindings, &mut files);
+        let mock = recipe.mock.as_ref().and_then(|path| {
+            let mut found = Diagnostics::default();
+            let unreadable =
+                |why| _ = found.error(Code::UnreadableFile, None, format!("cannot read {}: {why}", path.display()));
+            let mock = files.read(path).map_err(unreadable).ok().and_then(|source| Mock::load(source, &mut found));
+            diagnostics.extend(found.into_sorted());
+            mock
+        });
+        recipe.files = files.into_copy();
+        ui::diagnostics::show(&diagnostics);
+        let errors = ui::diagnostics::errors_in(&diagnostics);
+        let Some(plan) = plan.filter(|_| errors == 0) else {
+            ui::say(format!("Nothing was run: {} to fix first.", text::count(errors, "error")));
+            if json {
+                ui::out_json(&ui::diagnostics::to_json(&diagnostics));
+            }
+            return Ok(None);
+        };
+        let repo = Repo::discover(project).await?.map(Rc::new);
+        let (mut private, mut not_copied) = (BTreeSet::new(), Vec::new());
+        if let Some(repo) = &repo {
+            for path in &plan.workspace.copy {
+                let found = repo.untracked(path).await?;
+                not_copied.extend(found.is_empty().then(|| path.clone()));
+                private.extend(found);
+            }
+        }
+        let own_files = recipe.files.keys().cloned().collect();
+        Ok(Some(Self { plan, mock, project: project.to_owned(), repo, private, not_copied, own_files }))
+    }
+
+    /// For a stored run.
+    pub async fn again(home: &Home, state: &RunState, recipe: &mut Recipe, json: bool) -> Result<Option<Self>> {
+        let project = &state.origin.project;
+        let is_gone = || {
+            Error::usage(format!("the project of run {} is no longer at {}", state.id, project.display()))
+                .help("move it back to go on")
+        };
+        if !project.is_dir() {
+            return Err(is_gone());
+        }
+        let Some(prepared) = Self::new(home, recipe, project, json).await? else { return Ok(None) };
+        match (&state.origin.base, &prepared.repo) {
+            (Some(base), Some(repo)) if repo.resolve(base.as_str()).await?.is_none() => Err(is_gone()),
+            (Some(_), None) => Err(is_gone()),
+            _ => Ok(Some(prepared)),
+        }
+    }
+
+    fn runner(&mut self, home: &Home, state: &RunState) -> Result<Local> {
+        let (plan, data) = (&self.plan, base_data(&self.plan, &state.id, &state.origin));
+        let setup = plan.workspace.setup.as_ref().map(|setup| {
+            let (program, env) = (render_command(&setup.run, &data)?, render_env(&plan.env, &data)?);
+            Ok::<_, String>(Setup::new(program, setup.watch.as_deref(), env, plan.workspace.setup_limits))
+        });
+        Ok(Local::new(LocalSettings {
+            run: state.id.clone(),
+            home: home.clone(),
+            project: self.project.clone(),
+            workflow_dir: plan.dir.clone(),
+            repo: self.repo.clone(),
+            base: state.origin.base.clone(),
+            harnesses: plan.harnesses.clone(),
+            caps: Caps::from(&plan.concurrency),
+            private: self.private.clone(),
+            setup: setup.transpose().map_err(Error::usage)?,
+            mock: self.mock.take(),
+        }))
+    }
+}
+
+pub struct Host {
+    pub home: Home,
+    pub watched: Watched,
+    /// Whether what failed the run is tried again.
+    pub retry: bool,
+    pub json: bool,
+    pub is_detached: bool,
+}
+
+impl Host {
+    pub async fn run(self, mut prepared: Prepared, lock: Lock) -> Result<Exit> {
+        let Watched { journal, progress } = &self.watched;
+        let mut signals = Signals::new().map_err(|error| Error::new(format!("cannot watch for signals: {error}")))?;
+        let runner = prepared.runner(&self.home, &journal.state())?;
+        let plan = &prepared.plan;
+        let reserve = self.home.run(&journal.state().id).join("reserve");
+        let _ = std::fs::write(&reserve, vec![0; RESERVE_BYTES]);
+        let phases = plan.graph.dag.node_weights().map(|phase| phase.id.clone()).collect();
+        let descriptions = plan
+            .graph
+            .walk()
+            .into_iter()
+            .filter_map(|(path, phase, _)| Some((path, phase.description.clone()?)))
+            .collect();
+        journal.append(Event::EngineStarted { pid: std::process::id(), phases, descriptions })?;
+
+        let (control, is_interactive, was_interrupted) =
+            (Control::default(), terminal::is_interactive(), Cell::new(false));
+        control.stays_for_answers.set(is_interactive || self.is_detached);
+        let engine = Engine {
+            plan,
+            journal,
+            runner: &runner,
+            repo: prepared.repo.as_deref(),
+            control: &control,
+            caps: Caps::from(&plan.concurrency),
+        };
+        let notifier = notify::Notifier { home: &self.home, plan, journal, progress, told: Default::default() };
+        let attend = async {
+            let ask = async {
+                if is_interactive {
+                    terminal::ask_questions(journal, &control, progress).await;
+                }
+            };
+            tokio::join!(
+                signals.pass_on(&control, progress, &was_interrupted),
+                self.tick(&control),
+                ask,
+                notifier.tell_of_questions()
+            );
+            std::future::pending().await
+        };
+        let ending = tokio::select! {
+            biased;
+            ending = engine.run(self.retry) => ending,
+            never = attend => never,
+        };
+        progress.release();
+        progress.clear();
+        let _ = std::fs::remove_file(reserve);
+        let status = ending.status;
+        self.end(ending, &runner).await?;
+        drop(lock);
+        self.report(prepared.repo.as_deref()).await;
+        notifier.tell_of_end().await;
+        Ok(if was_interrupted.get() && status == RunStatus::Stopped { Exit::Interrupted } else { status.into() })
+    }
+
+    async fn tick(&self, control: &Control) {
+        let Watched { journal, progress } = &self.watched;
+        let run = journal.state().id.clone();
+        loop {
+            tokio::time::sleep(TICK).await;
+            // Whoever sent an order waits to see it carried out, so one that cannot be read is not lost in silence.
+            for order in journal.store.take_orders(&run).unwrap_or_default() {
+                match order {
+                    Order::Stop => {
+                        progress.line("Stopping once the running calls have ended.".to_owned());
+                        control.stop(Stop::AfterCalls, "stopped by `flow stop`");
+                    }
+                    Order::Kill => control.stop(Stop::Now, "stopped by `flow kill`"),
+                    Order::KillCall(id, why) => control.cancel_call(id, why),
+                    Order::Answer(step, answer) => {
+                        if let Err(error) = control.answer(journal, step, answer) {
+                            control.stop(Stop::AfterCalls, &error.to_string());
+                        }
+                    }
+                }
+            }
+            progress.redraw(&journal.state());
+        }
+    }
+
+    async fn end(&self, ending: Ending, runner: &Local) -> Result<()> {
+        let journal = &self.watched.journal;
+        let is_over =
+            matches!(ending.status, RunStatus::Succeeded | RunStatus::Failed) && journal.state().open_calls.is_empty();
+        if is_over && journal.state().recipe.keep_worktrees {
+            journal.notice(format!("this run's worktrees are kept in {}", self.home.worktrees().display()))?;
+        } else if is_over {
+            let failure = runner.clean_up().await.err().map(|error| format!("a worktree was left behind: {error}"));
+            runner.take_notices().into_iter().chain(failure).try_for_each(|notice| journal.notice(notice))?;
+        }
+        let (id, why) = (journal.state().id.clone(), ending.reason.clone().unwrap_or_default());
+        journal.append(Event::RunEnded { ending }).map_err(|error| {
+            error.help(format!("{why}\nnothing that finished is lost: go on with `flow resume {id}`").trim_start())
+        })
+    }
+
+    async fn report(&self, repo: Option<&Repo>) {
+        let journal = &self.watched.journal;
+        let range = {
+            let state = journal.state();
+            state.origin.base.clone().zip(state.branch.clone()).map(|(from, (_, to))| Range { from, to })
+        };
+        let changes = match repo.zip(range) {
+            Some((repo, range)) => repo.short_stat(&range).await.ok(),
+            None => None,
+        };
+        ui::say("");
+        report(&journal.state(), changes.as_deref(), self.json);
+    }
+}
+
+pub fn report(state: &RunState, changes: Option<&str>, json: bool) {
+    let closing = ui::summary::closing(state, state.status(), changes);
+    if json {
+        ui::say(closing);
+        ui::out_json(&ui::json::run(state, state.status()));
+    } else {
+        ui::out(closing);
+    }
+}
+
+struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+    /// None under `nohup`.
+    hangup: Option<Signal>,
+}
+
+impl Signals {
+    fn new() -> std::io::Result<Self> {
+        // SAFETY: with no new action given, sigaction only fills in the old one, for which zeroes are a valid start.
+        let ignores_hangup = unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action) == 0
+                && action.sa_sigaction == libc::SIG_IGN
+        };
+        let hangup = (!ignores_hangup).then(|| signal(SignalKind::hangup())).transpose()?;
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())?, hangup })
+    }
+
+    async fn pass_on(&mut self, control: &Control, progress: &Progress, was_interrupted: &Cell<bool>) {
+        loop {
+            let reason = tokio::select! {
+                _ = self.interrupt.recv() => {
+                    if was_interrupted.replace(true) {
+                        // The keepers have been told, and a resume collects what they leave.
+                        progress.clear();
+                        std::process::exit(Exit::Interrupted as i32);
+                    }
+                    "interrupted by Ctrl-C"
+                }
+                _ = self.terminate.recv() => "stopped by SIGTERM",
+                Some(()) = async { self.hangup.as_mut()?.recv().await } => "its terminal closed (SIGHUP); --detach outlives a terminal",
+            };
+            progress.release();
+            progress.line("Ending the running calls, and keeping their work.".to_owned());
+            control.stop(Stop::Now, reason);
+        }
+    }
+}

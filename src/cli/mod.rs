@@ -1,0 +1,147 @@
+//! The command line. Each command has a file of its own.
+
+mod answer;
+mod cleanup;
+mod demo;
+mod detach;
+mod diff;
+mod doctor;
+mod events;
+mod host;
+mod list;
+mod locate;
+mod logs;
+mod notify;
+mod resume;
+mod run;
+mod runs;
+mod start;
+mod stop;
+mod terminal;
+mod validate;
+mod view;
+mod worktrees;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Cause, Error, Result};
+use crate::store::RunStatus;
+use crate::ui;
+
+/// Run teams of coding agents from a YAML file, and come back to a reviewed branch.
+#[derive(Parser)]
+#[command(name = "flow", version, after_help = "New here? `flow demo` shows a whole run, and needs no agent.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check workflows, and report every mistake with its place
+    Validate(validate::Args),
+    /// Run a workflow
+    Run(run::Args),
+    /// Go on with a run that stopped, failed or crashed, keeping what is done
+    Resume(resume::Args),
+    /// Answer a run's question
+    Answer(answer::Args),
+    /// Stop a run once its running calls have ended
+    Stop(stop::StopArgs),
+    /// End a run's calls now, or just one of them
+    Kill(stop::KillArgs),
+    /// Show the runs that are running, waiting or crashed
+    Status(list::StatusArgs),
+    /// List this project's latest runs
+    List(list::Args),
+    /// Show one run in full
+    View(view::Args),
+    /// Show what agents and commands said and did
+    Logs(logs::Args),
+    /// Print a run's journal as JSON Lines
+    Events(events::Args),
+    /// Show a run's changes
+    Diff(diff::Args),
+    /// Show the worktrees on disk
+    Worktrees(worktrees::Args),
+    /// Remove worktrees, and old runs, where no work would be lost
+    Cleanup(cleanup::Args),
+    /// Say what is installed, and how to fix what is not
+    Doctor(doctor::Args),
+    /// Print the JSON Schema of workflows
+    Schema,
+    /// Watch a whole run on a scratch repository
+    Demo(demo::Args),
+    #[command(name = detach::COMMAND, hide = true)]
+    Engine(detach::EngineArgs),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Success = 0,
+    Failed = 1,
+    Usage = 2,
+    Waiting = 3,
+    Stopped = 4,
+    Interrupted = 130,
+}
+
+impl From<RunStatus> for Exit {
+    fn from(status: RunStatus) -> Self {
+        match status {
+            RunStatus::Succeeded => Self::Success,
+            RunStatus::Waiting => Self::Waiting,
+            RunStatus::Stopped => Self::Stopped,
+            RunStatus::Failed | RunStatus::Crashed | RunStatus::Running => Self::Failed,
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let ended = runtime
+        .map_err(|error| Error::new(format!("cannot start: {error}")))
+        .and_then(|runtime| runtime.block_on(dispatch(command)));
+    let exit = ended.unwrap_or_else(|error| {
+        ui::diagnostics::show_error(&error);
+        if error.cause == Cause::Usage { Exit::Usage } else { Exit::Failed }
+    });
+    ExitCode::from(exit as u8)
+}
+
+async fn dispatch(command: Command) -> Result<Exit> {
+    match command {
+        Command::Validate(args) => validate::main(&args),
+        Command::Run(args) => run::main(args).await,
+        Command::Resume(args) => resume::main(args).await,
+        Command::Answer(args) => answer::main(args).await,
+        Command::Stop(args) => stop::stop(args).await,
+        Command::Kill(args) => stop::kill(args).await,
+        Command::Status(args) => list::status(&args),
+        Command::List(args) => list::main(&args),
+        Command::View(args) => view::main(&args),
+        Command::Logs(args) => logs::main(args).await,
+        Command::Events(args) => events::main(args).await,
+        Command::Diff(args) => diff::main(args).await,
+        Command::Worktrees(args) => worktrees::main(args).await,
+        Command::Cleanup(args) => cleanup::main(args).await,
+        Command::Doctor(args) => doctor::main(args).await,
+        Command::Demo(args) => demo::main(args).await,
+        Command::Engine(args) => detach::engine(args).await,
+        Command::Schema => {
+            ui::out_json(&crate::workflow::schema::for_editors());
+            Ok(Exit::Success)
+        }
+    }
+}
+
+/// Parses `NAME=MODEL`.
+fn binding(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((name, model)) if !name.is_empty() && !model.is_empty() => Ok((name.to_owned(), model.to_owned())),
+        _ => Err("write it as NAME=MODEL, as in coder=claude:sonnet or auto=codex".to_owned()),
+    }
+}

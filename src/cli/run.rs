@@ -1,0 +1,127 @@
+//! `flow run`.
+
+use std::path::{Path, PathBuf};
+
+use super::host::{Launch, Prepared};
+use super::runs::Runs;
+use super::{Exit, binding, locate, start};
+use crate::engine::base_data;
+use crate::error::{Error, OnPath, Result};
+use crate::machine::Home;
+use crate::store::{Event, Journal, Recipe, RunState};
+use crate::ui::dry_run::Preview;
+use crate::workflow::root::Via;
+use crate::workflow::source::{read_text, read_text_from};
+use crate::{text, ui};
+
+#[derive(Default, clap::Args)]
+pub struct Args {
+    /// A file, or a name in workflows/ or .flow/workflows/ [default: flow.yaml]
+    pub workflow: Option<String>,
+    /// The workflow's inputs. NAME=@FILE reads a file, NAME=@- standard input, and @@ starts a value with @
+    #[arg(value_name = "NAME=VALUE")]
+    pub inputs: Vec<String>,
+    /// Give an agent, a harness or `auto` another model, or a chain of them with commas between
+    #[arg(long = "agent", value_name = "NAME=MODEL", value_parser = binding)]
+    pub agents: Vec<(String, String)>,
+    /// What becomes of the result
+    #[arg(long, value_name = "HOW")]
+    pub land: Option<Via>,
+    /// Start from this branch, tag or commit
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// Start from a snapshot of the checkout, uncommitted changes included
+    #[arg(long)]
+    pub include_uncommitted: bool,
+    /// Show the plan and its prompts, and run nothing
+    #[arg(long, conflicts_with = "detach")]
+    pub dry_run: bool,
+    /// Take agents' replies from this file. Commands still run
+    #[arg(long, value_name = "FILE")]
+    pub mock: Option<PathBuf>,
+    /// Answer yes to every yes-or-no question
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Leave the run's worktrees on disk when it ends
+    #[arg(long)]
+    pub keep_worktrees: bool,
+    #[command(flatten)]
+    pub launch: Launch,
+}
+
+pub async fn main(mut args: Args) -> Result<Exit> {
+    if let Some(input) = args.workflow.take_if(|first| first.contains('=') && !Path::new(first).is_file()) {
+        args.inputs.insert(0, input);
+    }
+    let absolute = |path: &Path| std::path::absolute(path).on("find", path);
+    let mut recipe = Recipe {
+        path: absolute(&locate::workflow(args.workflow.as_deref())?)?,
+        files: Default::default(),
+        inputs: args.inputs.iter().map(|input| read_input(input)).collect::<Result<_>>()?,
+        agents: args.agents.clone(),
+        mock: args.mock.as_deref().map(absolute).transpose()?,
+        yes: args.yes,
+        keep_worktrees: args.keep_worktrees,
+    };
+    let Some(prepared) = Prepared::new(&Home::locate()?, &mut recipe, &locate::project()?, args.launch.json).await?
+    else {
+        return Ok(Exit::Usage);
+    };
+    let id = new_id();
+    let mut notices = Vec::new();
+    let mut origin = start::origin(&prepared, &args, &id, &mut notices).await?;
+    if args.dry_run {
+        let preview = Preview::of(&prepared.plan, &base_data(&prepared.plan, &id, &origin));
+        notices.iter().for_each(|notice| ui::say(format!("note: {}", text::printable(notice))));
+        if args.launch.json {
+            ui::out_json(&preview)
+        } else {
+            _ = ui::out(preview.text())
+        }
+        return Ok(Exit::Success);
+    }
+    if prepared.mock.is_none() {
+        start::check_harnesses(&prepared.plan, &mut notices)?;
+    }
+    let runs = Runs::open()?;
+    start::mention_leftovers(&runs, &mut notices);
+    start::fix_base(&prepared, &args, &id, &mut origin).await?;
+    let lock =
+        runs.lock(&id).await?.ok_or_else(|| Error::new(format!("the run id {id} is taken")).help("try again"))?;
+
+    let from = origin.base.as_ref().map(|base| {
+        let name = args.base.as_ref().or(prepared.plan.workspace.base.as_ref()).or(origin.began_on.as_ref());
+        format!(", from {}{}", base.short(), name.map(|name| format!(" ({name})")).unwrap_or_default())
+    });
+    ui::say(text::printable(&format!("Run {id} of {}{}", origin.workflow, from.unwrap_or_default())));
+    let journal = super::host::journal(&runs.home, Journal::new(runs.store, RunState::new(&id)));
+    journal.journal.append(Event::RunStarted { origin, recipe })?;
+    notices.into_iter().try_for_each(|notice| journal.journal.notice(notice))?;
+    args.launch.go(runs.home, journal, prepared, lock, true).await
+}
+
+/// Eight characters, without those that are easily mistaken for one another.
+fn new_id() -> String {
+    const LETTERS: &[u8] = b"abcdefghjkmnpqrstuvwxyz23456789";
+    let mut random =
+        fastrand::Rng::with_seed(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id()));
+    (0..8).map(|_| char::from(LETTERS[random.usize(..LETTERS.len())])).collect()
+}
+
+fn read_input(written: &str) -> Result<(String, String)> {
+    let Some((name, value)) = written.split_once('=') else {
+        return Err(Error::usage(format!("`{}` is not an input", text::headline(written, 60)))
+            .help("write inputs as NAME=VALUE, with quotes around a value that has spaces"));
+    };
+    let value = match value.strip_prefix('@') {
+        None => Ok(value.to_owned()),
+        Some(literal) if literal.starts_with('@') => Ok(literal.to_owned()),
+        Some("-") => read_text_from(std::io::stdin()),
+        Some(file) => read_text(Path::new(file)),
+    };
+    let unreadable = |why| {
+        Error::usage(format!("cannot read the input `{written}`: {why}"))
+            .help("@ names a file; write @@ for a value that starts with @")
+    };
+    Ok((name.to_owned(), value.map_err(unreadable)?))
+}

@@ -1,0 +1,165 @@
+//! What is checked and settled before a run starts, while nothing has been spent.
+
+use indexmap::IndexMap;
+
+use super::host::Prepared;
+use super::run::Args;
+use super::runs::Runs;
+use crate::compile::Plan;
+use crate::compile::plan::{Action, Agent, Review};
+use crate::engine::base_data;
+use crate::error::{Error, Result};
+use crate::git::{self, Repo};
+use crate::harness::Model;
+use crate::store::Origin;
+use crate::text;
+use crate::workflow::root::Isolation;
+
+fn includes_uncommitted(prepared: &Prepared, args: &Args) -> bool {
+    args.include_uncommitted || prepared.plan.workspace.include_uncommitted
+}
+
+/// Works out where the run starts, and changes nothing.
+pub async fn origin(prepared: &Prepared, args: &Args, id: &str, notices: &mut Vec<String>) -> Result<Origin> {
+    let (plan, workspace) = (&prepared.plan, &prepared.plan.workspace);
+    let mut origin = Origin {
+        workflow: plan.name.clone(),
+        project: prepared.project.clone(),
+        branch: format!("flow/{id}"),
+        ..Origin::default()
+    };
+    let wanted = args.base.as_ref().or(workspace.base.as_ref()).filter(|base| *base != "HEAD");
+    let head = match &prepared.repo {
+        Some(repo) if workspace.isolation == Isolation::Worktree => {
+            repo.resolve("HEAD").await?.map(|head| (repo, head))
+        }
+        _ => None,
+    };
+    let Some((repo, head)) = head else {
+        let why = match &prepared.repo {
+            _ if workspace.isolation == Isolation::None => "`isolation` is `none`",
+            Some(_) => "this repository has no commit yet",
+            None => "this is not a git repository",
+        };
+        if let Some(base) = wanted {
+            return Err(Error::usage(format!("cannot start from `{base}`: {why}")).help("leave out the base"));
+        }
+        if workspace.isolation == Isolation::Worktree {
+            notices
+                .push(format!("{why}, so phases work directly in this folder and make no commits (`isolation: none`)"));
+        }
+        return Ok(origin);
+    };
+    git::version().await?;
+    let base = match wanted {
+        Some(base) => repo.resolve(base).await?.ok_or_else(|| {
+            Error::usage(format!("the base `{base}` is not a commit in this repository"))
+                .help("name a branch, a tag or a commit; fetch it first if it is remote")
+        })?,
+        None => head.clone(),
+    };
+    if !includes_uncommitted(prepared, args) {
+        notices.extend(uncommitted_notice(repo, prepared).await?);
+    } else if base != head {
+        return Err(Error::usage("uncommitted changes are relative to HEAD, and the base is another commit")
+            .help("leave out one of the two"));
+    }
+    notices.extend(
+        prepared
+            .not_copied
+            .iter()
+            .map(|path| format!("`workspace.copy` names `{path}`, but the project has no such untracked file")),
+    );
+    (origin.base, origin.began_on) = (Some(base), repo.current_branch().await?);
+    if let Some(template) = &plan.branch {
+        let name = template.code.render_without_files(&base_data(plan, id, &origin)).map_err(Error::usage)?;
+        if !repo.is_branch_name(&name).await? {
+            return Err(Error::usage(format!(
+                "`land.branch` gives `{name}`, which git does not take as a branch's name"
+            ))
+            .help("leave out spaces and ~^:?*["));
+        }
+        origin.branch = name;
+    }
+    Ok(origin)
+}
+
+async fn uncommitted_notice(repo: &Repo, prepared: &Prepared) -> Result<Option<String>> {
+    let mut paths = repo.uncommitted().await?;
+    // The workflow's own files are read from the checkout, so it does not matter that they are uncommitted.
+    paths.retain(|path| !prepared.private.contains(path) && !prepared.own_files.contains(&repo.root.join(path)));
+    Ok((!paths.is_empty()).then(|| {
+        format!(
+            "uncommitted changes are not part of this run ({}); commit them, or add --include-uncommitted",
+            text::list(paths, 3)
+        )
+    }))
+}
+
+/// Takes the snapshot, if one is wanted, and keeps the base reachable.
+pub async fn fix_base(prepared: &Prepared, args: &Args, id: &str, origin: &mut Origin) -> Result<()> {
+    let (Some(repo), Some(base)) = (&prepared.repo, &mut origin.base) else { return Ok(()) };
+    if includes_uncommitted(prepared, args) {
+        let tree = repo.snapshot(&prepared.private.iter().cloned().collect::<Vec<_>>()).await?;
+        if !repo.changed(&git::Range { from: base.clone(), to: tree.clone() }).await?.is_empty() {
+            *base = repo.commit(&tree, &[base], "Uncommitted changes from the checkout").await?;
+        }
+    }
+    repo.keep(&git::run_ref(id, "base"), base).await
+}
+
+/// Refuses a run that is sure to need a harness that is not installed, and warns of one that might.
+pub fn check_harnesses(plan: &Plan, notices: &mut Vec<String>) -> Result<()> {
+    let mut obstacles = IndexMap::new();
+    let mut find_obstacle = |model: &Model| {
+        let look = || {
+            let is_there =
+                |model: &Model| plan.harnesses.get(&model.harness).is_some_and(|harness| harness.locate().is_some());
+            match plan.harnesses.get(&model.harness) {
+                Some(harness) => (!is_there(model)).then(|| harness.not_installed()),
+                None if plan.harnesses.auto.iter().any(is_there) => None,
+                None => Some(format!(
+                    "`auto` finds no agent installed (it looks for {})",
+                    text::list(plan.harnesses.auto.iter().map(|model| &model.harness), 10)
+                )),
+            }
+        };
+        obstacles.entry(model.harness.clone()).or_insert_with(look).clone()
+    };
+    for (path, phase, is_sure) in plan.graph.walk() {
+        let (agent, review): (Option<&Agent>, Option<&Review>) = match &phase.action {
+            Action::Agent(action) => (Some(&action.agent), action.review.as_ref()),
+            Action::Review(review) => (None, Some(review)),
+            _ => continue,
+        };
+        let mut blocked = |agent: &Agent| {
+            agent.chain.iter().map(&mut find_obstacle).collect::<Vec<_>>().into_iter().collect::<Option<Vec<_>>>()
+        };
+        let mut fatal = agent.and_then(&mut blocked);
+        if let Some(review) = review {
+            let empty: Vec<_> =
+                review.seats.iter().filter_map(|seat| Some((seat.required, blocked(&seat.agent)?))).collect();
+            if empty.iter().any(|(required, _)| *required) || review.seats.len() - empty.len() < review.quorum as usize
+            {
+                fatal.get_or_insert_default().extend(empty.into_iter().flat_map(|(_, why)| why));
+            }
+        }
+        if let Some(mut whys) = fatal.filter(|_| is_sure) {
+            whys.dedup();
+            return Err(Error::usage(format!("`{path}` cannot run: {}", whys.join("; ")))
+                .help("`flow doctor` shows what is installed; `--agent NAME=MODEL` puts another model in an agent's or a harness's place"));
+        }
+    }
+    notices.extend(obstacles.into_values().flatten());
+    Ok(())
+}
+
+pub fn mention_leftovers(runs: &Runs, notices: &mut Vec<String>) {
+    let left = runs.home.list_worktrees().into_iter().filter(|(run, _)| !runs.is_live(run)).count();
+    if left > 0 {
+        let left = text::count(left, "leftover worktree");
+        notices.push(format!(
+            "{left} from earlier runs; `flow worktrees` lists them, and `flow cleanup` removes what is safe to"
+        ));
+    }
+}

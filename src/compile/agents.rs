@@ -1,0 +1,174 @@
+//! Resolves agents' names to chains of models.
+
+use super::Compiler;
+use super::plan::Agent;
+use crate::harness::{AUTO, Model, Registry};
+use crate::text;
+use crate::workflow::agent::{self as written, Access};
+use crate::workflow::diagnostic::{Code, Diagnostics};
+use crate::workflow::node::At;
+use crate::workflow::source::Place;
+
+const MAX_CHAIN: usize = 100;
+
+#[derive(Default)]
+struct Resolved {
+    chain: Vec<Model>,
+    access: Option<Access>,
+    /// The names being looked up. One that names itself means the harness.
+    open: Vec<String>,
+    lookups: usize,
+}
+
+pub fn parse_model(
+    text: &str,
+    place: Option<Place>,
+    harnesses: &Registry,
+    agents: &[&str],
+    diagnostics: &mut Diagnostics,
+) -> Option<Model> {
+    let model: Model = match text.parse() {
+        Ok(model) => model,
+        Err(why) => {
+            diagnostics.error(Code::InvalidValue, place, why).help("write it as harness[:model[:effort]]");
+            return None;
+        }
+    };
+    let name = &model.harness;
+    if model.is_auto() || harnesses.get(name).is_some() {
+        return Some(model);
+    }
+    let known = harnesses.names().chain([AUTO]);
+    if text.contains(':') {
+        diagnostics
+            .error(Code::UnknownHarness, place, format!("unknown harness `{name}`"))
+            .help(text::suggest(name, known));
+    } else {
+        let help = text::suggest(name, agents.iter().copied().chain(known));
+        diagnostics.error(Code::UnknownAgent, place, format!("unknown agent or harness `{name}`")).help(help);
+    }
+    None
+}
+
+impl<'a> Compiler<'a> {
+    /// `at` is None for the agent of a phase that names none.
+    pub(super) fn agent(&mut self, agent: Option<(&written::Agent, At)>, default_access: Access) -> Agent {
+        let mut resolved = Resolved::default();
+        match agent {
+            Some((agent, at)) => self.add_agent(agent, Some(at), &mut resolved),
+            None => self.add_name(AUTO, None, &mut resolved),
+        }
+        let mut chain: Vec<Model> = Vec::new();
+        for model in resolved.chain {
+            if !chain.contains(&model) {
+                chain.push(model);
+            }
+        }
+        let written = agent.map(|(_, at)| at.node.to_json().to_string()).unwrap_or_default();
+        Agent { chain, access: resolved.access.unwrap_or(default_access), written }
+    }
+
+    /// Checks every entry of `agents` and every `--agent`, used or not.
+    pub(super) fn check_named_agents(&mut self) {
+        let names = self.agent_names();
+        for name in self.workflow.value.agents.0.keys() {
+            self.add_name(name, None, &mut Resolved::default());
+        }
+        for (name, models) in self.bindings.agents {
+            if !names.contains(&&**name) && name != AUTO && self.harnesses.get(name).is_none() {
+                let help = text::suggest(name, names.iter().copied().chain(self.harnesses.names()).chain([AUTO]));
+                self.diagnostics.error(Code::UnknownAgent, None, format!("--agent: unknown agent `{name}`")).help(help);
+            }
+            let mut resolved = Resolved { open: vec![name.clone()], ..Resolved::default() };
+            models.split(',').for_each(|model| self.add_name(model, None, &mut resolved));
+        }
+    }
+
+    fn agent_names(&self) -> Vec<&'a str> {
+        let of_config = self.config.into_iter().flat_map(|config| config.value.agents.0.keys());
+        self.workflow.value.agents.0.keys().chain(of_config).map(String::as_str).collect()
+    }
+
+    fn add_agent(&mut self, agent: &written::Agent, at: Option<At>, resolved: &mut Resolved) {
+        let (models, at) = match agent {
+            written::Agent::Chain(models) => (Some(models), at),
+            written::Agent::Map(map) => {
+                resolved.access = resolved.access.or(map.access);
+                (map.model.as_ref(), at.map(|at| at.key("model")))
+            }
+        };
+        let Some(models) = models else { return self.add_name(AUTO, None, resolved) };
+        for (index, model) in models.0.iter().enumerate() {
+            self.add_name(model, at.map(|at| at.item(index)), resolved);
+        }
+    }
+
+    fn add_name(&mut self, name: &str, at: Option<At>, resolved: &mut Resolved) {
+        resolved.lookups += 1;
+        if resolved.lookups > MAX_CHAIN {
+            if resolved.lookups == MAX_CHAIN + 1 {
+                self.diagnostics.error(
+                    Code::Limit,
+                    at.map(At::place),
+                    format!("this chain is over the limit of {MAX_CHAIN} names"),
+                );
+            }
+            return;
+        }
+        if let Some(at) = at.filter(|_| name.contains("{{")) {
+            return self.add_input(name, at, resolved);
+        }
+        let harness = name.split(':').next().unwrap_or_default();
+        let is_open = |name: &str| resolved.open.iter().any(|open| open == name);
+        let named = self.named_agent(name).filter(|_| !is_open(name));
+        let rebound = self.bindings.agents.iter().rfind(|(rebound, _)| rebound == harness && !is_open(harness));
+        if let Some((_, models)) = rebound {
+            // Rebinding changes who works, not what they may do.
+            if let Some((written::Agent::Map(map), _)) = named {
+                resolved.access = resolved.access.or(map.access);
+            }
+            resolved.open.push(harness.to_owned());
+            models.split(',').for_each(|model| self.add_name(model, None, resolved));
+            resolved.open.pop();
+        } else if let Some((agent, at)) = named {
+            resolved.open.push(name.to_owned());
+            self.add_agent(agent, Some(at), resolved);
+            resolved.open.pop();
+        } else if is_open(name) && name != AUTO && self.harnesses.get(name).is_none() {
+            self.diagnostics
+                .error(Code::Cycle, at.map(At::place), format!("the agent `{name}` is defined by itself"))
+                .help("give it a model string, such as claude:sonnet");
+        } else if !self.was_refused(harness) {
+            let agents = self.agent_names();
+            resolved.chain.extend(parse_model(name, at.map(At::place), &self.harnesses, &agents, self.diagnostics));
+        }
+    }
+
+    fn was_refused(&self, name: &str) -> bool {
+        let root = self.workflow.at();
+        root.lost("agents") || root.lost("harnesses") || root.key("agents").lost(name)
+    }
+
+    fn named_agent(&self, name: &str) -> Option<(&'a written::Agent, At<'a>)> {
+        let of_workflow = (&self.workflow.value.agents, self.workflow.at());
+        let of_config = self.config.map(|config| (&config.value.agents, config.at()));
+        [Some(of_workflow), of_config]
+            .into_iter()
+            .flatten()
+            .find_map(|(agents, at)| Some((agents.0.get(name)?, at.key("agents").key(name))))
+    }
+
+    fn add_input(&mut self, tag: &str, at: At, resolved: &mut Resolved) {
+        let Some(value) = self.lone_tag(tag, at.place()) else { return };
+        match serde_json::from_value::<written::Agent>(value.clone()) {
+            Ok(agent) if !matches!(&agent, written::Agent::Chain(chain) if chain.0.is_empty()) => {
+                self.add_agent(&agent, Some(at), resolved);
+            }
+            _ => {
+                self.diagnostics
+                    .error(Code::InvalidValue, at.place(), format!("the input gives {value}, which is not an agent"))
+                    .help("give it a model string such as claude:sonnet, or a list of them");
+            }
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! A workflow that has been checked and is ready to run.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use petgraph::Direction;
+use petgraph::graph::{DiGraph, NodeIndex};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::digest::Digest;
+use crate::harness::{Model, Registry};
+use crate::template::{Expression, Segment, Template};
+use crate::workflow::agent::Access;
+use crate::workflow::phase::{IfNeeds, OnExhausted};
+use crate::workflow::root::{Concurrency, Isolation};
+
+pub struct Plan {
+    pub name: String,
+    pub description: Option<String>,
+    /// The folder of the workflow's file.
+    pub dir: PathBuf,
+    pub inputs: Map<String, Value>,
+    pub harnesses: Registry,
+    pub concurrency: Concurrency,
+    pub env: Env,
+    pub workspace: Workspace,
+    pub branch: Option<Bound<Template>>,
+    pub notify: Vec<Command>,
+    pub graph: Graph,
+    pub outputs: Outputs,
+}
+
+pub type Env = Vec<(String, Bound<Template>)>;
+pub type Outputs = Vec<(String, Bound<Expression>)>;
+
+pub struct Workspace {
+    pub isolation: Isolation,
+    pub base: Option<String>,
+    pub include_uncommitted: bool,
+    pub copy: Vec<String>,
+    pub setup: Option<Setup>,
+    pub setup_limits: Limits,
+}
+
+pub struct Setup {
+    pub run: Command,
+    pub watch: Option<Vec<String>>,
+}
+
+/// Sibling phases. An edge runs from a need to the phase that needs it.
+#[derive(Default)]
+pub struct Graph {
+    pub dag: DiGraph<Phase, ()>,
+    /// Needs before what needs them, and otherwise as written.
+    pub order: Vec<NodeIndex>,
+}
+
+impl Graph {
+    /// In the order in which the phases are written.
+    pub fn needs(&self, phase: NodeIndex) -> Vec<NodeIndex> {
+        let mut needs: Vec<_> = self.dag.neighbors_directed(phase, Direction::Incoming).collect();
+        needs.sort();
+        needs
+    }
+
+    /// Every phase, those in groups too, with its path and whether it is sure to be reached.
+    pub fn walk(&self) -> Vec<(String, &Phase, bool)> {
+        let mut all = Vec::new();
+        for phase in self.order.iter().map(|&index| &self.dag[index]) {
+            let is_sure = phase.condition.is_none() && phase.if_needs != IfNeeds::Failed && !phase.allow_failure;
+            all.push((phase.id.clone(), phase, is_sure));
+            if let Action::Group(group) = &phase.action {
+                let inner = group.graph.walk().into_iter();
+                all.extend(inner.map(|(path, inner, sure)| (format!("{}/{path}", phase.id), inner, sure && is_sure)));
+            }
+        }
+        all
+    }
+}
+
+pub struct Phase {
+    pub id: String,
+    pub description: Option<String>,
+    /// Changes when anything that could change the phase's result does.
+    pub fingerprint: Digest,
+    pub if_needs: IfNeeds,
+    /// The `if` that is decided once, first.
+    pub condition: Option<Bound<Expression>>,
+    pub each: Option<Each>,
+    pub start_from: Option<Bound<Expression>>,
+    pub retries: u32,
+    pub repeat: Option<Repeat>,
+    pub allow_failure: bool,
+    pub propagate: bool,
+    pub env: Env,
+    pub message: Option<Bound<Template>>,
+    pub timeouts: Timeouts,
+    /// Whether some phase goes on with this one's conversation.
+    pub is_continued: bool,
+    pub action: Action,
+}
+
+pub struct Each {
+    pub items: Items,
+    pub name: String,
+    /// An `if` that names the item or its index.
+    pub condition: Option<Bound<Expression>>,
+    pub max_parallel: Option<u32>,
+    pub sequential: bool,
+}
+
+pub enum Items {
+    Listed(Vec<Value>),
+    Computed(Bound<Expression>),
+}
+
+pub struct Repeat {
+    pub until: Bound<Expression>,
+    pub max: u32,
+    /// `until` asks how the pass ended, so a failed pass is for it to judge.
+    pub judges_failure: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Timeouts {
+    pub total: Option<Duration>,
+    pub idle: Option<Duration>,
+}
+
+impl Timeouts {
+    pub fn for_command(self) -> Limits {
+        Limits { total: self.total.unwrap_or(Duration::from_secs(3600)), idle: self.idle }
+    }
+
+    pub fn for_agent(self) -> Limits {
+        Limits { idle: self.idle.or(Some(Duration::from_secs(15 * 60))), ..self.for_command() }
+    }
+}
+
+/// One process's deadlines.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Limits {
+    pub total: Duration,
+    pub idle: Option<Duration>,
+}
+
+pub enum Action {
+    Agent(Box<AgentAction>),
+    Command(Box<CommandAction>),
+    Review(Box<Review>),
+    Question(Box<Question>),
+    Group(Box<Group>),
+}
+
+pub struct AgentAction {
+    pub agent: Agent,
+    pub prompt: Vec<Bound<Template>>,
+    pub continues: Option<Continues>,
+    pub output_schema: Option<OutputSchema>,
+    pub check: Option<Check>,
+    pub review: Option<Review>,
+    pub max_rounds: u32,
+    pub on_exhausted: OnExhausted,
+}
+
+#[derive(Clone, Copy)]
+pub enum Continues {
+    Ancestor(PhaseRef),
+    /// The same phase in the pass before.
+    Itself,
+}
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub chain: Vec<Model>,
+    pub access: Access,
+    /// As the workflow names it, which `--agent` does not change.
+    pub written: String,
+}
+
+impl Agent {
+    pub fn describe(&self) -> String {
+        self.chain.iter().map(Model::to_string).collect::<Vec<_>>().join(", then ")
+    }
+}
+
+pub struct OutputSchema {
+    pub schema: Value,
+    pub validator: jsonschema::Validator,
+}
+
+pub struct Check {
+    pub run: Command,
+    pub env: Env,
+    pub timeout: Option<Duration>,
+}
+
+pub struct Review {
+    pub seats: Vec<Seat>,
+    pub quorum: u32,
+    pub prompt: Vec<Bound<Template>>,
+    pub since: Option<Bound<Template>>,
+    pub subject: Option<Bound<Template>>,
+}
+
+pub struct Seat {
+    pub agent: Agent,
+    pub required: bool,
+}
+
+pub struct CommandAction {
+    pub run: Command,
+    pub stdin: Option<Bound<Template>>,
+    pub output_schema: Option<OutputSchema>,
+}
+
+pub enum Command {
+    Script(String),
+    Argv(Vec<Bound<Template>>),
+}
+
+pub struct Question {
+    pub text: Bound<Template>,
+    pub form: AnswerForm,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AnswerForm {
+    YesOrNo,
+    Options(Vec<String>),
+    FreeText,
+}
+
+pub struct Group {
+    pub graph: Graph,
+    pub outputs: Outputs,
+}
+
+/// A template or an expression, with the data that it reads.
+pub struct Bound<T> {
+    pub code: T,
+    pub uses: Uses,
+}
+
+#[derive(Default)]
+pub struct Uses {
+    pub phases: Vec<(String, PhaseRef)>,
+    /// The paths that it reads, from the root of the data.
+    pub paths: Vec<Vec<Segment>>,
+    /// It is a `for_each` over another phase's `items`, whose `diff`s the items may go on to read.
+    pub is_list_of_items: bool,
+}
+
+impl Uses {
+    /// Whether a path that starts with `prefix` goes on to name `field`.
+    pub fn reads(&self, prefix: &[&str], field: &str) -> bool {
+        let is = |segment: &Segment, name: &str| matches!(segment, Segment::Field(written) if written == name);
+        self.paths.iter().any(|path| {
+            let starts = path.len() >= prefix.len()
+                && path.iter().zip(prefix).all(|(segment, name)| is(segment, name) || *segment == Segment::Element);
+            starts && path[prefix.len()..].iter().any(|segment| is(segment, field))
+        })
+    }
+
+    pub fn reads_root(&self, name: &str) -> bool {
+        self.paths
+            .iter()
+            .any(|path| path.first().is_none_or(|root| matches!(root, Segment::Field(root) if root == name)))
+    }
+}
+
+/// A phase in one of the graphs around the current one, which are counted from the outermost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PhaseRef {
+    pub depth: usize,
+    pub index: NodeIndex,
+}

@@ -1,0 +1,111 @@
+//! Compiles the top-level keys that govern a whole run.
+
+use std::path::{Component, Path};
+
+use super::Compiler;
+use super::phase::Inherited;
+use super::plan::{Bound, Command, Setup, Timeouts, Workspace};
+use crate::template::Template;
+use crate::text;
+use crate::workflow::agent::Access;
+use crate::workflow::diagnostic::Code;
+use crate::workflow::forms::CommandOr;
+use crate::workflow::root::Land;
+
+const DEFAULT_MAX_ROUNDS: u32 = 3;
+
+impl Compiler<'_> {
+    pub(super) fn defaults(&mut self) -> Inherited {
+        let (defaults, at) = (&self.workflow.value.defaults, self.workflow.at().key("defaults"));
+        Inherited {
+            agent: self.agent(defaults.agent.as_ref().map(|agent| (agent, at.key("agent"))), Access::Write),
+            timeouts: self.default_timeouts(),
+            retries: defaults.retries.unwrap_or(0),
+            max_rounds: self.count(defaults.max_rounds.as_ref(), at.key("max_rounds")).unwrap_or(DEFAULT_MAX_ROUNDS),
+        }
+    }
+
+    fn default_timeouts(&mut self) -> Timeouts {
+        let (defaults, at) = (&self.workflow.value.defaults, self.workflow.at().key("defaults"));
+        Timeouts {
+            total: self.duration(defaults.timeout.as_ref(), at.key("timeout")),
+            idle: self.duration(defaults.idle_timeout.as_ref(), at.key("idle_timeout")),
+        }
+    }
+
+    pub(super) fn workspace(&mut self) -> Workspace {
+        let (workspace, at) = (&self.workflow.value.workspace, self.workflow.at().key("workspace"));
+        let mut copy = Vec::new();
+        for (index, written) in workspace.copy.0.iter().enumerate() {
+            let parts: Vec<_> = Path::new(written).components().filter(|part| *part != Component::CurDir).collect();
+            if parts.is_empty() || !parts.iter().all(|part| matches!(part, Component::Normal(name) if *name != ".git"))
+            {
+                self.diagnostics
+                    .error(
+                        Code::InvalidValue,
+                        at.key("copy").item(index).place(),
+                        format!("`{written}` is not a path inside the project"),
+                    )
+                    .help("name a file or folder below the repository's root, such as .env");
+            }
+            copy.push(parts.iter().collect::<std::path::PathBuf>().to_string_lossy().into_owned());
+        }
+        let setup = workspace.setup.as_ref().map(|setup| match setup {
+            CommandOr::Command(run) => Setup { run: self.command(run, at.key("setup")), watch: None },
+            CommandOr::Map(map) => {
+                for (index, glob) in map.watch.iter().flat_map(|watch| &watch.0).enumerate() {
+                    if let Err(why) = globset::Glob::new(glob) {
+                        self.diagnostics.error(
+                            Code::InvalidValue,
+                            at.key("setup").key("watch").item(index).place(),
+                            why.to_string(),
+                        );
+                    }
+                }
+                Setup {
+                    run: self.command(&map.run, at.key("setup").key("run")),
+                    watch: map.watch.clone().map(|watch| watch.0),
+                }
+            }
+        });
+        Workspace {
+            isolation: workspace.isolation,
+            base: workspace.base.clone(),
+            include_uncommitted: workspace.include_uncommitted,
+            copy,
+            setup,
+            // A phase's short timeout is not meant for an install, so only a longer default applies.
+            setup_limits: Timeouts {
+                total: self.default_timeouts().total.max(Some(Timeouts::default().for_command().total)),
+                idle: None,
+            }
+            .for_command(),
+        }
+    }
+
+    pub(super) fn branch(&mut self) -> Option<Bound<Template>> {
+        match self.workflow.value.land.as_ref()? {
+            Land::Via(_via) => None,
+            Land::Map(land) => {
+                land.branch.as_ref().map(|_| self.template(self.workflow.at().key("land").key("branch")))
+            }
+        }
+    }
+
+    /// The workflow's command, then the user's.
+    pub(super) fn notify(&mut self) -> Vec<Command> {
+        let of_workflow = self.workflow.value.notify.as_ref().map(|run| (run, self.workflow.at()));
+        let of_config = self.config.and_then(|config| Some((config.value.notify.as_ref()?, config.at())));
+        of_workflow.into_iter().chain(of_config).map(|(run, at)| self.command(run, at.key("notify"))).collect()
+    }
+
+    pub(super) fn check_concurrency(&mut self) {
+        let at = self.workflow.at().key("concurrency").key("per_harness");
+        for name in self.workflow.value.concurrency.per_harness.keys().filter(|name| self.harnesses.get(name).is_none())
+        {
+            self.diagnostics
+                .error(Code::UnknownHarness, at.key(name).key_place(), format!("unknown harness `{name}`"))
+                .help(text::suggest(name, self.harnesses.names()));
+        }
+    }
+}

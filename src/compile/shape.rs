@@ -1,0 +1,153 @@
+//! What is known, before a run, of the data that templates and expressions will see.
+
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::template::Segment;
+use crate::text;
+use crate::workflow::node::At;
+use crate::workflow::phase::Phase;
+use crate::workflow::root::InputType;
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    Any,
+    /// A value with no fields, and a hint for someone who asks it for one.
+    Plain(&'static str),
+    List(Rc<Shape>),
+    Record(Rc<IndexMap<String, Shape>>),
+}
+
+const PLAIN: Shape = Shape::Plain("it has no fields");
+
+/// A field that is not there.
+pub struct Miss {
+    /// Its position in the path that was followed.
+    pub position: usize,
+    pub help: String,
+    pub known: Vec<String>,
+}
+
+impl Shape {
+    fn list(element: Shape) -> Self {
+        Self::List(Rc::new(element))
+    }
+
+    fn record<'a>(plain: &[&'a str], others: impl IntoIterator<Item = (&'a str, Shape)>) -> Self {
+        let fields = plain.iter().map(|name| (*name, PLAIN)).chain(others);
+        Self::Record(Rc::new(fields.map(|(name, shape)| (name.to_owned(), shape)).collect()))
+    }
+
+    pub fn plain() -> Self {
+        PLAIN
+    }
+
+    pub fn of_run() -> Self {
+        Self::record(&["id", "base", "branch"], [])
+    }
+
+    pub fn of_input(kind: InputType) -> Self {
+        match kind {
+            InputType::Array => Self::list(Self::Any),
+            InputType::Object => Self::Any,
+            _ => Self::Plain("only an input of `type: object` has fields"),
+        }
+    }
+
+    /// `phases.<id>`.
+    pub fn of_phase(phase: &Phase, at: At) -> Self {
+        let output = Self::of_output(phase, at);
+        match phase.for_each {
+            Some(_) => Self::result(Self::list(output.clone()), Self::result(output, Self::Any, true), false),
+            None => Self::result(output, Self::Any, false),
+        }
+    }
+
+    /// The result of one item, or one pass.
+    pub fn of_pass(phase: &Phase, at: At) -> Self {
+        Self::result(Self::of_output(phase, at), Self::Any, false)
+    }
+
+    fn result(output: Shape, item_result: Shape, has_item: bool) -> Self {
+        let plain = [
+            "status",
+            "error",
+            "exit_code",
+            "stderr",
+            "commit",
+            "diff",
+            "rounds",
+            "cost_usd",
+            "started_at",
+            "ended_at",
+        ];
+        let others = [
+            ("output", output),
+            ("changed", Self::list(PLAIN)),
+            ("review", Self::of_review()),
+            ("items", Self::list(item_result)),
+        ];
+        Self::record(&plain, others.into_iter().chain(has_item.then_some(("item", Self::Any))))
+    }
+
+    fn of_review() -> Self {
+        let finding = Self::record(&["severity", "file", "line", "message"], []);
+        let seat = Self::record(&["model", "verdict", "summary"], []);
+        Self::record(&["verdict", "approvals"], [("findings", Self::list(finding)), ("seats", Self::list(seat))])
+    }
+
+    fn of_output(phase: &Phase, at: At) -> Self {
+        let outputs = phase.outputs.iter().flat_map(|outputs| outputs.0.keys());
+        match &phase.output_schema {
+            _ if !at.dropped().is_empty() => Self::Any,
+            Some(schema) => Self::of_schema(schema),
+            None if phase.phases.is_some() && !at.key("outputs").dropped().is_empty() => Self::Any,
+            None if phase.phases.is_some() => Self::record(&[], outputs.map(|name| (&**name, Self::Any))),
+            None if phase.ask.is_some() => Self::Plain("it is the answer, which has no fields"),
+            None if phase.prompt.is_none() && phase.prompt_file.is_none() && phase.run.is_none() => Self::of_review(),
+            None => Self::Plain("it is text; give the phase an `output_schema` to get fields"),
+        }
+    }
+
+    fn of_schema(schema: &Value) -> Self {
+        let may_add_fields = ["$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "prefixItems"];
+        let is_open = may_add_fields.iter().any(|keyword| schema.get(keyword).is_some())
+            || schema.get("additionalProperties").is_some_and(|others| *others != false);
+        match (&schema["properties"], schema["type"].as_str()) {
+            _ if is_open => Self::Any,
+            (Value::Object(properties), _) => {
+                let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                let described = properties.iter().map(|(name, schema)| (&**name, Self::of_schema(schema)));
+                Self::record(&[], required.map(|name| (name, Self::Any)).chain(described))
+            }
+            (_, Some("array")) => Self::list(Self::of_schema(&schema["items"])),
+            (_, Some("string" | "integer" | "number" | "boolean")) => PLAIN,
+            _ => Self::Any,
+        }
+    }
+
+    pub fn follow(&self, path: &[Segment]) -> Result<Shape, Miss> {
+        let mut shape = self;
+        for (position, segment) in path.iter().enumerate() {
+            let miss = |help: &str| Miss { position, help: help.to_owned(), known: Vec::new() };
+            shape = match (shape, segment) {
+                (Self::Any, _) | (Self::Plain(_) | Self::Record(_), Segment::Element) => return Ok(Self::Any),
+                (Self::List(element), Segment::Element) => element,
+                (Self::List(element), Segment::Field(name)) if name.parse::<usize>().is_ok() => element,
+                (Self::List(_), Segment::Field(_)) => {
+                    return Err(miss(
+                        "it is a list: go through it with {{#each}} or map(), or count it with `len` or size()",
+                    ));
+                }
+                (Self::Plain(hint), Segment::Field(_)) => return Err(miss(hint)),
+                (Self::Record(fields), Segment::Field(name)) => fields.get(name).ok_or_else(|| Miss {
+                    known: fields.keys().cloned().collect(),
+                    ..miss(&text::suggest(name, fields.keys().map(String::as_str)))
+                })?,
+            };
+        }
+        Ok(shape.clone())
+    }
+}

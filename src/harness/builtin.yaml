@@ -1,0 +1,98 @@
+# The built-in harnesses, in the order that `auto` tries them. docs/harnesses.md gives the reasons for the flags.
+harnesses:
+  claude:
+    command: [claude]
+    format: claude
+    args:
+      always: [-p, --output-format, stream-json, --verbose]
+      model: [--model, "{{model}}"]
+      effort: [--effort, '{{#if (eq effort "minimal")}}low{{else}}{{effort}}{{/if}}']
+      read: ["--tools=Read,Glob,Grep", --strict-mcp-config]
+      write: [--permission-mode, acceptEdits, "--allowedTools=Bash,WebFetch,WebSearch"]
+      full: [--permission-mode, bypassPermissions]
+      resume: [--resume, "{{session}}"]
+    install: npm install -g @anthropic-ai/claude-code
+    login: run `claude` and log in, or set ANTHROPIC_API_KEY
+
+  codex:
+    command: [codex]
+    format: codex
+    args:
+      always: [exec, --json, -c, approval_policy=never, --skip-git-repo-check, -C, "{{dir}}"]
+      model: [-m, "{{model}}"]
+      effort: [-c, 'model_reasoning_effort={{#if (eq effort "max")}}xhigh{{else}}{{effort}}{{/if}}']
+      read: [-s, read-only]
+      write: [-s, workspace-write, -c, sandbox_workspace_write.network_access=true]
+      full: [-s, danger-full-access]
+      resume: [resume, "{{session}}"]
+      last: ["-"]
+    install: npm install -g @openai/codex
+    login: run `codex login`
+
+  gemini:
+    command: [gemini]
+    format: gemini
+    args:
+      always: [--skip-trust, -o, stream-json]
+      model: [-m, "{{model}}"]
+      read: [--approval-mode, default, --policy, "{{files}}/read-only.toml"]
+      write: [--approval-mode, yolo]
+      full: [--approval-mode, yolo]
+      resume: [--resume, "{{session}}"]
+    files:
+      read-only.toml: |
+        [[rule]]
+        toolName = ["enter_plan_mode", "exit_plan_mode", "write_file", "replace", "run_shell_command", "invoke_agent"]
+        decision = "deny"
+        priority = 999
+    install: npm install -g @google/gemini-cli
+    login: run `gemini` and log in, or set GEMINI_API_KEY
+
+  opencode:
+    command: [opencode]
+    format: opencode
+    args:
+      always: [run, --format, json, --dir, "{{dir}}"]
+      model: [-m, "{{model}}"]
+      effort: [--variant, "{{effort}}"]
+      full: [--auto]
+      fresh: [--title, flow]
+      resume: [--session, "{{session}}"]
+    env:
+      OPENCODE_PERMISSION: '{{#if (eq access "read")}}{"edit":"deny","bash":"deny"}{{/if}}'
+    install: npm install -g opencode-ai
+    login: run `opencode auth login`
+
+  kimi:
+    command: [kimi]
+    format: kimi
+    args:
+      always: [--output-format, stream-json]
+      model: [-m, "{{model}}"]
+      fresh: ['{{#if (eq access "read")}}--agent-file={{files}}/read-only.md{{/if}}']
+      resume: [--session, "{{session}}"]
+      last: [-p, "{{prompt}}"]
+    env:
+      KIMI_MODEL_THINKING_EFFORT: "{{effort}}"
+    files:
+      read-only.md: |
+        ---
+        name: read-only
+        description: Reads the project and changes nothing
+        tools: [Read, Glob, Grep]
+        ---
+        ${base_prompt}
+    install: npm install -g @moonshot-ai/kimi-code
+    login: run `kimi login`
+
+  pi:
+    command: [pi]
+    format: pi
+    args:
+      always: [-p, --mode, json]
+      model: [--model, "{{model}}"]
+      effort: [--thinking, '{{#if (eq effort "max")}}xhigh{{else}}{{effort}}{{/if}}']
+      read: [--tools, "read,grep,find,ls"]
+      resume: [--session, "{{session}}"]
+    install: npm install -g @mariozechner/pi-coding-agent
+    login: run `pi` and use /login, or set your provider's API key

@@ -1,0 +1,273 @@
+//! Resolves harness definitions, layer upon layer: built in, the user's config, the workflow.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+
+use super::model::{AUTO, Model};
+use crate::template::{Segment, Template};
+use crate::text;
+use crate::workflow::config::Config;
+use crate::workflow::diagnostic::{Code, Diagnostics};
+use crate::workflow::forms::Strings;
+use crate::workflow::harness::{self as written, ErrorPattern, Format, Harnesses};
+use crate::workflow::node::At;
+use crate::workflow::source::{Files, Source};
+
+const VARIABLES: [&str; 8] = ["model", "effort", "access", "session", "prompt", "prompt_file", "dir", "files"];
+
+#[derive(Clone, Debug)]
+pub struct Word {
+    pub template: Template,
+    /// Whether it holds `{{prompt}}` or `{{prompt_file}}`.
+    pub carries_prompt: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Groups {
+    pub always: Vec<Word>,
+    pub model: Vec<Word>,
+    pub effort: Vec<Word>,
+    pub read: Vec<Word>,
+    pub write: Vec<Word>,
+    pub full: Vec<Word>,
+    pub fresh: Vec<Word>,
+    pub resume: Vec<Word>,
+    pub last: Vec<Word>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Harness {
+    pub name: String,
+    pub program: PathBuf,
+    pub(super) first_args: Vec<Word>,
+    pub(super) groups: Groups,
+    pub format: Format,
+    pub(super) env: IndexMap<String, Word>,
+    pub unset_env: Vec<String>,
+    pub files: IndexMap<String, String>,
+    lineage: Option<String>,
+    pub errors: Vec<ErrorPattern>,
+    pub install: Option<String>,
+    pub login: Option<String>,
+}
+
+impl Harness {
+    /// Finds the program without running it.
+    pub fn locate(&self) -> Option<PathBuf> {
+        which::which(&self.program).ok().and_then(|path| std::path::absolute(path).ok())
+    }
+
+    pub fn not_installed(&self) -> String {
+        let (name, program) = (&self.name, self.program.display());
+        match &self.install {
+            _ if self.program.is_file() => format!("{name} cannot run: {program} is not executable (chmod +x it)"),
+            _ if self.program.is_absolute() => format!("{name} cannot run: there is no {program}"),
+            Some(how) => format!("{name} is not installed: `{program}` is not on PATH (install it with `{how}`)"),
+            None => format!("{name} is not installed: `{program}` is not on PATH"),
+        }
+    }
+
+    pub fn can_resume(&self) -> bool {
+        !self.groups.resume.is_empty()
+    }
+
+    pub fn lineage(&self, model: &Model) -> String {
+        let is_router = matches!(self.format, Format::Opencode | Format::Pi);
+        let routed = model.name.as_deref().filter(|_| is_router).and_then(|name| name.rsplit('/').nth(1));
+        let vendor = self.lineage.as_deref().or(routed).unwrap_or(&self.name);
+        // A router's provider and that vendor's own CLI are one lineage.
+        match vendor {
+            "anthropic" => "claude",
+            "openai" => "codex",
+            "google" => "gemini",
+            "moonshot" | "moonshotai" => "kimi",
+            other => other,
+        }
+        .to_owned()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Registry {
+    harnesses: IndexMap<String, Rc<Harness>>,
+    /// What `auto` tries, in order.
+    pub auto: Vec<Model>,
+}
+
+impl Registry {
+    pub fn built_in() -> Self {
+        let text = include_str!("builtin.yaml").to_owned();
+        let root: crate::workflow::node::Node = serde_saphyr::from_str(&text).expect("the built-in harnesses parse");
+        let config: Config = serde_json::from_value(root.to_json()).expect("the built-in harnesses are valid");
+        let source = Rc::new(Source { name: "built in".to_owned(), path: PathBuf::new(), text });
+        let mut registry = Self::default();
+        registry.add_layer(&config.harnesses, At::root(&source, &root).key("harnesses"), &mut Diagnostics::default());
+        registry.auto = registry.names().map(|name| Model { harness: name.to_owned(), ..Model::auto() }).collect();
+        registry
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Rc<Harness>> {
+        self.harnesses.get(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.harnesses.keys().map(String::as_str)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Rc<Harness>> {
+        self.harnesses.values()
+    }
+
+    pub fn add_layer(&mut self, layer: &Harnesses, at: At, diagnostics: &mut Diagnostics) {
+        let mut resolver = Resolver { below: self, layer, at, diagnostics, resolving: Vec::new() };
+        let resolved: Vec<_> = layer.0.keys().map(|name| resolver.resolve(name)).collect();
+        // A definition that was refused still counts as known, so that its users are not blamed too.
+        let refused = at.dropped().iter().map(|name| Harness { name: name.clone(), ..Harness::default() });
+        for harness in resolved.into_iter().chain(refused) {
+            self.harnesses.insert(harness.name.clone(), Rc::new(harness));
+        }
+    }
+}
+
+struct Resolver<'a> {
+    below: &'a Registry,
+    layer: &'a Harnesses,
+    at: At<'a>,
+    diagnostics: &'a mut Diagnostics,
+    resolving: Vec<&'a str>,
+}
+
+impl<'a> Resolver<'a> {
+    fn resolve(&mut self, name: &'a str) -> Harness {
+        let (written, at) = (&self.layer.0[name], self.at.key(name));
+        if name == AUTO {
+            self.diagnostics
+                .error(Code::InvalidValue, at.key_place(), "`auto` is reserved")
+                .help("choose another name");
+        }
+        self.resolving.push(name);
+        let mut harness = self.base(name, written, at);
+        self.resolving.pop();
+        harness.name = name.to_owned();
+        self.overlay(&mut harness, written, at);
+        harness
+    }
+
+    fn base(&mut self, name: &str, written: &'a written::Harness, at: At) -> Harness {
+        let below = |name: &str| self.below.get(name).map(|harness| Harness::clone(harness));
+        let Some(parent) = written.extends.as_deref() else {
+            if written.command.is_some() {
+                return Harness::default();
+            }
+            return below(name).unwrap_or_else(|| {
+                if at.dropped().is_empty() {
+                    self.diagnostics
+                        .error(Code::MissingKey, at.key_place(), format!("the harness `{name}` has no `command`"))
+                        .help("add `command`, or `extends` to start from another harness");
+                }
+                Harness::default()
+            });
+        };
+        let place = at.key("extends").place();
+        let base = if parent == name || !self.layer.0.contains_key(parent) {
+            below(parent)
+        } else if self.resolving.first() == Some(&parent) || self.resolving.len() > 32 {
+            let path = [&self.resolving[..], &[parent]].concat().join(" -> ");
+            if self.resolving.iter().min() == Some(&parent) {
+                self.diagnostics.error(Code::Cycle, place, format!("harnesses extend each other: {path}"));
+            }
+            return Harness::default();
+        } else {
+            Some(self.resolve(parent))
+        };
+        let Some(mut base) = base else {
+            let known =
+                self.below.names().chain(self.layer.0.keys().map(String::as_str)).filter(|known| *known != name);
+            self.diagnostics
+                .error(Code::UnknownHarness, place, format!("unknown harness `{parent}`"))
+                .help(text::suggest(parent, known));
+            return Harness::default();
+        };
+        if !matches!(base.format, Format::Opencode | Format::Pi) {
+            base.lineage.get_or_insert_with(|| parent.to_owned());
+        }
+        base
+    }
+
+    fn overlay(&mut self, harness: &mut Harness, written: &written::Harness, at: At) {
+        if let Some(command) = &written.command {
+            let at = at.key("command");
+            let program = at.item(0).spelling();
+            if command.0.len() == 1 && program.contains(' ') && !program.contains('/') {
+                self.diagnostics
+                    .error(Code::InvalidValue, at.item(0).place(), "`command` is a list of words, not a shell script")
+                    .help(format!("write it as [{}]", program.split_whitespace().collect::<Vec<_>>().join(", ")));
+            }
+            harness.program = beside(at.source.dir(), &program);
+            harness.first_args = (1..command.0.len()).map(|index| self.word(at.item(index))).collect();
+        }
+        let (groups, args) = (&mut harness.groups, &written.args);
+        for (key, group, words) in [
+            ("always", &mut groups.always, &args.always),
+            ("model", &mut groups.model, &args.model),
+            ("effort", &mut groups.effort, &args.effort),
+            ("read", &mut groups.read, &args.read),
+            ("write", &mut groups.write, &args.write),
+            ("full", &mut groups.full, &args.full),
+            ("fresh", &mut groups.fresh, &args.fresh),
+            ("resume", &mut groups.resume, &args.resume),
+            ("last", &mut groups.last, &args.last),
+        ] {
+            if let Some(Strings(words)) = words {
+                *group = (0..words.len()).map(|index| self.word(at.key("args").key(key).item(index))).collect();
+            }
+        }
+        harness.format = written.format.unwrap_or(harness.format);
+        harness.env.extend(written.env.0.keys().map(|name| (name.clone(), self.word(at.key("env").key(name)))));
+        harness.unset_env.extend(written.unset_env.0.iter().cloned());
+        for name in written.files.keys().filter(|name| Path::new(name).file_name() != Some(name.as_ref())) {
+            let place = at.key("files").key(name).key_place();
+            self.diagnostics.error(Code::InvalidValue, place, format!("`{name}` is not a plain file name"));
+        }
+        harness.files.extend(written.files.clone());
+        for (index, error) in written.errors.iter().enumerate() {
+            if let Err(why) = regex::Regex::new(&error.pattern) {
+                let place = at.key("errors").item(index).key("match").place();
+                self.diagnostics
+                    .error(Code::InvalidValue, place, "`match` is not a valid regular expression")
+                    .help(why.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "));
+            }
+        }
+        harness.errors.splice(0..0, written.errors.iter().cloned());
+        harness.lineage = written.lineage.clone().or(harness.lineage.take());
+        harness.install = written.install.clone().or(harness.install.take());
+        harness.login = written.login.clone().or(harness.login.take());
+    }
+
+    fn word(&mut self, at: At) -> Word {
+        let (template, references) =
+            Template::compile(&at.spelling(), &at.place(), &mut Files::default(), self.diagnostics);
+        let mut carries_prompt = false;
+        for reference in &references {
+            let Some(Segment::Field(name)) = reference.readings.last().and_then(|path| path.first()) else { continue };
+            carries_prompt |= name.starts_with("prompt");
+            if !VARIABLES.contains(&&**name) {
+                self.diagnostics
+                    .error(Code::UnknownField, reference.place_of(name), format!("a harness cannot use `{name}`"))
+                    .help(text::suggest(name, VARIABLES));
+            }
+        }
+        Word { template, carries_prompt }
+    }
+}
+
+/// A program named by a path is relative to the file that names it; a bare name is looked up on PATH.
+fn beside(dir: &Path, program: &str) -> PathBuf {
+    match (program.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ if program.contains('/') => dir.join(program).components().collect(),
+        _ => PathBuf::from(program),
+    }
+}

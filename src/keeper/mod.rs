@@ -1,0 +1,16 @@
+//! The keeper: a small process that runs one program, records it, enforces its deadlines and ends its whole tree.
+//!
+//! It outlives the engine. The two share nothing but the files in the call's folder.
+
+mod client;
+mod files;
+mod recorder;
+mod supervise;
+mod tree;
+
+pub use client::{Keeper, is_running};
+pub use files::{CallDir, Cancel, Live, Reading, Report, Spec};
+pub use supervise::main;
+
+/// The first argument that makes the binary a keeper.
+pub const COMMAND: &str = "__keeper";

@@ -1,0 +1,46 @@
+//! flow runs teams of coding agents from a YAML or JSON file.
+//!
+//! Its interface is the `flow` command and the workflow language; the library only holds the program.
+
+mod cli;
+mod compile;
+mod digest;
+mod engine;
+mod error;
+mod git;
+mod harness;
+mod keeper;
+mod machine;
+mod prompts;
+mod runner;
+mod store;
+mod template;
+mod text;
+mod ui;
+mod workflow;
+
+use std::process::ExitCode;
+
+/// Workflows, templates and expressions nest, within limits. Only the pages that are used cost memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Runs the `flow` command.
+///
+/// # Safety
+///
+/// It edits the process's environment, so no other thread may be running.
+#[doc(hidden)]
+pub unsafe fn main() -> ExitCode {
+    let mut args = std::env::args_os().skip(1);
+    if let (Some(command), Some(dir)) = (args.next(), args.next())
+        && command == keeper::COMMAND
+    {
+        return keeper::main(dir.into());
+    }
+    // SAFETY: the caller promises that this is the only thread.
+    unsafe { machine::environment::scrub() };
+    match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(cli::main) {
+        Ok(thread) => thread.join().unwrap_or(ExitCode::FAILURE),
+        Err(_) => cli::main(),
+    }
+}

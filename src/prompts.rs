@@ -1,0 +1,117 @@
+//! flow's own prompts. Their words are in `templates/`.
+
+use std::sync::LazyLock;
+
+use handlebars::Handlebars;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::store::{Exchange, ReviewResult};
+
+macro_rules! templates {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../templates/", $name, ".md")))),*] };
+}
+
+static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
+    let mut registry = Handlebars::new();
+    registry.register_escape_fn(handlebars::no_escape);
+    registry.set_strict_mode(true);
+    let all = templates![
+        "attached-diff",
+        "by-file",
+        "changes-requested",
+        "check-failed",
+        "output-again",
+        "output-schema",
+        "recap",
+        "review",
+        "unfinished",
+        "verdict-again"
+    ];
+    for (name, text) in all {
+        registry.register_template_string(name, text.trim_end()).expect("the built-in prompts parse");
+    }
+    registry
+});
+
+const VERDICT_FORMAT: &str = include_str!("../templates/verdict-format.md").trim_ascii_end();
+
+fn render(name: &str, data: &impl Serialize) -> String {
+    TEMPLATES.render(name, data).expect("the built-in prompts name only the data that they are given")
+}
+
+/// The parts of a prompt, with a blank line between them.
+pub fn join(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().reduce(|joined, part| format!("{}\n\n{part}", joined.trim_end())).unwrap_or_default()
+}
+
+/// What a reviewer is told.
+#[derive(Default, Serialize)]
+pub struct Brief<'a> {
+    pub task: &'a str,
+    pub reply: &'a str,
+    pub subject: Option<&'a str>,
+    pub diff: &'a str,
+    pub diff_is_cut: bool,
+    pub changed: &'a [String],
+    pub has_history: bool,
+    pub check: Option<&'a str>,
+    pub focus: &'a str,
+}
+
+pub fn review(brief: &Brief, earlier: &[(u32, ReviewResult)]) -> String {
+    let rounds = earlier
+        .iter()
+        .map(|(round, review)| json!({ "round": round, "points": ([objections(review), findings(review)].concat()) }));
+    let mut data = json!(brief);
+    data["earlier"] = rounds.collect();
+    data["verdict_format"] = VERDICT_FORMAT.into();
+    render("review", &data)
+}
+
+fn objections(review: &ReviewResult) -> Vec<String> {
+    review.objections().map(|seat| seat.summary.clone()).filter(|summary| !summary.is_empty()).collect()
+}
+
+fn findings(review: &ReviewResult) -> Vec<String> {
+    review.findings.iter().map(ToString::to_string).collect()
+}
+
+pub fn verdict_again() -> String {
+    render("verdict-again", &json!({ "verdict_format": VERDICT_FORMAT }))
+}
+
+pub fn changes_requested(review: &ReviewResult, is_last: bool) -> String {
+    render(
+        "changes-requested",
+        &json!({ "objections": objections(review), "findings": findings(review), "is_last": is_last }),
+    )
+}
+
+pub fn check_failed(command: &str, how: &str, output: &str, is_last: bool) -> String {
+    render("check-failed", &json!({ "command": command, "how": how, "output": output, "is_last": is_last }))
+}
+
+pub fn with_schema(prompt: &str, schema: &Value) -> String {
+    render("output-schema", &json!({ "prompt": prompt, "schema": schema.to_string() }))
+}
+
+pub fn output_again(errors: &[String], schema: &Value) -> String {
+    render("output-again", &json!({ "errors": errors, "schema": schema.to_string() }))
+}
+
+pub fn with_recap(exchanges: &[Exchange], prompt: &str) -> String {
+    render("recap", &json!({ "exchanges": exchanges, "prompt": prompt }))
+}
+
+pub fn after_unfinished_work(prompt: &str) -> String {
+    render("unfinished", &json!({ "prompt": prompt }))
+}
+
+pub fn by_file(path: &str) -> String {
+    render("by-file", &json!({ "path": path }))
+}
+
+pub fn attached_diff(path: &str) -> String {
+    format!("\n\n{}", render("attached-diff", &json!({ "path": path })))
+}

@@ -1,0 +1,176 @@
+//! A call: a request and its outcome. Both are journaled, and neither holds a local path.
+
+use std::cell::Cell;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use crate::compile::plan::Limits;
+use crate::git::{CommitId, Range};
+use crate::harness::decode::Usage;
+use crate::harness::{Failure, Model};
+use crate::keeper::Cancel;
+use crate::workflow::agent::Access;
+
+/// Counts from 1 within a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct CallId(pub u32);
+
+impl fmt::Display for CallId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// One of a run's worktrees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Site(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Agent,
+    Reviewer,
+    Command,
+    Check,
+    Setup,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    /// The phase's path, as on the command line.
+    pub phase: String,
+    pub role: Role,
+    pub round: u32,
+    /// None without isolation.
+    pub start: Option<CommitId>,
+    pub work: Work,
+    pub env: Vec<(String, String)>,
+    pub limits: Limits,
+    pub keep: Keep,
+    /// The worktree that is most likely to be warm.
+    pub near: Option<Site>,
+    /// Keeps the worktree from other calls until this name is released.
+    pub holder: Option<String>,
+    /// It carries on work that has begun, and so goes before new work.
+    pub is_follow_up: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Agent {
+        model: Model,
+        access: Access,
+        prompt: String,
+        session: Option<Session>,
+        /// A diff that is too long for the prompt, to be handed over as a file.
+        attached_diff: Option<Range>,
+    },
+    Command {
+        program: Program,
+        stdin: Option<String>,
+    },
+}
+
+impl Work {
+    pub fn model(&self) -> Option<&Model> {
+        match self {
+            Self::Agent { model, .. } => Some(model),
+            Self::Command { .. } => None,
+        }
+    }
+
+    pub fn session(&self) -> Option<&Session> {
+        match self {
+            Self::Agent { session, .. } => session.as_ref(),
+            Self::Command { .. } => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Program {
+    Script(String),
+    Argv(Vec<String>),
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Script(script) => formatter.write_str(script.trim_end()),
+            Self::Argv(words) => formatter
+                .write_str(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))),
+        }
+    }
+}
+
+/// What becomes of the changes that a call makes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Keep {
+    Nothing,
+    Commit { message: Option<String> },
+}
+
+/// A conversation as the runner knows it. The engine only hands it back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Session {
+    /// The call that it ends with.
+    pub call: CallId,
+    pub(super) id: String,
+    pub(super) site: Option<Site>,
+    pub(super) totals: Usage,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub failure: Option<Failure>,
+    /// Where the work ended, even if it failed. None without isolation, or if it never began.
+    pub commit: Option<CommitId>,
+    /// The reply, or the standard output.
+    pub output: String,
+    pub exit_code: Option<i32>,
+    pub stderr: String,
+    pub usage: Usage,
+    pub session: Option<Session>,
+    pub denials: Vec<String>,
+    pub site: Option<Site>,
+    /// False if the program never started, so that nothing was spent.
+    pub ran: bool,
+}
+
+impl Outcome {
+    pub fn not_run(failure: Failure) -> Self {
+        Self { failure: Some(failure), ..Self::default() }
+    }
+}
+
+/// Ends a call early, whether it is queued or running.
+#[derive(Default)]
+pub struct Cancellation {
+    token: CancellationToken,
+    why: Cell<Option<Cancel>>,
+}
+
+impl Cancellation {
+    pub fn cancel(&self, why: Cancel) {
+        self.why.set(self.why.get().or(Some(why)));
+        self.token.cancel();
+    }
+
+    pub async fn cancelled(&self) -> Cancel {
+        self.token.cancelled().await;
+        self.why.get().unwrap_or(Cancel::WithRun)
+    }
+}

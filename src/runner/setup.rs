@@ -1,0 +1,69 @@
+//! What a worktree needs beyond its commit: `workspace.copy` and `workspace.setup`.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use globset::{Glob, GlobSet};
+
+use super::call::Program;
+use crate::compile::plan::Limits;
+use crate::digest::Digest;
+use crate::error::{OnPath, Result};
+use crate::git::{CommitId, Repo};
+
+const MANIFESTS: &str = "**/{package.json,package-lock.json,npm-shrinkwrap.json,yarn.lock,pnpm-lock.yaml,bun.lock,bun.lockb,\
+    Cargo.toml,Cargo.lock,go.mod,go.sum,pyproject.toml,poetry.lock,uv.lock,Pipfile,Pipfile.lock,requirements*.txt,setup.py,\
+    Gemfile,Gemfile.lock,composer.json,composer.lock,pom.xml,build.gradle,build.gradle.kts,mix.exs,mix.lock,deps.edn}";
+
+pub struct Setup {
+    pub program: Program,
+    pub env: Vec<(String, String)>,
+    pub limits: Limits,
+    watch: GlobSet,
+}
+
+impl Setup {
+    pub fn new(program: Program, watch: Option<&[String]>, env: Vec<(String, String)>, limits: Limits) -> Self {
+        let globs = watch.map_or_else(
+            || vec![MANIFESTS.to_owned()],
+            |watch| {
+                let paths = watch.iter().map(|path| path.trim_start_matches("./").trim_end_matches('/'));
+                paths.flat_map(|path| [path.to_owned(), format!("{path}/**")]).collect()
+            },
+        );
+        // Validation has refused bad globs.
+        let watch = GlobSet::new(globs.iter().filter_map(|glob| Glob::new(glob).ok())).unwrap_or_default();
+        Self { program, env, limits, watch }
+    }
+
+    /// Differs between two commits when setup must run again to go from one to the other.
+    pub async fn fingerprint(&self, repo: &Repo, commit: &CommitId) -> Result<Digest> {
+        let mut files = repo.files(commit).await?;
+        files.retain(|(path, _)| self.watch.is_match(path));
+        Ok(Digest::of(&(&self.program, files)))
+    }
+}
+
+/// Copies the files that the worktree does not have yet.
+pub fn copy_in(files: &BTreeSet<String>, project: &Path, worktree: &Path) -> Result<()> {
+    for file in files {
+        let (from, to) = (project.join(file), worktree.join(file));
+        // A link that an agent put in a folder's place must not lead a secret out of the worktree.
+        let is_behind_link = || to.ancestors().skip(1).take_while(|dir| *dir != worktree).any(Path::is_symlink);
+        if to.symlink_metadata().is_ok() || is_behind_link() {
+            continue;
+        }
+        to.parent().map_or(Ok(()), fs::create_dir_all).on("make the folder of", &to)?;
+        let stays_inside =
+            |target: &Path| target.is_relative() && from.canonicalize().is_ok_and(|real| real.starts_with(project));
+        match fs::read_link(&from) {
+            Ok(target) if !from.is_file() || (file.contains('/') && stays_inside(&target)) => {
+                std::os::unix::fs::symlink(target, &to).on("copy", &from)?;
+            }
+            _ if from.is_file() => drop(fs::copy(&from, &to).on("copy", &from)?),
+            _ => {}
+        }
+    }
+    Ok(())
+}

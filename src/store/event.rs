@@ -1,0 +1,206 @@
+//! What the journal holds. This is the stored format: see docs/architecture.md before changing it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::conclusion::{Conclusion, ReviewResult};
+use super::path::UnitPath;
+use crate::compile::plan::AnswerForm;
+use crate::digest::Digest;
+use crate::git::CommitId;
+use crate::harness::Model;
+use crate::runner::{CallId, Outcome, Request, Site};
+
+#[derive(Debug)]
+pub struct Record {
+    /// Counts from 1 within a run.
+    pub seq: u64,
+    pub at: Timestamp,
+    pub event: Event,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    RunStarted {
+        origin: Origin,
+        recipe: Recipe,
+    },
+    /// By `--reload` or `--agent`.
+    RecipeChanged {
+        recipe: Recipe,
+    },
+    EngineStarted {
+        pid: u32,
+        phases: Vec<String>,
+        descriptions: BTreeMap<String, String>,
+    },
+    PhaseStarted {
+        path: UnitPath,
+        fingerprint: Digest,
+        inputs: Digest,
+        generation: u32,
+    },
+    PhaseEnded {
+        path: UnitPath,
+        conclusion: Rc<Conclusion>,
+    },
+    /// By `--from`.
+    PhaseRedone {
+        path: UnitPath,
+    },
+    CallOpened {
+        id: CallId,
+        path: UnitPath,
+        step: StepKey,
+        request: Rc<Request>,
+    },
+    CallStarted {
+        id: CallId,
+        site: Option<Site>,
+    },
+    CallEnded {
+        id: CallId,
+        outcome: Rc<Outcome>,
+    },
+    ModelSwapped {
+        path: UnitPath,
+        from: Model,
+        to: Model,
+        why: String,
+    },
+    /// Anything else with an effect or a choice: a merge, a read of a file or a ref.
+    StepDone {
+        step: StepKey,
+        value: Value,
+    },
+    Reviewed {
+        step: StepKey,
+        path: UnitPath,
+        round: u32,
+        review: ReviewResult,
+    },
+    QuestionAsked {
+        question: Question,
+    },
+    QuestionAnswered {
+        step: StepKey,
+        answer: Value,
+    },
+    Notice {
+        message: String,
+    },
+    RunEnded {
+        ending: Ending,
+    },
+}
+
+/// What is settled for good when a run starts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Origin {
+    pub workflow: String,
+    pub project: PathBuf,
+    /// None without isolation.
+    pub base: Option<CommitId>,
+    /// The branch that the user was on.
+    pub began_on: Option<String>,
+    /// The branch that the run will make.
+    pub branch: String,
+}
+
+/// All that it takes to build the run's plan again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub path: PathBuf,
+    pub files: BTreeMap<PathBuf, String>,
+    pub inputs: Vec<(String, String)>,
+    pub agents: Vec<(String, String)>,
+    pub mock: Option<PathBuf>,
+    pub yes: bool,
+    pub keep_worktrees: bool,
+}
+
+/// A step's path and generation, and a hash of its inputs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct StepKey(String);
+
+impl StepKey {
+    pub fn new(path: &UnitPath, generation: u32, name: &str, inputs: &impl Serialize) -> Self {
+        Self(format!("{path}@{generation}/{name}#{}", Digest::of(inputs).as_str()))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Question {
+    pub step: StepKey,
+    pub path: UnitPath,
+    pub text: String,
+    pub form: AnswerForm,
+}
+
+impl Question {
+    /// Reads what a person typed.
+    pub fn parse(&self, typed: &str) -> Result<Value, String> {
+        let word = typed.trim();
+        match &self.form {
+            AnswerForm::FreeText => Ok(typed.into()),
+            AnswerForm::YesOrNo => match &*word.to_lowercase() {
+                "y" | "yes" | "true" => Ok(true.into()),
+                "n" | "no" | "false" => Ok(false.into()),
+                _ => Err("answer yes or no".to_owned()),
+            },
+            AnswerForm::Options(options) => {
+                let named = options.iter().find(|option| *option == word);
+                let named = named.or_else(|| options.iter().find(|option| option.eq_ignore_ascii_case(word)));
+                named
+                    .map(|option| option.as_str().into())
+                    .ok_or_else(|| format!("answer one of: {}", options.join(", ")))
+            }
+        }
+    }
+
+    /// The answer's place in a command.
+    pub fn placeholder(&self) -> String {
+        match &self.form {
+            AnswerForm::YesOrNo => "yes|no".to_owned(),
+            AnswerForm::Options(options) => options.join("|"),
+            AnswerForm::FreeText => "TEXT".to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunStatus {
+    #[default]
+    Running,
+    Waiting,
+    Stopped,
+    /// Never stored: it is a run that has not ended and whose engine is gone.
+    Crashed,
+    Succeeded,
+    Failed,
+}
+
+impl fmt::Display for RunStatus {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// How an engine left its run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ending {
+    pub status: RunStatus,
+    pub reason: Option<String>,
+    pub commit: Option<CommitId>,
+    pub branch: Option<String>,
+    pub outputs: Map<String, Value>,
+}

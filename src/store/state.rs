@@ -1,0 +1,224 @@
+//! A run as its events tell it. The engine and every view read this and nothing else.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::conclusion::Conclusion;
+use super::event::{Ending, Event, Origin, Question, Recipe, Record, RunStatus, StepKey};
+use super::path::UnitPath;
+use crate::digest::Digest;
+use crate::git::CommitId;
+use crate::harness::FailureKind;
+use crate::harness::decode::Usage;
+use crate::runner::{CallId, Outcome, Request, Site};
+
+/// A phase, or one of its items, tries or passes.
+#[derive(Clone, Debug, Default)]
+pub struct Unit {
+    /// Of the phase's definition.
+    pub fingerprint: Digest,
+    /// Of that, and of all that the unit starts from.
+    pub inputs: Digest,
+    /// How many times a resume has tried it again.
+    pub generation: u32,
+    /// The event that last set it going.
+    pub started_seq: u64,
+    pub started_at: Option<Timestamp>,
+    /// The `--from` that last named it.
+    pub redone_seq: u64,
+    pub ended: Option<Rc<Conclusion>>,
+    /// The failure that this generation picks up from.
+    pub prior: Option<Rc<Conclusion>>,
+    /// It had ended, and was set going again because its definition or what it starts from changed.
+    pub has_changed: bool,
+    pub cost_usd: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CallState {
+    pub id: CallId,
+    pub seq: u64,
+    pub path: UnitPath,
+    pub request: Rc<Request>,
+    pub site: Option<Site>,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    pub outcome: Option<Rc<Outcome>>,
+}
+
+impl CallState {
+    pub fn status(&self) -> &'static str {
+        match &self.outcome {
+            Some(outcome) if outcome.failure.is_none() => "succeeded",
+            Some(_) => "failed",
+            None if self.started_at.is_some() => "running",
+            None => "queued",
+        }
+    }
+
+    pub fn failure_kind(&self) -> Option<FailureKind> {
+        Some(self.outcome.as_ref()?.failure.as_ref()?.kind)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct RunState {
+    pub id: String,
+    pub seq: u64,
+    pub origin: Origin,
+    pub recipe: Recipe,
+    pub started_at: Timestamp,
+    pub pid: Option<u32>,
+    /// The ids of the top-level phases.
+    pub phases: Vec<String>,
+    /// By the path of the definition.
+    pub descriptions: BTreeMap<String, String>,
+    pub units: IndexMap<UnitPath, Unit>,
+    pub calls: BTreeMap<CallId, CallState>,
+    pub open_calls: BTreeSet<CallId>,
+    /// The calls made for each step, in order.
+    pub attempts: HashMap<StepKey, Vec<CallId>>,
+    /// The calls that went on from each call's session.
+    pub continuations: HashMap<CallId, Vec<CallId>>,
+    pub steps: HashMap<StepKey, Value>,
+    pub questions: Vec<Question>,
+    pub swaps: Vec<String>,
+    pub notices: Vec<String>,
+    pub ending: Option<Ending>,
+    pub ended_at: Option<Timestamp>,
+    /// The branch as flow last left it.
+    pub branch: Option<(String, CommitId)>,
+    pub usage: Usage,
+    pub agent_calls: u32,
+    pub unpriced_calls: u32,
+}
+
+impl RunState {
+    pub fn new(id: &str) -> Self {
+        Self { id: id.to_owned(), ..Self::default() }
+    }
+
+    /// As the journal has it. Only a lock can tell that a run which has not ended has crashed.
+    pub fn status(&self) -> RunStatus {
+        match &self.ending {
+            Some(ending) => ending.status,
+            None if !self.questions.is_empty() && self.open_calls.is_empty() => RunStatus::Waiting,
+            None => RunStatus::Running,
+        }
+    }
+
+    pub fn apply(&mut self, record: &Record) {
+        let &Record { seq, at, ref event } = record;
+        self.seq = seq;
+        match event {
+            Event::RunStarted { origin, recipe } => {
+                (self.origin, self.recipe, self.started_at) = (origin.clone(), recipe.clone(), at);
+            }
+            Event::RecipeChanged { recipe } => self.recipe = recipe.clone(),
+            Event::EngineStarted { pid, phases, descriptions } => {
+                self.descriptions.clone_from(descriptions);
+                (self.pid, self.phases, self.ending, self.ended_at) = (Some(*pid), phases.clone(), None, None);
+                // Those that still matter are asked again.
+                self.questions.clear();
+            }
+            Event::PhaseStarted { path, fingerprint, inputs, generation } => {
+                let unit = self.units.entry(path.clone()).or_default();
+                unit.fingerprint = fingerprint.clone();
+                unit.has_changed = unit.ended.as_ref().is_some_and(|ended| ended.result.started_at.is_some())
+                    && unit.inputs != *inputs;
+                unit.prior = unit.ended.take().filter(|_| unit.inputs == *inputs);
+                (unit.inputs, unit.generation, unit.started_seq, unit.started_at) =
+                    (inputs.clone(), *generation, seq, Some(at));
+            }
+            Event::PhaseEnded { path, conclusion } => {
+                let unit = self.units.entry(path.clone()).or_default();
+                (unit.ended, unit.prior) = (Some(conclusion.clone()), None);
+            }
+            Event::PhaseRedone { path } => self.redo(path, seq),
+            Event::CallOpened { id, path, step, request } => {
+                let (path, request) = (path.clone(), request.clone());
+                if let Some(session) = request.work.session() {
+                    self.continuations.entry(session.call).or_default().push(*id);
+                }
+                self.calls.insert(
+                    *id,
+                    CallState {
+                        id: *id,
+                        seq,
+                        path,
+                        request,
+                        site: None,
+                        started_at: None,
+                        ended_at: None,
+                        outcome: None,
+                    },
+                );
+                self.open_calls.insert(*id);
+                self.attempts.entry(step.clone()).or_default().push(*id);
+            }
+            Event::CallStarted { id, site } => {
+                if let Some(call) = self.calls.get_mut(id) {
+                    (call.site, call.started_at) = (*site, Some(at));
+                    self.agent_calls += u32::from(call.request.work.model().is_some());
+                }
+            }
+            Event::CallEnded { id, outcome } => self.end_call(*id, outcome, at),
+            Event::ModelSwapped { path, from, to, why } => {
+                self.swaps.push(format!("{path}: {to} took over from {from} ({why})"))
+            }
+            Event::StepDone { step, value } => drop(self.steps.insert(step.clone(), value.clone())),
+            Event::Reviewed { step, .. } => drop(self.steps.insert(step.clone(), Value::Null)),
+            Event::QuestionAsked { question } => self.questions.push(question.clone()),
+            Event::QuestionAnswered { step, answer } => {
+                self.questions.retain(|question| question.step != *step);
+                self.steps.insert(step.clone(), answer.clone());
+            }
+            Event::Notice { message } => self.notices.push(message.clone()),
+            Event::RunEnded { ending } => {
+                self.branch = ending.branch.clone().zip(ending.commit.clone()).or(self.branch.take());
+                (self.ending, self.ended_at) = (Some(ending.clone()), Some(at));
+            }
+        }
+    }
+
+    fn redo(&mut self, path: &UnitPath, seq: u64) {
+        self.units.retain(|other, _| other == path || !other.and_ancestors().any(|around| around == *path));
+        for around in path.and_ancestors() {
+            if let Some(unit) = self.units.get_mut(&around) {
+                unit.ended = None;
+                if around == *path {
+                    (unit.redone_seq, unit.prior) = (seq, None);
+                }
+            }
+        }
+    }
+
+    fn end_call(&mut self, id: CallId, outcome: &Rc<Outcome>, at: Timestamp) {
+        let Some(call) = self.calls.get_mut(&id).filter(|_| self.open_calls.remove(&id)) else { return };
+        (call.outcome, call.ended_at) = (Some(outcome.clone()), Some(at));
+        if call.request.work.model().is_some() && call.started_at.is_some() {
+            self.agent_calls -= u32::from(!outcome.ran);
+            self.unpriced_calls += u32::from(outcome.ran && outcome.usage.cost_usd.is_none());
+        }
+        self.usage.add(outcome.usage);
+        if let Some(cost) = outcome.usage.cost_usd {
+            for path in call.path.and_ancestors() {
+                if let Some(unit) = self.units.get_mut(&path) {
+                    unit.cost_usd = Some(unit.cost_usd.unwrap_or(0.0) + cost);
+                }
+            }
+        }
+    }
+
+    pub fn conclusion(&self, path: &UnitPath) -> Option<&Rc<Conclusion>> {
+        self.units.get(path)?.ended.as_ref()
+    }
+
+    pub fn running_calls(&self) -> impl Iterator<Item = &CallState> {
+        self.open_calls.iter().filter_map(|id| self.calls.get(id)).filter(|call| call.started_at.is_some())
+    }
+}

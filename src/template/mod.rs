@@ -1,0 +1,12 @@
+//! Handlebars templates, CEL expressions, and the references to flow's data that they make.
+
+mod expression;
+mod helpers;
+mod reference;
+mod render;
+mod rewrite;
+
+pub use expression::Expression;
+pub use reference::{Reference, Segment};
+pub use render::{RenderError, Template, WorktreeFiles, show};
+pub use rewrite::tags;

@@ -1,0 +1,207 @@
+//! `flow run --dry-run`: the plan and its prompts, with a `<placeholder>` for whatever only a run can tell.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::indent;
+use crate::compile::Plan;
+use crate::compile::plan::{Action, AgentAction, Bound, Command, Graph, Items, Phase, Review};
+use crate::runner::Program;
+use crate::template::{RenderError, Segment, Template, WorktreeFiles};
+use crate::workflow::phase::IfNeeds;
+use crate::{prompts, text};
+
+#[derive(Serialize)]
+pub struct Preview {
+    workflow: String,
+    description: Option<String>,
+    phases: Vec<Entry>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    phase: String,
+    needs: Vec<String>,
+    /// By the name of the key that each comes from.
+    #[serde(flatten)]
+    facts: indexmap::IndexMap<&'static str, String>,
+}
+
+impl Preview {
+    /// `data` holds `inputs` and `run`.
+    pub fn of(plan: &Plan, data: &Value) -> Self {
+        let mut phases = Vec::new();
+        list(&plan.graph, "", data, &mut phases);
+        Self { workflow: plan.name.clone(), description: plan.description.clone(), phases }
+    }
+
+    pub fn text(&self) -> String {
+        let about =
+            self.description.as_ref().map(|description| format!(": {}", description.trim_end())).unwrap_or_default();
+        let mut lines = vec![text::printable(&format!("{}{about}", self.workflow)).into_owned()];
+        for entry in &self.phases {
+            let needs =
+                if entry.needs.is_empty() { String::new() } else { format!("  (after {})", entry.needs.join(", ")) };
+            lines.push(format!("\n{}{needs}", console::style(&entry.phase).bold()));
+            lines.extend(entry.facts.iter().map(|(key, value)| match value.trim_end().contains('\n') {
+                true => format!("  {key}:\n{}", indent(value, "    | ")),
+                false => indent(&format!("{key}: {value}"), "  "),
+            }));
+        }
+        lines.push(
+            "\nThis was a dry run: nothing was started. Text in <angle brackets> is known only during a run."
+                .to_owned(),
+        );
+        lines.join("\n")
+    }
+}
+
+fn list(graph: &Graph, prefix: &str, data: &Value, entries: &mut Vec<Entry>) {
+    for &index in &graph.order {
+        let phase = &graph.dag[index];
+        let needs = graph.needs(index).into_iter().map(|need| graph.dag[need].id.clone()).collect();
+        let mut entry = Entry { phase: format!("{prefix}{}", phase.id), needs, facts: indexmap::IndexMap::new() };
+        let data = entry.add_modifiers(phase, data.clone());
+        entry.add_action(&phase.action, &data);
+        let prefix = format!("{}/", entry.phase);
+        entries.push(entry);
+        if let Action::Group(group) = &phase.action {
+            list(&group.graph, &prefix, &data, entries);
+        }
+    }
+}
+
+impl Entry {
+    fn add(&mut self, key: &'static str, value: impl Into<Option<String>>) {
+        self.facts.extend(value.into().map(|value| (key, value)));
+    }
+
+    /// Gives the data with the first item and pass in it, where those are known.
+    fn add_modifiers(&mut self, phase: &Phase, mut data: Value) -> Value {
+        self.add("description", phase.description.clone());
+        self.add(
+            "if_needs",
+            (phase.if_needs != IfNeeds::Succeeded).then(|| format!("{:?}", phase.if_needs).to_lowercase()),
+        );
+        let condition = phase.condition.as_ref().or(phase.each.as_ref().and_then(|each| each.condition.as_ref()));
+        self.add("if", condition.map(|test| test.code.text.clone()));
+        if let Some(each) = &phase.each {
+            let items = match &each.items {
+                Items::Listed(items) => Ok(items.clone()),
+                Items::Computed(list) => {
+                    list.code.evaluate(&data).ok().and_then(|items| items.as_array().cloned()).ok_or(&list.code.text)
+                }
+            };
+            data.as_object_mut().map(|data| data.remove(&each.name));
+            data["index"] = 0.into();
+            if let Some(first) = items.as_ref().ok().and_then(|items| items.first()) {
+                data[&each.name] = first.clone();
+            }
+            let known = |items: Vec<Value>| {
+                format!("{} (shown for the first)", text::headline(&Value::from(items).to_string(), 400))
+            };
+            self.add("for_each", items.map_or_else(String::clone, known));
+        }
+        if let Some(repeat) = &phase.repeat {
+            (data["iteration"], data["previous"]) = (1.into(), Value::Null);
+            self.add("repeat", format!("until {}, at most {} times", repeat.until.code.text, repeat.max));
+        }
+        self.add("start_from", phase.start_from.as_ref().map(|start| start.code.text.clone()));
+        self.add("retries", (phase.retries > 0).then(|| phase.retries.to_string()));
+        let env: Vec<_> = phase.env.iter().map(|(name, value)| format!("{name}={}", render(value, &data))).collect();
+        self.add("env", (!env.is_empty()).then(|| env.join("\n")));
+        data
+    }
+
+    fn add_action(&mut self, action: &Action, data: &Value) {
+        match action {
+            Action::Agent(action) => self.add_agent(action, data),
+            Action::Command(action) => {
+                self.add("run", command(&action.run, data));
+                self.add("stdin", action.stdin.as_ref().map(|stdin| render(stdin, data)));
+            }
+            Action::Review(review) => self.add_review(review, data),
+            Action::Question(question) => self.add("ask", render(&question.text, data)),
+            Action::Group(_) => {}
+        }
+    }
+
+    fn add_agent(&mut self, action: &AgentAction, data: &Value) {
+        self.add("agent", action.agent.describe());
+        self.add("access", format!("{:?}", action.agent.access).to_lowercase());
+        let prompt = joined(&action.prompt, data);
+        self.add(
+            "prompt",
+            action
+                .output_schema
+                .as_ref()
+                .map_or(prompt.clone(), |schema| prompts::with_schema(&prompt, &schema.schema)),
+        );
+        self.add("check", action.check.as_ref().map(|check| command(&check.run, data)));
+        action.review.iter().for_each(|review| self.add_review(review, data));
+        self.add(
+            "max_rounds",
+            (action.check.is_some() || action.review.is_some()).then(|| action.max_rounds.to_string()),
+        );
+    }
+
+    fn add_review(&mut self, review: &Review, data: &Value) {
+        let seats: Vec<_> = review
+            .seats
+            .iter()
+            .map(|seat| seat.agent.describe() + if seat.required { " (required)" } else { "" })
+            .collect();
+        self.add("review", format!("{} from: {}", text::count(review.quorum as usize, "approval"), seats.join("; ")));
+        self.add("review_prompt", (!review.prompt.is_empty()).then(|| joined(&review.prompt, data)));
+        self.add("since", review.since.as_ref().map(|since| render(since, data)));
+        self.add("subject", review.subject.as_ref().map(|subject| render(subject, data)));
+    }
+}
+
+fn command(command: &Command, data: &Value) -> String {
+    match command {
+        Command::Script(script) => script.clone(),
+        Command::Argv(words) => Program::Argv(words.iter().map(|word| render(word, data)).collect()).to_string(),
+    }
+}
+
+fn joined(parts: &[Bound<Template>], data: &Value) -> String {
+    prompts::join(parts.iter().map(|part| render(part, data)))
+}
+
+fn render(template: &Bound<Template>, known: &Value) -> String {
+    let mut data = known.clone();
+    for path in &template.uses.paths {
+        if matches!(path.first(), Some(Segment::Field(root)) if root == "phases" || known.get(root).is_none()) {
+            plant(&mut data, path, "");
+        }
+    }
+    let mut files = WorktreeFiles::new();
+    loop {
+        match template.code.render(&data, &files) {
+            Ok(text) => return text,
+            Err(RenderError::NeedsFile(path)) => files.insert(path.clone(), format!("<the file {path}>")),
+            Err(RenderError::Failed(why)) => return format!("<cannot be shown yet: {why}>"),
+        };
+    }
+}
+
+/// Puts a placeholder at `path`, unless a longer path has already put one below it.
+fn plant(value: &mut Value, path: &[Segment], name: &str) {
+    match path.split_first() {
+        None if value.is_null() => *value = format!("<{}>", name.trim_start_matches('.')).into(),
+        None => {}
+        Some((Segment::Field(field), rest)) => {
+            if !value.is_object() {
+                *value = Map::new().into();
+            }
+            plant(&mut value[field], rest, &format!("{name}.{field}"));
+        }
+        Some((Segment::Element, rest)) => {
+            if value.get(0).is_none() {
+                *value = json!([null]);
+            }
+            plant(&mut value[0], rest, &format!("{name}[…]"));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! How agents and review panels are written.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::forms::{Count, Strings, inline_schema, widen};
+
+/// What an agent may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    Read,
+    Write,
+    Full,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged)]
+pub enum Agent {
+    Chain(Strings),
+    Map(AgentMap),
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AgentMap {
+    /// A model string, `harness[:model[:effort]]`, or a chain of them: the next is tried when one gives no answer. Default: `auto`.
+    #[schemars(length(min = 1))]
+    pub model: Option<Strings>,
+    /// `read` changes nothing; `write` edits, runs commands and reaches the network, in the CLI's sandbox where it has one; `full` has no limits. Default: `read` for reviewers, else `write`.
+    pub access: Option<Access>,
+    /// Only seats have it, so only their schema lists it.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub required: bool,
+}
+
+inline_schema!(Agent, |generator| {
+    let chain = json_schema!({ "type": ["string", "array"], "items": { "type": "string" }, "minItems": 1 });
+    widen(AgentMap::json_schema(generator), chain)
+});
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(transparent)]
+pub struct Seat(pub Agent);
+
+inline_schema!(Seat, |generator| {
+    let mut schema = Agent::json_schema(generator);
+    if let Some(properties) = schema.get_mut("properties") {
+        properties["required"] = json!({
+            "description": "The change is not approved without this seat's approval.",
+            "type": "boolean",
+        });
+    }
+    schema
+});
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged)]
+pub enum Candidates {
+    One(String),
+    Many(Vec<Seat>),
+}
+
+inline_schema!(Candidates, |generator| json_schema!({
+    "type": ["string", "array"],
+    "items": generator.subschema_for::<Seat>(),
+    "minItems": 1,
+}));
+
+/// A panel of reviewers.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Review {
+    /// The seats of the panel. Each is an agent, so each may be a chain. Default: `[auto]`.
+    pub candidates: Option<Candidates>,
+    /// How many approvals are needed. Default: a majority.
+    pub quorum: Option<Count>,
+    /// What the reviewers should look for. A template.
+    pub prompt: Option<String>,
+    /// Files that say what to look for, relative to this file. Templates, joined in order.
+    pub prompt_file: Option<Strings>,
+    /// Review all changes since the merge base with this ref. A template. Default: the phase's start, or the run's base for a phase that only reviews.
+    pub since: Option<String>,
+    /// Review this text instead of the changes. A template.
+    pub subject: Option<String>,
+}

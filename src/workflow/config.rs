@@ -1,0 +1,29 @@
+//! How the user's config file is written.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::agent::Agent;
+use super::forms::{Named, Strings, TextOrList};
+use super::harness::Harnesses;
+
+/// One user's settings for flow. A workflow's own agents and harnesses take precedence.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[schemars(title = "flow config", deny_unknown_fields)]
+#[schemars(extend("patternProperties" = { "^x-": { "description": "Ignored by flow: a home for YAML anchors." } }))]
+pub struct Config {
+    /// Where editors find this schema.
+    #[serde(rename = "$schema")]
+    pub _schema: Option<String>,
+    /// Your own agent programs, or changes to the built-in ones.
+    #[serde(default)]
+    pub harnesses: Harnesses,
+    /// Agents by name, for every workflow.
+    #[serde(default)]
+    pub agents: Named<Agent>,
+    /// The model strings that `auto` tries, in order.
+    #[schemars(length(min = 1))]
+    pub auto: Option<Strings>,
+    /// A command, run with the event as JSON on standard input when any run ends, stops or waits for an answer.
+    pub notify: Option<TextOrList>,
+}

@@ -1,0 +1,15 @@
+//! The language: its types, its schema, and loading with positions. Nothing here knows of running.
+
+pub mod actions;
+pub mod agent;
+pub mod config;
+pub mod diagnostic;
+pub mod document;
+pub mod forms;
+pub mod harness;
+pub mod node;
+pub mod phase;
+pub mod root;
+pub mod schema;
+pub mod source;
+mod syntax;

@@ -1,0 +1,114 @@
+//! From text to a tree, with hints for the ways in which YAML surprises people.
+
+use std::rc::Rc;
+
+use serde_saphyr::DuplicateKeyPolicy;
+
+use super::diagnostic::{Code, Diagnostics};
+use super::node::{Kind, Node, UNQUOTED_TAG};
+use super::source::{Place, Source, Span, offset_of};
+
+const MAX_NODES: usize = 1_000_000;
+/// Each level of phases takes two levels of the document, and schemas need some more.
+const MAX_DEPTH: usize = 200;
+const QUOTE_TAG: &str = "quote it, as in \"{{inputs.goal}}\": YAML reads an unquoted `{` as the start of a map";
+
+pub fn parse(source: &Rc<Source>, diagnostics: &mut Diagnostics) -> Option<Node> {
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_nodes: MAX_NODES,
+            max_events: MAX_NODES * 2,
+            max_depth: MAX_DEPTH,
+            max_aliases: MAX_NODES,
+            max_merge_keys: MAX_NODES,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    match serde_saphyr::from_str_with_options::<Node>(&source.text, options) {
+        Ok(mut root) => report_oddities(&mut root, source, diagnostics).then_some(root),
+        Err(error) => {
+            report_syntax(&error, source, diagnostics);
+            None
+        }
+    }
+}
+
+fn report_syntax(error: &serde_saphyr::Error, source: &Rc<Source>, diagnostics: &mut Diagnostics) {
+    let text = &source.text;
+    let described = error.without_snippet().to_string();
+    let mut start = error.location().map_or(0, |at| offset_of(text, at.line() as usize, at.column() as usize));
+    if described.contains("found a tab") {
+        // The parser points at the value before the tab.
+        start += text[start..].find('\t').unwrap_or(0);
+    }
+    let start = text.floor_char_boundary(start.min(text.trim_end().len()));
+    let place = Place { source: source.clone(), span: Span { start, len: 1 } };
+    if error.budget_breach().is_some() {
+        let message =
+            format!("the file is over the limit of {MAX_NODES} values or {MAX_DEPTH} levels, aliases included");
+        diagnostics.error(Code::Limit, place, message).help("split it, or nest less");
+        return;
+    }
+    let message = described.split(" at line ").next().unwrap_or_default().trim();
+    let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
+    let line = text[line_start..].lines().next().unwrap_or_default();
+    if message.contains("multiple") && message.contains("documents") {
+        diagnostics.error(Code::Syntax, place, "the file holds more than one document").help("remove the second `---`");
+    } else {
+        diagnostics.error(Code::Syntax, place, message).help(hint(line));
+    }
+}
+
+fn hint(line: &str) -> &'static str {
+    let indent = &line[..line.len() - line.trim_start().len()];
+    let item = line.trim_start().trim_start_matches("- ");
+    let value = item.split_once(": ").map_or(item, |(_, value)| value.trim_start());
+    if indent.contains('\t') {
+        "indent with spaces: YAML does not allow tabs"
+    } else if value.starts_with("{{") || (value.starts_with(['[', '{']) && value.contains(" {{")) {
+        QUOTE_TAG
+    } else if item.starts_with(['"', '{', '[', '}', ']']) {
+        "check the quotes, commas and brackets here and just before"
+    } else if value.starts_with(['"', '\'']) {
+        "quote the whole value, or write it as a block under `|`"
+    } else if value.contains(": ") || value.ends_with(':') && value != item {
+        "quote the value, or write it as a block under `|`: YAML reads `: ` in unquoted text as the start of a map"
+    } else if value.starts_with(['!', '*', '&', '@', '`', '%', '[', '{']) {
+        "quote the value: YAML gives its first character a meaning"
+    } else {
+        "check the indentation, quotes and brackets here and just before"
+    }
+}
+
+/// Says whether the node can be used. An entry whose value cannot is dropped.
+fn report_oddities(node: &mut Node, source: &Rc<Source>, diagnostics: &mut Diagnostics) -> bool {
+    let place = |span| Place { source: source.clone(), span };
+    match &mut node.kind {
+        Kind::Map(map) if map.entries.contains_key(UNQUOTED_TAG) => {
+            let len = source.text.get(node.span.start..).and_then(|rest| rest.find("}}")).map_or(1, |end| end + 2);
+            diagnostics
+                .error(Code::Syntax, place(Span { len, ..node.span }), "this template tag is not quoted")
+                .help(QUOTE_TAG);
+            false
+        }
+        Kind::Map(map) => {
+            for (name, span) in &map.duplicates {
+                let (line, _) = place(map.entries[name].key).line_and_column();
+                diagnostics
+                    .error(Code::DuplicateKey, place(*span), format!("the key `{name}` is written twice"))
+                    .help(format!("it is already on line {line}; rename or remove one of the two"));
+            }
+            map.entries.retain(|name, entry| {
+                let is_usable = report_oddities(&mut entry.value, source, diagnostics);
+                map.dropped.extend((!is_usable).then(|| name.clone()));
+                is_usable
+            });
+            true
+        }
+        Kind::List(items) => items.iter_mut().fold(true, |all, item| report_oddities(item, source, diagnostics) & all),
+        _ => true,
+    }
+}

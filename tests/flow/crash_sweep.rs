@@ -1,0 +1,87 @@
+//! Kills the engine after each of its journal writes in turn, and holds the resumed run to an undisturbed one.
+//!
+//! To cover another workflow, add it to `tests/sweep/` and to the list below. It can use the agents `coder` and
+//! `reviewer`, and must give the same result in whatever order its parallel parts run.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::Value;
+
+use crate::support::*;
+
+macro_rules! sweeps {
+    ($($name:ident),*) => {$(
+        #[test]
+        fn $name() {
+            sweep(include_str!(concat!("../sweep/", stringify!($name), ".yaml")));
+        }
+    )*};
+}
+
+sweeps!(fan_loop_join_review, failures_and_questions);
+
+/// Appends to a file named by its prompt's first word, so that a turn made twice would show in the tree.
+const CODER: &str = r#"
+note calls "$FLOW_PHASE $FLOW_ROUND $FLOW_MODEL"
+[ "$FLOW_MODEL" != coder:broken ] || exit 1
+file=$(echo "$prompt" | sed -n 's/^file \([a-z0-9]*\).*/\1/p' | head -n 1)
+echo "round $FLOW_ROUND" >>"$file"
+echo "$file has $(wc -l <"$file" | tr -d ' ')"
+"#;
+const REVIEWER: &str = r#"
+note calls "$FLOW_PHASE $FLOW_ROUND $FLOW_MODEL"
+if [ "$FLOW_ROUND" = 1 ]; then echo 'VERDICT: NEEDS_CHANGES'; else echo 'VERDICT: APPROVED'; fi
+"#;
+
+#[derive(Debug, PartialEq)]
+struct Result {
+    tree: String,
+    outputs: Value,
+    statuses: String,
+    calls: Vec<String>,
+    counted_calls: Value,
+}
+
+/// None if the run ended before that write.
+fn run(workflow: &str, crash_after: Option<usize>) -> Option<Result> {
+    let project = Project::new();
+    project.agent("coder", CODER).agent("reviewer", REVIEWER).workflow(workflow);
+    let mut command = project.command(FLOW);
+    command.args(["run", "--json", "--yes"]).envs(crash_after.map(|writes| ("__FLOW_CRASH_AFTER", writes.to_string())));
+    let mut ran = Running::start(&mut command).finish();
+    if let Some(writes) = crash_after {
+        if ran.code.is_some() {
+            return None;
+        }
+        ran = project.flow(&["resume", "--json"]);
+        assert_eq!(ran.code, Some(0), "after a crash at write {writes}:\n{}", ran.all());
+    }
+    let run = ran.exits(0).json();
+    project.await_no_processes();
+    assert!(project.worktrees().is_empty(), "worktrees are left after a crash at write {crash_after:?}");
+    let mut calls = project.lines("calls");
+    calls.sort();
+    let tree = project.git(&["rev-parse", &format!("{}^{{tree}}", run["branch"].as_str().unwrap())]);
+    Some(Result {
+        tree,
+        outputs: run["outputs"].clone(),
+        statuses: statuses(&run),
+        calls,
+        counted_calls: run["calls"].clone(),
+    })
+}
+
+fn sweep(workflow: &str) {
+    let expected = run(workflow, None).unwrap();
+    let (next, crashes) = (AtomicUsize::new(1), AtomicUsize::new(0));
+    let work = || {
+        loop {
+            let writes = next.fetch_add(1, Ordering::Relaxed);
+            let Some(result) = run(workflow, Some(writes)) else { break };
+            assert_eq!(result, expected, "after a crash at write {writes}");
+            crashes.fetch_add(1, Ordering::Relaxed);
+        }
+    };
+    std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(work)));
+    assert!(crashes.into_inner() > 3 * expected.calls.len(), "the engine was hardly ever killed");
+}

@@ -1,0 +1,101 @@
+//! flow on a real pseudo-terminal.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Child;
+use std::sync::{Arc, Mutex};
+
+use crate::support::*;
+
+struct Terminal {
+    keyboard: File,
+    screen: Arc<Mutex<Vec<u8>>>,
+    child: Child,
+}
+
+impl Terminal {
+    fn run(project: &Project) -> Self {
+        let (mut master, mut slave) = (0, 0);
+        let mut size = libc::winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 };
+        // SAFETY: openpty fills in two new descriptors, which nothing else owns.
+        let (keyboard, slave) = unsafe {
+            assert_eq!(
+                libc::openpty(
+                    &raw mut master,
+                    &raw mut slave,
+                    std::ptr::null_mut(),
+                    std::ptr::null_mut(),
+                    &raw mut size
+                ),
+                0
+            );
+            (File::from_raw_fd(master), OwnedFd::from_raw_fd(slave))
+        };
+        let mut command = project.command(FLOW);
+        command
+            .arg("run")
+            .env("TERM", "xterm")
+            .stdin(slave.try_clone().unwrap())
+            .stdout(slave.try_clone().unwrap())
+            .stderr(slave);
+        // SAFETY: both calls are safe between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                rustix::process::setsid()?;
+                Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
+            })
+        };
+        let (screen, mut output) = (Arc::new(Mutex::new(Vec::new())), keyboard.try_clone().unwrap());
+        let shared = screen.clone();
+        std::thread::spawn(move || {
+            let mut chunk = [0; 4096];
+            while let Ok(length @ 1..) = output.read(&mut chunk) {
+                shared.lock().unwrap().extend(&chunk[..length]);
+            }
+        });
+        Self { keyboard, screen, child: command.spawn().unwrap() }
+    }
+
+    fn sees(&mut self, words: &str) -> &mut Self {
+        wait_until(&format!("{words:?} on the screen"), || {
+            String::from_utf8_lossy(&self.screen.lock().unwrap()).contains(words)
+        });
+        self
+    }
+
+    fn types(&mut self, keys: &str) -> &mut Self {
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    fn exits(&mut self, code: i32) {
+        wait_until("flow to exit", || self.child.try_wait().unwrap().is_some());
+        assert_eq!(self.child.wait().unwrap().code(), Some(code));
+    }
+}
+
+#[test]
+fn questions_are_asked_in_place_until_the_answer_fits() {
+    let project = Project::new();
+    project.workflow("phases: {q: {ask: Sure?}, pick: {needs: q, ask: Which?, options: [red, green]}, more: {needs: pick, ask: More?}}");
+    let mut terminal = Terminal::run(&project);
+    terminal.sees("[y/n]").types("\n").sees("answer yes or no").types("y\n").sees("[red / green]").types("green\n");
+    terminal.sees("\nMore?").types("\x04").exits(3);
+    assert_eq!(project.view()["phases"]["pick"]["output"], "green");
+}
+
+#[test]
+fn a_running_call_has_a_live_line_and_ctrl_c_stops_it() {
+    let project = Project::new();
+    project.program("claude", &format!("head -n 2 {ROOT}/tests/transcripts/claude/tool-call.stdout; await never"));
+    project.workflow("phases: {fix: {agent: claude:opus, prompt: x}}");
+    Terminal::run(&project)
+        .sees("fix  claude:opus (round 1)")
+        .sees("Bash echo made > made.txt")
+        .types("\x03")
+        .sees("flow resume")
+        .exits(130);
+    assert!(project.processes().is_empty());
+}
