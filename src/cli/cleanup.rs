@@ -12,7 +12,7 @@ use super::Exit;
 use super::runs::Runs;
 use super::worktrees::{Standing, is_at_work, repo_of, standing};
 use crate::error::{OnPath, Result};
-use crate::git::{Repo, Worktree};
+use crate::git::{Repo, SCRATCH, Worktree};
 use crate::machine::{disk_usage, remove_all};
 use crate::store::{RunRow, RunStatus};
 use crate::workflow::forms::parse_duration;
@@ -68,10 +68,12 @@ pub async fn main(args: Args) -> Result<Exit> {
     }
     if !args.dry_run {
         let entries = runs.home.worktrees().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        // What a removal that was cut short left behind.
-        entries
-            .filter(|path| path.extension().is_some_and(|extension| extension == "removed"))
-            .for_each(|path| _ = remove_all(&path));
+        let is_abandoned = |path: &PathBuf| {
+            let run = path.file_stem().and_then(|name| name.to_str()?.rsplit_once('-'));
+            path.extension().is_some_and(|extension| extension == SCRATCH)
+                && run.is_some_and(|(run, _)| !runs.is_live(run))
+        };
+        entries.filter(is_abandoned).for_each(|path| _ = remove_all(&path));
     }
     report(items, &args);
     Ok(Exit::Success)

@@ -88,8 +88,10 @@ impl Engine<'_> {
             (index, Box::pin(self.run_phase(context, &dag[index], &heads, needs)).await)
         };
         let mut unmet: Vec<usize> = dag.node_indices().map(|index| graph.needs(index).len()).collect();
-        let mut running: FuturesUnordered<_> =
-            dag.node_indices().filter(|index| unmet[index.index()] == 0).map(|index| start(index)).collect();
+        let mut running = FuturesUnordered::new();
+        for index in dag.node_indices().filter(|index| unmet[index.index()] == 0) {
+            running.push(start(index));
+        }
         let mut gravest = None;
         while let Some((index, ended)) = running.next().await {
             match ended {

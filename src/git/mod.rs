@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use merge::Join;
 pub use repo::{Range, Repo, version};
-pub use worktree::Worktree;
+pub use worktree::{SCRATCH, Worktree};
 
 /// The full id of a commit, or of a tree that stands in for one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

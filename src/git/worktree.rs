@@ -6,13 +6,18 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::command::Git;
 use super::{CommitId, Repo};
 use crate::error::{OnPath, Result};
-use crate::machine::Lock;
+use crate::machine::{Lock, processes};
 
 const SUBMODULE_MODE: &str = "160000";
+/// Set for the git commands that work on a worktree.
+const MARKER: &str = "__FLOW_WORKTREE";
+/// The extension of a worktree that is being made or removed. Such a folder never holds work.
+pub const SCRATCH: &str = "scratch";
 const NESTED_WORK: &str = "flow-nested-work";
 
 pub struct Worktree<'a> {
@@ -51,7 +56,15 @@ impl<'a> Worktree<'a> {
 
     fn git(&self) -> Git {
         let git = Git::at(&self.path).setting("core.sparseCheckout=false");
-        git.env("GIT_DIR", &self.admin).env("GIT_WORK_TREE", &self.path)
+        git.env("GIT_DIR", &self.admin).env("GIT_WORK_TREE", &self.path).env(MARKER, &self.path)
+    }
+
+    /// git carries on when the engine that started it dies, and must finish before another engine comes in.
+    pub async fn outwait_git(&self) {
+        let began = Instant::now();
+        while !processes::marked(MARKER, &self.path).is_empty() && began.elapsed() < Duration::from_secs(600) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     }
 
     /// `git worktree add` reads every worktree's files, and fails on one that another is half-way through writing.
@@ -62,15 +75,22 @@ impl<'a> Worktree<'a> {
     /// Makes the folder a worktree again if it is not one, keeping any files that it holds.
     async fn register(&self, commit: &CommitId) -> Result<()> {
         let link = self.path.join(".git");
-        if !self.admin.join("HEAD").exists() {
+        let scratch = self.path.with_extension(SCRATCH);
+        if !self.admin.join("HEAD").exists() || scratch.exists() {
             // git wants an empty folder, so it gets one of the same name, and is then pointed at the real one.
-            let parent = self.path.parent().unwrap_or(&self.path);
-            let scratch = tempfile::Builder::new().prefix(".new").tempdir_in(parent).on("make a folder in", parent)?;
             let _lock = self.lock_list().await?;
             remove_all(&self.admin)?;
-            let add = self.repo.git().args(["worktree", "add", "--quiet", "--no-checkout", "--detach"]);
-            add.arg(scratch.path().join(self.path.file_name().unwrap_or_default())).arg(commit.as_str()).run().await?;
+            remove_all(&scratch)?;
+            let add = self.repo.git().env(MARKER, &self.path).args([
+                "worktree",
+                "add",
+                "--quiet",
+                "--no-checkout",
+                "--detach",
+            ]);
+            add.arg(scratch.join(self.path.file_name().unwrap_or_default())).arg(commit.as_str()).run().await?;
             fs::write(self.admin.join("gitdir"), format!("{}\n", link.display())).on("write in", &self.admin)?;
+            remove_all(&scratch)?;
         }
         let pointer = format!("gitdir: {}\n", self.admin.display());
         if !fs::read_to_string(&link).is_ok_and(|written| written == pointer) {
@@ -107,7 +127,7 @@ impl<'a> Worktree<'a> {
     }
 
     async fn check_out_submodules(&self) -> Result<()> {
-        let git = || Git::at(&self.path);
+        let git = || Git::at(&self.path).env(MARKER, &self.path);
         let list = ["config", "--file", ".gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$"];
         let _lock = self.lock_list().await?;
         for record in git().args(list).expect(&[0, 1]).await?.records() {
@@ -218,6 +238,7 @@ impl<'a> Worktree<'a> {
             true => parent,
             false => self.repo.commit(&self.git().args(["write-tree"]).id().await?, &[&parent], message).await?,
         };
+        remove_all(&self.repo.common_dir.join(format!("{keep_as}.lock")))?;
         let updates = format!("update HEAD {commit}\nupdate {keep_as} {commit}\n");
         self.git().args(["update-ref", "--no-deref", "--stdin"]).input(updates).run().await?;
         ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"]
@@ -245,7 +266,7 @@ impl<'a> Worktree<'a> {
 
     pub async fn remove(&self) -> Result<()> {
         // Renamed first, so that a removal cut short is never mistaken for work that deleted files.
-        let doomed = self.path.with_extension("removed");
+        let doomed = self.path.with_extension(SCRATCH);
         remove_all(&doomed)?;
         if self.path.symlink_metadata().is_ok() {
             fs::rename(&self.path, &doomed).on("remove", &self.path)?;

@@ -1,6 +1,7 @@
 //! Finds and ends a program's descendants. Agent CLIs start shells outside their own process group.
 
 use super::files::CallDir;
+use crate::machine::processes;
 
 /// Set for every process of a call, so that those whose parents are gone can still be found.
 pub const MARKER: &str = "__FLOW_CALL";
@@ -10,10 +11,10 @@ pub fn signal(pid: i32, signal: i32) {
     unsafe { libc::kill(pid, signal) };
 }
 
-/// Ends what a lost keeper left behind. It goes by the marker, since a recorded pid may belong to anything by now.
+/// Ends what a lost keeper left behind.
 pub fn end_marked(dir: &CallDir) {
     for _ in 0..50 {
-        let found = marked(dir);
+        let found = processes::marked(MARKER, &dir.0);
         if found.is_empty() {
             return;
         }
@@ -22,73 +23,36 @@ pub fn end_marked(dir: &CallDir) {
     }
 }
 
-#[cfg(target_os = "linux")]
-mod platform {
-    use std::collections::HashMap;
-    use std::os::unix::ffi::OsStrExt;
-
-    use super::{CallDir, MARKER};
-
-    fn pids() -> impl Iterator<Item = i32> {
-        std::fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-    }
-
-    /// Orphans become the keeper's children, so none can slip out of its tree.
-    pub fn adopt_orphans() {
-        let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
-    }
-
-    pub fn descendants(_: &CallDir, has_children: bool) -> Vec<i32> {
-        if !has_children {
-            return Vec::new();
-        }
-        let parent_of = |pid: i32| -> Option<i32> {
-            let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-            // The name before it is in brackets, and may hold anything.
-            String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
-        };
-        let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
-        for (pid, parent) in pids().filter_map(|pid| Some((pid, parent_of(pid)?))) {
-            children.entry(parent).or_default().push(pid);
-        }
-        let (mut found, mut next) = (Vec::new(), vec![std::process::id() as i32]);
-        while let Some(parent) = next.pop() {
-            let children = children.remove(&parent).unwrap_or_default();
-            next.extend(&children);
-            found.extend(children);
-        }
-        found
-    }
-
-    pub fn marked(dir: &CallDir) -> Vec<i32> {
-        let marker = [MARKER.as_bytes(), b"=", dir.0.as_os_str().as_bytes()].concat();
-        let is_marked = |environment: Vec<u8>| environment.split(|byte| *byte == 0).any(|variable| variable == marker);
-        pids().filter(|pid| std::fs::read(format!("/proc/{pid}/environ")).is_ok_and(is_marked)).collect()
-    }
+/// On Linux, orphans become the keeper's children, so none can slip out of its tree.
+pub fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
 }
 
 #[cfg(not(target_os = "linux"))]
-mod platform {
-    use super::{CallDir, MARKER};
-
-    pub fn adopt_orphans() {}
-
-    pub fn descendants(dir: &CallDir, _: bool) -> Vec<i32> {
-        marked(dir)
-    }
-
-    pub fn marked(dir: &CallDir) -> Vec<i32> {
-        let marker = format!("{MARKER}={} ", dir.0.display());
-        let listing = std::process::Command::new("/bin/ps").args(["-axEww", "-o", "pid=,command="]).output();
-        let listing = listing.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-        let lines = listing.lines().filter(|line| format!("{line} ").contains(&marker));
-        lines.filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect()
-    }
+pub fn descendants(dir: &CallDir, _has_children: bool) -> Vec<i32> {
+    processes::marked(MARKER, &dir.0)
 }
 
-use platform::marked;
-pub use platform::{adopt_orphans, descendants};
+#[cfg(target_os = "linux")]
+pub fn descendants(_dir: &CallDir, has_children: bool) -> Vec<i32> {
+    if !has_children {
+        return Vec::new();
+    }
+    let parent_of = |pid: i32| -> Option<i32> {
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The name before it is in brackets, and may hold anything.
+        String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+    };
+    let mut children = std::collections::HashMap::<i32, Vec<i32>>::new();
+    for (pid, parent) in processes::all().filter_map(|pid| Some((pid, parent_of(pid)?))) {
+        children.entry(parent).or_default().push(pid);
+    }
+    let (mut found, mut next) = (Vec::new(), vec![std::process::id() as i32]);
+    while let Some(parent) = next.pop() {
+        let children = children.remove(&parent).unwrap_or_default();
+        next.extend(&children);
+        found.extend(children);
+    }
+    found
+}

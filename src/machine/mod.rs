@@ -4,6 +4,7 @@ pub mod environment;
 mod files;
 mod home;
 mod lock;
+pub mod processes;
 
 pub use files::{disk_usage, remove_all, replace_file};
 pub use home::Home;

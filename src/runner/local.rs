@@ -147,6 +147,7 @@ impl Local {
         else {
             return Ok(lease.contents != Contents::Unsaved);
         };
+        worktree.outwait_git().await;
         let head = worktree.head().await?.unwrap_or_else(|| base.clone());
         let name = git::run_ref(
             &settings.run,
@@ -354,6 +355,9 @@ impl Runner for Local {
                 Keeper::adopt(&dir.setup()).finish(call.cancellation.cancelled()).await?;
             }
             let report = Keeper::adopt(&dir).finish(call.cancellation.cancelled()).await?;
+            if let Some(worktree) = site.and_then(|site| self.worktree(site)) {
+                worktree.outwait_git().await;
+            }
             let outcome = self.finish(call, report, lease).await;
             drop(slot);
             outcome

@@ -13,7 +13,10 @@ const CLIS: [(&str, Format); 6] = [
     ("pi", Format::Pi),
 ];
 
-fn transcripts() -> Vec<(String, Format, Vec<u8>, String, Option<i32>)> {
+/// Its name, format, standard output, standard error and exit code.
+type Transcript = (String, Format, Vec<u8>, String, Option<i32>);
+
+fn transcripts() -> Vec<Transcript> {
     let mut all = Vec::new();
     for (cli, format) in CLIS {
         let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/transcripts").join(cli);
