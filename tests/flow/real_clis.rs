@@ -132,9 +132,10 @@ fn killing_the_engine_in_the_middle_of_a_real_call_repeats_no_request() {
         "$FLOW" resume --detach 2>&1 | grep 'adopting 1 running call' || exit 1
         touch "$NOTES/engine-dead"
         "$FLOW" logs -f"#;
-    let requests = under_rig(&project, "claude,codex", rules, script);
-    let steps: Vec<_> = requests.iter().map(|request| format!("{}.{}", request["rule"], request["step"])).collect();
-    assert_eq!(steps, ["1.0", "1.1", "1.2", "0.0"]);
+    let requests = under_rig(&project, "claude,codex", rules.clone(), script);
+    let asked: Vec<_> = requests.iter().map(|request| &request["step"]).collect();
+    let (fix, review) = (&rules[1]["steps"], &rules[0]["steps"]);
+    assert_eq!(asked, [&fix[0], &fix[1], &fix[2], &review[0]]);
     let run = project.view();
     assert_eq!(
         (&run["status"], &run["calls"], project.files(&run["branch"])),
