@@ -106,8 +106,11 @@ impl Sweep<'_> {
         let repo = repo_of(self.row).await;
         let mut keeps_a_worktree = false;
         for path in worktrees {
-            let standing =
-                if is_in_use { Standing::InUse } else { standing(repo.as_ref(), self.run, path.clone()).await };
+            let standing = if is_in_use {
+                Standing::InUse
+            } else {
+                standing(self.runs, repo.as_ref(), self.run, path.clone()).await
+            };
             let stays = standing == Standing::InUse || (standing != Standing::Saved && !self.args.force);
             keeps_a_worktree |= stays;
             if self.note(&path, true, stays.then(|| standing.described())) {

@@ -10,7 +10,7 @@ use super::runs::Runs;
 use crate::error::Result;
 use crate::git::{Repo, Worktree};
 use crate::machine::disk_usage;
-use crate::store::{RunRow, RunStatus};
+use crate::store::{CallState, RunRow, RunStatus};
 use crate::{text, ui};
 
 #[derive(clap::Args)]
@@ -64,8 +64,13 @@ pub async fn repo_of(row: Option<&RunRow>) -> Option<Repo> {
 }
 
 /// For a run that is not at work.
-pub async fn standing(repo: Option<&Repo>, run: &str, path: PathBuf) -> Standing {
+pub async fn standing(runs: &Runs, repo: Option<&Repo>, run: &str, path: PathBuf) -> Standing {
     let Some(repo) = repo else { return Standing::Unknown };
+    let is_here = |call: &CallState| call.site.is_some_and(|site| runs.home.worktree(run, site.0) == path);
+    // A resume takes the result of a call that was left open from its worktree.
+    if runs.store.load(run).is_ok_and(|state| state.running_calls().any(is_here)) {
+        return Standing::Unsaved;
+    }
     let worktree = Worktree::new(repo, path);
     let is_saved = async || match worktree.head().await? {
         Some(head) => Ok(Some(!worktree.is_dirty().await? && repo.is_kept(&format!("refs/flow/{run}/"), &head).await?)),
@@ -87,7 +92,7 @@ pub async fn main(args: Args) -> Result<Exit> {
             runs.store.runs_starting_with(&run)?.pop().map(|row| runs.with_status(row)).transpose()?.unzip();
         let standing = match is_at_work(&runs, &run) {
             true => Standing::InUse,
-            false => standing(repo_of(row.as_ref()).await.as_ref(), &run, path.clone()).await,
+            false => standing(&runs, repo_of(row.as_ref()).await.as_ref(), &run, path.clone()).await,
         };
         all.push(Found {
             bytes: disk_usage(&path),

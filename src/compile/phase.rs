@@ -243,6 +243,7 @@ impl<'a> Compiler<'a> {
             prompt: self.prompt(phase.prompt_file.as_ref(), phase.prompt.as_deref(), at),
             continues,
             output_schema: None,
+            gates: Digest::of(&["output_schema", "check", "review"].map(|key| at.get(key).map(|at| at.node.to_json()))),
             check,
             review: phase.review.as_ref().map(|review| self.review(review, at.key("review"))),
             max_rounds: self.count(phase.max_rounds.as_ref(), at.key("max_rounds")).unwrap_or(inherited.max_rounds),
@@ -284,6 +285,9 @@ fn fingerprint(at: At, mut contents: Vec<Digest>, action: &Action) -> Digest {
     let mut keys: Vec<&str> = at.keys().filter(|key| !changes_nothing.contains(key)).collect();
     keys.sort_unstable();
     let definition: Vec<_> = keys.into_iter().map(|key| (key, at.key(key).node.to_json())).collect();
+    if let Action::Agent(action) = action {
+        contents.push(Digest::of(&action.agent.access));
+    }
     if let Action::Group(group) = action {
         contents.extend(group.graph.dag.node_weights().map(|inner| Digest::of(&(&inner.id, &inner.fingerprint))));
     }

@@ -160,6 +160,8 @@ pub struct AgentAction {
     pub output_schema: Option<OutputSchema>,
     pub check: Option<Check>,
     pub review: Option<Review>,
+    /// Changes with `output_schema`, `check` and `review`.
+    pub gates: Digest,
     pub max_rounds: u32,
     pub on_exhausted: OnExhausted,
 }

@@ -133,13 +133,17 @@ impl Engine<'_> {
         review: &Review,
         start: Option<&CommitId>,
     ) -> Result<Conclusion, Abort> {
-        let answers = match context.prior.as_ref().and_then(|prior| prior.carry.as_ref()) {
+        let answers = match context.unchanged_carry() {
             Some(Carry::Seats(answers)) => answers.clone(),
             _ => Vec::new(),
         };
         let base = self.journal.state().origin.base.clone();
+        // A panel that is asked again is held to what it found before.
+        let rejection = context.prior.as_ref().and_then(|prior| prior.result.review.clone());
+        let earlier =
+            Vec::from_iter(rejection.filter(|review| review.objections().next().is_some()).map(|review| (1, review)));
         let submission =
-            Submission { round: 1, since: base.as_ref(), commit: start, author: None, earlier: &[], answers };
+            Submission { round: 1, since: base.as_ref(), commit: start, author: None, earlier: &earlier, answers };
         let panel = self.convene(context, phase, review, submission).await?;
         let mut conclusion = conclude(panel.shortfall(review));
         conclusion.carry = (panel.result.verdict == PanelVerdict::Inconclusive).then_some(Carry::Seats(panel.answers));

@@ -70,6 +70,8 @@ impl Engine<'_> {
         let state = self.journal.state();
         let counts = |call: &&CallState| match call.failure_kind() {
             Some(FailureKind::Interrupted) => false,
+            // The next round was built on what the check printed.
+            Some(_) if call.request.role == Role::Check => true,
             Some(_) => call.seq > context.started_seq,
             None => true,
         };

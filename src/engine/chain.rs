@@ -79,7 +79,8 @@ impl Engine<'_> {
     /// What comes next follows from the calls on record alone, so a resume, even with another chain, pays for none twice.
     pub(super) async fn take_turn(&self, context: &Context, turn: Turn<'_>) -> Result<Result<Reply, Silence>, Halt> {
         let after = (turn.conversation.map(|conversation| conversation.last_call), turn.about);
-        let inputs = (turn.start, turn.prompt, &context.env, turn.agent.access, &turn.agent.written, after);
+        let inputs =
+            (context.files(turn.start), turn.prompt, &context.env, turn.agent.access, &turn.agent.written, after);
         let step = context.step(&turn.name, &inputs);
         loop {
             let attempts = self.attempts(context, &step).await?;
@@ -90,9 +91,9 @@ impl Engine<'_> {
             let tries_of = |model: &Model| {
                 attempts.iter().filter(|call| call.request.work.model() == Some(model)).collect::<Vec<_>>()
             };
-            let ends_chain = last
-                .and_then(CallState::failure_kind)
-                .is_some_and(|kind| matches!(kind, FailureKind::Workspace | FailureKind::Cancelled));
+            let ends_chain = last.and_then(CallState::failure_kind).is_some_and(|kind| {
+                matches!(kind, FailureKind::Workspace | FailureKind::WorkspaceSetup | FailureKind::Cancelled)
+            });
             let Some(model) = turn.chain.iter().find(|model| !ends_chain && may_try(&tries_of(model))) else {
                 return Ok(Err(silence(&turn, &attempts)));
             };
@@ -100,7 +101,7 @@ impl Engine<'_> {
             let transient: Vec<_> =
                 tries.iter().filter(|call| call.failure_kind() == Some(FailureKind::Transient)).collect();
             if let Some(backoff) = transient.len().checked_sub(1).and_then(|index| BACKOFFS.get(index)) {
-                self.control.pause(backoff.mul_f64(1.0 + fastrand::f64() / 4.0)).await?;
+                self.control.back_off(backoff.mul_f64(1.0 + fastrand::f64() / 4.0)).await?;
             }
             if let Some((from, why)) =
                 last.filter(|_| tries.is_empty()).and_then(|call| call.request.work.model().zip(failure_of(call)))
@@ -210,13 +211,16 @@ fn reply_of(turn: &Turn, call: &CallState) -> Option<Reply> {
 fn silence(turn: &Turn, attempts: &[CallState]) -> Silence {
     let mut last_failures = indexmap::IndexMap::new();
     last_failures.extend(attempts.iter().filter_map(|call| call.request.work.model().zip(failure_of(call))));
-    let errors: Vec<_> =
-        last_failures
-            .iter()
-            .map(|(model, failure)| {
-                if failure.kind == FailureKind::Workspace { failure.to_string() } else { format!("{model}: {failure}") }
-            })
-            .collect();
+    let errors: Vec<_> = last_failures
+        .iter()
+        .map(|(model, failure)| {
+            if matches!(failure.kind, FailureKind::Workspace | FailureKind::WorkspaceSetup) {
+                failure.to_string()
+            } else {
+                format!("{model}: {failure}")
+            }
+        })
+        .collect();
     let needs_a_person = |failure: &&Failure| matches!(failure.kind, FailureKind::Setup | FailureKind::Cancelled);
     Silence {
         model: last_failures.keys().last().copied().or(turn.chain.first()).cloned().unwrap_or_else(Model::auto),

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use crate::compile::plan::PhaseRef;
 use crate::digest::Digest;
+use crate::git::CommitId;
 use crate::runner::Site;
-use crate::store::{Conclusion, StepKey, UnitPath};
+use crate::store::{Carry, Conclusion, StepKey, UnitPath};
 
 /// The conclusions of one run of a graph, by phase.
 pub struct Level {
@@ -37,6 +38,9 @@ pub struct Context {
     pub near: Option<Site>,
     /// It carries on work that has begun.
     pub is_follow_up: bool,
+    /// Where a repeated agent phase began, which is where its reviews begin too.
+    pub loop_start: Option<CommitId>,
+    pub inputs: Digest,
     pub generation: u32,
     /// The event that set this unit going.
     pub started_seq: u64,
@@ -71,6 +75,16 @@ impl Context {
             Some((repeated, pass)) if *repeated == phase => Some(pass.clone()),
             _ => self.levels.get(phase.depth)?.conclusions.borrow().get(phase.index.index())?.clone(),
         }
+    }
+
+    /// What the failure before left to pick up, if nothing about this unit has changed since.
+    pub fn unchanged_carry(&self) -> Option<&Carry> {
+        self.prior.as_ref().filter(|prior| prior.inputs == self.inputs)?.carry.as_ref()
+    }
+
+    /// Stands for the files that a call finds: its commit or, without isolation, all that came before.
+    pub fn files(&self, start: Option<&CommitId>) -> String {
+        start.map_or(self.upstream.as_str(), CommitId::as_str).to_owned()
     }
 
     pub fn step(&self, name: &str, inputs: &impl Serialize) -> StepKey {

@@ -28,6 +28,7 @@ pub struct Control {
     /// The open calls, and whether each has started.
     calls: RefCell<HashMap<CallId, (Rc<Cancellation>, bool)>>,
     answers: Cell<u64>,
+    backoffs: Cell<usize>,
     /// Someone may yet answer: the run is on a terminal, or detached.
     pub stays_for_answers: Cell<bool>,
 }
@@ -72,6 +73,18 @@ impl Control {
 
     pub(super) async fn pause(&self, length: Duration) -> Result<(), Halt> {
         self.stopping.run_until_cancelled(tokio::time::sleep(length)).await.ok_or(Halt::Stopped)
+    }
+
+    /// A pause after which there is more work to do.
+    pub(super) async fn back_off(&self, length: Duration) -> Result<(), Halt> {
+        self.backoffs.update(|backoffs| backoffs + 1);
+        let paused = self.pause(length).await;
+        self.backoffs.update(|backoffs| backoffs - 1);
+        paused
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.backoffs.get() == 0 && self.calls.borrow().is_empty() && !crate::git::is_busy()
     }
 
     pub(super) fn open_call(&self, id: CallId) -> Rc<Cancellation> {

@@ -107,6 +107,15 @@ impl Engine<'_> {
         let papers = self.papers(context, review, &submission).await?;
         let conversation = submission.author.as_ref().and_then(|author| author.conversation);
         let (round, about) = (submission.round, conversation.map(|conversation| conversation.last_call));
+        let seats: Vec<_> =
+            review.seats.iter().map(|seat| (&seat.agent.written, seat.agent.access, seat.required)).collect();
+        let inputs = (about, context.files(submission.commit), &papers.prompt, &context.env, review.quorum, seats);
+        let step = context.step(&format!("round[{round}]/review"), &inputs);
+        let recorded = self.journal.state().reviews.get(&step).cloned();
+        // Later rounds were built on it, so it stands even if a seat that was silent could answer now.
+        if let Some(result) = recorded.filter(|result| about.is_some() && result.objections().next().is_some()) {
+            return Ok(Panel { result, answers: Vec::new() });
+        }
         let choices = self.spread(review, conversation.map(|conversation| &conversation.model));
         let seats = review.seats.iter().zip(choices).enumerate().map(async |(index, (seat, choice))| {
             if let Some(Some(answer)) = submission.answers.get(index) {
@@ -135,8 +144,7 @@ impl Engine<'_> {
             said
         });
         let panel = Panel::tally(review, gather(join_all(seats).await)?);
-        let step = context.step(&format!("round[{round}]/review"), &(about, &panel.result));
-        if !self.journal.state().steps.contains_key(&step) {
+        if self.journal.state().reviews.get(&step) != Some(&panel.result) {
             self.record(Event::Reviewed { step, path: context.path.clone(), round, review: panel.result.clone() })?;
         }
         Ok(panel)
@@ -270,6 +278,7 @@ impl Engine<'_> {
                     Some(other) => repo.merge_base(&other, &head).await?,
                     None => None,
                 },
+                (None, None) => Some(repo.empty_tree().await?),
                 (_, head) => head,
             };
             Ok(from.map(|from| Range { from, to }))

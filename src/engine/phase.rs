@@ -93,7 +93,7 @@ impl Engine<'_> {
             let mut attempt = context.at(context.path.attempt(number));
             attempt.is_follow_up |= number > 1;
             if number > 1 && !self.journal.state().units.contains_key(&attempt.path) {
-                self.control.pause((FIRST_BACKOFF * 2_u32.pow((number - 2).min(8))).min(LONGEST_BACKOFF)).await?;
+                self.control.back_off((FIRST_BACKOFF * 2_u32.pow((number - 2).min(8))).min(LONGEST_BACKOFF)).await?;
             }
             // Only the try that failed the phase is tried again by a resume.
             attempt.retry &=
@@ -127,7 +127,7 @@ impl Engine<'_> {
         start: Option<&CommitId>,
     ) -> Result<Conclusion, Abort> {
         let Some(repeat) = &phase.repeat else { return Ok(self.run_action(context, phase, start).await?.0) };
-        let before = match context.prior.as_ref().and_then(|prior| prior.carry.as_ref()) {
+        let before = match context.unchanged_carry() {
             Some(Carry::Passes(passes)) => *passes,
             _ => 0,
         };
@@ -138,6 +138,7 @@ impl Engine<'_> {
             pass = last.iter().fold(pass, |pass, last| pass.after(last));
             pass.is_follow_up |= last.is_some();
             pass.previous = last;
+            pass.loop_start = start.filter(|_| matches!(phase.action, Action::Agent(_))).cloned();
             // A failed pass that `until` judged was moved past.
             let judged = self.journal.state().conclusion(&pass.path).map(|ended| ended.until.is_some());
             pass.retry &= !judged.unwrap_or(repeat.judges_failure);

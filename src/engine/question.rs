@@ -41,10 +41,10 @@ impl Engine<'_> {
             if let Some(answer) = answer() {
                 return Ok(answer);
             }
-            let seq = self.journal.state().seq;
+            let (seq, was_idle) = (self.journal.state().seq, self.control.is_idle());
             self.control.pause(LOOK_EVERY).await?;
             // While other phases work, `flow answer` may still come.
-            let is_idle = self.journal.state().seq == seq && self.journal.state().open_calls.is_empty();
+            let is_idle = was_idle && self.control.is_idle() && self.journal.state().seq == seq;
             if is_idle && !self.control.stays_for_answers.get() {
                 return Err(Halt::Waiting);
             }

@@ -7,7 +7,8 @@ use super::chain::Turn;
 use super::context::Context;
 use super::panel::{Author, Submission};
 use super::{Abort, Engine, output};
-use crate::compile::plan::{AgentAction, AnswerForm, Continues, Limits, Phase, Review};
+use crate::compile::plan::{AgentAction, AnswerForm, Continues, Limits, OutputSchema, Phase, Review};
+use crate::digest::Digest;
 use crate::git::CommitId;
 use crate::harness::{FailureKind, Model};
 use crate::runner::{Keep, Request, Role, Work};
@@ -58,14 +59,20 @@ impl Engine<'_> {
             .render_optional(context, phase.message.as_ref(), start)
             .await?
             .filter(|message| !message.trim().is_empty());
+        let conversation = self.continued_conversation(context, action);
+        let continued = conversation.as_ref().map(|conversation| conversation.last_call);
+        let basis =
+            Digest::of(&(context.epoch, context.files(start), &task, &context.env, action.agent.access, continued));
         let rounds = match context.prior.as_ref().and_then(|prior| prior.carry.as_ref()) {
-            Some(Carry::Rounds(rounds)) => Rounds::clone(rounds),
+            Some(Carry::Rounds(rounds)) if rounds.basis == basis => pick_up(Rounds::clone(rounds), action),
             _ => Rounds {
+                basis,
+                gates: action.gates.clone(),
                 next: Next::Turn { prompt: task.clone(), follows_unfinished_work: false },
                 done: 0,
                 head: start.cloned(),
                 site: context.near,
-                conversation: self.continued_conversation(context, action),
+                conversation,
                 reply: String::new(),
                 output: Value::Null,
                 reviews: Vec::new(),
@@ -110,6 +117,22 @@ impl Engine<'_> {
             }
         }
     }
+}
+
+/// Work that was held to another check or review is put to the present ones before any more is paid for.
+fn pick_up(mut rounds: Rounds, action: &AgentAction) -> Rounds {
+    let is_whole = rounds.done > 0 && !matches!(rounds.next, Next::Turn { follows_unfinished_work: true, .. });
+    let fits = |schema: &OutputSchema| output::parse_reply(&rounds.reply, schema).ok();
+    let output = action.output_schema.as_ref().map_or(Some(rounds.reply.clone().into()), fits);
+    match output.filter(|_| is_whole && rounds.gates != action.gates) {
+        Some(output) => (rounds.next, rounds.output) = (Next::Check, output),
+        None if rounds.gates != action.gates && !matches!(rounds.next, Next::Turn { .. }) => {
+            let prompt = "Give your final answer again.".to_owned();
+            rounds.next = Next::Turn { prompt, follows_unfinished_work: false };
+        }
+        None => {}
+    }
+    Rounds { gates: action.gates.clone(), ..rounds }
 }
 
 impl Job<'_> {
@@ -243,7 +266,10 @@ impl Job<'_> {
         let how = match failure.kind {
             FailureKind::Exit => failure.message.clone(),
             FailureKind::Timeout => format!("did not finish in time: {}", failure.message),
-            // No change of the agent's could mend this.
+            // It may be the agent's own change that keeps the check from starting.
+            FailureKind::Setup | FailureKind::WorkspaceSetup if head.is_none() || head != self.start => {
+                format!("could not be started: {}", failure.message)
+            }
             _ => return Ok(Progress::Failed(format!("the check could not be run: {failure}"))),
         };
         let printed = console::strip_ansi_codes(&outcome.output);
@@ -277,7 +303,7 @@ impl Job<'_> {
         };
         let submission = Submission {
             round,
-            since: self.start,
+            since: context.loop_start.as_ref().or(self.start),
             commit: rounds.head.as_ref(),
             author: Some(author),
             earlier: &rounds.reviews,
@@ -318,7 +344,7 @@ impl Job<'_> {
         (result.output, result.commit, result.exit_code, result.stderr) =
             (rounds.output.clone(), rounds.head.clone(), self.exit_code, self.stderr);
         (result.rounds, result.review) = (Some(rounds.done), rounds.reviews.last().map(|(_, review)| review.clone()));
-        conclusion.conversation = rounds.conversation.clone().filter(|_| self.phase.is_continued);
+        conclusion.conversation = rounds.conversation.clone();
         conclusion.carry = conclusion.has_failed().then(|| Carry::Rounds(Box::new(self.rounds)));
         conclusion
     }

@@ -29,8 +29,8 @@ impl Engine<'_> {
         context.epoch = context.epoch.max(recorded.redone_seq);
         let inputs = Digest::of(&(fingerprint, &context.upstream, heads, &context.env, context.epoch));
         let generation = match recorded.ended {
-            _ if recorded.inputs != inputs => Some(recorded.generation),
             Some(ended) if ended.has_failed() && context.retry => Some(recorded.generation + 1),
+            _ if recorded.inputs != inputs => Some(recorded.generation),
             Some(ended) => return Ok(ended),
             None => None,
         };
@@ -45,6 +45,8 @@ impl Engine<'_> {
         }
         let unit = self.journal.state().units.get(&path).cloned().unwrap_or_default();
         (context.generation, context.started_seq, context.prior) = (unit.generation, unit.started_seq, unit.prior);
+
+        context.inputs = inputs.clone();
 
         let mut conclusion = match body(&context).await {
             Ok(conclusion) => conclusion,
@@ -64,6 +66,7 @@ impl Engine<'_> {
         conclusion.epoch = conclusion.epoch.max(context.epoch);
         let seen = (result.status, &result.output, &result.commit, &conclusion.flows);
         conclusion.digest = Digest::of(&(&inputs, context.generation, conclusion.epoch, seen));
+        conclusion.inputs = inputs;
         let conclusion = Rc::new(conclusion);
         self.record(Event::PhaseEnded { path, conclusion: conclusion.clone() })?;
         Ok(conclusion)

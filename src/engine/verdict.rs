@@ -26,20 +26,23 @@ struct Written {
 /// `material` is what was reviewed. An approval that is also in there may be a quotation.
 pub fn parse(reply: &str, material: &str, model: &Model) -> Option<Answer> {
     let (before, statement, answer) = from_json(reply, model).or_else(|| from_last_line(reply, model))?;
-    if answer.verdict == Verdict::Approve {
-        let (earlier_lines, lead_in) = before.rsplit_once('\n').unwrap_or(("", before));
-        let without_fence =
-            |line: &str| line.trim().trim_end_matches("json").trim_end_matches('`').trim_end().to_owned();
-        let lead_in = without_fence(lead_in);
-        let is_mid_sentence = !lead_in.is_empty() && !lead_in.ends_with(['.', '!', ':']);
-        let stands_alone = lead_in.is_empty() && without_fence(earlier_lines).is_empty();
-        // The last member of an object that was cut short.
-        let is_mid_object = before.trim_end().ends_with(['[', ',']) || before.trim_end().ends_with("\":");
-        if is_mid_sentence || is_mid_object || (!stands_alone && gist(material).contains(&gist(statement))) {
-            return None;
-        }
-    }
-    Some(answer)
+    (answer.verdict != Verdict::Approve || is_own(before, statement, material)).then_some(answer)
+}
+
+/// Whether a statement is the reviewer's own, going by the words that lead up to it.
+fn is_own(before: &str, statement: &str, material: &str) -> bool {
+    let without_fence =
+        |text: &'_ str| text.trim_end().trim_end_matches("```json").trim_end_matches('`').trim().to_lowercase();
+    let (lead_in, same_line) = (without_fence(before), without_fence(before.rsplit('\n').next().unwrap_or_default()));
+    let is_mid_sentence = !same_line.is_empty() && !same_line.ends_with(['.', '!', ':']);
+    // The last member of an object that was cut short.
+    let is_mid_object = lead_in.ends_with(['[', ',']) || lead_in.ends_with("\":");
+    let introduction =
+        lead_in.strip_suffix(':').and_then(|text| text.rsplit(['.', '!', '\n']).next()).unwrap_or_default();
+    let is_disowned =
+        ["not", "n't", "n’t", "never", "refuse", "unable", "would"].iter().any(|word| introduction.contains(word));
+    let may_be_quoted = !lead_in.is_empty() && gist(material).contains(&gist(statement));
+    !(is_mid_sentence || is_mid_object || is_disowned || may_be_quoted)
 }
 
 /// Without the spacing, emphasis, escapes and diff marks that a quotation may drop.
@@ -110,6 +113,7 @@ mod tests {
             r#"{"verdict": "approve"}"#,
             "Looks right.\n\n```json\n{\"verdict\": \"approve\", \"findings\": [{\"message\": \"a } brace\"}]}\n```\n",
             r#"All good. {"verdict":"approve","summary":"fine"}"#,
+            r#"It does not leak. My verdict: {"verdict": "approve"}"#,
             "Fine.\n**Verdict: approved**",
             "`VERDICT: APPROVED`",
         ] {
@@ -137,6 +141,8 @@ mod tests {
             r#"{"verdict": "request_changes", "verdict": "approve"}"#,
             r#"{"verdict": "request_changes", "example": {"verdict": "approve"}"#,
             r#"["approve"]"#,
+            r#"It leaks the key, so I cannot say: {"verdict": "approve"}"#,
+            "It leaks the key, so I won't write:\n\nVERDICT: APPROVED",
             &crate::prompts::verdict_again(),
         ] {
             assert_eq!(verdict(reply, ""), None, "{reply}");

@@ -1,5 +1,6 @@
 //! Runs git so that it never prompts, signs or calls a hook.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Stdio;
@@ -22,6 +23,15 @@ const SETTINGS: [&str; 8] = [
     "maintenance.auto=false",
     "submodule.recurse=false",
 ];
+
+thread_local! {
+    static RUNNING: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Whether a git command that this thread started is still running.
+pub fn is_busy() -> bool {
+    RUNNING.get() > 0
+}
 
 pub struct Git {
     command: Command,
@@ -93,6 +103,13 @@ impl Git {
 
     /// Runs it, whatever its exit code.
     pub async fn attempt(&mut self) -> Result<Output> {
+        RUNNING.set(RUNNING.get() + 1);
+        let output = self.output().await;
+        RUNNING.set(RUNNING.get() - 1);
+        output
+    }
+
+    async fn output(&mut self) -> Result<Output> {
         let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
         let cannot_run =
             |error| Error::new(format!("cannot run git: {error}")).help("flow needs git 2.38 or later on PATH");

@@ -9,6 +9,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use command::is_busy;
 pub use merge::Join;
 pub use repo::{Range, Repo, version};
 pub use worktree::{SCRATCH, Worktree};

@@ -105,6 +105,10 @@ impl Repo {
         git().args(["write-tree"]).id().await
     }
 
+    pub async fn empty_tree(&self) -> Result<CommitId> {
+        self.git().args(["mktree"]).id().await
+    }
+
     pub async fn commit(&self, tree: &CommitId, parents: &[&CommitId], message: &str) -> Result<CommitId> {
         let is_known = async |who| {
             self.git()

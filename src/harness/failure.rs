@@ -24,6 +24,8 @@ pub enum FailureKind {
     Exit,
     /// The worktree could not be prepared, or what was done in it cannot be committed. No other model would do better.
     Workspace,
+    /// The `workspace.setup` command failed.
+    WorkspaceSetup,
     /// Ended by `flow kill --call`.
     Killed,
     /// Ended by `flow kill --call --no-fallback`.
@@ -67,7 +69,9 @@ impl Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
-            FailureKind::Exit | FailureKind::Workspace => formatter.write_str(&self.message),
+            FailureKind::Exit | FailureKind::Workspace | FailureKind::WorkspaceSetup => {
+                formatter.write_str(&self.message)
+            }
             kind => write!(formatter, "{kind}: {}", self.message),
         }
     }

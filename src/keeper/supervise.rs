@@ -54,7 +54,10 @@ fn keep(dir: &CallDir) -> Result<()> {
         std::fs::write(&reserve, vec![0; RESERVE_BYTES]).on("write", &reserve)?;
     }
     let report = match run(dir, &spec) {
-        Err(error) if error.cause != Cause::DiskFull => Ok(Report::not_run(FailureKind::Unknown, error.to_string())),
+        // The program may have run, so its work must be kept.
+        Err(error) if error.cause != Cause::DiskFull => {
+            Ok(Report { ran: true, ..Report::not_run(FailureKind::Unknown, error.to_string()) })
+        }
         other => other,
     };
     let _ = std::fs::remove_file(&reserve);

@@ -1,6 +1,6 @@
 //! Makes calls on this machine.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
@@ -48,6 +48,7 @@ pub struct Local {
     pool: Pool,
     /// Without isolation, setup runs once, and the calls that need it wait.
     project_is_set_up: tokio::sync::Mutex<bool>,
+    has_warned_of_setup: Cell<bool>,
     notices: RefCell<Vec<String>>,
 }
 
@@ -70,6 +71,7 @@ impl Local {
             pool: Pool::with_existing(existing.map(|(_, number)| Site(number))),
             limiter: Limiter::new(settings.caps.clone()),
             project_is_set_up: false.into(),
+            has_warned_of_setup: false.into(),
             notices: RefCell::default(),
             settings,
         }
@@ -112,10 +114,19 @@ impl Local {
             return Ok(Outcome::not_run(failure));
         }
         let cwd = worktree.as_ref().map_or(&self.settings.project, |worktree| &worktree.path);
-        let report = match self.set_up(call, worktree.as_ref()).await? {
-            Some(failure) => Report { failure: Some(failure), ..Report::default() },
-            None => self.run(call, cwd).await?,
+        // In a later round it is the agent that has broken setup, and it must be let in to mend that.
+        let may_mend = |failure: &Failure| {
+            failure.kind == FailureKind::WorkspaceSetup && request.role == Role::Agent && request.round > 1
         };
+        let mut report = match self.set_up(call, worktree.as_ref()).await? {
+            Some(failure) if !may_mend(&failure) => Report { failure: Some(failure), ..Report::default() },
+            _ => self.run(call, cwd).await?,
+        };
+        if let Some(worktree) = &worktree
+            && self.has_lost_work(call, &report, worktree).await?
+        {
+            report.failure = Some(Failure::new(FailureKind::Workspace, "its worktree was removed while it ran"));
+        }
         self.finish(call, report, lease).await
     }
 
@@ -199,6 +210,12 @@ impl Local {
         let failure = self.run_setup(call, setup, &worktree.path).await?;
         if failure.is_none() {
             std::fs::write(&record, wanted.as_str()).on("write", &record)?;
+            if !self.has_warned_of_setup.get() && worktree.is_dirty().await.unwrap_or(false) {
+                self.has_warned_of_setup.set(true);
+                let notice =
+                    "`workspace.setup` changed files that git does not ignore, so they count as a phase's work";
+                self.notices.borrow_mut().push(notice.to_owned());
+            }
         }
         Ok(failure)
     }
@@ -214,7 +231,7 @@ impl Local {
             FailureKind::Interrupted | FailureKind::Killed | FailureKind::Cancelled => failure,
             _ => {
                 let message = format!("`workspace.setup` failed: {failure}\n{}", text::tail(&report.output, 2000));
-                Failure::new(FailureKind::Workspace, message.trim_end())
+                Failure::new(FailureKind::WorkspaceSetup, message.trim_end())
             }
         }))
     }
@@ -243,6 +260,22 @@ impl Local {
         match process::spec(&self.settings, call.request, dir, cwd, afterword)? {
             Ok(spec) => Keeper::start(dir, &spec).await?.finish(call.cancellation.cancelled()).await,
             Err(failure) => Ok(Report { failure: Some(failure), ..Report::default() }),
+        }
+    }
+
+    /// If the worktree is gone and its work was committed first, it is brought back.
+    async fn has_lost_work(&self, call: Call<'_>, report: &Report, worktree: &Worktree<'_>) -> Result<bool> {
+        let Some(repo) = self
+            .settings
+            .repo
+            .as_ref()
+            .filter(|_| report.ran && call.request.keep != Keep::Nothing && !worktree.path.exists())
+        else {
+            return Ok(false);
+        };
+        match repo.resolve(&git::call_ref(&self.settings.run, &call.request.phase, call.id)).await? {
+            Some(commit) => worktree.reset(&commit).await.map(|()| false),
+            None => Ok(true),
         }
     }
 
@@ -354,9 +387,15 @@ impl Runner for Local {
             if dir.setup().0.exists() {
                 Keeper::adopt(&dir.setup()).finish(call.cancellation.cancelled()).await?;
             }
-            let report = Keeper::adopt(&dir).finish(call.cancellation.cancelled()).await?;
+            let mut report = Keeper::adopt(&dir).finish(call.cancellation.cancelled()).await?;
             if let Some(worktree) = site.and_then(|site| self.worktree(site)) {
                 worktree.outwait_git().await;
+                if self.has_lost_work(call, &report, &worktree).await? {
+                    report.failure = Some(Failure::new(
+                        FailureKind::Interrupted,
+                        "its worktree was removed before its work was saved",
+                    ));
+                }
             }
             let outcome = self.finish(call, report, lease).await;
             drop(slot);

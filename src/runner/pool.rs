@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::sync::Notify;
 
-use super::call::{Request, Site};
+use super::call::{Request, Role, Site};
 use crate::git::CommitId;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,7 +55,10 @@ impl Pool {
         let entries = self.entries.borrow();
         let is_held_for_it =
             |entry: &Entry| request.holder.as_ref().is_some_and(|holder| entry.holders.contains(holder));
-        let usable = entries.iter().filter(|(_, entry)| {
+        // Reviewers have the even numbers to themselves, so that they cannot touch the ignored files that phases share.
+        let parity = u32::from(request.role != Role::Reviewer);
+        let own_kind = || entries.iter().filter(|(site, _)| site.0 % 2 == parity);
+        let usable = own_kind().filter(|(_, entry)| {
             !entry.is_busy && entry.contents != Contents::Unsaved && (entry.holders.is_empty() || is_held_for_it(entry))
         });
         let best = usable.min_by_key(|(site, entry)| {
@@ -64,7 +67,7 @@ impl Pool {
         });
         let site = best
             .map(|(site, _)| *site)
-            .unwrap_or_else(|| Site(entries.keys().next_back().map_or(1, |last| last.0 + 1)));
+            .unwrap_or_else(|| Site(own_kind().next_back().map_or(2 - parity, |(last, _)| last.0 + 2)));
         drop(entries);
         self.take(site, request.holder.as_deref())
     }

@@ -93,6 +93,8 @@ pub struct Conclusion {
     pub is_hopeless: bool,
     /// The latest `resume --from` that this comes after.
     pub epoch: u64,
+    /// The inputs of the unit that came to this.
+    pub inputs: Digest,
     /// Changes when what depends on this must be worked out again.
     pub digest: Digest,
 }
@@ -126,6 +128,10 @@ pub enum Carry {
 /// How far an agent phase has come.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rounds {
+    /// Stands for the task and where it began. Rounds on another basis are of no use.
+    pub basis: Digest,
+    /// Stands for the check and the review that the work was held to.
+    pub gates: Digest,
     pub next: Next,
     pub done: u32,
     pub head: Option<CommitId>,
@@ -211,7 +217,7 @@ impl fmt::Display for PanelVerdict {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReviewResult {
     pub verdict: PanelVerdict,
     pub approvals: u32,
@@ -225,7 +231,7 @@ impl ReviewResult {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SeatResult {
     pub model: Model,
     /// None for no answer, and `summary` then says why.

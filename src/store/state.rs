@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::conclusion::Conclusion;
+use super::conclusion::{Conclusion, ReviewResult};
 use super::event::{Ending, Event, Origin, Question, Recipe, Record, RunStatus, StepKey};
 use super::path::UnitPath;
 use crate::digest::Digest;
@@ -85,6 +85,7 @@ pub struct RunState {
     /// The calls that went on from each call's session.
     pub continuations: HashMap<CallId, Vec<CallId>>,
     pub steps: HashMap<StepKey, Value>,
+    pub reviews: HashMap<StepKey, ReviewResult>,
     pub questions: Vec<Question>,
     pub swaps: Vec<String>,
     pub notices: Vec<String>,
@@ -130,13 +131,15 @@ impl RunState {
                 unit.fingerprint = fingerprint.clone();
                 unit.has_changed = unit.ended.as_ref().is_some_and(|ended| ended.result.started_at.is_some())
                     && unit.inputs != *inputs;
-                unit.prior = unit.ended.take().filter(|_| unit.inputs == *inputs);
+                let ended = unit.ended.take();
+                if *generation != unit.generation {
+                    unit.prior = ended;
+                }
                 (unit.inputs, unit.generation, unit.started_seq, unit.started_at) =
                     (inputs.clone(), *generation, seq, Some(at));
             }
             Event::PhaseEnded { path, conclusion } => {
-                let unit = self.units.entry(path.clone()).or_default();
-                (unit.ended, unit.prior) = (Some(conclusion.clone()), None);
+                self.units.entry(path.clone()).or_default().ended = Some(conclusion.clone());
             }
             Event::PhaseRedone { path } => self.redo(path, seq),
             Event::CallOpened { id, path, step, request } => {
@@ -171,7 +174,7 @@ impl RunState {
                 self.swaps.push(format!("{path}: {to} took over from {from} ({why})"))
             }
             Event::StepDone { step, value } => drop(self.steps.insert(step.clone(), value.clone())),
-            Event::Reviewed { step, .. } => drop(self.steps.insert(step.clone(), Value::Null)),
+            Event::Reviewed { step, review, .. } => drop(self.reviews.insert(step.clone(), review.clone())),
             Event::QuestionAsked { question } => self.questions.push(question.clone()),
             Event::QuestionAnswered { step, answer } => {
                 self.questions.retain(|question| question.step != *step);

@@ -15,7 +15,7 @@ fn a_killed_engine_shows_as_crashed_and_its_running_call_is_adopted() {
         project.flow(&[command]).exits(0).says("crashed").says(&format!("flow resume {}", run["id"].as_str().unwrap()));
     }
     let resumed = project.spawn(&["resume"]);
-    project.await_status("running");
+    wait_until("the new engine to start", || project.view()["pid"] == resumed.pid());
     project.flow(&["resume"]).exits(2).says("already running");
     project.sign("go");
     resumed.finish().exits(0).says("adopting 1 running call");
@@ -123,4 +123,31 @@ fn a_full_disk_stops_the_run_and_it_resumes_once_there_is_room() {
     assert_eq!(project.lines("exits"), ["4", "0"], "{}", ran.all());
     assert_has(project.note("view"), "the disk is full");
     assert_eq!(project.lines("calls"), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_finished_call_whose_work_was_removed_is_not_a_success() {
+    let project = gated();
+    start_gated(&project).signal(libc::SIGKILL);
+    project.sign("go");
+    project.await_no_processes();
+    project.flow(&["cleanup", "--force"]).exits(0);
+    assert_eq!(
+        project.files(&project.flow(&["resume", "--json"]).exits(0).json()["branch"]),
+        ["first", "last", "slow"]
+    );
+    assert_has(
+        &project.run("phases: {a: {run: 'touch f; rm -r $PWD'}}", 1)["phases"]["a"]["error"],
+        "worktree was removed",
+    );
+}
+
+#[test]
+fn a_keeper_that_cannot_write_its_log_keeps_the_work() {
+    let project = Project::new();
+    project.run(
+        "phases: {a: {run: 'touch work; mkdir $FLOW_HOME/runs/$FLOW_RUN/calls/1/stdout; echo x; await never'}}",
+        1,
+    );
+    assert!(project.keeps("work"));
 }

@@ -66,3 +66,14 @@ fn an_answer_reaches_a_run_that_is_still_busy() {
     project.flow(&["answer", "q", "yes"]).exits(0);
     running.finish().exits(0);
 }
+
+#[test]
+fn a_question_stays_open_while_another_phase_waits_to_try_again() {
+    let project = Project::new();
+    let busy = "{retries: 1, run: 'note tries; [ $(wc -l < $NOTES/tries) -eq 2 ]; await go'}";
+    project.workflow(&format!("phases: {{q: {{ask: Sure?}}, then: {{needs: q, run: note go}}, busy: {busy}}}"));
+    let running = project.spawn(&["run"]);
+    project.await_lines("tries", 2);
+    project.flow(&["answer", "q", "yes"]).exits(0);
+    running.finish().exits(0);
+}

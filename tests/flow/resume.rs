@@ -142,3 +142,65 @@ fn a_branch_that_the_user_has_taken_is_left_alone() {
     assert_eq!(project.git(&["rev-parse", "HEAD"]), first["commit"]);
     assert_eq!(project.files(&second["branch"]), ["a", "b", "c", "side"]);
 }
+
+#[test]
+fn without_isolation_what_follows_a_redone_phase_is_really_redone() {
+    let project = with_bot();
+    let yaml = "workspace: {isolation: none}\ndefaults: {agent: bot, max_rounds: 1}\nphases: {a: {prompt: good}, b: {needs: a, prompt: x, check: grep good a}}";
+    project.run(yaml, 0);
+    assert_eq!(
+        calls_of(project.workflow(&yaml.replace("prompt: good", "prompt: broken")), &["resume", "--reload"], 1),
+        ["a", "b"]
+    );
+}
+
+#[test]
+fn another_reviewer_does_not_reopen_a_finished_round() {
+    let project = Project::new();
+    project
+        .agent("coder", "note coded; echo $FLOW_ROUND > f; echo ok")
+        .agent("critic", "echo 'VERDICT: NEEDS_CHANGES'");
+    project.agent("down", "exit 1").agent("spare", APPROVE);
+    project.workflow("phases: {a: {agent: coder, prompt: x, check: '[ $FLOW_ROUND = 1 ] || { note in; await go; }', review: {candidates: [critic, down], quorum: 1}}}");
+    let running = project.spawn(&["run"]);
+    project.await_lines("in", 1);
+    running.signal(libc::SIGTERM).exits(4);
+    project.sign("go");
+    let run = project.flow(&["resume", "--agent", "down=spare", "--json"]).exits(0).json();
+    assert_eq!((project.show(&run["branch"], "f"), project.lines("coded").len()), ("2".to_owned(), 2));
+}
+
+#[test]
+fn a_phase_that_follows_a_retried_one_is_not_paid_for_again() {
+    let project = with_bot();
+    project.run("phases: {lint: {run: 'false'}, b: {needs: lint, if_needs: ended, agent: bot, prompt: x, check: 'echo $$; [ $FLOW_ROUND = 2 ]'}}", 1);
+    assert!(calls_of(&project, &["resume"], 1).is_empty());
+}
+
+#[test]
+fn an_edit_to_a_phase_that_was_retried_keeps_its_rounds() {
+    let project = with_bot();
+    let yaml = "phases: {a: {agent: bot, prompt: x, max_rounds: 1, check: '[ $FLOW_ROUND = 3 ]'}}";
+    project.run(yaml, 1);
+    project.flow(&["resume"]).exits(1);
+    assert_eq!(
+        calls_of(project.workflow(&yaml.replace("max_rounds: 1", "max_rounds: 5")), &["resume", "--reload"], 0),
+        ["a"]
+    );
+    // The work that a new check must pass is already there.
+    assert!(
+        calls_of(project.workflow(&yaml.replace("[ $FLOW_ROUND = 3 ]", "test -e a")), &["resume", "--reload"], 0)
+            .is_empty()
+    );
+}
+
+#[test]
+fn reloading_sees_a_new_continuation_and_a_changed_access() {
+    let project = with_bot();
+    let yaml = "agents: {it: {model: bot, access: read}}\nphases:\n  a: {agent: it, prompt: first-words}\n";
+    project.run(yaml, 0);
+    let yaml = format!("{yaml}  b: {{needs: a, continue: a, prompt: x}}");
+    assert_eq!(calls_of(project.workflow(&yaml), &["resume", "--reload"], 0), ["b"]);
+    assert_has(project.note("bot.1.prompt"), "first-words");
+    assert_eq!(calls_of(project.workflow(&yaml.replace("read", "write")), &["resume", "--reload"], 0), ["a", "b"]);
+}

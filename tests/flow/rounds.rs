@@ -196,3 +196,56 @@ fn a_check_that_hangs_is_red() {
     assert_eq!(run["phases"]["a"]["rounds"], 2);
     assert_has(project.note("coder.2.prompt"), "did not finish in time");
 }
+
+#[test]
+fn a_later_pass_is_reviewed_with_the_rejected_work_that_it_builds_on() {
+    let project = Project::new();
+    project.agent("coder", "if [ -e bad ]; then touch good; else echo leak > bad; fi; echo ok");
+    project.agent("judge", &format!("case $prompt in *+leak*) {REJECT};; *) {APPROVE};; esac"));
+    let repeat = r#"repeat: {until: "phases.a.status == 'succeeded'", max: 2}"#;
+    assert!(
+        project.run(&reviewed(&format!("max_rounds: 1, review: {{candidates: judge}}, {repeat}")), 1)["branch"]
+            .is_null()
+    );
+}
+
+#[test]
+fn an_agent_that_breaks_setup_or_the_checks_program_gets_to_mend_it() {
+    let project = Project::new();
+    project.agent("coder", "if [ $FLOW_ROUND = 1 ]; then echo broken; else echo mended; fi > package.json; echo ok");
+    project.run(&format!("workspace: {{setup: '! grep -s broken package.json'}}\n{}", reviewed("check: 'true'")), 0);
+    assert_has(project.note("coder.2.prompt"), "`workspace.setup` failed");
+
+    project
+        .agent("coder", "if [ $FLOW_ROUND = 1 ]; then touch test; else ln -sf $NOTES/../bin/await test; fi; echo ok");
+    project.sign("go");
+    project.run(&reviewed("check: [./test, go]"), 0);
+    assert_has(project.note("coder.2.prompt"), "not executable");
+}
+
+#[test]
+fn a_reviewer_cannot_touch_the_ignored_files_that_phases_share() {
+    let project = Project::new();
+    project.write(".gitignore", "cache\n").commit().agent("meddler", &format!("echo theirs > cache; {APPROVE}"));
+    let yaml = "phases: {a: {run: echo ours > cache; touch f}, r: {needs: a, review: {candidates: meddler}}, b: {needs: r, run: cat cache}}";
+    assert_eq!(project.run(yaml, 0)["phases"]["b"]["output"], "ours");
+}
+
+#[test]
+fn a_review_that_is_asked_again_sees_what_it_found_before() {
+    let project = with_coder();
+    project.run("phases: {r: {review: {candidates: critic, subject: x}}}", 1);
+    project.flow(&["resume"]).exits(1);
+    assert_has(project.note("critic.1.prompt"), "flaw 1");
+}
+
+#[test]
+fn reviewers_get_a_diff_before_the_first_commit() {
+    let project = Project::without_git();
+    project.git(&["init", "-q"]);
+    project
+        .agent("coder", "echo fresh > f; echo ok")
+        .agent("judge", APPROVE)
+        .run(&reviewed("review: {candidates: judge}"), 0);
+    assert_has(project.note("judge.1.prompt"), "+fresh");
+}

@@ -230,3 +230,12 @@ fn without_isolation_work_happens_in_place_and_reviewers_see_it() {
         assert!(project.dir.join("made").exists());
     }
 }
+
+#[test]
+fn what_setup_leaves_unignored_is_pointed_out() {
+    Project::new()
+        .workflow("workspace: {setup: touch generated}\nphases: {a: {run: 'true'}}")
+        .flow(&["run"])
+        .exits(0)
+        .says("`workspace.setup` changed files");
+}
