@@ -14,7 +14,8 @@ impl Digest {
     }
 
     pub fn of_bytes(bytes: &[u8]) -> Self {
-        Self(Sha256::digest(bytes)[..12].iter().map(|byte| format!("{byte:02x}")).collect())
+        let nibbles = Sha256::digest(bytes).into_iter().take(12).flat_map(|byte| [byte >> 4, byte & 15]);
+        Self(nibbles.map(|nibble| char::from(b"0123456789abcdef"[usize::from(nibble)])).collect())
     }
 
     pub fn as_str(&self) -> &str {

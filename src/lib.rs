@@ -39,6 +39,12 @@ pub unsafe fn main() -> ExitCode {
     }
     // SAFETY: the caller promises that this is the only thread.
     unsafe { machine::environment::scrub() };
+    // glibc would give the thread below a heap of its own, which grows a page at a time: a third of `validate`'s time.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: mallopt only sets a parameter.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
     match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(cli::main) {
         Ok(thread) => thread.join().unwrap_or(ExitCode::FAILURE),
         Err(_) => cli::main(),

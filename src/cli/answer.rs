@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::Exit;
-use super::host::{self, Launch, Prepared};
+use super::host::{self, Launch};
+use super::prepared::Prepared;
 use super::runs::Runs;
 use crate::error::{Error, Result};
 use crate::store::{Event, Journal, Order, Question, RunState};

@@ -5,7 +5,8 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use super::Exit;
-use super::host::{self, Host, Launch, Prepared};
+use super::host::{self, Host, Launch};
+use super::prepared::Prepared;
 use super::runs::Runs;
 use crate::error::{Error, OnPath, Result};
 use crate::machine::{Home, Lock, environment};

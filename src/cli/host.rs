@@ -1,26 +1,21 @@
 //! Hosts an engine: builds what it needs, passes on signals and orders, and reports how it ended.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
-
+use super::prepared::Prepared;
+use super::signals::Signals;
 use super::{Exit, detach, notify, terminal};
-use crate::compile::{Bindings, Plan, compile};
-use crate::engine::{Control, Engine, Stop, base_data, render_command, render_env};
+use crate::engine::{Control, Engine, Stop};
 use crate::error::{Error, Result};
 use crate::git::{Range, Repo};
 use crate::machine::{Home, Lock};
-use crate::runner::{Caps, Local, LocalSettings, Mock, Runner, Setup};
-use crate::store::{Ending, Event, Journal, Order, Recipe, RunState, RunStatus};
+use crate::runner::{Caps, Local, Runner};
+use crate::store::{Ending, Event, Journal, Order, RunState, RunStatus};
+use crate::ui;
 use crate::ui::progress::Progress;
-use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::forms::parse_duration;
-use crate::workflow::source::Files;
-use crate::{text, ui};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Given up when the run ends, so that even a full disk has room to record why.
@@ -60,95 +55,6 @@ pub fn journal(home: &Home, mut journal: Journal) -> Watched {
     let observer = progress.clone();
     journal.observe(move |state, event| observer.observe(state, event));
     Watched { journal, progress }
-}
-
-/// A recipe, compiled, and the project that it runs in.
-pub struct Prepared {
-    pub plan: Plan,
-    pub mock: Option<Mock>,
-    pub project: PathBuf,
-    pub repo: Option<Rc<Repo>>,
-    /// The files of `workspace.copy`, and the entries of it that name none.
-    pub private: BTreeSet<String>,
-    pub not_copied: Vec<String>,
-    pub own_files: Vec<PathBuf>,
-}
-
-impl Prepared {
-    /// Fills in the recipe's copy of any files that it lacks. None, after showing them, if there are mistakes.
-    pub async fn new(home: &Home, recipe: &mut Recipe, project: &Path, json: bool) -> Result<Option<Self>> {
-        let mut files = Files::from_copy(recipe.files.clone());
-        let bindings = Bindings { inputs: Some(&recipe.inputs), agents: &recipe.agents };
-        let (plan, mut diagnostics) = compile(&recipe.path, home.config(), bindings, &mut files);
-        let mock = recipe.mock.as_ref().and_then(|path| {
-            let mut found = Diagnostics::default();
-            let unreadable =
-                |why| _ = found.error(Code::UnreadableFile, None, format!("cannot read {}: {why}", path.display()));
-            let mock = files.read(path).map_err(unreadable).ok().and_then(|source| Mock::load(source, &mut found));
-            diagnostics.extend(found.into_sorted());
-            mock
-        });
-        recipe.files = files.into_copy();
-        ui::diagnostics::show(&diagnostics);
-        let errors = ui::diagnostics::errors_in(&diagnostics);
-        let Some(plan) = plan.filter(|_| errors == 0) else {
-            ui::say(format!("Nothing was run: {} to fix first.", text::count(errors, "error")));
-            if json {
-                ui::out_json(&ui::diagnostics::to_json(&diagnostics));
-            }
-            return Ok(None);
-        };
-        let repo = Repo::discover(project).await?.map(Rc::new);
-        let (mut private, mut not_copied) = (BTreeSet::new(), Vec::new());
-        if let Some(repo) = &repo {
-            for path in &plan.workspace.copy {
-                let found = repo.untracked(path).await?;
-                not_copied.extend(found.is_empty().then(|| path.clone()));
-                private.extend(found);
-            }
-        }
-        let own_files = recipe.files.keys().cloned().collect();
-        Ok(Some(Self { plan, mock, project: project.to_owned(), repo, private, not_copied, own_files }))
-    }
-
-    /// For a stored run.
-    pub async fn again(home: &Home, state: &RunState, recipe: &mut Recipe, json: bool) -> Result<Option<Self>> {
-        let project = &state.origin.project;
-        let is_gone = || {
-            Error::usage(format!("the project of run {} is no longer at {}", state.id, project.display()))
-                .help("move it back to go on")
-        };
-        if !project.is_dir() {
-            return Err(is_gone());
-        }
-        let Some(prepared) = Self::new(home, recipe, project, json).await? else { return Ok(None) };
-        match (&state.origin.base, &prepared.repo) {
-            (Some(base), Some(repo)) if repo.resolve(base.as_str()).await?.is_none() => Err(is_gone()),
-            (Some(_), None) => Err(is_gone()),
-            _ => Ok(Some(prepared)),
-        }
-    }
-
-    fn runner(&mut self, home: &Home, state: &RunState) -> Result<Local> {
-        let (plan, data) = (&self.plan, base_data(&self.plan, &state.id, &state.origin));
-        let setup = plan.workspace.setup.as_ref().map(|setup| {
-            let (program, env) = (render_command(&setup.run, &data)?, render_env(&plan.env, &data)?);
-            Ok::<_, String>(Setup::new(program, setup.watch.as_deref(), env, plan.workspace.setup_limits))
-        });
-        Ok(Local::new(LocalSettings {
-            run: state.id.clone(),
-            home: home.clone(),
-            project: self.project.clone(),
-            workflow_dir: plan.dir.clone(),
-            repo: self.repo.clone(),
-            base: state.origin.base.clone(),
-            harnesses: plan.harnesses.clone(),
-            caps: Caps::from(&plan.concurrency),
-            private: self.private.clone(),
-            setup: setup.transpose().map_err(Error::usage)?,
-            mock: self.mock.take(),
-        }))
-    }
 }
 
 pub struct Host {
@@ -282,45 +188,5 @@ pub fn report(state: &RunState, changes: Option<&str>, json: bool) {
         ui::out_json(&ui::json::run(state, state.status()));
     } else {
         ui::out(closing);
-    }
-}
-
-struct Signals {
-    interrupt: Signal,
-    terminate: Signal,
-    /// None under `nohup`.
-    hangup: Option<Signal>,
-}
-
-impl Signals {
-    fn new() -> std::io::Result<Self> {
-        // SAFETY: with no new action given, sigaction only fills in the old one, for which zeroes are a valid start.
-        let ignores_hangup = unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action) == 0
-                && action.sa_sigaction == libc::SIG_IGN
-        };
-        let hangup = (!ignores_hangup).then(|| signal(SignalKind::hangup())).transpose()?;
-        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())?, hangup })
-    }
-
-    async fn pass_on(&mut self, control: &Control, progress: &Progress, was_interrupted: &Cell<bool>) {
-        loop {
-            let reason = tokio::select! {
-                _ = self.interrupt.recv() => {
-                    if was_interrupted.replace(true) {
-                        // The keepers have been told, and a resume collects what they leave.
-                        progress.clear();
-                        std::process::exit(Exit::Interrupted as i32);
-                    }
-                    "interrupted by Ctrl-C"
-                }
-                _ = self.terminate.recv() => "stopped by SIGTERM",
-                Some(()) = async { self.hangup.as_mut()?.recv().await } => "its terminal closed (SIGHUP); --detach outlives a terminal",
-            };
-            progress.release();
-            progress.line("Ending the running calls, and keeping their work.".to_owned());
-            control.stop(Stop::Now, reason);
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! `flow resume`.
 
-use super::host::{self, Launch, Prepared};
+use super::host::{self, Launch};
+use super::prepared::Prepared;
 use super::runs::{RunArg, Runs, find_phase};
 use super::{Exit, binding};
 use crate::error::{Error, Result};

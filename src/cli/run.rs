@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::host::{Launch, Prepared};
+use super::host::Launch;
+use super::prepared::Prepared;
 use super::runs::Runs;
 use super::{Exit, binding, locate, start};
 use crate::engine::base_data;

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::host::Prepared;
+use super::prepared::Prepared;
 use super::run::Args;
 use super::runs::Runs;
 use crate::compile::Plan;

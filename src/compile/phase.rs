@@ -8,7 +8,7 @@ use super::plan::{
 use super::references::RESERVED_NAMES;
 use super::shape::Shape;
 use crate::digest::Digest;
-use crate::template::Segment;
+use crate::template::{Segment, Template};
 use crate::workflow::actions::{self, ActionKind};
 use crate::workflow::agent::Access;
 use crate::workflow::diagnostic::Code;
@@ -207,9 +207,13 @@ impl<'a> Compiler<'a> {
     }
 
     fn agent_action(&mut self, phase: &written::Phase, at: At, inherited: &Inherited) -> AgentAction {
-        if phase.prompt.as_ref().is_some_and(|prompt| prompt.trim().is_empty()) {
+        let prompt = self.prompt(phase.prompt_file.as_ref(), phase.prompt.as_deref(), at);
+        if !prompt.is_empty()
+            && prompt.iter().all(|part| matches!(&part.code, Template::Plain(text) if text.trim().is_empty()))
+        {
+            let place = at.get("prompt").unwrap_or(at.key("prompt_file")).place();
             self.diagnostics
-                .error(Code::InvalidValue, at.key("prompt").place(), "`prompt` is empty")
+                .error(Code::InvalidValue, place, "the prompt is empty")
                 .help("say what the agent should do");
         }
         let continues = phase.continues.as_ref().and_then(|id| self.continues(id, at.key("continue")));
@@ -240,7 +244,7 @@ impl<'a> Compiler<'a> {
         }
         AgentAction {
             agent,
-            prompt: self.prompt(phase.prompt_file.as_ref(), phase.prompt.as_deref(), at),
+            prompt,
             continues,
             output_schema: None,
             gates: Digest::of(&["output_schema", "check", "review"].map(|key| at.get(key).map(|at| at.node.to_json()))),

@@ -1,8 +1,8 @@
 //! What is known, before a run, of the data that templates and expressions will see.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
-use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::template::Segment;
@@ -17,7 +17,7 @@ pub enum Shape {
     /// A value with no fields, and a hint for someone who asks it for one.
     Plain(&'static str),
     List(Rc<Shape>),
-    Record(Rc<IndexMap<String, Shape>>),
+    Record(Rc<[(Cow<'static, str>, Shape)]>),
 }
 
 const PLAIN: Shape = Shape::Plain("it has no fields");
@@ -35,9 +35,13 @@ impl Shape {
         Self::List(Rc::new(element))
     }
 
-    fn record<'a>(plain: &[&'a str], others: impl IntoIterator<Item = (&'a str, Shape)>) -> Self {
+    fn record(plain: &[&'static str], others: impl IntoIterator<Item = (&'static str, Shape)>) -> Self {
         let fields = plain.iter().map(|name| (*name, PLAIN)).chain(others);
-        Self::Record(Rc::new(fields.map(|(name, shape)| (name.to_owned(), shape)).collect()))
+        Self::Record(fields.map(|(name, shape)| (name.into(), shape)).collect())
+    }
+
+    fn written_record<'a>(fields: impl Iterator<Item = (&'a str, Shape)>) -> Self {
+        Self::Record(fields.map(|(name, shape)| (name.to_owned().into(), shape)).collect())
     }
 
     pub fn plain() -> Self {
@@ -104,7 +108,7 @@ impl Shape {
             _ if !at.dropped().is_empty() => Self::Any,
             Some(schema) => Self::of_schema(schema),
             None if phase.phases.is_some() && !at.key("outputs").dropped().is_empty() => Self::Any,
-            None if phase.phases.is_some() => Self::record(&[], outputs.map(|name| (&**name, Self::Any))),
+            None if phase.phases.is_some() => Self::written_record(outputs.map(|name| (&**name, Self::Any))),
             None if phase.ask.is_some() => Self::Plain("it is the answer, which has no fields"),
             None if phase.prompt.is_none() && phase.prompt_file.is_none() && phase.run.is_none() => Self::of_review(),
             None => Self::Plain("it is text; give the phase an `output_schema` to get fields"),
@@ -120,7 +124,10 @@ impl Shape {
             (Value::Object(properties), _) => {
                 let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
                 let described = properties.iter().map(|(name, schema)| (&**name, Self::of_schema(schema)));
-                Self::record(&[], required.map(|name| (name, Self::Any)).chain(described))
+                Self::written_record(
+                    described
+                        .chain(required.filter(|name| !properties.contains_key(*name)).map(|name| (name, Self::Any))),
+                )
             }
             (_, Some("array")) => Self::list(Self::of_schema(&schema["items"])),
             (_, Some("string" | "integer" | "number" | "boolean")) => PLAIN,
@@ -142,10 +149,12 @@ impl Shape {
                     ));
                 }
                 (Self::Plain(hint), Segment::Field(_)) => return Err(miss(hint)),
-                (Self::Record(fields), Segment::Field(name)) => fields.get(name).ok_or_else(|| Miss {
-                    known: fields.keys().cloned().collect(),
-                    ..miss(&text::suggest(name, fields.keys().map(String::as_str)))
-                })?,
+                (Self::Record(fields), Segment::Field(name)) => {
+                    let known = || fields.iter().map(|(known, _)| &**known);
+                    let miss =
+                        || Miss { known: known().map(str::to_owned).collect(), ..miss(&text::suggest(name, known())) };
+                    &fields.iter().find(|(known, _)| known == name).ok_or_else(miss)?.1
+                }
             };
         }
         Ok(shape.clone())

@@ -12,6 +12,7 @@ mod graph;
 mod items;
 mod output;
 mod panel;
+mod papers;
 mod phase;
 mod question;
 mod rounds;

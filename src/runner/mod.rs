@@ -1,6 +1,7 @@
 //! Makes one call: takes a slot and a worktree, runs a keeper, commits. It knows no graph.
 
 mod call;
+mod custody;
 mod limiter;
 mod local;
 mod mock;

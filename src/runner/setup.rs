@@ -6,11 +6,16 @@ use std::path::Path;
 
 use globset::{Glob, GlobSet};
 
-use super::call::Program;
+use super::Call;
+use super::call::{Program, Request, Role, Work};
+use super::local::Local;
 use crate::compile::plan::Limits;
 use crate::digest::Digest;
 use crate::error::{OnPath, Result};
-use crate::git::{CommitId, Repo};
+use crate::git::{CommitId, Repo, Worktree};
+use crate::harness::{Failure, FailureKind};
+use crate::text;
+use crate::workflow::agent::Access;
 
 const MANIFESTS: &str = "**/{package.json,package-lock.json,npm-shrinkwrap.json,yarn.lock,pnpm-lock.yaml,bun.lock,bun.lockb,\
     Cargo.toml,Cargo.lock,go.mod,go.sum,pyproject.toml,poetry.lock,uv.lock,Pipfile,Pipfile.lock,requirements*.txt,setup.py,\
@@ -42,6 +47,51 @@ impl Setup {
         let mut files = repo.files(commit).await?;
         files.retain(|(path, _)| self.watch.is_match(path));
         Ok(Digest::of(&(&self.program, files)))
+    }
+}
+
+impl Local {
+    pub(super) async fn set_up(&self, call: Call<'_>, worktree: Option<&Worktree<'_>>) -> Result<Option<Failure>> {
+        let only_reads = matches!(call.request.work, Work::Agent { access: Access::Read, .. });
+        let Some(setup) = self.settings.setup.as_ref().filter(|_| !only_reads) else { return Ok(None) };
+        let (Some(worktree), Some(repo), Some(start)) = (worktree, &self.settings.repo, &call.request.start) else {
+            let mut is_done = self.project_is_set_up.lock().await;
+            let failure = if *is_done { None } else { self.run_setup(call, setup, &self.settings.project).await? };
+            *is_done = failure.is_none();
+            return Ok(failure);
+        };
+        let (record, wanted) = (worktree.admin.join("flow-setup"), setup.fingerprint(repo, start).await?);
+        if std::fs::read_to_string(&record).is_ok_and(|done| done == wanted.as_str()) {
+            return Ok(None);
+        }
+        let _ = std::fs::remove_file(&record);
+        let failure = self.run_setup(call, setup, &worktree.path).await?;
+        if failure.is_none() {
+            std::fs::write(&record, wanted.as_str()).on("write", &record)?;
+            if !self.has_warned_of_setup.get() && worktree.is_dirty().await.unwrap_or(false) {
+                self.has_warned_of_setup.set(true);
+                let notice =
+                    "`workspace.setup` changed files that git does not ignore, so they count as a phase's work";
+                self.notices.borrow_mut().push(notice.to_owned());
+            }
+        }
+        Ok(failure)
+    }
+
+    async fn run_setup(&self, call: Call<'_>, setup: &Setup, cwd: &Path) -> Result<Option<Failure>> {
+        let work = Work::Command { program: setup.program.clone(), stdin: None };
+        let request =
+            Request { role: Role::Setup, work, env: setup.env.clone(), limits: setup.limits, ..call.request.clone() };
+        let dir = self.dir(call).setup();
+        dir.create()?;
+        let report = self.supervise(Call { request: &request, ..call }, &dir, cwd, "").await?;
+        Ok(report.failure.map(|failure| match failure.kind {
+            FailureKind::Interrupted | FailureKind::Killed | FailureKind::Cancelled => failure,
+            _ => {
+                let message = format!("`workspace.setup` failed: {failure}\n{}", text::tail(&report.output, 2000));
+                Failure::new(FailureKind::WorkspaceSetup, message.trim_end())
+            }
+        }))
     }
 }
 

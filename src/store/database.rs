@@ -1,5 +1,7 @@
 //! The SQLite file that all runs share.
 
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,7 +13,7 @@ use serde_json::Value;
 
 use super::event::{Event, Record, RunStatus, StepKey};
 use super::state::RunState;
-use crate::error::{Error, Result};
+use crate::error::{Error, OnPath, Result};
 use crate::keeper::Cancel;
 use crate::machine::Home;
 use crate::runner::CallId;
@@ -95,6 +97,10 @@ impl Store {
             let error = Error::new(format!("cannot open the journal {}: {error}", path.display()));
             error.help("if it is damaged, move it aside; every run's work stays in its repository, under refs/flow/")
         };
+        // The state folder may be one that the user made, and others can read.
+        if !path.exists() {
+            File::options().append(true).create(true).mode(0o600).open(&path).on("make", &path)?;
+        }
         let connection = Connection::open(&path).map_err(unusable)?;
         connection.busy_timeout(PATIENCE)?;
         let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)?;

@@ -171,7 +171,10 @@ fn start_of(at: At) -> Place {
 }
 
 fn explain(violation: &Violation, found: &Value, rule: &Value) -> (String, String) {
-    let shown = text::headline(&found.as_str().map_or_else(|| found.to_string(), str::to_owned), 60);
+    let shown = text::headline(
+        &found.as_str().filter(|text| text.trim() == *text).map_or_else(|| found.to_string(), str::to_owned),
+        60,
+    );
     let meaning = rule["description"].as_str().unwrap_or("see docs/language.md").to_owned();
     let options = |options: &Value| -> Vec<String> {
         let options = options.as_array().into_iter().flatten();

@@ -58,15 +58,29 @@ fn report_syntax(error: &serde_saphyr::Error, source: &Rc<Source>, diagnostics: 
     if message.contains("multiple") && message.contains("documents") {
         diagnostics.error(Code::Syntax, place, "the file holds more than one document").help("remove the second `---`");
     } else {
-        diagnostics.error(Code::Syntax, place, message).help(hint(line));
+        diagnostics
+            .error(Code::Syntax, place, message)
+            .help(hint(line, text[..line_start].lines().next_back().unwrap_or_default()));
     }
 }
 
-fn hint(line: &str) -> &'static str {
+fn hint(line: &str, above: &str) -> &'static str {
     let indent = &line[..line.len() - line.trim_start().len()];
     let item = line.trim_start().trim_start_matches("- ");
     let value = item.split_once(": ").map_or(item, |(_, value)| value.trim_start());
-    if indent.contains('\t') {
+    if line.starts_with("```") {
+        "remove the Markdown fence around the text"
+    } else if [line, above]
+        .iter()
+        .any(|line| line.trim_start().starts_with("//") || line.trim_start().starts_with("/*"))
+    {
+        "comments start with `#`"
+    } else if [line, above]
+        .iter()
+        .any(|line| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'))
+    {
+        "there is a no-break space here or just above, as in text copied from a web page: type a plain space"
+    } else if indent.contains('\t') {
         "indent with spaces: YAML does not allow tabs"
     } else if value.starts_with("{{") || (value.starts_with(['[', '{']) && value.contains(" {{")) {
         QUOTE_TAG

@@ -14,13 +14,16 @@ fn place(diagnostic: &Value) -> String {
 #[test]
 fn each_mistake_gives_one_diagnostic_at_its_place() {
     let project = Project::without_git();
-    project.write("real.md", "Hello");
+    project.write("real.md", "Hello").write("blank.md", "\n");
     for (marked, words) in [
         ("phases:\n  a:\n    prompt: §{{inputs.x}}", "quote it"),
         ("phases:\n  a:\n    prompt: {{x}} §and more", "quote it"),
         ("phases:\n  a:\n    prompt: Fix this§: now", "quote the value"),
         ("phases:\n  a:\n    run: x\n§\tb: 1", "spaces"),
         ("phases:\n  a: {run: x}\n  §a: {run: y}", "already on line 2"),
+        ("§```yaml\nphases: {a: {run: x}}\n```", "Markdown fence"),
+        ("phases:\n  a:\n    agent:\u{a0}x\n    prompt§: y", "no-break space"),
+        ("phases: {a: {prompt_file: §blank.md}}", "empty"),
         ("phases: {a: {§promt: x}}", "`prompt`"),
         ("§phasse: {a: {run: x}}", "`phases`"),
         ("phases: {a: {run: x}, b: {run: y, §depends_on: a}}", "`needs`"),
