@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Exit;
 use super::host::{self, Launch};
 use super::prepared::Prepared;
-use super::runs::Runs;
+use super::runs::{Runs, find_phase};
 use crate::error::{Error, Result};
 use crate::store::{Event, Journal, Order, Question, RunState};
 use crate::{text, ui};
@@ -79,6 +79,7 @@ fn find_question(state: &RunState, phase: &str) -> Result<Question> {
         let asking: Vec<_> = state.questions.iter().map(|question| question.path.public()).collect();
         let help = match asking.is_empty() {
             true => "it has no open question; `flow status` shows the runs that wait, and --run names one".to_owned(),
+            false if find_phase(state, phase).is_ok() => format!("these are: {}", text::list(&asking, 20)),
             false => text::suggest(phase, asking.iter().map(String::as_str)),
         };
         Error::usage(format!("`{phase}` is not waiting for an answer in run {}", state.id)).help(help)

@@ -134,7 +134,7 @@ impl Host {
             for order in journal.store.take_orders(&run).unwrap_or_default() {
                 match order {
                     Order::Stop => {
-                        progress.line("Stopping once the running calls have ended.".to_owned());
+                        let _ = journal.notice("asked to stop once the running calls have ended");
                         control.stop(Stop::AfterCalls, "stopped by `flow stop`");
                     }
                     Order::Kill => control.stop(Stop::Now, "stopped by `flow kill`"),

@@ -48,10 +48,14 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
         runs.store.unfinished_runs()?.into_iter().map(|row| runs.with_status(row)).collect::<Result<Vec<_>>>()?;
     rows.retain(|(_, status)| !matches!(status, Some(RunStatus::Succeeded | RunStatus::Failed | RunStatus::Stopped)));
     show(&rows, args.json, "No run is running, waiting or crashed. `flow list` shows the latest.")?;
-    for (row, _) in rows.iter().filter(|(_, status)| !args.json && *status == Some(RunStatus::Running)) {
+    for (row, _) in
+        rows.iter().filter(|(_, status)| !args.json && matches!(status, Some(RunStatus::Running | RunStatus::Crashed)))
+    {
         let lines = runs.store.load(&row.id).map(|state| {
+            let (is_live, kept) = (runs.is_live(&row.id), runs.kept_calls(&state));
             let calls = state
                 .running_calls()
+                .filter(|call| is_live || kept.iter().any(|(kept, _)| kept.id == call.id))
                 .map(|call| format!("call {}  {}", call.id, ui::progress::live_line(&runs.home, &state, call)));
             calls
                 .chain(state.questions.iter().map(|question| format!("{} waits for an answer", question.path.public())))

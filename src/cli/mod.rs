@@ -26,6 +26,7 @@ mod worktrees;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use crate::error::{Cause, Error, Result};
@@ -102,7 +103,20 @@ impl From<RunStatus> for Exit {
 }
 
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(mut error) => {
+            if error.kind() == ErrorKind::UnknownArgument
+                && std::env::args_os().nth(1).is_some_and(|command| command == "run")
+            {
+                error.insert(
+                    ContextKind::Suggested,
+                    ContextValue::StyledStrs(vec!["a workflow's inputs are written NAME=VALUE".into()]),
+                );
+            }
+            error.exit()
+        }
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let ended = runtime
         .map_err(|error| Error::new(format!("cannot start: {error}")))

@@ -30,8 +30,18 @@ pub struct Prepared {
 impl Prepared {
     /// Fills in the recipe's copy of any files that it lacks. None, after showing them, if there are mistakes.
     pub async fn new(home: &Home, recipe: &mut Recipe, project: &Path, json: bool) -> Result<Option<Self>> {
+        Self::compile(home, recipe, project, json, false).await
+    }
+
+    async fn compile(
+        home: &Home,
+        recipe: &mut Recipe,
+        project: &Path,
+        json: bool,
+        are_stored: bool,
+    ) -> Result<Option<Self>> {
         let mut files = Files::from_copy(recipe.files.clone());
-        let bindings = Bindings { inputs: Some(&recipe.inputs), agents: &recipe.agents };
+        let bindings = Bindings { inputs: Some(&recipe.inputs), are_stored, agents: &recipe.agents };
         let (plan, mut diagnostics) = compile(&recipe.path, home.config(), bindings, &mut files);
         let mock = recipe.mock.as_ref().and_then(|path| {
             let mut found = Diagnostics::default();
@@ -74,7 +84,7 @@ impl Prepared {
         if !project.is_dir() {
             return Err(is_gone());
         }
-        let Some(prepared) = Self::new(home, recipe, project, json).await? else { return Ok(None) };
+        let Some(prepared) = Self::compile(home, recipe, project, json, true).await? else { return Ok(None) };
         match (&state.origin.base, &prepared.repo) {
             (Some(base), Some(repo)) if repo.resolve(base.as_str()).await?.is_none() => Err(is_gone()),
             (Some(_), None) => Err(is_gone()),

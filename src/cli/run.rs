@@ -85,7 +85,7 @@ pub async fn main(mut args: Args) -> Result<Exit> {
         start::check_harnesses(&prepared.plan, &mut notices)?;
     }
     let runs = Runs::open()?;
-    start::mention_leftovers(&runs, &mut notices);
+    start::mention_leftovers(&runs, &origin.project, &mut notices);
     start::fix_base(&prepared, &args, &id, &mut origin).await?;
     let lock =
         runs.lock(&id).await?.ok_or_else(|| Error::new(format!("the run id {id} is taken")).help("try again"))?;

@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::git::{self, Repo};
 use crate::harness::Model;
 use crate::store::Origin;
+use crate::template::Segment;
 use crate::text;
 use crate::workflow::root::Isolation;
 
@@ -71,6 +72,7 @@ pub async fn origin(prepared: &Prepared, args: &Args, id: &str, notices: &mut Ve
             .map(|path| format!("`workspace.copy` names `{path}`, but the project has no such untracked file")),
     );
     (origin.base, origin.began_on) = (Some(base), repo.current_branch().await?);
+    check_since(plan, repo, &base_data(plan, id, &origin), notices).await?;
     if let Some(template) = &plan.branch {
         let name = template.code.render_without_files(&base_data(plan, id, &origin)).map_err(Error::usage)?;
         if !repo.is_branch_name(&name).await? {
@@ -82,6 +84,31 @@ pub async fn origin(prepared: &Prepared, args: &Args, id: &str, notices: &mut Ve
         origin.branch = name;
     }
     Ok(origin)
+}
+
+/// A `since` that names nothing would otherwise be found only after the work had been paid for.
+async fn check_since(plan: &Plan, repo: &Repo, data: &serde_json::Value, notices: &mut Vec<String>) -> Result<()> {
+    let phases = plan.graph.walk();
+    let may_be_fetched =
+        plan.workspace.setup.is_some() || phases.iter().any(|(_, phase, _)| matches!(phase.action, Action::Command(_)));
+    for (path, phase, is_sure) in &phases {
+        let Some(since) = phase.action.review().and_then(|review| review.since.as_ref()) else { continue };
+        let is_known = since.uses.paths.iter().all(|path| path.first() == Some(&Segment::Field("inputs".to_owned())));
+        let Some(name) = since.code.render_without_files(data).ok().filter(|name| is_known && !name.trim().is_empty())
+        else {
+            continue;
+        };
+        if repo.resolve(name.trim()).await?.is_none() {
+            let problem = format!("`since` of `{path}` is `{name}`, which is not a ref in this repository");
+            if *is_sure && !may_be_fetched {
+                return Err(
+                    Error::usage(problem).help("name a branch, a tag or a commit; fetch it first if it is remote")
+                );
+            }
+            notices.push(problem);
+        }
+    }
+    Ok(())
 }
 
 async fn uncommitted_notice(repo: &Repo, prepared: &Prepared) -> Result<Option<String>> {
@@ -154,8 +181,20 @@ pub fn check_harnesses(plan: &Plan, notices: &mut Vec<String>) -> Result<()> {
     Ok(())
 }
 
-pub fn mention_leftovers(runs: &Runs, notices: &mut Vec<String>) {
-    let left = runs.home.list_worktrees().into_iter().filter(|(run, _)| !runs.is_live(run)).count();
+pub fn mention_leftovers(runs: &Runs, project: &std::path::Path, notices: &mut Vec<String>) {
+    let is_of_another_project = |run: &str| {
+        runs.store
+            .runs_starting_with(run)
+            .unwrap_or_default()
+            .iter()
+            .any(|row| row.project != project && row.project.exists())
+    };
+    let left = runs
+        .home
+        .list_worktrees()
+        .into_iter()
+        .filter(|(run, _)| !runs.is_live(run) && !is_of_another_project(run))
+        .count();
     if left > 0 {
         let left = text::count(left, "leftover worktree");
         notices.push(format!(

@@ -45,7 +45,9 @@ pub async fn ask_questions(journal: &Journal, control: &Control, progress: &Prog
     loop {
         let question = journal.until(|state| state.questions.first().cloned()).await;
         progress.hold();
-        ui::say(format!("\n{}", text::printable(question.text.trim_end())));
+        // What was typed before the question was there to read is no answer to it.
+        let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+        ui::say(format!("\n{} asks:\n{}", question.path.public(), text::printable(question.text.trim_end())));
         loop {
             prompt(&question);
             let answered_elsewhere =

@@ -126,6 +126,11 @@ impl<'a> Compiler<'a> {
                         is_sure = false;
                         let help = if self.scope.frames.iter().any(|outer| outer.find(need).is_some()) {
                             format!("`needs` names siblings only: put `needs: [{need}]` on the group")
+                        } else if need.contains([',', ' ']) {
+                            format!(
+                                "write a list: [{}]",
+                                need.split([',', ' ']).filter(|id| !id.is_empty()).collect::<Vec<_>>().join(", ")
+                            )
                         } else {
                             self.suggest_phase(
                                 need,

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use super::Bindings;
 use crate::template::show;
 use crate::text;
 use crate::workflow::diagnostic::{Code, Diagnostics};
@@ -9,13 +10,9 @@ use crate::workflow::document::Document;
 use crate::workflow::node::At;
 use crate::workflow::root::{Input, InputType, Workflow};
 
-pub fn bind(
-    workflow: &Document<Workflow>,
-    given: Option<&[(String, String)]>,
-    diagnostics: &mut Diagnostics,
-) -> Map<String, Value> {
+pub fn bind(workflow: &Document<Workflow>, bindings: Bindings, diagnostics: &mut Diagnostics) -> Map<String, Value> {
     let (declared, at) = (&workflow.value.inputs.0, workflow.at().key("inputs"));
-    let mut values = Map::new();
+    let (given, mut values) = (bindings.inputs, Map::new());
     for (name, input) in declared {
         let at = at.key(name);
         let is_sound = at.dropped().is_empty() && check_declaration(name, input, at, diagnostics);
@@ -36,14 +33,17 @@ pub fn bind(
             ([], Some(default)) => drop(values.insert(name.clone(), default.clone())),
             ([], None) if given.is_some_and(|given| !given.iter().any(|(key, _)| is_slip_for(key, name, workflow))) => {
                 let about = input.description.as_ref().map(|about| format!(" ({about})")).unwrap_or_default();
-                diagnostics
-                    .error(Code::Input, at.key_place(), format!("the input `{name}` has no value{about}"))
-                    .help(format!("add {name}=VALUE to the command, or {name}=@FILE to read it from a file"));
+                diagnostics.error(Code::Input, at.key_place(), format!("the input `{name}` has no value{about}")).help(
+                    match bindings.are_stored {
+                        true => "a run keeps the inputs that it began with, so give this one a `default`".to_owned(),
+                        false => format!("add {name}=VALUE to the command, or {name}=@FILE to read it from a file"),
+                    },
+                );
             }
             ([], None) => {}
         }
     }
-    let lost_all = workflow.at().lost("inputs");
+    let lost_all = workflow.at().lost("inputs") || bindings.are_stored;
     for (name, _) in
         given.into_iter().flatten().filter(|(name, _)| !declared.contains_key(name) && !at.lost(name) && !lost_all)
     {

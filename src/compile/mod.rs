@@ -30,6 +30,8 @@ pub use plan::Plan;
 pub struct Bindings<'a> {
     /// NAME=VALUE pairs. None when only validating, where inputs need no values.
     pub inputs: Option<&'a [(String, String)]>,
+    /// The inputs are a stored run's, so the workflow may have dropped some since.
+    pub are_stored: bool,
     /// NAME=MODEL pairs; a later one wins.
     pub agents: &'a [(String, String)],
 }
@@ -106,7 +108,7 @@ impl<'a> Compiler<'a> {
         if let Some(at) = workflow.at().get("harnesses") {
             harnesses.add_layer(&workflow.value.harnesses, at, diagnostics);
         }
-        let inputs = inputs::bind(workflow, bindings.inputs, diagnostics);
+        let inputs = inputs::bind(workflow, bindings, diagnostics);
         let (config, scope) = (user.document.as_ref(), references::Scope::default());
         Self { workflow, config, bindings, files, diagnostics, harnesses, inputs, scope, phase_count: 0 }
     }

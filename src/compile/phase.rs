@@ -102,7 +102,7 @@ impl<'a> Compiler<'a> {
                         "`for_each` is over the limit of 10,000 items",
                     );
                 }
-                Items::Listed(items.clone())
+                Items::Listed((0..items.len()).map(|index| self.listed_item(at.key("for_each").item(index))).collect())
             }
             ForEach::Expression(text) => {
                 let mut expression = self.expression(text, at.key("for_each"));
@@ -130,7 +130,7 @@ impl<'a> Compiler<'a> {
     fn item_shape(&mut self, list: &[Segment], at: At) -> Shape {
         match self.follow(list, &mut Uses::default()) {
             Ok(Shape::List(item)) => return Shape::clone(&item),
-            Ok(Shape::Plain(_) | Shape::Record(_)) => {
+            Ok(Shape::Plain(_) | Shape::Word(_) | Shape::Record(_)) => {
                 self.diagnostics
                     .error(
                         Code::Expression,

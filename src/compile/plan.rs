@@ -153,6 +153,16 @@ pub enum Action {
     Group(Box<Group>),
 }
 
+impl Action {
+    pub fn review(&self) -> Option<&Review> {
+        match self {
+            Self::Agent(action) => action.review.as_ref(),
+            Self::Review(review) => Some(review),
+            _ => None,
+        }
+    }
+}
+
 pub struct AgentAction {
     pub agent: Agent,
     pub prompt: Vec<Bound<Template>>,

@@ -9,6 +9,7 @@ use super::shape::Shape;
 use crate::template::{Reference, Segment};
 use crate::text;
 use crate::workflow::diagnostic::Code;
+use crate::workflow::phase::Phase;
 
 pub const RESERVED_NAMES: [&str; 8] = ["inputs", "phases", "run", "index", "iteration", "previous", "task", "queue"];
 
@@ -54,7 +55,10 @@ impl Compiler<'_> {
             let mut mistakes = Vec::new();
             for path in &reference.readings {
                 match self.follow(path, &mut uses) {
-                    Ok(_) => uses.paths.push(path.clone()),
+                    Ok(shape) => {
+                        self.check_comparison(reference, path, &shape);
+                        uses.paths.push(path.clone());
+                    }
                     Err(mistake) => mistakes.push(mistake),
                 }
             }
@@ -66,6 +70,18 @@ impl Compiler<'_> {
             }
         }
         uses
+    }
+
+    /// A test that can never hold would skip its phase, and a skip counts as success.
+    fn check_comparison(&mut self, reference: &Reference, path: &[Segment], shape: &Shape) {
+        let (Shape::Word(words), Some(word)) = (shape, &reference.compared_with) else { return };
+        if !words.contains(&&**word) {
+            let start = text::head(word, 4).to_lowercase();
+            let near = words.iter().find(|known| !start.is_empty() && known.starts_with(&start));
+            self.diagnostics
+                .error(Code::Expression, reference.place_of(word), format!("`{}` is never `{word}`", describe(path)))
+                .help(text::suggest(near.unwrap_or(&&**word), words.iter().copied()));
+        }
     }
 
     fn report(&mut self, reference: &Reference, mut mistake: Mistake) {
@@ -138,7 +154,11 @@ impl Compiler<'_> {
             _ if self.scope.frames.iter().any(|frame| frame.find(name).is_some()) => {
                 format!("did you mean `phases.{name}`?")
             }
-            _ => text::suggest(name, known),
+            _ if text::closest(name, known.clone()).is_some() => text::suggest(name, known),
+            _ => format!(
+                "{}; text in an expression needs quotes of its own, as in \"'{name}'\"",
+                text::suggest(name, known)
+            ),
         };
         Err(Mistake::new(Code::UnknownField, name, 0, format!("unknown name `{name}`"), help))
     }
@@ -170,9 +190,14 @@ impl Compiler<'_> {
         let Some(hidden) = named.first() else {
             let all: Vec<_> = self.scope.frames.iter().map(|frame| frame.phases).collect();
             let known = || all.iter().flat_map(|phases| phases.0.keys().map(String::as_str));
-            let help = match all.is_empty() {
-                true => "no phase has run when this is worked out".to_owned(),
-                false => self.suggest_phase(id, known()),
+            let holds_it =
+                |(_, phase): &(_, &Phase)| phase.phases.as_ref().is_some_and(|inner| inner.0.contains_key(id));
+            let help = match all.iter().flat_map(|phases| &phases.0).find(holds_it) {
+                _ if all.is_empty() => "no phase has run when this is worked out".to_owned(),
+                Some((group, _)) => {
+                    format!("it is inside `{group}`: pass on what is needed through that group's `outputs`")
+                }
+                None => self.suggest_phase(id, known()),
             };
             return Err(Mistake::new(Code::UnknownPhase, id, 1, format!("unknown phase `{id}`"), help).among(known()));
         };

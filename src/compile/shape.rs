@@ -16,6 +16,8 @@ pub enum Shape {
     Any,
     /// A value with no fields, and a hint for someone who asks it for one.
     Plain(&'static str),
+    /// One of these words.
+    Word(&'static [&'static str]),
     List(Rc<Shape>),
     Record(Rc<[(Cow<'static, str>, Shape)]>),
 }
@@ -75,19 +77,9 @@ impl Shape {
     }
 
     fn result(output: Shape, item_result: Shape, has_item: bool) -> Self {
-        let plain = [
-            "status",
-            "error",
-            "exit_code",
-            "stderr",
-            "commit",
-            "diff",
-            "rounds",
-            "cost_usd",
-            "started_at",
-            "ended_at",
-        ];
+        let plain = ["error", "exit_code", "stderr", "commit", "diff", "rounds", "cost_usd", "started_at", "ended_at"];
         let others = [
+            ("status", Self::Word(&["succeeded", "failed", "skipped", "blocked"])),
             ("output", output),
             ("changed", Self::list(PLAIN)),
             ("review", Self::of_review()),
@@ -98,8 +90,15 @@ impl Shape {
 
     fn of_review() -> Self {
         let finding = Self::record(&["severity", "file", "line", "message"], []);
-        let seat = Self::record(&["model", "verdict", "summary"], []);
-        Self::record(&["verdict", "approvals"], [("findings", Self::list(finding)), ("seats", Self::list(seat))])
+        let seat = Self::record(&["model", "summary"], [("verdict", Self::Word(&["approve", "request_changes"]))]);
+        Self::record(
+            &["approvals"],
+            [
+                ("verdict", Self::Word(&["approved", "rejected", "inconclusive"])),
+                ("findings", Self::list(finding)),
+                ("seats", Self::list(seat)),
+            ],
+        )
     }
 
     fn of_output(phase: &Phase, at: At) -> Self {
@@ -140,7 +139,9 @@ impl Shape {
         for (position, segment) in path.iter().enumerate() {
             let miss = |help: &str| Miss { position, help: help.to_owned(), known: Vec::new() };
             shape = match (shape, segment) {
-                (Self::Any, _) | (Self::Plain(_) | Self::Record(_), Segment::Element) => return Ok(Self::Any),
+                (Self::Any, _) | (Self::Plain(_) | Self::Word(_) | Self::Record(_), Segment::Element) => {
+                    return Ok(Self::Any);
+                }
                 (Self::List(element), Segment::Element) => element,
                 (Self::List(element), Segment::Field(name)) if name.parse::<usize>().is_ok() => element,
                 (Self::List(_), Segment::Field(_)) => {
@@ -148,6 +149,7 @@ impl Shape {
                         "it is a list: go through it with {{#each}} or map(), or count it with `len` or size()",
                     ));
                 }
+                (Self::Word(_), Segment::Field(_)) => return Err(miss("it has no fields")),
                 (Self::Plain(hint), Segment::Field(_)) => return Err(miss(hint)),
                 (Self::Record(fields), Segment::Field(name)) => {
                     let known = || fields.iter().map(|(known, _)| &**known);

@@ -12,10 +12,16 @@ use crate::text;
 use crate::workflow::diagnostic::Code;
 use crate::workflow::document::steps;
 use crate::workflow::forms::{self, Count, Length, Named, Strings, Text, TextOrList};
-use crate::workflow::node::At;
+use crate::workflow::node::{At, Kind};
+use crate::workflow::root::InputType;
 use crate::workflow::source::{Place, suggest_file};
 
 const MAX_COUNT: u32 = 10_000;
+const SCHEMA_KEYWORDS: &str = "type enum const properties required items additionalProperties patternProperties propertyNames \
+    minProperties maxProperties prefixItems additionalItems minItems maxItems uniqueItems contains minContains maxContains \
+    minLength maxLength pattern format minimum maximum exclusiveMinimum exclusiveMaximum multipleOf allOf anyOf oneOf not if \
+    then else dependencies dependentRequired dependentSchemas unevaluatedProperties unevaluatedItems definitions title \
+    description default examples deprecated readOnly writeOnly contentEncoding contentMediaType contentSchema";
 
 impl Compiler<'_> {
     pub(super) fn template(&mut self, at: At) -> Bound<Template> {
@@ -32,7 +38,15 @@ impl Compiler<'_> {
     }
 
     pub(super) fn expression(&mut self, text: &str, at: At) -> Bound<Expression> {
-        let (code, references) = Expression::compile(text, &at.place(), self.diagnostics);
+        let (mut code, references) = Expression::compile(text, &at.place(), self.diagnostics);
+        let numbers = self
+            .workflow
+            .value
+            .inputs
+            .0
+            .iter()
+            .filter(|(name, input)| input.kind == InputType::Number && text.contains(*name));
+        code.doubles = numbers.map(|(name, _)| name.clone()).collect();
         Bound { code, uses: self.check_references(&references) }
     }
 
@@ -66,6 +80,13 @@ impl Compiler<'_> {
     pub(super) fn command(&mut self, written: &TextOrList, at: At) -> Command {
         match written {
             TextOrList::List(words) => {
+                if let Some(Text(program)) =
+                    words.first().filter(|Text(word)| word.contains(' ') && !word.contains(['/', '{']))
+                {
+                    self.diagnostics
+                        .error(Code::InvalidValue, at.item(0).place(), format!("`{program}` is not the name of a program"))
+                        .help("a list is one program and its arguments; for several commands, write a script with `&&` or under `|`");
+                }
                 Command::Argv((0..words.len()).map(|index| self.template(at.item(index))).collect())
             }
             TextOrList::Text(Text(script)) => {
@@ -75,22 +96,48 @@ impl Compiler<'_> {
         }
     }
 
-    fn refuse_tags_in_script(&mut self, script: &str, at: At) {
-        for span in template::tags(script) {
-            let tag = &script[span.start..span.start + span.len];
-            let inside = tag.trim_matches(['{', '}', '~', ' ']);
-            let is_ours = |name: &str| {
-                name == "item"
-                    || RESERVED_NAMES.contains(&name)
-                    || self.scope.variables.iter().any(|(ours, _)| ours == name)
-            };
-            // Go's templates have an `index` too, but only with arguments.
-            let names_data = is_ours(inside)
+    /// The items of a literal `for_each`.
+    pub(super) fn listed_item(&mut self, at: At) -> Value {
+        match &at.node.kind {
+            // As a number, `3.10` would become `3.1`.
+            Kind::Number(number) if number.to_string() != at.spelling() => return at.spelling().into(),
+            Kind::String(text)
+                if template::tags(text).any(|tag| self.names_data(&text[tag.start..tag.start + tag.len])) =>
+            {
+                self.diagnostics
+                    .error(
+                        Code::Template,
+                        at.place(),
+                        "the items of a list are not templates, so this tag stays as it is",
+                    )
+                    .help("write the list as an expression, as in \"[inputs.first, 'second']\"")
+                    .as_warning();
+            }
+            _ => {}
+        }
+        at.node.to_json()
+    }
+
+    fn names_data(&self, tag: &str) -> bool {
+        let inside = tag.trim_matches(['{', '}', '~', ' ']);
+        let is_ours = |name: &str| {
+            name == "item"
+                || RESERVED_NAMES.contains(&name)
+                || self.scope.variables.iter().any(|(ours, _)| ours == name)
+        };
+        // Go's templates have an `index` too, but only with arguments.
+        tag.ends_with("}}")
+            && (is_ours(inside)
                 || inside.starts_with("file ")
                 || inside
                     .split([' ', '('])
-                    .any(|word| word.split_once(['.', '[']).is_some_and(|(root, _)| is_ours(root)));
-            if names_data && tag.ends_with("}}") {
+                    .any(|word| word.split_once(['.', '[']).is_some_and(|(root, _)| is_ours(root))))
+    }
+
+    fn refuse_tags_in_script(&mut self, script: &str, at: At) {
+        for span in template::tags(script) {
+            let tag = &script[span.start..span.start + span.len];
+            if self.names_data(tag) {
                 let shown = text::headline(tag, 80);
                 self.diagnostics
                     .error(Code::TemplatedScript, at.place().within(script, span), "shell scripts are never templated, so that a reply cannot become a command")
@@ -152,8 +199,32 @@ impl Compiler<'_> {
         Some(value).filter(|value| !value.is_null() || self.bindings.inputs.is_some())
     }
 
+    /// JSON Schema ignores what it does not know, so a slip would let any output pass.
+    fn warn_of_unknown_keywords(&mut self, schema: At) {
+        for key in schema.keys().filter(|key| !key.starts_with('$') && !key.starts_with("x-")) {
+            if !SCHEMA_KEYWORDS.split(' ').any(|keyword| keyword == key) {
+                let near = text::closest(key, SCHEMA_KEYWORDS.split(' '));
+                let help = near.map_or_else(
+                    || "a field belongs under `properties`".to_owned(),
+                    |near| format!("did you mean `{near}`?"),
+                );
+                self.diagnostics
+                    .error(
+                        Code::UnknownKey,
+                        schema.key(key).key_place(),
+                        format!("`{key}` means nothing in a JSON Schema"),
+                    )
+                    .help(help)
+                    .as_warning();
+            }
+        }
+        let properties = schema.get("properties").into_iter().flat_map(|all| all.keys().map(move |name| all.key(name)));
+        properties.chain(schema.get("items")).for_each(|inner| self.warn_of_unknown_keywords(inner));
+    }
+
     pub(super) fn output_schema(&mut self, schema: Option<&Value>, at: At) -> Option<OutputSchema> {
         let schema = schema?;
+        self.warn_of_unknown_keywords(at);
         match jsonschema::validator_for(schema) {
             Ok(validator) => Some(OutputSchema { schema: schema.clone(), validator }),
             Err(error) => {

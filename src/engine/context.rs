@@ -35,6 +35,8 @@ pub struct Context {
     pub epoch: u64,
     /// Whether a failure on record is to be tried again.
     pub retry: bool,
+    /// It, or a phase around it, has `allow_failure`.
+    pub may_fail: bool,
     pub near: Option<Site>,
     /// It carries on work that has begun.
     pub is_follow_up: bool,

@@ -34,6 +34,7 @@ impl Engine<'_> {
     ) -> Result<Rc<Conclusion>, Halt> {
         // A failure that the run moved past is final.
         context.retry &= !phase.allow_failure;
+        context.may_fail |= phase.allow_failure;
         let body = async |context: &Context| {
             match (phase.if_needs, needs.obstacle) {
                 (IfNeeds::Succeeded, Some(obstacle)) => {

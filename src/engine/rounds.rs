@@ -11,7 +11,7 @@ use crate::compile::plan::{AgentAction, AnswerForm, Continues, Limits, OutputSch
 use crate::digest::Digest;
 use crate::git::CommitId;
 use crate::harness::{FailureKind, Model};
-use crate::runner::{Keep, Request, Role, Work};
+use crate::runner::{Keep, Program, Request, Role, Work};
 use crate::store::{Answer, Carry, Conclusion, Conversation, Next, Rounds};
 use crate::workflow::agent::Access;
 use crate::workflow::phase::OnExhausted;
@@ -248,6 +248,7 @@ impl Job<'_> {
         let (engine, context, round, head) = (self.engine, &self.context, self.rounds.done, self.rounds.head.as_ref());
         let program = engine.render_program(context, &check.run, head).await?;
         let command = program.to_string();
+        let is_in_project = matches!(&program, Program::Argv(words) if words.first().is_some_and(|word| word.contains('/') && !word.starts_with('/')));
         // The phase's `idle_timeout` is for its agent: a test run may well be silent for long.
         let limits = Limits { total: check.timeout.unwrap_or(self.phase.timeouts.for_command().total), idle: None };
         let request = Request {
@@ -267,7 +268,9 @@ impl Job<'_> {
             FailureKind::Exit => failure.message.clone(),
             FailureKind::Timeout => format!("did not finish in time: {}", failure.message),
             // It may be the agent's own change that keeps the check from starting.
-            FailureKind::Setup | FailureKind::WorkspaceSetup if head.is_none() || head != self.start => {
+            kind if (kind == FailureKind::WorkspaceSetup || (kind == FailureKind::Setup && is_in_project))
+                && (head.is_none() || head != self.start) =>
+            {
                 format!("could not be started: {}", failure.message)
             }
             _ => return Ok(Progress::Failed(format!("the check could not be run: {failure}"))),

@@ -66,7 +66,7 @@ impl Engine<'_> {
         conclusion.epoch = conclusion.epoch.max(context.epoch);
         let seen = (result.status, &result.output, &result.commit, &conclusion.flows);
         conclusion.digest = Digest::of(&(&inputs, context.generation, conclusion.epoch, seen));
-        conclusion.inputs = inputs;
+        (conclusion.inputs, conclusion.may_fail) = (inputs, context.may_fail);
         let conclusion = Rc::new(conclusion);
         self.record(Event::PhaseEnded { path, conclusion: conclusion.clone() })?;
         Ok(conclusion)
@@ -133,7 +133,7 @@ impl Engine<'_> {
             };
             let author = state.units.iter().find(|(_, unit)| unit.ended.as_deref().is_some_and(made_it));
             let author = author.map(|(path, _)| format!("`{}`, ", path.public())).unwrap_or_default();
-            format!("{author}commit {}, conflicts in {}", commit.short(), text::list(files, 10))
+            format!("{author}commit {}, conflicts with the others in {}", commit.short(), text::list(files, 10))
         });
         (!join.conflicts.is_empty())
             .then(|| format!("{}. Order the phases with `needs` or `sequential`", text::list(conflicts, 5)))

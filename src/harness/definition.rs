@@ -13,7 +13,7 @@ use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::forms::Strings;
 use crate::workflow::harness::{self as written, ErrorPattern, Format, Harnesses};
 use crate::workflow::node::At;
-use crate::workflow::source::{Files, Source};
+use crate::workflow::source::{Files, Source, suggest_file};
 
 const VARIABLES: [&str; 8] = ["model", "effort", "access", "session", "prompt", "prompt_file", "dir", "files"];
 
@@ -206,6 +206,16 @@ impl<'a> Resolver<'a> {
                     .help(format!("write it as [{}]", program.split_whitespace().collect::<Vec<_>>().join(", ")));
             }
             harness.program = beside(at.source.dir(), &program);
+            if program.starts_with('.') && !harness.program.exists() {
+                self.diagnostics
+                    .error(
+                        Code::UnreadableFile,
+                        at.item(0).place(),
+                        format!("there is no `{program}` beside this file"),
+                    )
+                    .help(suggest_file(&harness.program))
+                    .as_warning();
+            }
             harness.first_args = (1..command.0.len()).map(|index| self.word(at.item(index))).collect();
         }
         let (groups, args) = (&mut harness.groups, &written.args);

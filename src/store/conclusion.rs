@@ -89,6 +89,8 @@ pub struct Conclusion {
     pub carry: Option<Carry>,
     /// For a pass: whether `until` held, where it was tested.
     pub until: Option<bool>,
+    /// Its phase, or one around it, has `allow_failure`.
+    pub may_fail: bool,
     /// Another try would fail in the same way.
     pub is_hopeless: bool,
     /// The latest `resume --from` that this comes after.

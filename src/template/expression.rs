@@ -1,16 +1,15 @@
 //! CEL expressions.
 
-use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
-use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
-use cel::objects::{Key, Map};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SelectExpr, operators};
 use cel::parser::PrattParser;
-use cel::{Context, Env, ExecutionError};
+use cel::{Context, Env};
 use serde_json::Value;
 
+use super::cel_values::{explain, to_cel, to_json};
 use super::reference::{Origin, Reference, Segment};
 use crate::text;
 use crate::workflow::diagnostic::{Code, Diagnostics};
@@ -71,16 +70,19 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 pub struct Expression {
     pub text: String,
     tree: IdedExpr,
+    /// The inputs of type `number`. They are doubles even when given as `3`, so that sums work alike for every value.
+    pub doubles: Vec<String>,
 }
 
 impl Expression {
     pub fn compile(text: &str, place: &Place, diagnostics: &mut Diagnostics) -> (Self, Vec<Reference>) {
         let origin = Rc::new(Origin { text: text.to_owned(), place: place.clone() });
-        let Some(tree) = parse(&origin, diagnostics) else { return Default::default() };
+        let Some(mut tree) = parse(&origin, diagnostics) else { return Default::default() };
         let mut walker =
             Walker { origin, diagnostics, references: Vec::new(), variables: Vec::new(), subtracted: None };
         walker.walk(&tree);
-        (Self { text: text.to_owned(), tree }, walker.references)
+        let_has_take_null(&mut tree);
+        (Self { text: text.to_owned(), tree, doubles: Vec::new() }, walker.references)
     }
 
     pub fn evaluate(&self, data: &Value) -> Result<Value, String> {
@@ -88,12 +90,16 @@ impl Expression {
         for (name, value) in data.as_object().into_iter().flatten() {
             context.add_variable_from_value(name, to_cel(value));
         }
+        if !self.doubles.is_empty() {
+            let mut inputs = data["inputs"].clone();
+            self.doubles.iter().for_each(|name| inputs[name] = inputs[name].as_f64().into());
+            context.add_variable_from_value("inputs", to_cel(&inputs));
+        }
         // Agents' replies reach the interpreter, and a bug in it must fail one phase only.
         let result = std::panic::catch_unwind(AssertUnwindSafe(|| cel::Value::resolve(&self.tree, &context)));
         let why = match result {
             Ok(Ok(value)) => return to_json(&value),
-            Ok(Err(ExecutionError::NoSuchKey(key))) => format!("there is no `{key}`; test for it with has(…)"),
-            Ok(Err(error)) => text::headline(&error.to_string(), 300),
+            Ok(Err(error)) => explain(&error),
             Err(_) => "the interpreter failed".to_owned(),
         };
         Err(format!("cannot evaluate `{}`: {why}", text::headline(&self.text, 200)))
@@ -126,6 +132,35 @@ fn parse(origin: &Origin, diagnostics: &mut Diagnostics) -> Option<IdedExpr> {
     let why = text::headline(why.trim_start_matches("Syntax error: "), 120);
     diagnostics.error(Code::Expression, place, format!("this is not a valid expression: {why}")).help(help);
     None
+}
+
+/// Makes `has(a.b)` false, not an error, where `a` is null: it becomes `has((a == null ? {} : a).b)`.
+fn let_has_take_null(tree: &mut IdedExpr) {
+    let node = |expr| IdedExpr { id: 0, expr };
+    let call = |name: &str, args| node(Expr::Call(CallExpr { func_name: name.to_owned(), target: None, args }));
+    match &mut tree.expr {
+        // Only plain paths are rewritten, since each is copied.
+        Expr::Select(select)
+            if select.test
+                && matches!(select.operand.expr, Expr::Select(SelectExpr { test: false, .. }) | Expr::Ident(_)) =>
+        {
+            let operand = std::mem::take(&mut *select.operand);
+            let is_null = call(operators::EQUALS, vec![operand.clone(), node(Expr::Literal(LiteralValue::Null))]);
+            *select.operand = call(operators::CONDITIONAL, vec![is_null, node(Expr::Map(Default::default())), operand]);
+        }
+        Expr::Select(select) => let_has_take_null(&mut select.operand),
+        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).for_each(let_has_take_null),
+        Expr::Comprehension(each) => {
+            [&mut each.iter_range, &mut each.loop_step].into_iter().for_each(let_has_take_null)
+        }
+        Expr::List(list) => list.elements.iter_mut().for_each(let_has_take_null),
+        Expr::Map(map) => map.entries.iter_mut().for_each(|entry| {
+            if let EntryExpr::MapEntry(entry) = &mut entry.expr {
+                let_has_take_null(&mut entry.value);
+            }
+        }),
+        _ => {}
+    }
 }
 
 struct Walker<'a> {
@@ -162,7 +197,13 @@ impl Walker<'_> {
             self.subtracted =
                 names.take(1).last().filter(|name| !["phases", "inputs"].contains(name)).map(str::to_owned);
         }
-        self.references.push(Reference { readings: vec![path], minus, origin: self.origin.clone(), offset: 0 });
+        self.references.push(Reference {
+            readings: vec![path],
+            minus,
+            compared_with: None,
+            origin: self.origin.clone(),
+            offset: 0,
+        });
     }
 
     /// Gives the path that `tree` is, if it is one, and records the references in the rest of it.
@@ -186,6 +227,17 @@ impl Walker<'_> {
                     _ => Segment::Element,
                 };
                 return then(self.path(&args[0]), segment);
+            }
+            Expr::Call(CallExpr { func_name, args, .. })
+                if [operators::EQUALS, operators::NOT_EQUALS].contains(&&**func_name)
+                    && let [side, IdedExpr { expr: Expr::Literal(LiteralValue::String(word)), .. }] =
+                        args.as_slice() =>
+            {
+                let (path, before) = (self.path(side), self.references.len());
+                self.record(path);
+                self.references[before..]
+                    .iter_mut()
+                    .for_each(|side| side.compared_with = Some(word.inner().to_owned()));
             }
             Expr::Call(call) => {
                 self.check_function(&call.func_name);
@@ -234,48 +286,6 @@ impl Walker<'_> {
     }
 }
 
-fn to_cel(value: &Value) -> cel::Value {
-    match value {
-        Value::Null => cel::Value::Null,
-        Value::Bool(value) => cel::Value::Bool(*value),
-        // Whole numbers are signed, as CEL's literals are; `n + 1` would fail on an unsigned one.
-        Value::Number(number) => {
-            number.as_i64().map_or_else(|| cel::Value::Float(number.as_f64().unwrap_or_default()), cel::Value::Int)
-        }
-        Value::String(text) => cel::Value::String(Arc::new(text.clone())),
-        Value::Array(items) => cel::Value::List(Arc::new(items.iter().map(to_cel).collect())),
-        Value::Object(fields) => {
-            let fields = fields.iter().map(|(key, value)| (Key::String(Arc::new(key.clone())), to_cel(value)));
-            cel::Value::Map(Map { map: Arc::new(fields.collect::<HashMap<_, _>>()) })
-        }
-    }
-}
-
-fn to_json(value: &cel::Value) -> Result<Value, String> {
-    Ok(match value {
-        cel::Value::Null => Value::Null,
-        cel::Value::Bool(value) => (*value).into(),
-        cel::Value::Int(number) => (*number).into(),
-        cel::Value::UInt(number) => (*number).into(),
-        cel::Value::Float(number) => (*number).into(),
-        cel::Value::String(text) => text.as_str().into(),
-        cel::Value::List(items) => items.iter().map(to_json).collect::<Result<_, _>>()?,
-        cel::Value::Map(fields) => {
-            let name = |key: &Key| match key {
-                Key::String(text) => text.to_string(),
-                Key::Int(number) => number.to_string(),
-                Key::Uint(number) => number.to_string(),
-                Key::Bool(value) => value.to_string(),
-            };
-            // CEL's maps have no order; sorting keeps results, and the prompts made from them, the same each time.
-            let mut fields: Vec<_> = fields.map.iter().map(|(key, value)| (name(key), value)).collect();
-            fields.sort_by(|(left, _), (right, _)| left.cmp(right));
-            fields.into_iter().map(|(key, value)| Ok((key, to_json(value)?))).collect::<Result<_, String>>()?
-        }
-        _ => return Err("the expression gives a value that JSON cannot hold".to_owned()),
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -320,7 +330,11 @@ mod tests {
         assert_eq!(calls.len(), FUNCTIONS.len());
         for (call, name) in calls.iter().zip(FUNCTIONS) {
             assert!(call.contains(&format!("{name}(")), "{call} does not call {name}");
-            let expression = Expression { text: (*call).to_owned(), tree: PrattParser::new().parse(call).unwrap() };
+            let expression = Expression {
+                text: (*call).to_owned(),
+                tree: PrattParser::new().parse(call).unwrap(),
+                doubles: Vec::new(),
+            };
             expression.evaluate(&Value::Null).unwrap();
         }
     }

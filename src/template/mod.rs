@@ -1,5 +1,6 @@
 //! Handlebars templates, CEL expressions, and the references to flow's data that they make.
 
+mod cel_values;
 mod expression;
 mod helpers;
 mod reference;

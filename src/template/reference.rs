@@ -30,6 +30,8 @@ pub struct Reference {
     pub readings: Vec<Vec<Segment>>,
     /// What was subtracted from it, in CEL: `phases.run-tests` reads as `phases.run - tests`.
     pub minus: Option<Rc<str>>,
+    /// The text that it is tested for being equal to, in CEL.
+    pub compared_with: Option<String>,
     pub(super) origin: Rc<Origin>,
     pub(super) offset: usize,
 }

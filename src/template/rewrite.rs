@@ -121,9 +121,17 @@ impl Walker<'_> {
             (_, Some(block)) if offset >= text.len() => (block, "this block is never closed".to_owned()),
             _ => (at_error, format!("`{}` is not a valid template tag", text::headline(written(&at_error), 60))),
         };
-        self.diagnostics.error(Code::Template, cursor.origin.locate(tag), message).help(format!(
-            "tags look like {{{{inputs.goal}}}} or {{{{#if inputs.fix}}}}…{{{{/if}}}}; {LITERAL_BRACES}"
-        ));
+        let help = match written(&tag) {
+            tag if tag.contains('[') => {
+                "templates write these as {{phases.run-tests.output}} and {{inputs.list.[0].name}}".to_owned()
+            }
+            tag if [" > ", " < ", "==", "!=", ">=", "<=", "&&", "||"].iter().any(|operator| tag.contains(operator)) => {
+                "templates compare with helpers, as in {{#if (gt inputs.n 1)}} or {{#if (eq inputs.mode \"fast\")}}"
+                    .to_owned()
+            }
+            _ => format!("tags look like {{{{inputs.goal}}}} or {{{{#if inputs.fix}}}}…{{{{/if}}}}; {LITERAL_BRACES}"),
+        };
+        self.diagnostics.error(Code::Template, cursor.origin.locate(tag), message).help(help);
     }
 
     fn template(&mut self, template: &mut Template, cursor: &mut Cursor) {
@@ -217,7 +225,13 @@ impl Walker<'_> {
                 }
                 if !all.is_empty() {
                     let origin = cursor.origin.clone();
-                    self.references.push(Reference { readings: all.clone(), minus: None, origin, offset });
+                    self.references.push(Reference {
+                        readings: all.clone(),
+                        minus: None,
+                        compared_with: None,
+                        origin,
+                        offset,
+                    });
                 }
                 all.truncate(8);
                 all

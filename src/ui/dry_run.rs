@@ -108,6 +108,9 @@ impl Entry {
         }
         self.add("start_from", phase.start_from.as_ref().map(|start| start.code.text.clone()));
         self.add("retries", (phase.retries > 0).then(|| phase.retries.to_string()));
+        self.add("allow_failure", phase.allow_failure.then(|| "true".to_owned()));
+        self.add("propagate", (!phase.propagate).then(|| "false".to_owned()));
+        self.add("timeout", phase.timeouts.total.map(|limit| humantime::format_duration(limit).to_string()));
         let env: Vec<_> = phase.env.iter().map(|(name, value)| format!("{name}={}", render(value, &data))).collect();
         self.add("env", (!env.is_empty()).then(|| env.join("\n")));
         data

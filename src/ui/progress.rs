@@ -77,7 +77,7 @@ impl Progress {
                 tell(path, text::headline(&format!("trying {to} in place of {from} ({why})"), 200))
             }
             Event::Reviewed { path, round, review, .. } => tell(path, review_news(*round, review)),
-            Event::QuestionAsked { question } => {
+            Event::QuestionAsked { question } if self.live.is_none() => {
                 tell(&question.path, format!("asks: {}", text::headline(&question.text, 200)))
             }
             Event::PhaseEnded { path, conclusion, .. } if !path.is_repetition() || conclusion.has_failed() => {

@@ -93,7 +93,7 @@ pub fn what_happened(state: &RunState, status: RunStatus) -> Vec<String> {
     let mut lines = Vec::new();
     let failures = root_failures(state);
     for (path, ended) in failures.iter().take(MAX_LISTED) {
-        let allowed = if status == RunStatus::Succeeded { ", which is allowed" } else { "" };
+        let allowed = if ended.may_fail { ", which is allowed" } else { "" };
         let error = indent(ended.result.error.as_deref().unwrap_or_default(), "      ");
         lines.push(format!("  {} failed{allowed}: {}", path.public(), error.trim_start()));
         let findings = ended
@@ -173,7 +173,12 @@ pub fn where_the_work_is(state: &RunState, status: RunStatus, changes: Option<&s
         changes.filter(|changes| !changes.is_empty()).map(|changes| format!(": {changes}")).unwrap_or_default();
     Some(match (state.ending.as_ref().and_then(|ending| ending.branch.as_ref()), status) {
         (Some(branch), RunStatus::Succeeded) => format!("The work is on the branch {branch}{changes}"),
-        (Some(branch), _) => format!("What succeeded is on the branch {branch}{changes}"),
+        (Some(branch), _) => format!("Part of the work is on the branch {branch}{changes}"),
+        (None, RunStatus::Stopped | RunStatus::Crashed | RunStatus::Running | RunStatus::Waiting)
+            if let Some((branch, _)) = &state.branch =>
+        {
+            format!("The branch {branch} is as the run last left it. Newer work is under refs/flow/{}/", state.id)
+        }
         _ if state.origin.base.is_none() && could_write => {
             format!(
                 "It worked directly in {}, and made no commits.",
@@ -214,9 +219,14 @@ pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
             steps.push((format!("git merge {}", shell_word(branch)), "take them"));
         }
         (RunStatus::Succeeded, None) => steps.push((format!("flow logs {id}"), "see what was said and done")),
+        (RunStatus::Failed, _) if root_failures(state).iter().all(|(_, ended)| ended.may_fail) => {
+            steps.push((format!("flow resume {id} --reload"), "go on, after mending the workflow or the cause"));
+        }
         (RunStatus::Failed, _) => {
-            let phase =
-                root_failures(state).first().map(|(path, _)| format!(" --phase {}", shell_word(&path.public())));
+            let phase = root_failures(state)
+                .iter()
+                .find(|(_, ended)| !ended.may_fail)
+                .map(|(path, _)| format!(" --phase {}", shell_word(&path.public())));
             steps.push((format!("flow logs {id}{}", phase.unwrap_or_default()), "see what went wrong"));
             steps.push((format!("flow resume {id}"), "try again; add --reload after editing the workflow"));
         }

@@ -71,7 +71,7 @@ inline_schema!(Candidates, |generator| json_schema!({
     "minItems": 1,
 }));
 
-/// A panel of reviewers.
+/// A panel of reviewers, such as `{ candidates: [codex] }`. `{}` is one `auto` seat.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Review {

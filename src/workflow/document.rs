@@ -133,7 +133,8 @@ fn report(
                     OTHER_NAMES.iter().find(|(ours, theirs)| theirs.contains(&&**key) && known.contains(ours));
                 let help = text::suggest(synonym.map_or(key, |(ours, _)| ours), known.iter().copied());
                 diagnostics.error(Code::UnknownKey, at.key(key).key_place(), format!("unknown key `{key}`")).help(help);
-                let rename_to = synonym.map(|(ours, _)| *ours).filter(|ours| *ours != "phases").or(slip);
+                let rename_to =
+                    synonym.map(|(ours, _)| *ours).filter(|ours| !["phases", "agent"].contains(ours)).or(slip);
                 repairs.push(Repair { path: below(key), rename_to: rename_to.map(str::to_owned) });
             }
             return;
@@ -194,6 +195,8 @@ fn explain(violation: &Violation, found: &Value, rule: &Value) -> (String, Strin
             wanted.retain(|words| !takes_text || *words != "true or false");
             wanted.sort_by_key(|words| *words != "text");
             let help = match found {
+                Value::Null if wanted.contains(&"a map") => "give it a value; `{}` takes every default".to_owned(),
+                Value::Number(_) if wanted.contains(&"a list") => meaning,
                 Value::Null => "give it a value, or remove it".to_owned(),
                 Value::Bool(_) | Value::Number(_) if takes_text => format!("quote it: \"{shown}\""),
                 Value::Object(_) if takes_text => {

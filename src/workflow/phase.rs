@@ -51,7 +51,7 @@ pub struct Phase {
     /// A CEL expression. When it is false the phase is skipped, which counts as success.
     #[serde(rename = "if")]
     pub condition: Option<Text>,
-    /// A list, or a CEL expression that gives one. The phase runs once for each `item`, with its `index`.
+    /// A list, or a CEL expression that gives one, such as `lists.range(3)`. The phase runs once for each `item`, with its `index`.
     pub for_each: Option<ForEach>,
     /// Another name for `item`.
     #[serde(rename = "as")]
@@ -118,7 +118,7 @@ pub enum ForEach {
 
 inline_schema!(ForEach, |_| json_schema!({ "type": ["string", "array"] }));
 
-/// A loop.
+/// A loop, such as `{ until: phases.test.exit_code == 0, max: 3 }`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Repeat {

@@ -97,6 +97,20 @@ fn hint(line: &str, above: &str) -> &'static str {
     }
 }
 
+/// YAML takes a leading `!` for a tag and drops it, which would turn `if: ! a` or `run: ! grep x` into its opposite.
+fn report_tag(key: Span, source: &Rc<Source>, diagnostics: &mut Diagnostics) -> bool {
+    let after_key = source.text.get(key.start + key.len..).and_then(|rest| rest.trim_start().strip_prefix(':'));
+    let Some(value) = after_key.map(str::trim_start).filter(|value| value.starts_with('!') && !value.starts_with("!!"))
+    else {
+        return false;
+    };
+    let place = Place { source: source.clone(), span: Span { start: source.text.len() - value.len(), len: 1 } };
+    diagnostics
+        .error(Code::Syntax, place, "YAML reads this `!` as a tag, and drops it")
+        .help("quote the value, as in \"!inputs.fix\"");
+    true
+}
+
 /// Says whether the node can be used. An entry whose value cannot is dropped.
 fn report_oddities(node: &mut Node, source: &Rc<Source>, diagnostics: &mut Diagnostics) -> bool {
     let place = |span| Place { source: source.clone(), span };
@@ -116,7 +130,8 @@ fn report_oddities(node: &mut Node, source: &Rc<Source>, diagnostics: &mut Diagn
                     .help(format!("it is already on line {line}; rename or remove one of the two"));
             }
             map.entries.retain(|name, entry| {
-                let is_usable = report_oddities(&mut entry.value, source, diagnostics);
+                let is_usable = !report_tag(entry.key, source, diagnostics)
+                    && report_oddities(&mut entry.value, source, diagnostics);
                 map.dropped.extend((!is_usable).then(|| name.clone()));
                 is_usable
             });

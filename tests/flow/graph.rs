@@ -76,7 +76,7 @@ fn a_conflict_fails_the_join_by_name_and_loses_nothing() {
         "phases: {a: {run: echo a > README}, b: {run: echo b > README; touch b}, c: {needs: [a, b], run: 'true'}}",
         1,
     );
-    assert_has(&run["phases"]["c"]["error"], "conflicts in README");
+    assert_has(&run["phases"]["c"]["error"], "conflicts with the others in README");
     assert_eq!(project.show(&run["branch"], "README"), "a");
     assert!(project.keeps("b"));
 }

@@ -249,3 +249,15 @@ fn reviewers_get_a_diff_before_the_first_commit() {
         .run(&reviewed("review: {candidates: judge}"), 0);
     assert_has(project.note("judge.1.prompt"), "+fresh");
 }
+
+#[test]
+fn a_missing_check_program_or_since_wastes_no_rounds() {
+    let project = with_coder();
+    assert_eq!(project.run(&reviewed("check: [no-such-program]"), 1)["calls"], 1);
+    project
+        .workflow(&reviewed("review: {candidates: critic, since: nowhere}"))
+        .flow(&["run"])
+        .exits(2)
+        .says("not a ref");
+    assert_eq!(project.lines("coded").len(), 1);
+}

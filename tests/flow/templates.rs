@@ -124,3 +124,18 @@ phases:
     assert_eq!(run["phases"]["group"]["output"]["said"], expected);
     assert_ne!(run["phases"]["one"]["output"], run["phases"]["two"]["output"]);
 }
+
+#[test]
+fn numbers_and_nulls_behave_alike_whatever_their_value() {
+    let run = Project::new().run(
+        r#"
+inputs: { x: { type: number, default: 3 } }
+phases:
+  skipped: { if: false, run: x, output_schema: { properties: { ok: {} } } }
+  versions: { for_each: [3.9, 3.10], run: [echo, "{{item}}"] }
+outputs: { all: "[inputs.x / 2.0, has(phases.skipped.output.ok), has(inputs.x), phases.versions.output]" }
+"#,
+        0,
+    );
+    assert_eq!(run["outputs"]["all"], json!([1.5, false, true, ["3.9", "3.10"]]));
+}

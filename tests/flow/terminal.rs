@@ -99,3 +99,12 @@ fn a_running_call_has_a_live_line_and_ctrl_c_stops_it() {
         .exits(130);
     assert!(project.processes().is_empty());
 }
+
+#[test]
+fn keys_typed_before_a_question_do_not_answer_it() {
+    let project = Project::new();
+    let mut terminal = Terminal::run(project.workflow("phases: {a: {run: await go}, q: {needs: a, ask: Really?}}"));
+    terminal.sees("a  command").types("yes\n").sees("yes\r\n");
+    project.sign("go");
+    terminal.sees("[y/n]").types("no\n").exits(1);
+}

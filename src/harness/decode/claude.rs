@@ -108,7 +108,11 @@ fn close(event: Event, told: &mut Told) {
     match (event.is_error, event.result) {
         (Some(false), _) if event.num_turns == Some(0) => told.fail("it ended without asking the model", None),
         (Some(false), reply) => {
-            told.reply = reply.unwrap_or_default();
+            let reply = reply.unwrap_or_default();
+            if reply != told.reply {
+                told.reply.clear();
+                told.say(reply);
+            }
             told.closing = Some(Closing::Success);
         }
         (_, Some(message)) => told.fail(message, event.api_error_status),
