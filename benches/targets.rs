@@ -11,8 +11,14 @@ use std::time::Instant;
 
 use support::{FLOW, Project, ROOT};
 
-const GROUPS: [(&str, fn()); 5] =
-    [("memory", memory), ("validate", validate), ("chain", chain), ("many-runs", many_runs), ("long-run", long_run)];
+const GROUPS: [(&str, fn()); 6] = [
+    ("memory", memory),
+    ("validate", validate),
+    ("chain", chain),
+    ("slots", slots),
+    ("many-runs", many_runs),
+    ("long-run", long_run),
+];
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
@@ -97,6 +103,54 @@ fn chain() {
     }
 }
 
+/// One slot, and two runs that take turns with it.
+fn slots() {
+    let project = Project::without_git();
+    project.agent("bot", "note in; await go; echo ok");
+    let config = project.state.join("config.yaml");
+    std::fs::write(&config, std::fs::read_to_string(&config).unwrap() + "concurrency: {total: 1}").unwrap();
+    let phases: String = (0..100).map(|n| format!("  p{n}: {{agent: bot, prompt: x}}\n")).collect();
+    let holder = project.workflow(&format!("phases:\n{phases}")).spawn(&["run"]);
+    project.await_lines("in", 1);
+    let waiter = project.spawn(&["run"]);
+    support::wait_until("the second run to queue", || {
+        project.flow(&["list", "--json"]).json()[1].is_object() && project.view()["phases"]["p99"]["status"] == "queued"
+    });
+    if let Some(before) = cpu_seconds(waiter.pid()) {
+        std::thread::sleep(std::time::Duration::from_secs(10));
+        report(
+            "a run with 100 calls waiting for the machine, of one core",
+            (cpu_seconds(waiter.pid()).unwrap() - before) * 10.0,
+            2.0,
+            "%",
+        );
+    }
+    project.sign("go");
+    let mut calls = Vec::new();
+    for (run, running) in [holder, waiter].into_iter().enumerate() {
+        let id = running.finish().exits(0).stdout.split_once("Run ").unwrap().1[..8].to_owned();
+        let time =
+            |call: &serde_json::Value, key: &str| call[key].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+        let listed = project.flow(&["logs", &id, "--json"]).json();
+        calls.extend(
+            listed.as_array().unwrap().iter().map(|call| (time(call, "started_at"), time(call, "ended_at"), run)),
+        );
+    }
+    calls.sort();
+    let handovers = calls.windows(2).filter(|pair| pair[0].2 != pair[1].2);
+    let mut gaps: Vec<f64> = handovers.map(|pair| pair[1].0.duration_since(pair[0].1).as_millis_f64()).collect();
+    gaps.sort_by(f64::total_cmp);
+    report("a freed slot is taken by another run, 99th percentile", gaps[gaps.len() * 99 / 100], 50.0, "ms");
+}
+
+/// On Linux only.
+fn cpu_seconds(pid: i32) -> Option<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let ticks: f64 =
+        stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum();
+    Some(ticks / 100.0)
+}
+
 fn many_runs() {
     let project = Project::without_git();
     time(project.workflow("phases: {a: {run: 'true'}}"), &["run"], 0, 2000);
@@ -111,7 +165,7 @@ fn long_run() {
     let (prompt, reply) = ("Please do the work. ".repeat(50), "The work is done. ".repeat(30));
     project.write("mock.yaml", format!("replies: [{{when: 'Item 9999.', fail: unknown}}, {{reply: {reply}}}]"));
     project
-        .workflow(&format!("phases: {{a: {{for_each: lists.range(10000), prompt: 'Item {{{{item}}}}. {prompt}'}}}}"));
+        .workflow(&format!("budget: {{calls: 20000}}\nphases: {{a: {{for_each: lists.range(10000), prompt: 'Item {{{{item}}}}. {prompt}'}}}}"));
     time(&project, &["run", "--mock", "mock.yaml"], 1, 1);
     report("view, a run of 10,000 calls", time(&project, &["view"], 0, 5), 1000.0, "ms");
     report("resume, start to end, a run of 10,000 calls", time(&project, &["resume"], 1, 5), 1000.0, "ms");

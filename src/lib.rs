@@ -2,6 +2,7 @@
 //!
 //! Its interface is the `flow` command and the workflow language; the library only holds the program.
 
+mod bridge;
 mod cli;
 mod compile;
 mod digest;
@@ -32,10 +33,10 @@ const STACK_BYTES: usize = 256 << 20;
 #[doc(hidden)]
 pub unsafe fn main() -> ExitCode {
     let mut args = std::env::args_os().skip(1);
-    if let (Some(command), Some(dir)) = (args.next(), args.next())
-        && command == keeper::COMMAND
-    {
-        return keeper::main(dir.into());
+    match (args.next(), args.next()) {
+        (Some(command), Some(dir)) if command == keeper::COMMAND => return keeper::main(dir.into()),
+        (Some(command), Some(job)) if command == bridge::COMMAND => return bridge::main(job.as_ref()),
+        _ => {}
     }
     // SAFETY: the caller promises that this is the only thread.
     unsafe { machine::environment::scrub() };

@@ -6,6 +6,7 @@ use handlebars::Handlebars;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::compile::plan::Persona;
 use crate::store::{Exchange, ReviewResult};
 
 macro_rules! templates {
@@ -17,6 +18,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
     registry.register_escape_fn(handlebars::no_escape);
     registry.set_strict_mode(true);
     let all = templates![
+        "answer-file",
         "attached-diff",
         "by-file",
         "changes-requested",
@@ -43,6 +45,27 @@ fn render(name: &str, data: &impl Serialize) -> String {
 /// The parts of a prompt, with a blank line between them.
 pub fn join(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().reduce(|joined, part| format!("{}\n\n{part}", joined.trim_end())).unwrap_or_default()
+}
+
+macro_rules! personas {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../templates/personas/", $name, ".md")))),*] };
+}
+
+pub const PERSONAS: [(&str, &str); 10] = personas![
+    "security",
+    "portability",
+    "cost",
+    "performance",
+    "tests",
+    "dependencies",
+    "first-use",
+    "design",
+    "docs",
+    "wording"
+];
+
+pub fn with_persona(persona: Option<&Persona>, prompt: &str) -> String {
+    join(persona.map(|persona| persona.text.clone()).into_iter().chain([prompt.to_owned()]))
 }
 
 /// What a reviewer is told.
@@ -106,6 +129,10 @@ pub fn with_recap(exchanges: &[Exchange], prompt: &str) -> String {
 
 pub fn after_unfinished_work(prompt: &str) -> String {
     render("unfinished", &json!({ "prompt": prompt }))
+}
+
+pub fn with_answer_file(prompt: &str, path: &str) -> String {
+    render("answer-file", &json!({ "prompt": prompt, "path": path }))
 }
 
 pub fn by_file(path: &str) -> String {

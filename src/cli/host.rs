@@ -86,13 +86,14 @@ impl Host {
         let (control, is_interactive, was_interrupted) =
             (Control::default(), terminal::is_interactive(), Cell::new(false));
         control.stays_for_answers.set(is_interactive || self.is_detached);
+        let caps = Caps::from(&plan.concurrency);
         let engine = Engine {
             plan,
             journal,
             runner: &runner,
             repo: prepared.repo.as_deref(),
             control: &control,
-            caps: Caps::from(&plan.concurrency),
+            width: (caps.agents.min(plan.machine_caps.total), caps.commands),
         };
         let notifier = notify::Notifier { home: &self.home, plan, journal, progress, told: Default::default() };
         let attend = async {
@@ -103,7 +104,7 @@ impl Host {
             };
             tokio::join!(
                 signals.pass_on(&control, progress, &was_interrupted),
-                self.tick(&control),
+                self.tick(&control, &runner),
                 ask,
                 notifier.tell_of_questions()
             );
@@ -125,7 +126,7 @@ impl Host {
         Ok(if was_interrupted.get() && status == RunStatus::Stopped { Exit::Interrupted } else { status.into() })
     }
 
-    async fn tick(&self, control: &Control) {
+    async fn tick(&self, control: &Control, runner: &Local) {
         let Watched { journal, progress } = &self.watched;
         let run = journal.state().id.clone();
         loop {
@@ -146,6 +147,7 @@ impl Host {
                     }
                 }
             }
+            runner.take_notices().into_iter().for_each(|notice| _ = journal.notice(notice));
             progress.redraw(&journal.state());
         }
     }

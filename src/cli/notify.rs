@@ -96,7 +96,7 @@ impl Notifier<'_> {
             reading: Reading::Excerpt,
             slots: self.home.slots(),
         };
-        let report = Keeper::start(&dir, &spec).await?.finish(std::future::pending()).await?;
+        let report = Keeper::start(&dir, &spec, None).await?.finish(std::future::pending()).await?;
         report
             .failure
             .map_or(Ok(()), |failure| Err(Error::new(format!("{failure}: {}", text::headline(&report.output, 200)))))

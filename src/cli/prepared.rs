@@ -107,6 +107,7 @@ impl Prepared {
             base: state.origin.base.clone(),
             harnesses: plan.harnesses.clone(),
             caps: Caps::from(&plan.concurrency),
+            machine_caps: plan.machine_caps.clone(),
             private: self.private.clone(),
             setup: setup.transpose().map_err(Error::usage)?,
             mock: self.mock.take(),

@@ -25,6 +25,8 @@ pub struct Args {
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
+    spending: super::spending::Spending,
+    #[command(flatten)]
     launch: Launch,
 }
 
@@ -53,6 +55,7 @@ pub async fn main(args: Args) -> Result<Exit> {
     let mut recipe = state.recipe.clone();
     recipe.agents.extend(args.agents);
     recipe.yes |= args.yes;
+    args.spending.apply_to(&mut recipe);
     if args.reload {
         recipe.files.clear();
     }

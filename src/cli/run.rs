@@ -46,6 +46,11 @@ pub struct Args {
     /// Leave the run's worktrees on disk when it ends
     #[arg(long)]
     pub keep_worktrees: bool,
+    /// First ask every model one tiny question, and start only if each phase has one that answers
+    #[arg(long, conflicts_with_all = ["dry_run", "mock"])]
+    pub probe: bool,
+    #[command(flatten)]
+    pub spending: super::spending::Spending,
     #[command(flatten)]
     pub launch: Launch,
 }
@@ -57,13 +62,14 @@ pub async fn main(mut args: Args) -> Result<Exit> {
     let absolute = |path: &Path| std::path::absolute(path).on("find", path);
     let mut recipe = Recipe {
         path: absolute(&locate::workflow(args.workflow.as_deref())?)?,
-        files: Default::default(),
         inputs: args.inputs.iter().map(|input| read_input(input)).collect::<Result<_>>()?,
         agents: args.agents.clone(),
         mock: args.mock.as_deref().map(absolute).transpose()?,
         yes: args.yes,
         keep_worktrees: args.keep_worktrees,
+        ..Recipe::default()
     };
+    args.spending.apply_to(&mut recipe);
     let Some(prepared) = Prepared::new(&Home::locate()?, &mut recipe, &locate::project()?, args.launch.json).await?
     else {
         return Ok(Exit::Usage);
@@ -82,9 +88,13 @@ pub async fn main(mut args: Args) -> Result<Exit> {
         return Ok(Exit::Success);
     }
     if prepared.mock.is_none() {
-        start::check_harnesses(&prepared.plan, &mut notices)?;
+        start::check_harnesses(&prepared.plan, &[], &mut notices)?;
     }
     let runs = Runs::open()?;
+    if args.probe {
+        let failures = super::probe::plan(&runs.home, &prepared.plan, &base_data(&prepared.plan, &id, &origin)).await?;
+        start::check_harnesses(&prepared.plan, &failures, &mut Vec::new())?;
+    }
     start::mention_leftovers(&runs, &origin.project, &mut notices);
     start::fix_base(&prepared, &args, &id, &mut origin).await?;
     let lock =

@@ -6,11 +6,11 @@ use super::prepared::Prepared;
 use super::run::Args;
 use super::runs::Runs;
 use crate::compile::Plan;
-use crate::compile::plan::{Action, Agent, Review};
+use crate::compile::plan::Action;
 use crate::engine::base_data;
 use crate::error::{Error, Result};
 use crate::git::{self, Repo};
-use crate::harness::Model;
+use crate::harness::{Failure, FailureKind, Model};
 use crate::store::Origin;
 use crate::template::Segment;
 use crate::text;
@@ -135,52 +135,6 @@ pub async fn fix_base(prepared: &Prepared, args: &Args, id: &str, origin: &mut O
     repo.keep(&git::run_ref(id, "base"), base).await
 }
 
-/// Refuses a run that is sure to need a harness that is not installed, and warns of one that might.
-pub fn check_harnesses(plan: &Plan, notices: &mut Vec<String>) -> Result<()> {
-    let mut obstacles = IndexMap::new();
-    let mut find_obstacle = |model: &Model| {
-        let look = || {
-            let is_there =
-                |model: &Model| plan.harnesses.get(&model.harness).is_some_and(|harness| harness.locate().is_some());
-            match plan.harnesses.get(&model.harness) {
-                Some(harness) => (!is_there(model)).then(|| harness.not_installed()),
-                None if plan.harnesses.auto.iter().any(is_there) => None,
-                None => Some(format!(
-                    "`auto` finds no agent installed (it looks for {})",
-                    text::list(plan.harnesses.auto.iter().map(|model| &model.harness), 10)
-                )),
-            }
-        };
-        obstacles.entry(model.harness.clone()).or_insert_with(look).clone()
-    };
-    for (path, phase, is_sure) in plan.graph.walk() {
-        let (agent, review): (Option<&Agent>, Option<&Review>) = match &phase.action {
-            Action::Agent(action) => (Some(&action.agent), action.review.as_ref()),
-            Action::Review(review) => (None, Some(review)),
-            _ => continue,
-        };
-        let mut blocked = |agent: &Agent| {
-            agent.chain.iter().map(&mut find_obstacle).collect::<Vec<_>>().into_iter().collect::<Option<Vec<_>>>()
-        };
-        let mut fatal = agent.and_then(&mut blocked);
-        if let Some(review) = review {
-            let empty: Vec<_> =
-                review.seats.iter().filter_map(|seat| Some((seat.required, blocked(&seat.agent)?))).collect();
-            if empty.iter().any(|(required, _)| *required) || review.seats.len() - empty.len() < review.quorum as usize
-            {
-                fatal.get_or_insert_default().extend(empty.into_iter().flat_map(|(_, why)| why));
-            }
-        }
-        if let Some(mut whys) = fatal.filter(|_| is_sure) {
-            whys.dedup();
-            return Err(Error::usage(format!("`{path}` cannot run: {}", whys.join("; ")))
-                .help("`flow doctor` shows what is installed; `--agent NAME=MODEL` puts another model in an agent's or a harness's place"));
-        }
-    }
-    notices.extend(obstacles.into_values().flatten());
-    Ok(())
-}
-
 pub fn mention_leftovers(runs: &Runs, project: &std::path::Path, notices: &mut Vec<String>) {
     let is_of_another_project = |run: &str| {
         runs.store
@@ -201,4 +155,59 @@ pub fn mention_leftovers(runs: &Runs, project: &std::path::Path, notices: &mut V
             "{left} from earlier runs; `flow worktrees` lists them, and `flow cleanup` removes what is safe to"
         ));
     }
+}
+
+/// Refuses a run that is sure to need a model that cannot answer, and warns of one that might.
+///
+/// `probed` holds the models that failed a probe.
+pub fn check_harnesses(plan: &Plan, probed: &[(Model, Failure)], notices: &mut Vec<String>) -> Result<()> {
+    let mut missing = IndexMap::new();
+    let mut find_obstacle = |model: &Model| {
+        let model = plan.harnesses.first_installed().filter(|_| model.is_auto()).unwrap_or(model);
+        let look = || match plan.harnesses.get(&model.harness) {
+            Some(harness) => harness.locate().is_none().then(|| harness.not_installed()),
+            None => Some(format!(
+                "`auto` finds no agent installed (it looks for {})",
+                text::list(plan.harnesses.auto.iter().map(|model| &model.harness), 10)
+            )),
+        };
+        // One that is only cooling down can be waited for.
+        let failed =
+            probed.iter().find(|(failed, failure)| failed.is_same_as(model) && failure.kind != FailureKind::Quota);
+        missing
+            .entry(model.harness.clone())
+            .or_insert_with(look)
+            .clone()
+            .or(failed.map(|(model, failure)| format!("{model}: {failure}")))
+    };
+    for (path, phase, is_sure) in plan.graph.walk() {
+        // Why none of them can answer, if none can.
+        let mut blocked = |chain: &[Model]| {
+            chain.iter().map(&mut find_obstacle).collect::<Vec<_>>().into_iter().collect::<Option<Vec<_>>>()
+        };
+        let mut fatal = if let Action::Agent(action) = &phase.action { blocked(&action.agent.chain) } else { None };
+        if let Some(review) = phase.action.review() {
+            let spares = review.fallback.iter().filter(|model| blocked(std::slice::from_ref(model)).is_none());
+            let spares: usize = spares.map(|model| if model.is_auto() { review.seats.len() } else { 1 }).sum();
+            let empty: Vec<_> =
+                review.seats.iter().filter_map(|seat| Some((seat.required, blocked(&seat.agent.chain)?))).collect();
+            let is_short = review.seats.len() - empty.len() + spares < review.quorum as usize;
+            if is_short || empty.iter().filter(|(required, _)| *required).count() > spares {
+                fatal.get_or_insert_default().extend(empty.into_iter().flat_map(|(_, why)| why));
+            }
+        }
+        if let Some(mut whys) = fatal.filter(|_| is_sure) {
+            whys.dedup();
+            return Err(Error::usage(format!("`{path}` cannot run: {}", whys.join("; ")))
+                .help("`flow doctor` shows what is installed; `--agent NAME=MODEL` puts another model in an agent's or a harness's place"));
+        }
+    }
+    for (name, why) in missing {
+        let harness = plan.harnesses.get(&name).filter(|harness| harness.has_tools());
+        let key = harness.and_then(|harness| harness.key_in_use());
+        notices.extend(
+            why.or(key.map(|key| format!("{key} is set, so {name} may bill that API key and not a subscription"))),
+        );
+    }
+    Ok(())
 }

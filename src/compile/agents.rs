@@ -1,13 +1,15 @@
 //! Resolves agents' names to chains of models.
 
 use super::Compiler;
-use super::plan::Agent;
+use super::plan::{Agent, Persona};
+use crate::digest::Digest;
 use crate::harness::{AUTO, Model, Registry};
+use crate::prompts::PERSONAS;
 use crate::text;
-use crate::workflow::agent::{self as written, Access};
+use crate::workflow::agent::{self as written, Access, Transport};
 use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::node::At;
-use crate::workflow::source::Place;
+use crate::workflow::source::{Place, suggest_file};
 
 const MAX_CHAIN: usize = 100;
 
@@ -15,6 +17,8 @@ const MAX_CHAIN: usize = 100;
 struct Resolved {
     chain: Vec<Model>,
     access: Option<Access>,
+    persona: Option<Persona>,
+    transport: Option<Transport>,
     /// The names being looked up. One that names itself means the harness.
     open: Vec<String>,
     lookups: usize,
@@ -64,8 +68,22 @@ impl<'a> Compiler<'a> {
                 chain.push(model);
             }
         }
+        for harness in chain.iter().filter_map(|model| self.harnesses.get(&model.harness)) {
+            let is_in_tmux = resolved.transport.unwrap_or(harness.transport) == Transport::Tmux;
+            if let Some(why) = harness.refuses_tmux(resolved.access.unwrap_or(default_access)).filter(|_| is_in_tmux) {
+                self.diagnostics
+                    .error(Code::InvalidValue, agent.map(|(_, at)| at.place()), why)
+                    .help("use `transport: headless`");
+            }
+        }
         let written = agent.map(|(_, at)| at.node.to_json().to_string()).unwrap_or_default();
-        Agent { chain, access: resolved.access.unwrap_or(default_access), written }
+        Agent {
+            chain,
+            access: resolved.access.unwrap_or(default_access),
+            written,
+            persona: resolved.persona,
+            transport: resolved.transport,
+        }
     }
 
     /// Checks every entry of `agents` and every `--agent`, used or not.
@@ -93,7 +111,7 @@ impl<'a> Compiler<'a> {
         let (models, at) = match agent {
             written::Agent::Chain(models) => (Some(models), at),
             written::Agent::Map(map) => {
-                resolved.access = resolved.access.or(map.access);
+                self.add_manner(map, at, resolved);
                 (map.model.as_ref(), at.map(|at| at.key("model")))
             }
         };
@@ -101,6 +119,38 @@ impl<'a> Compiler<'a> {
         for (index, model) in models.0.iter().enumerate() {
             self.add_name(model, at.map(|at| at.item(index)), resolved);
         }
+    }
+
+    /// What is said nearest to the phase wins.
+    fn add_manner(&mut self, map: &written::AgentMap, at: Option<At>, resolved: &mut Resolved) {
+        resolved.access = resolved.access.or(map.access);
+        resolved.transport = resolved.transport.or(map.transport);
+        let persona = map.persona.as_deref().zip(at).and_then(|(name, at)| self.persona(name, at.key("persona")));
+        resolved.persona = resolved.persona.take().or(persona);
+    }
+
+    fn persona(&mut self, name: &str, at: At) -> Option<Persona> {
+        if let Some((_, text)) = PERSONAS.iter().find(|(built_in, _)| *built_in == name) {
+            return Some(Persona { text: (*text).to_owned(), identity: name.to_owned() });
+        }
+        let path = at.source.dir().join(name);
+        match self.files.read(&path) {
+            Ok(source) => {
+                return Some(Persona {
+                    identity: Digest::of(&source.text).as_str().to_owned(),
+                    text: source.text.clone(),
+                });
+            }
+            Err(why) if name.contains(['.', '/']) => self
+                .diagnostics
+                .error(Code::UnreadableFile, at.place(), format!("cannot read `{name}`: {why}"))
+                .help(suggest_file(&path)),
+            Err(_) => self
+                .diagnostics
+                .error(Code::UnknownPersona, at.place(), format!("unknown persona `{name}`"))
+                .help(text::suggest(name, PERSONAS.map(|(name, _)| name))),
+        };
+        None
     }
 
     fn add_name(&mut self, name: &str, at: Option<At>, resolved: &mut Resolved) {
@@ -124,8 +174,8 @@ impl<'a> Compiler<'a> {
         let rebound = self.bindings.agents.iter().rfind(|(rebound, _)| rebound == harness && !is_open(harness));
         if let Some((_, models)) = rebound {
             // Rebinding changes who works, not what they may do.
-            if let Some((written::Agent::Map(map), _)) = named {
-                resolved.access = resolved.access.or(map.access);
+            if let Some((written::Agent::Map(map), at)) = named {
+                self.add_manner(map, Some(at), resolved);
             }
             resolved.open.push(harness.to_owned());
             models.split(',').for_each(|model| self.add_name(model, None, resolved));

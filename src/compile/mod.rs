@@ -17,6 +17,7 @@ use std::rc::Rc;
 use serde_json::{Map, Value};
 
 use crate::harness::Registry;
+use crate::machine::{MachineCaps, default_agent_cap};
 use crate::workflow::config::Config;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::workflow::document::Document;
@@ -71,6 +72,7 @@ impl UserSettings {
         let mut harnesses = Registry::built_in();
         if let Some(document) = &document {
             harnesses.add_layer(&document.value.harnesses, document.at().key("harnesses"), diagnostics);
+            settings::check_harness_caps(document.at(), &harnesses, diagnostics);
             if let Some(order) = &document.value.auto {
                 let at = document.at().key("auto");
                 let models = order.0.iter().enumerate().filter_map(|(index, text)| {
@@ -81,6 +83,11 @@ impl UserSettings {
         }
         Self { document, harnesses }
     }
+
+    pub fn machine_caps(&self) -> MachineCaps {
+        let written = self.document.as_ref().map(|config| config.value.concurrency.clone()).unwrap_or_default();
+        MachineCaps { total: written.total.unwrap_or_else(default_agent_cap), per_harness: written.per_harness }
+    }
 }
 
 struct Compiler<'a> {
@@ -90,6 +97,7 @@ struct Compiler<'a> {
     files: &'a mut Files,
     diagnostics: &'a mut Diagnostics,
     harnesses: Registry,
+    machine_caps: MachineCaps,
     /// The inputs whose values are known.
     inputs: Map<String, Value>,
     scope: references::Scope<'a>,
@@ -110,7 +118,18 @@ impl<'a> Compiler<'a> {
         }
         let inputs = inputs::bind(workflow, bindings, diagnostics);
         let (config, scope) = (user.document.as_ref(), references::Scope::default());
-        Self { workflow, config, bindings, files, diagnostics, harnesses, inputs, scope, phase_count: 0 }
+        Self {
+            workflow,
+            config,
+            bindings,
+            files,
+            diagnostics,
+            harnesses,
+            machine_caps: user.machine_caps(),
+            inputs,
+            scope,
+            phase_count: 0,
+        }
     }
 
     fn plan(mut self) -> Plan {
@@ -120,7 +139,8 @@ impl<'a> Compiler<'a> {
         let workspace = self.workspace();
         let branch = self.branch();
         let notify = self.notify();
-        self.check_concurrency();
+        settings::check_harness_caps(at, &self.harnesses, self.diagnostics);
+        let budget = self.budget();
         let inherited = self.defaults();
         let graph = self.enter_graph(&workflow.phases, at.key("phases"), &inherited);
         let outputs = self.outputs(&workflow.outputs, at.key("outputs"));
@@ -132,6 +152,8 @@ impl<'a> Compiler<'a> {
             inputs: self.inputs,
             harnesses: self.harnesses,
             concurrency: workflow.concurrency.clone(),
+            machine_caps: self.machine_caps,
+            budget,
             env,
             workspace,
             branch,

@@ -53,6 +53,9 @@ impl<'a> Compiler<'a> {
         let timeouts = Timeouts {
             total: self.duration(phase.timeout.as_ref(), at.key("timeout")).or(inherited.timeouts.total),
             idle: self.duration(phase.idle_timeout.as_ref(), at.key("idle_timeout")).or(inherited.timeouts.idle),
+            wait_for_reset: self
+                .wait(phase.wait_for_reset.as_ref(), at.key("wait_for_reset"))
+                .unwrap_or(inherited.timeouts.wait_for_reset),
         };
         let mut contents = self.files.take_recent();
         let action = self.action(kind, phase, at, &Inherited { timeouts, ..inherited.clone() });
@@ -285,12 +288,12 @@ impl<'a> Compiler<'a> {
 }
 
 fn fingerprint(at: At, mut contents: Vec<Digest>, action: &Action) -> Digest {
-    let changes_nothing = ["description", "timeout", "idle_timeout", "max_parallel", "phases"];
+    let changes_nothing = ["description", "timeout", "idle_timeout", "wait_for_reset", "max_parallel", "phases"];
     let mut keys: Vec<&str> = at.keys().filter(|key| !changes_nothing.contains(key)).collect();
     keys.sort_unstable();
     let definition: Vec<_> = keys.into_iter().map(|key| (key, at.key(key).node.to_json())).collect();
     if let Action::Agent(action) = action {
-        contents.push(Digest::of(&action.agent.access));
+        contents.push(Digest::of(&action.agent.identity()));
     }
     if let Action::Group(group) = action {
         contents.extend(group.graph.dag.node_weights().map(|inner| Digest::of(&(&inner.id, &inner.fingerprint))));

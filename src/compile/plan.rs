@@ -10,8 +10,9 @@ use serde_json::{Map, Value};
 
 use crate::digest::Digest;
 use crate::harness::{Model, Registry};
+use crate::machine::MachineCaps;
 use crate::template::{Expression, Segment, Template};
-use crate::workflow::agent::Access;
+use crate::workflow::agent::{Access, Transport};
 use crate::workflow::phase::{IfNeeds, OnExhausted};
 use crate::workflow::root::{Concurrency, Isolation};
 
@@ -23,6 +24,8 @@ pub struct Plan {
     pub inputs: Map<String, Value>,
     pub harnesses: Registry,
     pub concurrency: Concurrency,
+    pub machine_caps: MachineCaps,
+    pub budget: Budget,
     pub env: Env,
     pub workspace: Workspace,
     pub branch: Option<Bound<Template>>,
@@ -33,6 +36,23 @@ pub struct Plan {
 
 pub type Env = Vec<(String, Bound<Template>)>;
 pub type Outputs = Vec<(String, Bound<Expression>)>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    pub usd: Option<f64>,
+    pub calls: Option<u32>,
+    pub time: Option<Duration>,
+}
+
+impl Budget {
+    pub fn or(self, other: Self) -> Self {
+        Self { usd: self.usd.or(other.usd), calls: self.calls.or(other.calls), time: self.time.or(other.time) }
+    }
+
+    pub fn calls(self) -> u32 {
+        self.calls.unwrap_or(500)
+    }
+}
 
 pub struct Workspace {
     pub isolation: Isolation,
@@ -126,6 +146,7 @@ pub struct Repeat {
 pub struct Timeouts {
     pub total: Option<Duration>,
     pub idle: Option<Duration>,
+    pub wait_for_reset: Duration,
 }
 
 impl Timeouts {
@@ -189,9 +210,28 @@ pub struct Agent {
     pub access: Access,
     /// As the workflow names it, which `--agent` does not change.
     pub written: String,
+    pub persona: Option<Persona>,
+    /// None leaves it to the harness.
+    pub transport: Option<Transport>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Persona {
+    pub text: String,
+    /// A built-in one's name, or a digest of a file's text.
+    pub identity: String,
 }
 
 impl Agent {
+    /// All of it that bears on a call, apart from the model.
+    pub fn identity(&self) -> (&str, Access, Option<&str>) {
+        (&self.written, self.access, self.persona.as_ref().map(|persona| &*persona.identity))
+    }
+
+    pub fn has_auto(&self) -> bool {
+        self.chain.iter().any(Model::is_auto)
+    }
+
     pub fn describe(&self) -> String {
         self.chain.iter().map(Model::to_string).collect::<Vec<_>>().join(", then ")
     }
@@ -211,6 +251,9 @@ pub struct Check {
 pub struct Review {
     pub seats: Vec<Seat>,
     pub quorum: u32,
+    pub fallback: Vec<Model>,
+    pub cross_lineage: bool,
+    pub skip_paths: globset::GlobSet,
     pub prompt: Vec<Bound<Template>>,
     pub since: Option<Bound<Template>>,
     pub subject: Option<Bound<Template>>,

@@ -1,18 +1,22 @@
 //! Compiles the top-level keys that govern a whole run.
 
 use std::path::{Component, Path};
+use std::time::Duration;
 
 use super::Compiler;
 use super::phase::Inherited;
-use super::plan::{Bound, Command, Setup, Timeouts, Workspace};
+use super::plan::{Bound, Budget, Command, Setup, Timeouts, Workspace};
+use crate::harness::Registry;
 use crate::template::Template;
 use crate::text;
 use crate::workflow::agent::Access;
-use crate::workflow::diagnostic::Code;
+use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::forms::CommandOr;
+use crate::workflow::node::At;
 use crate::workflow::root::Land;
 
 const DEFAULT_MAX_ROUNDS: u32 = 3;
+const DEFAULT_WAIT_FOR_RESET: Duration = Duration::from_secs(6 * 3600);
 
 impl Compiler<'_> {
     pub(super) fn defaults(&mut self) -> Inherited {
@@ -30,7 +34,15 @@ impl Compiler<'_> {
         Timeouts {
             total: self.duration(defaults.timeout.as_ref(), at.key("timeout")),
             idle: self.duration(defaults.idle_timeout.as_ref(), at.key("idle_timeout")),
+            wait_for_reset: self
+                .wait(defaults.wait_for_reset.as_ref(), at.key("wait_for_reset"))
+                .unwrap_or(DEFAULT_WAIT_FOR_RESET),
         }
+    }
+
+    pub(super) fn budget(&mut self) -> Budget {
+        let (budget, at) = (&self.workflow.value.budget, self.workflow.at().key("budget"));
+        Budget { usd: budget.usd, calls: budget.calls, time: self.duration(budget.time.as_ref(), at.key("time")) }
     }
 
     pub(super) fn workspace(&mut self) -> Workspace {
@@ -77,7 +89,7 @@ impl Compiler<'_> {
             // A phase's short timeout is not meant for an install, so only a longer default applies.
             setup_limits: Timeouts {
                 total: self.default_timeouts().total.max(Some(Timeouts::default().for_command().total)),
-                idle: None,
+                ..Timeouts::default()
             }
             .for_command(),
         }
@@ -98,14 +110,14 @@ impl Compiler<'_> {
         let of_config = self.config.and_then(|config| Some((config.value.notify.as_ref()?, config.at())));
         of_workflow.into_iter().chain(of_config).map(|(run, at)| self.command(run, at.key("notify"))).collect()
     }
+}
 
-    pub(super) fn check_concurrency(&mut self) {
-        let at = self.workflow.at().key("concurrency").key("per_harness");
-        for name in self.workflow.value.concurrency.per_harness.keys().filter(|name| self.harnesses.get(name).is_none())
-        {
-            self.diagnostics
-                .error(Code::UnknownHarness, at.key(name).key_place(), format!("unknown harness `{name}`"))
-                .help(text::suggest(name, self.harnesses.names()));
-        }
+/// `root` is a workflow or the config.
+pub fn check_harness_caps(root: At, harnesses: &Registry, diagnostics: &mut Diagnostics) {
+    let Some(at) = root.get("concurrency").and_then(|concurrency| concurrency.get("per_harness")) else { return };
+    for name in at.keys().filter(|name| harnesses.get(name).is_none()) {
+        diagnostics
+            .error(Code::UnknownHarness, at.key(name).key_place(), format!("unknown harness `{name}`"))
+            .help(text::suggest(name, harnesses.names()));
     }
 }

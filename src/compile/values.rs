@@ -146,6 +146,12 @@ impl Compiler<'_> {
         }
     }
 
+    /// A duration that may be 0.
+    pub(super) fn wait(&mut self, wait: Option<&forms::Wait>, at: At) -> Option<Duration> {
+        let forms::Wait(length) = wait?;
+        if length.parse() == Ok(Duration::ZERO) { Some(Duration::ZERO) } else { self.duration(Some(length), at) }
+    }
+
     pub(super) fn duration(&mut self, length: Option<&Length>, at: At) -> Option<Duration> {
         let parsed = length?
             .parse()

@@ -11,7 +11,7 @@ use super::items::gather;
 use super::{Abort, Engine, Halt};
 use crate::compile::plan::Limits;
 use crate::git::CommitId;
-use crate::harness::{Failure, FailureKind};
+use crate::harness::FailureKind;
 use crate::keeper::Cancel;
 use crate::runner::{Call, CallId, Keep, Outcome, Request, Role, Work};
 use crate::store::{CallState, Event, StepKey};
@@ -81,6 +81,7 @@ impl Engine<'_> {
     /// The call is journaled before this first waits, so no other can come between choosing it and opening it.
     pub(super) async fn make_call(&self, context: &Context, step: &StepKey, request: Request) -> Result<(), Halt> {
         self.control.may_go_on()?;
+        self.afford(&request)?;
         let id = CallId(self.journal.state().calls.len() as u32 + 1);
         let request = Rc::new(request);
         self.record(Event::CallOpened {
@@ -89,14 +90,18 @@ impl Engine<'_> {
             step: step.clone(),
             request: request.clone(),
         })?;
-        // A harness that is not there takes no slot.
-        if let Some(obstacle) = request.work.model().and_then(|model| self.runner.obstacle(&model.harness)) {
-            return self.end_call(id, Ok(Outcome::not_run(Failure::new(FailureKind::Setup, obstacle))));
+        // A harness that is not there, or is cooling down, takes no slot.
+        if let Some(obstacle) = request.work.model().and_then(|model| self.runner.obstacle(model)) {
+            return self.end_call(id, Ok(Outcome::not_run(obstacle)));
         }
         let cancellation = self.control.open_call(id);
         let on_start = |site| {
+            // The budget may have run out while this call was queued.
+            if self.control.may_go_on().and_then(|()| self.afford(&request)).is_err() {
+                return Ok(false);
+            }
             self.control.start_call(id);
-            self.journal.append(Event::CallStarted { id, site })
+            self.journal.append(Event::CallStarted { id, site }).map(|()| true)
         };
         let outcome = self.runner.call(Call { id, request: &request, cancellation: &cancellation }, &on_start).await;
         let was_interrupted = outcome.as_ref().is_ok_and(|outcome| {

@@ -24,6 +24,7 @@ impl Engine<'_> {
         heads: &[CommitId],
     ) -> Result<Conclusion, Abort> {
         let items = self.list_items(context, each).await?;
+        self.warn_of_fan_out(context, phase, items.len())?;
         let start = if phase.start_from.is_some() { None } else { self.start_of(heads).await? };
         let heads = if start.is_some() { start.as_slice() } else { heads };
         let ended = match each.sequential {
@@ -84,10 +85,11 @@ impl Engine<'_> {
         items: &[Value],
         heads: &[CommitId],
     ) -> Result<Vec<Rc<Conclusion>>, Halt> {
+        let (agents, commands) = self.width;
         let cap = match phase.action {
-            Action::Command(_) => self.caps.commands,
-            Action::Agent(_) | Action::Review(_) => self.caps.agents,
-            Action::Question(_) | Action::Group(_) => self.caps.agents.max(self.caps.commands),
+            Action::Command(_) => commands,
+            Action::Agent(_) | Action::Review(_) => agents,
+            Action::Question(_) | Action::Group(_) => agents.max(commands),
         };
         // Each unfinished item may hold a worktree, so only so many are begun.
         let width = each.max_parallel.unwrap_or(u32::MAX).min(2 * cap) as usize;

@@ -3,6 +3,7 @@
 //! Everything with an effect or a choice is journaled as a step, so a resume is this same code finding its steps done.
 
 mod action;
+mod budget;
 mod calls;
 mod chain;
 mod context;
@@ -16,7 +17,9 @@ mod papers;
 mod phase;
 mod question;
 mod rounds;
+mod seating;
 mod steps;
+mod tally;
 mod verdict;
 
 use std::rc::Rc;
@@ -26,7 +29,7 @@ use serde_json::{Map, Value};
 use crate::compile::Plan;
 use crate::error::{Cause, Error};
 use crate::git::Repo;
-use crate::runner::{Caps, Runner};
+use crate::runner::Runner;
 use crate::store::{Ending, Journal, RunStatus};
 use context::Context;
 pub use control::{Control, Stop};
@@ -38,7 +41,8 @@ pub struct Engine<'a> {
     pub runner: &'a dyn Runner,
     pub repo: Option<&'a Repo>,
     pub control: &'a Control,
-    pub caps: Caps,
+    /// How many agents, and how many commands, can run at once.
+    pub width: (u32, u32),
 }
 
 /// Why a phase did not come to a conclusion. Of several, the latest in this list is the run's.

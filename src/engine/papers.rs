@@ -4,6 +4,7 @@ use super::context::Context;
 use super::panel::Submission;
 use super::{Abort, Engine};
 use crate::compile::plan::Review;
+use crate::digest::Digest;
 use crate::git::Range;
 use crate::prompts::{self, Brief};
 use crate::text;
@@ -16,18 +17,21 @@ const MAX_LISTED_FILES: usize = 300;
 
 pub struct Papers {
     pub prompt: String,
+    /// Stands for what the prompt asks, whatever flow's own wording of it.
+    pub gist: Digest,
     /// Everything that the author could have written a verdict into.
     pub material: String,
     pub attached_diff: Option<Range>,
 }
 
 impl Engine<'_> {
+    /// None for a change that needs no review.
     pub(super) async fn papers(
         &self,
         context: &Context,
         review: &Review,
         submission: &Submission<'_>,
-    ) -> Result<Papers, Abort> {
+    ) -> Result<Option<Papers>, Abort> {
         let subject = self.render_optional(context, review.subject.as_ref(), submission.commit).await?;
         if subject.as_ref().is_some_and(|subject| subject.trim().is_empty()) {
             return Err(Abort::Fail("there is nothing to review: `subject` is empty".to_owned()));
@@ -36,7 +40,12 @@ impl Engine<'_> {
         let (mut diff, mut changed) = (String::new(), Vec::new());
         if let (Some(repo), Some(range)) = (self.repo, &range) {
             diff = repo.diff(range, crate::harness::decode::MAX_OUTPUT_BYTES).await?.text;
-            changed = if diff.len() > MAX_DIFF_BYTES { repo.changed(range).await? } else { changed };
+            if diff.len() > MAX_DIFF_BYTES || !review.skip_paths.is_empty() {
+                changed = repo.changed(range).await?;
+            }
+            if !changed.is_empty() && changed.iter().all(|path| review.skip_paths.is_match(path)) {
+                return Ok(None);
+            }
         }
         let author = submission.author.as_ref();
         if author.is_none() && subject.is_none() && diff.is_empty() {
@@ -59,7 +68,8 @@ impl Engine<'_> {
         };
         let prompt = prompts::review(&brief, submission.earlier);
         let material = [&*diff, &reply, subject.as_deref().unwrap_or_default()].join("\n");
-        Ok(Papers { prompt, material, attached_diff: range.filter(|_| diff_is_cut) })
+        let gist = Digest::of(&(brief.task, brief.subject, brief.focus, &range));
+        Ok(Some(Papers { prompt, gist, material, attached_diff: range.filter(|_| diff_is_cut) }))
     }
 
     /// Without isolation, the uncommitted changes. None outside a repository.

@@ -61,14 +61,24 @@ impl Engine<'_> {
             .filter(|message| !message.trim().is_empty());
         let conversation = self.continued_conversation(context, action);
         let continued = conversation.as_ref().map(|conversation| conversation.last_call);
-        let basis =
-            Digest::of(&(context.epoch, context.files(start), &task, &context.env, action.agent.access, continued));
+        let basis = Digest::of(&(
+            context.epoch,
+            context.files(start),
+            &task,
+            &context.env,
+            action.agent.access,
+            action.agent.identity().2,
+            continued,
+        ));
         let rounds = match context.prior.as_ref().and_then(|prior| prior.carry.as_ref()) {
             Some(Carry::Rounds(rounds)) if rounds.basis == basis => pick_up(Rounds::clone(rounds), action),
             _ => Rounds {
                 basis,
                 gates: action.gates.clone(),
-                next: Next::Turn { prompt: task.clone(), follows_unfinished_work: false },
+                next: Next::Turn {
+                    prompt: prompts::with_persona(action.agent.persona.as_ref(), &task),
+                    follows_unfinished_work: false,
+                },
                 done: 0,
                 head: start.cloned(),
                 site: context.near,
@@ -159,8 +169,8 @@ impl Job<'_> {
     /// The model that answered last goes first.
     fn chain(&self) -> Vec<Model> {
         let answered = self.rounds.conversation.as_ref().map(|conversation| &conversation.model);
-        let is_one_of_auto = |model: &&Model| self.engine.installed().iter().any(|auto| auto.harness == model.harness);
-        let has_auto = self.action.agent.chain.iter().any(Model::is_auto);
+        let is_one_of_auto = |model: &&Model| self.engine.available().iter().any(|auto| auto.harness == model.harness);
+        let has_auto = self.action.agent.has_auto();
         let mut chain =
             self.engine.resolve_chain(&self.action.agent, answered.filter(|model| has_auto && is_one_of_auto(model)));
         chain.sort_by_key(|model| Some(model) != answered);
@@ -174,6 +184,8 @@ impl Job<'_> {
         if let Some(schema) = schema {
             prompt = prompts::with_schema(&prompt, &schema.schema);
         }
+        // Later turns follow from the call before them, which their key holds too.
+        let gist = Digest::of(&(&self.task, schema.map(|schema| &schema.schema)));
         let mut asked_again = 0;
         loop {
             let turn = Turn {
@@ -182,12 +194,15 @@ impl Job<'_> {
                 round,
                 agent: &self.action.agent,
                 chain: &self.chain(),
+                seat: None,
+                spent: &[],
                 prompt: &prompt,
+                gist: &gist,
                 conversation: self.rounds.conversation.as_ref(),
                 about: None,
                 start: self.rounds.head.as_ref(),
                 keep: self.keep.clone(),
-                limits: self.phase.timeouts.for_agent(),
+                timeouts: self.phase.timeouts,
                 holder: &self.holder,
                 attached_diff: None,
                 is_follow_up: round > 1 || asked_again > 0,

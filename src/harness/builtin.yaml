@@ -1,4 +1,4 @@
-# The built-in harnesses, in the order that `auto` tries them. docs/harnesses.md gives the reasons for the flags.
+# The built-in harnesses, with the CLIs in the order that `auto` tries them. docs/harnesses.md gives the reasons for the flags.
 harnesses:
   claude:
     command: [claude]
@@ -11,6 +11,24 @@ harnesses:
       write: [--permission-mode, acceptEdits, "--allowedTools=Bash,WebFetch,WebSearch"]
       full: [--permission-mode, bypassPermissions]
       resume: [--resume, "{{session}}"]
+    tmux:
+      args:
+        model: [--model, "{{model}}"]
+        effort: [--effort, '{{#if (eq effort "minimal")}}low{{else}}{{effort}}{{/if}}']
+        read: ["--tools=Read,Glob,Grep,Write", --strict-mcp-config, --permission-mode, dontAsk, "--allowedTools=Edit(/{{answer_file}})"]
+        write: [--permission-mode, acceptEdits, "--allowedTools=Bash,WebFetch,WebSearch"]
+        full: [--permission-mode, bypassPermissions]
+        last: ["{{prompt}}"]
+      prompts:
+        - { match: '❯ (\d\. )?No, exit', keys: Down }
+        - { match: '❯ (\d\. )?Yes, I (trust|accept)', keys: Enter }
+        - { match: 'use this API key(?s:.*)❯ (\d\. )?No', keys: Up }
+        - { match: 'use this API key(?s:.*)❯ (\d\. )?Yes', keys: Enter }
+        - { match: 'Do you want to (?s:.*)❯ 1\. Yes', keys: Enter, read_keys: Escape }
+      errors: ['API Error.*', '.*(hit your .{0,20}limit|limit reached|out of extra usage).*', 'Not logged in.*', '.*Please run /login', 'Credit balance is too low', ".*issue with the selected model.*"]
+    api_key_env: ANTHROPIC_API_KEY
+    version_args: [--version]
+    login_args: [auth, status]
     install: npm install -g @anthropic-ai/claude-code
     login: run `claude` and log in, or set ANTHROPIC_API_KEY
 
@@ -26,6 +44,20 @@ harnesses:
       full: [-s, danger-full-access]
       resume: [resume, "{{session}}"]
       last: ["-"]
+    tmux:
+      args:
+        always: [-c, approval_policy=never]
+        model: [-m, "{{model}}"]
+        effort: [-c, 'model_reasoning_effort={{#if (eq effort "max")}}xhigh{{else}}{{effort}}{{/if}}']
+        write: [-s, workspace-write, -c, sandbox_workspace_write.network_access=true]
+        full: [-s, danger-full-access]
+        last: ["{{prompt}}"]
+      prompts:
+        - { match: '› 1\. Trust and continue', keys: Enter }
+      errors: ['^\W*■ .*', '.*hit your usage limit.*', 'unexpected status \d+.*']
+    api_key_env: CODEX_API_KEY
+    version_args: [--version]
+    login_args: [login, status]
     install: npm install -g @openai/codex
     login: run `codex login`
 
@@ -45,6 +77,8 @@ harnesses:
         toolName = ["enter_plan_mode", "exit_plan_mode", "write_file", "replace", "run_shell_command", "invoke_agent"]
         decision = "deny"
         priority = 999
+    api_key_env: GEMINI_API_KEY
+    version_args: [--version]
     install: npm install -g @google/gemini-cli
     login: run `gemini` and log in, or set GEMINI_API_KEY
 
@@ -52,7 +86,7 @@ harnesses:
     command: [opencode]
     format: opencode
     args:
-      always: [run, --format, json, --dir, "{{dir}}"]
+      always: [run, --format, json, --print-logs, --log-level, ERROR, --dir, "{{dir}}"]
       model: [-m, "{{model}}"]
       effort: [--variant, "{{effort}}"]
       full: [--auto]
@@ -60,6 +94,7 @@ harnesses:
       resume: [--session, "{{session}}"]
     env:
       OPENCODE_PERMISSION: '{{#if (eq access "read")}}{"edit":"deny","bash":"deny"}{{/if}}'
+    version_args: [--version]
     install: npm install -g opencode-ai
     login: run `opencode auth login`
 
@@ -82,6 +117,7 @@ harnesses:
         tools: [Read, Glob, Grep]
         ---
         ${base_prompt}
+    version_args: [--version]
     install: npm install -g @moonshot-ai/kimi-code
     login: run `kimi login`
 
@@ -94,5 +130,10 @@ harnesses:
       effort: [--thinking, '{{#if (eq effort "max")}}xhigh{{else}}{{effort}}{{/if}}']
       read: [--tools, "read,grep,find,ls"]
       resume: [--session, "{{session}}"]
+    version_args: [--version]
     install: npm install -g @mariozechner/pi-coding-agent
     login: run `pi` and use /login, or set your provider's API key
+
+  openrouter: { url: "https://openrouter.ai/api/v1", api_key_env: OPENROUTER_API_KEY }
+  openai: { url: "https://api.openai.com/v1", api_key_env: OPENAI_API_KEY }
+  ollama: { url: "http://127.0.0.1:11434/v1" }

@@ -1,21 +1,15 @@
-//! Resolves harness definitions, layer upon layer: built in, the user's config, the workflow.
+//! A harness, once all the layers that define it have been applied.
 
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 
-use super::model::{AUTO, Model};
-use crate::template::{Segment, Template};
-use crate::text;
-use crate::workflow::config::Config;
-use crate::workflow::diagnostic::{Code, Diagnostics};
+use super::decode::Usage;
+use super::model::Model;
+use crate::template::Template;
+use crate::workflow::agent::{Access, Transport};
 use crate::workflow::forms::Strings;
-use crate::workflow::harness::{self as written, ErrorPattern, Format, Harnesses};
-use crate::workflow::node::At;
-use crate::workflow::source::{Files, Source, suggest_file};
-
-const VARIABLES: [&str; 8] = ["model", "effort", "access", "session", "prompt", "prompt_file", "dir", "files"];
+use crate::workflow::harness::{ErrorPattern, Format, PanePrompt, Price, Prices};
 
 #[derive(Clone, Debug)]
 pub struct Word {
@@ -44,24 +38,63 @@ pub struct Harness {
     pub(super) first_args: Vec<Word>,
     pub(super) groups: Groups,
     pub format: Format,
+    pub url: Option<String>,
+    pub transport: Transport,
+    pub interactive: Interactive,
     pub(super) env: IndexMap<String, Word>,
     pub unset_env: Vec<String>,
     pub files: IndexMap<String, String>,
-    lineage: Option<String>,
+    pub(super) lineage: Option<String>,
     pub errors: Vec<ErrorPattern>,
+    pub(super) prices: Prices,
+    pub api_key_env: Option<String>,
+    pub version_args: Option<Strings>,
+    pub login_args: Option<Strings>,
     pub install: Option<String>,
     pub login: Option<String>,
 }
 
+/// How a harness is driven in tmux.
+#[derive(Clone, Debug, Default)]
+pub struct Interactive {
+    pub(super) groups: Groups,
+    pub prompts: Vec<PanePrompt>,
+    pub errors: Vec<String>,
+}
+
 impl Harness {
-    /// Finds the program without running it.
+    /// Why it cannot be driven in tmux with this access, if it cannot.
+    pub fn refuses_tmux(&self, access: Access) -> Option<String> {
+        let (name, groups) = (&self.name, &self.interactive.groups);
+        let words = [&self.first_args, &groups.always, &groups.fresh, &groups.last];
+        let takes_prompt = words.into_iter().flatten().any(|word| word.carries_prompt);
+        match access {
+            _ if self.url.is_some() || self.format == Format::Acp => {
+                Some(format!("{name} is not a CLI that tmux could show"))
+            }
+            _ if !takes_prompt => Some(format!("{name} has no `tmux.args` that pass it the prompt")),
+            Access::Read if groups.read.is_empty() => {
+                Some(format!("{name} cannot be held to `access: read` in tmux, where it must write its answer"))
+            }
+            _ => None,
+        }
+    }
+
+    /// Finds the program without running it. For an HTTP harness that has its key, that is flow itself.
     pub fn locate(&self) -> Option<PathBuf> {
+        if self.url.is_some() {
+            let has_key = self.api_key_env.is_none() || self.key_in_use().is_some();
+            return crate::machine::environment::own_program().ok().filter(|_| has_key);
+        }
         which::which(&self.program).ok().and_then(|path| std::path::absolute(path).ok())
     }
 
     pub fn not_installed(&self) -> String {
         let (name, program) = (&self.name, self.program.display());
         match &self.install {
+            _ if let (Some(_), Some(key)) = (&self.url, &self.api_key_env) => {
+                format!("{name} has no API key: set {key}")
+            }
             _ if self.program.is_file() => format!("{name} cannot run: {program} is not executable (chmod +x it)"),
             _ if self.program.is_absolute() => format!("{name} cannot run: there is no {program}"),
             Some(how) => format!("{name} is not installed: `{program}` is not on PATH (install it with `{how}`)"),
@@ -69,12 +102,36 @@ impl Harness {
         }
     }
 
+    /// Whether it can read files and run commands.
+    pub fn has_tools(&self) -> bool {
+        self.url.is_none()
+    }
+
+    /// The variable that gives it an API key, if that is set.
+    pub fn key_in_use(&self) -> Option<&str> {
+        let is_inherited =
+            |name: &String| !self.unset_env.contains(name) && std::env::var_os(name).is_some_and(|key| !key.is_empty());
+        self.api_key_env.as_ref().filter(|name| self.env.contains_key(*name) || is_inherited(name)).map(String::as_str)
+    }
+
+    pub fn price(&self, model: &Model, usage: Usage) -> Option<f64> {
+        let Prices { input, output, models } = &self.prices;
+        let general = input.or(*output).map(|_| Price { input: input.unwrap_or(0.0), output: output.unwrap_or(0.0) });
+        let price = model.name.as_ref().and_then(|name| models.get(name).copied()).or(general)?;
+        let has_tokens = usage.input_tokens > 0 || usage.output_tokens > 0;
+        has_tokens.then(|| (usage.input_tokens as f64 * price.input + usage.output_tokens as f64 * price.output) / 1e6)
+    }
+
+    pub(super) fn is_router(&self) -> bool {
+        self.url.is_some() || matches!(self.format, Format::Opencode | Format::Pi)
+    }
+
     pub fn can_resume(&self) -> bool {
-        !self.groups.resume.is_empty()
+        self.format == Format::Acp || !self.groups.resume.is_empty()
     }
 
     pub fn lineage(&self, model: &Model) -> String {
-        let is_router = matches!(self.format, Format::Opencode | Format::Pi);
+        let is_router = self.is_router();
         let routed = model.name.as_deref().filter(|_| is_router).and_then(|name| name.rsplit('/').nth(1));
         let vendor = self.lineage.as_deref().or(routed).unwrap_or(&self.name);
         // A router's provider and that vendor's own CLI are one lineage.
@@ -86,198 +143,5 @@ impl Harness {
             other => other,
         }
         .to_owned()
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Registry {
-    harnesses: IndexMap<String, Rc<Harness>>,
-    /// What `auto` tries, in order.
-    pub auto: Vec<Model>,
-}
-
-impl Registry {
-    pub fn built_in() -> Self {
-        let text = include_str!("builtin.yaml").to_owned();
-        let root: crate::workflow::node::Node = serde_saphyr::from_str(&text).expect("the built-in harnesses parse");
-        let config: Config = serde_json::from_value(root.to_json()).expect("the built-in harnesses are valid");
-        let source = Rc::new(Source { name: "built in".to_owned(), path: PathBuf::new(), text });
-        let mut registry = Self::default();
-        registry.add_layer(&config.harnesses, At::root(&source, &root).key("harnesses"), &mut Diagnostics::default());
-        registry.auto = registry.names().map(|name| Model { harness: name.to_owned(), ..Model::auto() }).collect();
-        registry
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Rc<Harness>> {
-        self.harnesses.get(name)
-    }
-
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.harnesses.keys().map(String::as_str)
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &Rc<Harness>> {
-        self.harnesses.values()
-    }
-
-    pub fn add_layer(&mut self, layer: &Harnesses, at: At, diagnostics: &mut Diagnostics) {
-        let mut resolver = Resolver { below: self, layer, at, diagnostics, resolving: Vec::new() };
-        let resolved: Vec<_> = layer.0.keys().map(|name| resolver.resolve(name)).collect();
-        // A definition that was refused still counts as known, so that its users are not blamed too.
-        let refused = at.dropped().iter().map(|name| Harness { name: name.clone(), ..Harness::default() });
-        for harness in resolved.into_iter().chain(refused) {
-            self.harnesses.insert(harness.name.clone(), Rc::new(harness));
-        }
-    }
-}
-
-struct Resolver<'a> {
-    below: &'a Registry,
-    layer: &'a Harnesses,
-    at: At<'a>,
-    diagnostics: &'a mut Diagnostics,
-    resolving: Vec<&'a str>,
-}
-
-impl<'a> Resolver<'a> {
-    fn resolve(&mut self, name: &'a str) -> Harness {
-        let (written, at) = (&self.layer.0[name], self.at.key(name));
-        if name == AUTO {
-            self.diagnostics
-                .error(Code::InvalidValue, at.key_place(), "`auto` is reserved")
-                .help("choose another name");
-        }
-        self.resolving.push(name);
-        let mut harness = self.base(name, written, at);
-        self.resolving.pop();
-        harness.name = name.to_owned();
-        self.overlay(&mut harness, written, at);
-        harness
-    }
-
-    fn base(&mut self, name: &str, written: &'a written::Harness, at: At) -> Harness {
-        let below = |name: &str| self.below.get(name).map(|harness| Harness::clone(harness));
-        let Some(parent) = written.extends.as_deref() else {
-            if written.command.is_some() {
-                return Harness::default();
-            }
-            return below(name).unwrap_or_else(|| {
-                if at.dropped().is_empty() {
-                    self.diagnostics
-                        .error(Code::MissingKey, at.key_place(), format!("the harness `{name}` has no `command`"))
-                        .help("add `command`, or `extends` to start from another harness");
-                }
-                Harness::default()
-            });
-        };
-        let place = at.key("extends").place();
-        let base = if parent == name || !self.layer.0.contains_key(parent) {
-            below(parent)
-        } else if self.resolving.first() == Some(&parent) || self.resolving.len() > 32 {
-            let path = [&self.resolving[..], &[parent]].concat().join(" -> ");
-            if self.resolving.iter().min() == Some(&parent) {
-                self.diagnostics.error(Code::Cycle, place, format!("harnesses extend each other: {path}"));
-            }
-            return Harness::default();
-        } else {
-            Some(self.resolve(parent))
-        };
-        let Some(mut base) = base else {
-            let known =
-                self.below.names().chain(self.layer.0.keys().map(String::as_str)).filter(|known| *known != name);
-            self.diagnostics
-                .error(Code::UnknownHarness, place, format!("unknown harness `{parent}`"))
-                .help(text::suggest(parent, known));
-            return Harness::default();
-        };
-        if !matches!(base.format, Format::Opencode | Format::Pi) {
-            base.lineage.get_or_insert_with(|| parent.to_owned());
-        }
-        base
-    }
-
-    fn overlay(&mut self, harness: &mut Harness, written: &written::Harness, at: At) {
-        if let Some(command) = &written.command {
-            let at = at.key("command");
-            let program = at.item(0).spelling();
-            if command.0.len() == 1 && program.contains(' ') && !program.contains('/') {
-                self.diagnostics
-                    .error(Code::InvalidValue, at.item(0).place(), "`command` is a list of words, not a shell script")
-                    .help(format!("write it as [{}]", program.split_whitespace().collect::<Vec<_>>().join(", ")));
-            }
-            harness.program = beside(at.source.dir(), &program);
-            if program.starts_with('.') && !harness.program.exists() {
-                self.diagnostics
-                    .error(
-                        Code::UnreadableFile,
-                        at.item(0).place(),
-                        format!("there is no `{program}` beside this file"),
-                    )
-                    .help(suggest_file(&harness.program))
-                    .as_warning();
-            }
-            harness.first_args = (1..command.0.len()).map(|index| self.word(at.item(index))).collect();
-        }
-        let (groups, args) = (&mut harness.groups, &written.args);
-        for (key, group, words) in [
-            ("always", &mut groups.always, &args.always),
-            ("model", &mut groups.model, &args.model),
-            ("effort", &mut groups.effort, &args.effort),
-            ("read", &mut groups.read, &args.read),
-            ("write", &mut groups.write, &args.write),
-            ("full", &mut groups.full, &args.full),
-            ("fresh", &mut groups.fresh, &args.fresh),
-            ("resume", &mut groups.resume, &args.resume),
-            ("last", &mut groups.last, &args.last),
-        ] {
-            if let Some(Strings(words)) = words {
-                *group = (0..words.len()).map(|index| self.word(at.key("args").key(key).item(index))).collect();
-            }
-        }
-        harness.format = written.format.unwrap_or(harness.format);
-        harness.env.extend(written.env.0.keys().map(|name| (name.clone(), self.word(at.key("env").key(name)))));
-        harness.unset_env.extend(written.unset_env.0.iter().cloned());
-        for name in written.files.keys().filter(|name| Path::new(name).file_name() != Some(name.as_ref())) {
-            let place = at.key("files").key(name).key_place();
-            self.diagnostics.error(Code::InvalidValue, place, format!("`{name}` is not a plain file name"));
-        }
-        harness.files.extend(written.files.clone());
-        for (index, error) in written.errors.iter().enumerate() {
-            if let Err(why) = regex::Regex::new(&error.pattern) {
-                let place = at.key("errors").item(index).key("match").place();
-                self.diagnostics
-                    .error(Code::InvalidValue, place, "`match` is not a valid regular expression")
-                    .help(why.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "));
-            }
-        }
-        harness.errors.splice(0..0, written.errors.iter().cloned());
-        harness.lineage = written.lineage.clone().or(harness.lineage.take());
-        harness.install = written.install.clone().or(harness.install.take());
-        harness.login = written.login.clone().or(harness.login.take());
-    }
-
-    fn word(&mut self, at: At) -> Word {
-        let (template, references) =
-            Template::compile(&at.spelling(), &at.place(), &mut Files::default(), self.diagnostics);
-        let mut carries_prompt = false;
-        for reference in &references {
-            let Some(Segment::Field(name)) = reference.readings.last().and_then(|path| path.first()) else { continue };
-            carries_prompt |= name.starts_with("prompt");
-            if !VARIABLES.contains(&&**name) {
-                self.diagnostics
-                    .error(Code::UnknownField, reference.place_of(name), format!("a harness cannot use `{name}`"))
-                    .help(text::suggest(name, VARIABLES));
-            }
-        }
-        Word { template, carries_prompt }
-    }
-}
-
-/// A program named by a path is relative to the file that names it; a bare name is looked up on PATH.
-fn beside(dir: &Path, program: &str) -> PathBuf {
-    match (program.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ if program.contains('/') => dir.join(program).components().collect(),
-        _ => PathBuf::from(program),
     }
 }

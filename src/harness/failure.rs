@@ -58,11 +58,18 @@ impl From<ErrorKind> for FailureKind {
 pub struct Failure {
     pub kind: FailureKind,
     pub message: String,
+    /// When it is worth trying again, where that is known.
+    pub resets_at: Option<jiff::Timestamp>,
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), resets_at: None }
+    }
+
+    /// Copies of one CLI got in each other's way.
+    pub fn is_contention(&self) -> bool {
+        self.message.to_lowercase().contains("database is locked")
     }
 }
 
@@ -120,7 +127,12 @@ pub fn classify(evidence: &Evidence, own_patterns: &[ErrorPattern]) -> Failure {
     for account in evidence.error.into_iter().chain([&*stderr]) {
         let status = evidence.http_status.filter(|_| Some(account) == evidence.error);
         if let Some((kind, line)) = recognise(account, status, own_patterns) {
-            return Failure::new(kind, text::headline(evidence.error.unwrap_or(line), 500));
+            let said = evidence
+                .error
+                .filter(|error| *error == account)
+                .unwrap_or_else(|| line.lines().next().unwrap_or_default());
+            // A limit's reset may be on a later line.
+            return Failure::new(kind, text::headline(&said.split_whitespace().collect::<Vec<_>>().join(" "), 500));
         }
     }
     let last_words = evidence.error.or_else(|| stderr.lines().rfind(|line| !line.trim().is_empty()));
@@ -164,7 +176,9 @@ impl Failure {
         let name = &harness.name;
         let is_bad_flag = || regex(BAD_FLAG).is_some_and(|bad_flag| bad_flag.is_match(&self.message));
         let fix = match self.kind {
-            FailureKind::Auth => harness.login.clone(),
+            FailureKind::Auth => {
+                harness.login.clone().or(harness.api_key_env.as_ref().map(|key| format!("check the key in {key}")))
+            }
             FailureKind::Setup if is_bad_flag() => Some(format!(
                 "its flags may have changed; override them under `harnesses.{name}.args` in the workflow or your config \
                  (`flow doctor --json` shows the command line)"
@@ -193,6 +207,18 @@ mod tests {
             ("Your quota will reset after 4h28m20s", FailureKind::Quota),
             ("Your quota will reset after 20s", FailureKind::Transient),
             ("provider.auth_error: 403 You've reached your weekly usage limit", FailureKind::Quota),
+            ("You've hit your session limit", FailureKind::Quota),
+            ("Opus weekly limit reached", FailureKind::Quota),
+            ("You're out of extra usage", FailureKind::Quota),
+            ("You have exhausted your daily quota on this model", FailureKind::Quota),
+            ("5-hour usage limit reached. It will reset in 5 days 10 hours", FailureKind::Quota),
+            ("SQLiteError: database is locked", FailureKind::Transient),
+            ("stream disconnected before completion", FailureKind::Transient),
+            ("Not logged in", FailureKind::Auth),
+            ("Invalid API key", FailureKind::Auth),
+            ("OAuth token has expired", FailureKind::Auth),
+            ("Your refresh token was already used", FailureKind::Auth),
+            ("Your workspace is out of credits", FailureKind::Auth),
             ("Credit balance is too low", FailureKind::Auth),
             ("Selected model is at capacity", FailureKind::Transient),
             ("API Error: 529", FailureKind::Transient),

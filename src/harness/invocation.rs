@@ -23,9 +23,11 @@ pub struct Turn<'a> {
     pub dir: &'a Path,
     /// Holds the harness's `files`.
     pub files: &'a Path,
+    /// Where the answer goes, in tmux only.
+    pub answer_file: Option<&'a Path>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Invocation {
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
@@ -36,7 +38,11 @@ impl Harness {
     /// The prompt as this harness must be given it.
     pub fn guard_prompt<'a>(&self, prompt: &'a str) -> Cow<'a, str> {
         // The CLIs take a leading slash for one of their own commands, and then never ask the model.
-        if self.format != Format::Text && prompt.starts_with('/') { format!(" {prompt}").into() } else { prompt.into() }
+        if self.format != Format::Text && self.has_tools() && prompt.starts_with('/') {
+            format!(" {prompt}").into()
+        } else {
+            prompt.into()
+        }
     }
 
     /// Whether a conversation keeps the access that it began with, whatever later turns ask for.
@@ -45,7 +51,7 @@ impl Harness {
     }
 
     pub fn invocation(&self, turn: &Turn) -> Result<Invocation, String> {
-        let groups = &self.groups;
+        let groups = if turn.answer_file.is_some() { &self.interactive.groups } else { &self.groups };
         let when = |applies: bool, group| if applies { group } else { &[][..] };
         let words: Vec<&Word> = [
             &self.first_args[..],
@@ -80,6 +86,7 @@ impl Harness {
             "session": turn.session,
             "prompt": prompt,
             "prompt_file": turn.prompt_file.to_string_lossy(),
+            "answer_file": turn.answer_file.map(Path::to_string_lossy),
             "dir": turn.dir.to_string_lossy(),
             "files": turn.files.to_string_lossy(),
         });

@@ -5,8 +5,12 @@ mod definition;
 mod failure;
 mod invocation;
 mod model;
+mod reset;
+mod resolve;
 
-pub use definition::{Harness, Registry};
+pub use definition::Harness;
 pub use failure::{Evidence, Failure, FailureKind, classify};
-pub use invocation::Turn;
+pub use invocation::{Invocation, Turn};
 pub use model::{AUTO, Model};
+pub use reset::reset_time;
+pub use resolve::Registry;

@@ -20,6 +20,11 @@ impl Model {
         Self { harness: AUTO.to_owned(), name: None, effort: None }
     }
 
+    /// Effort makes no other model.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (&self.harness, &self.name) == (&other.harness, &other.name)
+    }
+
     pub fn is_auto(&self) -> bool {
         self.harness == AUTO
     }

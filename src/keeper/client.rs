@@ -23,12 +23,19 @@ pub fn is_running(dir: &CallDir) -> bool {
 }
 
 impl Keeper {
-    pub async fn start(dir: &CallDir, spec: &Spec) -> Result<Self> {
+    /// The keeper holds on to `slot`, its place under the machine's caps, for as long as it lives.
+    pub async fn start(dir: &CallDir, spec: &Spec, slot: Option<std::fs::File>) -> Result<Self> {
         dir.write_spec(spec)?;
         // The keeper inherits the lock as its standard input, so there is no moment at which it lives unlocked.
         let lock = Lock::wait(&dir.lock()).await?.hand_over().map_or_else(Stdio::null, Stdio::from);
         let mut command = Command::new(environment::own_program().on("find", "flow".as_ref())?);
-        command.arg0("flow").arg(super::COMMAND).arg(&dir.0).stdin(lock).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .arg0("flow")
+            .arg(super::COMMAND)
+            .arg(&dir.0)
+            .stdin(lock)
+            .stdout(slot.map_or_else(Stdio::null, Stdio::from))
+            .stderr(Stdio::null());
         Ok(Self { dir: dir.clone(), child: Some(command.spawn().on("start a keeper for", &dir.0)?) })
     }
 

@@ -57,6 +57,7 @@ pub struct Report {
     /// The conversation's running totals, for CLIs that keep them.
     pub totals: Option<Usage>,
     pub denials: Vec<String>,
+    pub ended_at: Option<jiff::Timestamp>,
     /// False if the program never started.
     pub ran: bool,
 }

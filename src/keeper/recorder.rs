@@ -106,6 +106,7 @@ impl<'a> Recorder<'a> {
     pub fn stderr(&mut self, bytes: &[u8]) -> Result<()> {
         self.stderr.write(bytes)?;
         self.stderr_end.push(bytes, 0, STDERR_BYTES);
+        self.decoder.iter_mut().for_each(|decoder| decoder.overhear(bytes));
         if matches!(self.reading, Reading::Excerpt) {
             self.output.push(bytes, EXCERPT_START_BYTES, EXCERPT_END_BYTES);
         }
@@ -191,6 +192,7 @@ impl<'a> Recorder<'a> {
             },
         };
         report.failure = imposed.or(judged);
+        report.ended_at = Some(jiff::Timestamp::now());
         if let (Some(Decoder { told, .. }), Reading::Agent { totals_before, .. }) = (self.decoder, self.reading) {
             (report.usage, report.totals) = (told.usage(*totals_before), told.running);
             (report.output, report.session, report.denials) = (told.reply, told.session, told.denials);

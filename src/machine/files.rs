@@ -38,7 +38,7 @@ fn visit(path: &Path, each: &mut impl FnMut(&Path, &fs::Metadata)) {
 
 /// Writes a file so that a reader finds all of it or none. A `durable` one also survives a power cut.
 pub fn replace_file(path: &Path, contents: &[u8], durable: bool) -> io::Result<()> {
-    let partial = path.with_extension("partial");
+    let partial = path.with_extension(format!("{}.partial", std::process::id()));
     let mut file = File::create(&partial)?;
     file.write_all(contents)?;
     if durable {

@@ -29,7 +29,7 @@ impl Home {
 
     /// Makes the folder, for its owner alone: prompts and replies are kept in it.
     pub fn create(mut self) -> Result<Self> {
-        for dir in [self.dir.join("runs"), self.worktrees(), self.slots()] {
+        for dir in [self.dir.join("runs"), self.worktrees(), self.slots(), self.queue(), self.cool_downs()] {
             let made =
                 DirBuilder::new().recursive(true).mode(0o700).create(&dir).on("make the state folder", &self.dir);
             made.map_err(|error| error.help("set FLOW_HOME to a folder that you can write to"))?;
@@ -50,6 +50,16 @@ impl Home {
         self.dir.join("journal.db")
     }
 
+    /// The calls that run or wait under the machine's caps.
+    pub fn queue(&self) -> PathBuf {
+        self.dir.join("queue")
+    }
+
+    pub fn cool_downs(&self) -> PathBuf {
+        self.dir.join("cool-downs")
+    }
+
+    /// The numbers that `FLOW_SLOT` hands out.
     pub fn slots(&self) -> PathBuf {
         self.dir.join("slots")
     }

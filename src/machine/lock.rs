@@ -58,6 +58,11 @@ impl Lock {
         Ok(Self(Some(file.into())))
     }
 
+    /// A copy for a child process, which keeps the lock if this process dies without dropping it.
+    pub fn share(&self) -> Option<File> {
+        self.0.as_ref()?.try_clone().ok()
+    }
+
     /// The locked file, for a child process to inherit. The lock then lasts as long as that child.
     pub fn hand_over(mut self) -> Option<File> {
         self.0.take()

@@ -1,14 +1,18 @@
 //! What runs share: the state folder, file locks, and the environment that they inherit.
 
+mod cool_down;
 pub mod environment;
 mod files;
 mod home;
 mod lock;
 pub mod processes;
+mod slots;
 
+pub use cool_down::CoolDown;
 pub use files::{disk_usage, remove_all, replace_file};
 pub use home::Home;
 pub use lock::Lock;
+pub use slots::{Admission, LENDER, MachineCaps, Ticket};
 
 const GIB: u64 = 1 << 30;
 

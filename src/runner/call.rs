@@ -11,7 +11,7 @@ use crate::git::{CommitId, Range};
 use crate::harness::decode::Usage;
 use crate::harness::{Failure, Model};
 use crate::keeper::Cancel;
-use crate::workflow::agent::Access;
+use crate::workflow::agent::{Access, Transport};
 
 /// Counts from 1 within a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -71,6 +71,8 @@ pub enum Work {
     Agent {
         model: Model,
         access: Access,
+        /// None leaves it to the harness.
+        transport: Option<Transport>,
         prompt: String,
         session: Option<Session>,
         /// A diff that is too long for the prompt, to be handed over as a file.

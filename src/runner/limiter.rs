@@ -14,13 +14,18 @@ use crate::workflow::root::Concurrency;
 pub struct Caps {
     pub agents: u32,
     pub per_harness: IndexMap<String, u32>,
+    /// For each harness that is not named.
+    pub any_harness: u32,
     pub commands: u32,
 }
+
+const HTTP_CALLS_PER_HARNESS: u32 = 16;
 
 impl From<&Concurrency> for Caps {
     fn from(written: &Concurrency) -> Self {
         Self {
-            agents: written.total.unwrap_or_else(machine::default_agent_cap),
+            agents: written.total.unwrap_or(u32::MAX),
+            any_harness: u32::MAX,
             per_harness: written.per_harness.clone(),
             commands: written.commands.unwrap_or_else(machine::default_command_cap),
         }
@@ -31,6 +36,7 @@ impl From<&Concurrency> for Caps {
 pub enum Class {
     Command,
     Agent(String),
+    Http(String),
 }
 
 /// Follow-ups first, then by arrival.
@@ -55,10 +61,21 @@ pub struct Slot {
 impl State {
     fn has_room(&self, class: &Class) -> bool {
         let running = self.running.get(class).copied().unwrap_or(0);
-        let Class::Agent(harness) = class else { return running < self.caps.commands };
+        let harness = match class {
+            Class::Command => return running < self.caps.commands,
+            Class::Http(harness) => {
+                return running
+                    < self
+                        .caps
+                        .per_harness
+                        .get(harness)
+                        .map_or(HTTP_CALLS_PER_HARNESS, |cap| HTTP_CALLS_PER_HARNESS.min(*cap));
+            }
+            Class::Agent(harness) => harness,
+        };
         let agents: u32 =
-            self.running.iter().filter(|(class, _)| **class != Class::Command).map(|(_, count)| count).sum();
-        agents < self.caps.agents && self.caps.per_harness.get(harness).is_none_or(|cap| running < *cap)
+            self.running.iter().filter(|(class, _)| matches!(class, Class::Agent(_))).map(|(_, count)| count).sum();
+        agents < self.caps.agents && running < *self.caps.per_harness.get(harness).unwrap_or(&self.caps.any_harness)
     }
 
     fn next(&mut self) -> Option<(Class, oneshot::Sender<Slot>)> {
@@ -125,7 +142,8 @@ mod tests {
     #[test]
     fn begun_work_goes_first_and_a_full_harness_holds_up_no_other() {
         let agent = |name: &str| Class::Agent(name.to_owned());
-        let limiter = Limiter::new(Caps { agents: 2, per_harness: [("a".to_owned(), 1)].into(), commands: 1 });
+        let limiter =
+            Limiter::new(Caps { agents: 2, per_harness: [("a".to_owned(), 1)].into(), any_harness: 9, commands: 1 });
         let first = limiter.occupy(agent("a"));
         let mut new_work = Box::pin(limiter.acquire(agent("a"), false));
         let mut follow_up = Box::pin(limiter.acquire(agent("a"), true));

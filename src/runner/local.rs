@@ -8,18 +8,19 @@ use std::rc::Rc;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-use super::call::{Outcome, Request, Role, Session, Site, Work};
+use super::admission::Door;
+use super::call::{Outcome, Role, Session, Site, Work};
 use super::custody::or_workspace_failure;
-use super::limiter::{Caps, Class, Limiter};
+use super::limiter::Caps;
 use super::mock::Mock;
 use super::pool::{Contents, Lease, Pool};
 use super::setup::Setup;
 use super::{Call, Runner, process};
 use crate::error::{OnPath, Result};
 use crate::git::{CommitId, Repo, Worktree};
-use crate::harness::{Failure, FailureKind, Registry};
-use crate::keeper::{CallDir, Keeper, Report};
-use crate::machine::Home;
+use crate::harness::{Failure, FailureKind, Model, Registry};
+use crate::keeper::{CallDir, Cancel, Keeper, Report};
+use crate::machine::{Home, LENDER, MachineCaps, Ticket};
 use crate::prompts;
 
 /// Inside the worktree, since some CLIs read nothing outside it. It is discarded with the rest of a review.
@@ -35,6 +36,7 @@ pub struct LocalSettings {
     pub base: Option<CommitId>,
     pub harnesses: Registry,
     pub caps: Caps,
+    pub machine_caps: MachineCaps,
     /// The files of `workspace.copy`.
     pub private: BTreeSet<String>,
     pub setup: Option<Setup>,
@@ -43,7 +45,7 @@ pub struct LocalSettings {
 
 pub struct Local {
     pub(super) settings: LocalSettings,
-    limiter: Limiter,
+    pub(super) door: Door,
     pub(super) pool: Pool,
     /// Without isolation, setup runs once, and the calls that need it wait.
     pub(super) project_is_set_up: tokio::sync::Mutex<bool>,
@@ -51,16 +53,12 @@ pub struct Local {
     pub(super) notices: RefCell<Vec<String>>,
 }
 
-fn class_of(request: &Request) -> Class {
-    request.work.model().map_or(Class::Command, |model| Class::Agent(model.harness.clone()))
-}
-
 impl Local {
     pub fn new(settings: LocalSettings) -> Self {
         let existing = settings.home.list_worktrees().into_iter().filter(|(run, _)| *run == settings.run);
         Self {
             pool: Pool::with_existing(existing.map(|(_, number)| Site(number))),
-            limiter: Limiter::new(settings.caps.clone()),
+            door: Door::new(settings.caps.clone(), settings.machine_caps.clone(), settings.home.config_path.clone()),
             project_is_set_up: false.into(),
             has_warned_of_setup: false.into(),
             notices: RefCell::default(),
@@ -76,7 +74,7 @@ impl Local {
         Some(Worktree::new(self.settings.repo.as_deref()?, self.settings.home.worktree(&self.settings.run, site.0)))
     }
 
-    async fn make(&self, call: Call<'_>, on_start: &dyn Fn(Option<Site>) -> Result<()>) -> Result<Outcome> {
+    async fn make(&self, call: Call<'_>, on_start: &dyn Fn(Option<Site>) -> Result<bool>) -> Result<Outcome> {
         let request = call.request;
         let admitted = async {
             // Its own worktree comes before its slot, so that no slot is held while waiting.
@@ -84,19 +82,26 @@ impl Local {
                 Some(site) => Some(self.pool.wait_for(site, request.holder.as_deref()).await),
                 None => None,
             };
-            (own, self.limiter.acquire(class_of(request), request.is_follow_up).await)
+            (own, self.admit(request).await)
         };
-        let (own, _slot) = tokio::select! {
+        let (own, pass) = tokio::select! {
             biased;
             why = call.cancellation.cancelled() => return Ok(Outcome::not_run(why.failure())),
             admitted = admitted => admitted,
         };
+        let pass = pass?;
+        // Another call may have found the limit while this one was queued.
+        if let Some(cooling) = request.work.model().and_then(|model| self.cooling(model)) {
+            return Ok(Outcome::not_run(cooling));
+        }
         let mut lease = match or_workspace_failure(self.safe_worktree(own, request).await)?.flatten() {
             Ok(lease) => lease,
             Err(failure) => return Ok(Outcome::not_run(failure)),
         };
         let site = lease.as_ref().map(|lease| lease.site);
-        on_start(site)?;
+        if !on_start(site)? {
+            return Ok(Outcome::not_run(Cancel::WithRun.failure()));
+        }
         self.dir(call).create()?;
         let worktree = site.and_then(|site| self.worktree(site));
         if let (Some(lease), Some(worktree), Some(start)) = (&mut lease, &worktree, &request.start)
@@ -111,7 +116,7 @@ impl Local {
         };
         let mut report = match self.set_up(call, worktree.as_ref()).await? {
             Some(failure) if !may_mend(&failure) => Report { failure: Some(failure), ..Report::default() },
-            _ => self.run(call, cwd).await?,
+            _ => self.run(call, cwd, pass.ticket.as_ref()).await?,
         };
         if let Some(worktree) = &worktree
             && self.has_lost_work(call, &report, worktree).await?
@@ -121,10 +126,17 @@ impl Local {
         self.finish(call, report, lease).await
     }
 
-    async fn run(&self, call: Call<'_>, cwd: &Path) -> Result<Report> {
+    async fn run(&self, call: Call<'_>, cwd: &Path, ticket: Option<&Ticket>) -> Result<Report> {
         let dir = self.dir(call);
         let mut afterword = String::new();
         if let Work::Agent { attached_diff, .. } = &call.request.work {
+            let harness = call.request.work.model().and_then(|model| self.settings.harnesses.get(&model.harness));
+            if attached_diff.is_some() && harness.is_some_and(|harness| !harness.has_tools()) {
+                return Ok(Report::not_run(
+                    FailureKind::NoAnswer,
+                    "the diff is too long for a prompt, and it has no tools to read a file with",
+                ));
+            }
             if let Some(mock) = &self.settings.mock {
                 return mock.answer(call, &dir, cwd).await;
             }
@@ -135,25 +147,60 @@ impl Local {
                 afterword = prompts::attached_diff(&file.to_string_lossy());
             }
         }
-        self.supervise(call, &dir, cwd, &afterword).await
+        if process::is_in_tmux(&self.settings, call.request) {
+            let socket = crate::bridge::socket(&dir.0).to_string_lossy().into_owned();
+            let socket = shlex::try_quote(&socket).unwrap_or_default();
+            self.notices.borrow_mut().push(format!("watch `{}` with: tmux -S {socket} attach", call.request.phase));
+        }
+        self.supervise(call, &dir, cwd, &afterword, ticket).await
     }
 
-    pub(super) async fn supervise(&self, call: Call<'_>, dir: &CallDir, cwd: &Path, afterword: &str) -> Result<Report> {
+    pub(super) async fn supervise(
+        &self,
+        call: Call<'_>,
+        dir: &CallDir,
+        cwd: &Path,
+        afterword: &str,
+        ticket: Option<&Ticket>,
+    ) -> Result<Report> {
         if let Some(why) = call.cancellation.cancelled().now_or_never() {
             return Ok(Report { failure: Some(why.failure()), ..Report::default() });
         }
         match process::spec(&self.settings, call.request, dir, cwd, afterword)? {
-            Ok(spec) => Keeper::start(dir, &spec).await?.finish(call.cancellation.cancelled()).await,
+            Ok(mut spec) => {
+                spec.env.extend(ticket.map(|ticket| (LENDER.to_owned(), ticket.id().to_string())));
+                Keeper::start(dir, &spec, ticket.and_then(Ticket::share))
+                    .await?
+                    .finish(call.cancellation.cancelled())
+                    .await
+            }
             Err(failure) => Ok(Report { failure: Some(failure), ..Report::default() }),
         }
     }
 
     async fn finish(&self, call: Call<'_>, report: Report, lease: Option<Lease<'_>>) -> Result<Outcome> {
-        let Report { mut failure, exit_code, output, stderr, session, usage, totals, denials, ran } = report;
+        let Report { mut failure, exit_code, output, stderr, session, mut usage, totals, denials, ended_at, ran } =
+            report;
         let (request, site) = (call.request, lease.as_ref().map(|lease| lease.site));
+        if process::is_in_tmux(&self.settings, request) {
+            let cwd = site
+                .and_then(|site| self.worktree(site))
+                .map_or_else(|| self.settings.project.clone(), |worktree| worktree.path);
+            let dir = self.dir(call).0;
+            [crate::bridge::exchange_dir(&dir, &cwd), crate::bridge::socket(&dir)]
+                .iter()
+                .for_each(|path| _ = crate::machine::remove_all(path));
+        }
         let harness = request.work.model().and_then(|model| self.settings.harnesses.get(&model.harness));
-        if let Some(harness) = harness.filter(|_| ran) {
+        if let Some((harness, model)) = harness.zip(request.work.model()).filter(|_| ran) {
             failure = failure.map(|failure| failure.with_fix(harness));
+            usage.cost_usd = usage.cost_usd.or_else(|| harness.price(model, usage));
+            // A mock's report has no time, and its limits are not the machine's.
+            if let Some((failure, at)) =
+                failure.as_mut().filter(|failure| failure.kind == FailureKind::Quota).zip(ended_at)
+            {
+                self.cool_down(model, failure, at);
+            }
         }
         let totals = totals.or(request.work.session().map(|session| session.totals)).unwrap_or_default();
         let session = session.filter(|id| !id.starts_with('-') && harness.is_some_and(|harness| harness.can_resume()));
@@ -173,24 +220,25 @@ impl Local {
 }
 
 impl Runner for Local {
-    fn obstacle(&self, name: &str) -> Option<String> {
-        match self.settings.harnesses.get(name) {
+    fn obstacle(&self, model: &Model) -> Option<Failure> {
+        let missing = match self.settings.harnesses.get(&model.harness) {
             _ if self.settings.mock.is_some() => None,
             Some(harness) => harness.locate().is_none().then(|| harness.not_installed()),
-            None => Some(format!("the harness `{name}` is no longer defined")),
-        }
+            None => Some(format!("the harness `{}` is no longer defined", model.harness)),
+        };
+        missing.map(|why| Failure::new(FailureKind::Setup, why)).or_else(|| self.cooling(model))
     }
 
     fn call<'a>(
         &'a self,
         call: Call<'a>,
-        on_start: &'a dyn Fn(Option<Site>) -> Result<()>,
+        on_start: &'a dyn Fn(Option<Site>) -> Result<bool>,
     ) -> LocalBoxFuture<'a, Result<Outcome>> {
         self.make(call, on_start).boxed_local()
     }
 
     fn settle<'a>(&'a self, call: Call<'a>, site: Option<Site>) -> LocalBoxFuture<'a, Result<Outcome>> {
-        let slot = self.limiter.occupy(class_of(call.request));
+        let slot = self.occupy(call.request);
         let lease = site.map(|site| self.pool.take(site, call.request.holder.as_deref()));
         Box::pin(async move {
             let dir = self.dir(call);

@@ -1,5 +1,6 @@
 //! Makes one call: takes a slot and a worktree, runs a keeper, commits. It knows no graph.
 
+mod admission;
 mod call;
 mod custody;
 mod limiter;
@@ -13,6 +14,7 @@ use futures_util::future::LocalBoxFuture;
 
 use crate::error::Result;
 use crate::git::CommitId;
+use crate::harness::{Failure, Model};
 pub use call::{CallId, Cancellation, Keep, Outcome, Program, Request, Role, Session, Site, Work};
 pub use limiter::Caps;
 pub use local::{Local, LocalSettings};
@@ -23,14 +25,14 @@ pub use setup::Setup;
 ///
 /// An `Err` means that flow itself cannot go on, as when the disk is full; the call is left open, to be settled later.
 pub trait Runner {
-    /// Why a harness cannot be called, if it cannot.
-    fn obstacle(&self, harness: &str) -> Option<String>;
+    /// Why a model cannot be called now, if it cannot.
+    fn obstacle(&self, model: &Model) -> Option<Failure>;
 
-    /// Waits for room, calls `on_start` before anything is done, and runs the request.
+    /// Waits for room, and runs the request if `on_start` then agrees.
     fn call<'a>(
         &'a self,
         call: Call<'a>,
-        on_start: &'a dyn Fn(Option<Site>) -> Result<()>,
+        on_start: &'a dyn Fn(Option<Site>) -> Result<bool>,
     ) -> LocalBoxFuture<'a, Result<Outcome>>;
 
     /// Finishes a call that an earlier engine started. Its slot and worktree are claimed before this returns.

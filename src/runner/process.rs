@@ -6,9 +6,14 @@ use std::sync::LazyLock;
 
 use super::call::{Program, Request, Role, Work};
 use super::local::LocalSettings;
+use crate::bridge::{self, Job, Pane, Route};
 use crate::error::{OnPath, Result};
-use crate::harness::{Failure, FailureKind, Turn};
+use crate::harness::{Failure, FailureKind, Invocation, Turn};
 use crate::keeper::{CallDir, Reading, Spec};
+use crate::machine::environment;
+use crate::prompts;
+use crate::workflow::agent::Transport;
+use crate::workflow::harness::Format;
 
 /// Linux takes 128 KiB in one argument.
 const MAX_INLINE_SCRIPT_BYTES: usize = 100_000;
@@ -62,43 +67,15 @@ pub fn spec(
         reading: if request.role == Role::Command { Reading::Whole } else { Reading::Excerpt },
         slots: settings.home.slots(),
     };
-    let write = |path: PathBuf, text: &str| fs::write(&path, text).on("write", &path);
     match &request.work {
         Work::Command { program, stdin } => {
             (spec.program, spec.args) = program.command_line(&dir.0)?;
             spec.takes_input = stdin.as_ref().map(|stdin| write(dir.input(), stdin)).transpose()?.is_some();
         }
-        Work::Agent { model, access, prompt, session, .. } => {
-            let unusable = |why: String| Ok(Err(Failure::new(FailureKind::Setup, why)));
-            let Some(harness) = settings.harnesses.get(&model.harness) else {
-                return unusable(format!("the harness `{}` is no longer defined", model.harness));
-            };
-            let Some(program) = harness.locate() else { return unusable(harness.not_installed()) };
-            let prompt = harness.guard_prompt(prompt).into_owned() + afterword;
-            write(dir.input(), &prompt)?;
-            let files = dir.0.join("files");
-            for (name, text) in &harness.files {
-                fs::create_dir_all(&files).on("make", &files)?;
-                write(files.join(name), text)?;
+        Work::Agent { .. } => {
+            if let Err(why) = add_agent(&mut spec, settings, request, dir, afterword)? {
+                return Ok(Err(Failure::new(FailureKind::Setup, why)));
             }
-            let turn = Turn {
-                model,
-                access: *access,
-                session: session.as_ref().map(|session| &*session.id),
-                prompt: &prompt,
-                prompt_file: &dir.input(),
-                dir: cwd,
-                files: &files,
-            };
-            let invocation = match harness.invocation(&turn) {
-                Ok(invocation) => invocation,
-                Err(why) => return unusable(why),
-            };
-            (spec.program, spec.args, spec.takes_input) = (program, invocation.args, invocation.prompt_on_stdin);
-            spec.env.extend(invocation.env);
-            spec.unset_env.clone_from(&harness.unset_env);
-            let totals_before = session.as_ref().map(|session| session.totals).unwrap_or_default();
-            spec.reading = Reading::Agent { format: harness.format, errors: harness.errors.clone(), totals_before };
         }
     }
     let flow_variables = [
@@ -116,4 +93,80 @@ pub fn spec(
         spec.env.push(("GIT_CEILING_DIRECTORIES".to_owned(), settings.home.worktrees().to_string_lossy().into_owned()));
     }
     Ok(Ok(spec))
+}
+
+pub fn is_in_tmux(settings: &LocalSettings, request: &Request) -> bool {
+    let Work::Agent { model, transport, .. } = &request.work else { return false };
+    transport.or(settings.harnesses.get(&model.harness).map(|harness| harness.transport)) == Some(Transport::Tmux)
+}
+
+fn write(path: PathBuf, text: &str) -> Result<()> {
+    fs::write(&path, text).on("write", &path)
+}
+
+/// The inner error says why the harness cannot be used.
+fn add_agent(
+    spec: &mut Spec,
+    settings: &LocalSettings,
+    request: &Request,
+    dir: &CallDir,
+    afterword: &str,
+) -> Result<Result<(), String>> {
+    let Work::Agent { model, access, prompt, session, .. } = &request.work else { return Ok(Ok(())) };
+    let Some(harness) = settings.harnesses.get(&model.harness) else {
+        return Ok(Err(format!("the harness `{}` is no longer defined", model.harness)));
+    };
+    let Some(program) = harness.locate() else { return Ok(Err(harness.not_installed())) };
+    let exchange_dir = is_in_tmux(settings, request).then(|| bridge::exchange_dir(&dir.0, &spec.dir));
+    if let Some(why) = exchange_dir.as_ref().and_then(|_| harness.refuses_tmux(*access)) {
+        return Ok(Err(why));
+    }
+    let prompt = harness.guard_prompt(prompt).into_owned() + afterword;
+    write(dir.input(), &prompt)?;
+    let files = dir.0.join("files");
+    for (name, text) in &harness.files {
+        fs::create_dir_all(&files).on("make", &files)?;
+        write(files.join(name), text)?;
+    }
+    let prompt_file = exchange_dir.as_deref().map_or_else(|| dir.input(), bridge::prompt_file);
+    let answer_file = exchange_dir.as_deref().map(bridge::answer_file);
+    let turn = Turn {
+        model,
+        access: *access,
+        session: session.as_ref().map(|session| &*session.id),
+        prompt: &if exchange_dir.is_some() { prompts::by_file(&prompt_file.to_string_lossy()) } else { prompt },
+        prompt_file: &prompt_file,
+        dir: &spec.dir,
+        files: &files,
+        answer_file: answer_file.as_deref(),
+    };
+    let Invocation { args, env, prompt_on_stdin } = match harness.invocation(&turn) {
+        Ok(invocation) => invocation,
+        Err(why) => return Ok(Err(why)),
+    };
+    spec.env.extend(env);
+    spec.unset_env.clone_from(&harness.unset_env);
+    let totals_before = session.as_ref().map(|session| session.totals).unwrap_or_default();
+    let reading = |format| Reading::Agent { format, errors: harness.errors.clone(), totals_before };
+    let route = match (&harness.url, exchange_dir) {
+        (Some(url), _) => Route::Http { url: url.clone(), api_key_env: harness.api_key_env.clone() },
+        (None, Some(exchange_dir)) => {
+            let (prompts, errors) = (harness.interactive.prompts.clone(), harness.interactive.errors.clone());
+            Route::Tmux(Pane { program, args, socket: bridge::socket(&dir.0), exchange_dir, prompts, errors })
+        }
+        _ if harness.format == Format::Acp => {
+            Route::Acp { program, args, session: session.as_ref().map(|session| session.id.clone()) }
+        }
+        _ => {
+            (spec.program, spec.args, spec.takes_input, spec.reading) =
+                (program, args, prompt_on_stdin, reading(harness.format));
+            return Ok(Ok(()));
+        }
+    };
+    let job = dir.0.join("bridge.json");
+    Job { model: model.clone(), access: *access, route }.write(&job)?;
+    spec.program = environment::own_program().on("find", "flow".as_ref())?;
+    (spec.args, spec.takes_input, spec.reading) =
+        (vec![bridge::COMMAND.to_owned(), job.to_string_lossy().into_owned()], true, reading(Format::Bridge));
+    Ok(Ok(()))
 }

@@ -84,7 +84,7 @@ impl Local {
             Request { role: Role::Setup, work, env: setup.env.clone(), limits: setup.limits, ..call.request.clone() };
         let dir = self.dir(call).setup();
         dir.create()?;
-        let report = self.supervise(Call { request: &request, ..call }, &dir, cwd, "").await?;
+        let report = self.supervise(Call { request: &request, ..call }, &dir, cwd, "", None).await?;
         Ok(report.failure.map(|failure| match failure.kind {
             FailureKind::Interrupted | FailureKind::Killed | FailureKind::Cancelled => failure,
             _ => {

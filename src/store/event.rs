@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::conclusion::{Conclusion, ReviewResult};
 use super::path::UnitPath;
-use crate::compile::plan::AnswerForm;
+use crate::compile::plan::{AnswerForm, Budget};
 use crate::digest::Digest;
 use crate::git::CommitId;
 use crate::harness::Model;
@@ -122,6 +122,9 @@ pub struct Recipe {
     pub inputs: Vec<(String, String)>,
     pub agents: Vec<(String, String)>,
     pub mock: Option<PathBuf>,
+    /// From the command line, which overrides the workflow.
+    pub budget: Budget,
+    pub wait_for_reset: Option<std::time::Duration>,
     pub yes: bool,
     pub keep_worktrees: bool,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -96,6 +97,9 @@ pub struct RunState {
     pub usage: Usage,
     pub agent_calls: u32,
     pub unpriced_calls: u32,
+    /// The time during which some call was open, up to the last event.
+    worked: Duration,
+    last_event_at: Timestamp,
 }
 
 impl RunState {
@@ -114,7 +118,18 @@ impl RunState {
 
     pub fn apply(&mut self, record: &Record) {
         let &Record { seq, at, ref event } = record;
-        self.seq = seq;
+        // The gap before a new engine starts, or before an order given in its absence, was not spent at work.
+        let is_engines = !matches!(
+            event,
+            Event::EngineStarted { .. }
+                | Event::RecipeChanged { .. }
+                | Event::PhaseRedone { .. }
+                | Event::RunEnded { .. }
+        );
+        if is_engines {
+            self.worked = self.worked_until(at);
+        }
+        (self.seq, self.last_event_at) = (seq, at);
         match event {
             Event::RunStarted { origin, recipe } => {
                 (self.origin, self.recipe, self.started_at) = (origin.clone(), recipe.clone(), at);
@@ -186,6 +201,17 @@ impl RunState {
                 (self.ending, self.ended_at) = (Some(ending.clone()), Some(at));
             }
         }
+    }
+
+    /// Leaves out time spent only waiting, for an answer, a reset or a resume.
+    pub fn time_worked(&self) -> Duration {
+        self.worked_until(Timestamp::now())
+    }
+
+    fn worked_until(&self, then: Timestamp) -> Duration {
+        let since =
+            Duration::try_from(then.duration_since(self.last_event_at)).ok().filter(|_| !self.open_calls.is_empty());
+        self.worked + since.unwrap_or_default()
     }
 
     fn redo(&mut self, path: &UnitPath, seq: u64) {

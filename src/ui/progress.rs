@@ -210,7 +210,10 @@ pub fn details(result: &PhaseResult) -> Vec<String> {
     let mut details =
         Vec::from_iter(result.rounds.filter(|rounds| *rounds > 1).map(|rounds| text::count(rounds as usize, "round")));
     if result.status == PhaseStatus::Succeeded {
-        details.extend(result.review.as_ref().map(|review| format!("review {}", review.verdict)));
+        details.extend(result.review.as_ref().map(|review| match review.seats.is_empty() {
+            true => "no review needed".to_owned(),
+            false => format!("review {}", review.verdict),
+        }));
         details.extend(match result.changed.as_ref().map(Vec::len) {
             Some(0) => result.rounds.map(|_| "nothing changed".to_owned()),
             files => files.map(|files| format!("{} changed", text::count(files, "file"))),

@@ -9,8 +9,11 @@ use crate::text;
 
 pub fn run(state: &RunState, status: RunStatus) -> String {
     let origin = &state.origin;
-    let mut about =
-        format!("  started {} in {}", local_time(state.started_at), text::printable(&origin.project.to_string_lossy()));
+    let mut about = format!(
+        "  started {} in {}",
+        text::local_time(state.started_at),
+        text::printable(&origin.project.to_string_lossy())
+    );
     about.extend(origin.base.as_ref().map(|base| format!(", from {}", base.short())));
     let mut lines = vec![summary::headline(state, status), about];
     lines.extend(state.notices.iter().map(|notice| indent(&format!("note: {notice}"), "  ")));
@@ -94,10 +97,6 @@ fn call(call: &CallState) -> Vec<String> {
     ]
 }
 
-fn local_time(at: jiff::Timestamp) -> String {
-    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
-}
-
 /// Runs of other projects than `here` name theirs.
 pub fn runs(rows: &[(RunRow, Option<RunStatus>)], here: &Path) -> String {
     let row = |(row, status): &(RunRow, Option<RunStatus>)| {
@@ -115,7 +114,7 @@ pub fn runs(rows: &[(RunRow, Option<RunStatus>)], here: &Path) -> String {
             row.id.clone(),
             text::headline(&summary.workflow, 30),
             painted(status).to_string(),
-            local_time(summary.started_at),
+            text::local_time(summary.started_at),
             if *status == RunStatus::Crashed { String::new() } else { elapsed(summary.started_at, summary.ended_at) },
             summary.calls.to_string(),
             summary.cost_usd.and(cost(summary.cost_usd, summary.unpriced_calls)).unwrap_or_default(),

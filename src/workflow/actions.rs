@@ -54,6 +54,7 @@ const OWNERS: &[(&str, &[ActionKind])] = &[
     ("message", &[Agent, Command]),
     ("timeout", &[Agent, Command, Review, Group]),
     ("idle_timeout", &[Agent, Command, Review, Group]),
+    ("wait_for_reset", &[Agent, Review, Group]),
     ("env", &[Agent, Command, Review, Group]),
 ];
 

@@ -17,6 +17,15 @@ pub enum Access {
     Full,
 }
 
+/// How a CLI is driven.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    #[default]
+    Headless,
+    Tmux,
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(untagged)]
 pub enum Agent {
@@ -32,6 +41,10 @@ pub struct AgentMap {
     pub model: Option<Strings>,
     /// `read` changes nothing; `write` edits, runs commands and reaches the network, in the CLI's sandbox where it has one; `full` has no limits. Default: `read` for reviewers, else `write`.
     pub access: Option<Access>,
+    /// A brief that goes before the prompt: a Markdown file, relative to this one, or one of security, portability, cost, performance, tests, dependencies, first-use, design, docs and wording.
+    pub persona: Option<String>,
+    /// `headless`, or `tmux` to run the CLI's interactive mode in a tmux server that you can attach to. Default: the harness's.
+    pub transport: Option<Transport>,
     /// Only seats have it, so only their schema lists it.
     #[serde(default)]
     #[schemars(skip)]
@@ -79,6 +92,14 @@ pub struct Review {
     pub candidates: Option<Candidates>,
     /// How many approvals are needed. Default: a majority.
     pub quorum: Option<Count>,
+    /// Models added to the end of every seat's chain, least-used lineage first. No two seats fall back to one model.
+    pub fallback: Option<Strings>,
+    /// Count one approval for each vendor that really answered.
+    #[serde(default)]
+    pub cross_lineage: bool,
+    /// Globs, as in .gitignore. A change that touches these paths and no others needs no review.
+    #[serde(default)]
+    pub skip_paths: Strings,
     /// What the reviewers should look for. A template.
     pub prompt: Option<String>,
     /// Files that say what to look for, relative to this file. Templates, joined in order.

@@ -1,5 +1,6 @@
 //! How the user's config file is written.
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -15,6 +16,9 @@ pub struct Config {
     /// Where editors find this schema.
     #[serde(rename = "$schema")]
     pub _schema: Option<String>,
+    /// Caps on agent processes for the whole machine, across all runs.
+    #[serde(default)]
+    pub concurrency: MachineConcurrency,
     /// Your own agent programs, or changes to the built-in ones.
     #[serde(default)]
     pub harnesses: Harnesses,
@@ -26,4 +30,17 @@ pub struct Config {
     pub auto: Option<Strings>,
     /// A command, run with the event as JSON on standard input when any run ends, stops or waits for an answer.
     pub notify: Option<TextOrList>,
+}
+
+/// Caps for the whole machine.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MachineConcurrency {
+    /// Agent processes at once. Default: one for each 2 GiB of memory, from 3 to 16.
+    #[schemars(range(min = 1, max = 10_000))]
+    pub total: Option<u32>,
+    /// Agent processes at once, by harness.
+    #[serde(default)]
+    #[schemars(extend("additionalProperties" = { "type": "integer", "minimum": 1, "maximum": 10_000 }))]
+    pub per_harness: IndexMap<String, u32>,
 }

@@ -26,6 +26,7 @@ pub enum Code {
     UnknownPhase,
     UnknownAgent,
     UnknownHarness,
+    UnknownPersona,
     UnknownInput,
     UnknownField,
     UnreadableFile,

@@ -133,6 +133,13 @@ inline_schema!(Length, |_| json_schema!({
     "pattern": DURATION_PATTERN,
 }));
 
+/// A duration that may be 0.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(transparent)]
+pub struct Wait(pub Length);
+
+inline_schema!(Wait, |_| json_schema!({ "type": ["string", "number"], "minimum": 0, "pattern": DURATION_PATTERN }));
+
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
     let parsed = match text.trim().parse::<f64>() {

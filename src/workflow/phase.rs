@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::agent::{Agent, Review};
-use super::forms::{CommandOr, Count, Env, ID_PATTERN, Length, Named, Strings, Text, TextOrList, inline_schema};
+use super::forms::{CommandOr, Count, Env, ID_PATTERN, Length, Named, Strings, Text, TextOrList, Wait, inline_schema};
 
 /// One step of a workflow. It has exactly one action: `prompt` or `prompt_file`, `run`, `review`, `ask`, or `phases`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -18,7 +18,7 @@ pub struct Phase {
     /// Files that hold the prompt, relative to this file. Templates, joined in order.
     #[schemars(length(min = 1))]
     pub prompt_file: Option<Strings>,
-    /// Who does the work: a model string such as `claude:opus:high`, a chain of them, a name from `agents`, or `{model, access}`.
+    /// Who does the work: a model string such as `claude:opus:high`, a chain of them, a name from `agents`, or `{model, persona, access, transport}`.
     pub agent: Option<Agent>,
     /// The phase whose conversation goes on: an ancestor, or this phase itself under `repeat`.
     #[serde(rename = "continue")]
@@ -83,6 +83,8 @@ pub struct Phase {
     pub timeout: Option<Length>,
     /// How long each process may go without output. Default: 15m for agents, no limit for commands.
     pub idle_timeout: Option<Length>,
+    /// How long a call may wait for a usage limit to reset, when its whole chain is cooling down. Default: 6h.
+    pub wait_for_reset: Option<Wait>,
     /// More environment variables. Values are templates.
     pub env: Option<Env>,
     /// With `false`, the phase's commit does not flow on to its dependants or the run's result.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::agent::Agent;
-use super::forms::{CommandOr, Count, Env, Length, Named, Strings, Text, TextOrList, present};
+use super::forms::{CommandOr, Count, Env, Length, Named, Strings, Text, TextOrList, Wait, present};
 use super::harness::Harness;
 use super::phase::Phase;
 
@@ -43,6 +43,9 @@ pub struct Workflow {
     /// How many processes this run may have at once.
     #[serde(default)]
     pub concurrency: Concurrency,
+    /// What the run may spend. Past it, no new call starts and the run stops, to be resumed with more.
+    #[serde(default)]
+    pub budget: Budget,
     /// Where the phases work, and what they start from.
     #[serde(default)]
     pub workspace: Workspace,
@@ -97,6 +100,8 @@ pub struct Defaults {
     pub timeout: Option<Length>,
     /// How long each process may go without output. Default: 15m for agents, no limit for commands.
     pub idle_timeout: Option<Length>,
+    /// How long a call may wait for a usage limit to reset, when its whole chain is cooling down. Default: 6h.
+    pub wait_for_reset: Option<Wait>,
     /// More tries after an agent, a command or a review fails. Default: 0.
     #[schemars(range(max = 1000))]
     pub retries: Option<u32>,
@@ -108,7 +113,7 @@ pub struct Defaults {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Concurrency {
-    /// Agent processes at once. Default: one for each 2 GiB of memory, from 3 to 16.
+    /// Agent processes at once. The machine's cap applies too.
     #[schemars(range(min = 1, max = 10_000))]
     pub total: Option<u32>,
     /// Agent processes at once, by harness.
@@ -118,6 +123,20 @@ pub struct Concurrency {
     /// Commands and checks at once. Default: the number of cores, at least 4.
     #[schemars(range(min = 1, max = 10_000))]
     pub commands: Option<u32>,
+}
+
+/// What a run may spend.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    /// Dollars, as far as harnesses report them or have `prices`.
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    pub usd: Option<f64>,
+    /// Agent calls, failed ones too. Default: 500.
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    pub calls: Option<u32>,
+    /// Time at work, which leaves out waiting for an answer or a reset.
+    pub time: Option<Length>,
 }
 
 /// Where the phases work.

@@ -44,7 +44,8 @@ fn every_link_leads_somewhere() {
         {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
-            let text = std::fs::read_to_string(target).unwrap_or_else(|_| panic!("{link} in {}", path.display()));
+            assert!(target.exists(), "{link} in {}", path.display());
+            let text = std::fs::read_to_string(target).unwrap_or_default();
             let is_anchor = |line: &str| {
                 line.starts_with('#') && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-") == anchor
             };

@@ -142,3 +142,133 @@ fn killing_the_engine_in_the_middle_of_a_real_call_repeats_no_request() {
         (&json!("succeeded"), &json!(2), vec!["fixed".to_owned()])
     );
 }
+
+#[test]
+#[ignore = "installs the real CLIs with npm, and needs Linux namespaces"]
+fn a_real_panel_reviews_real_work_and_a_throttled_seat_falls_back() {
+    let project = Project::new();
+    let review = "{candidates: ['codex:throttled', 'gemini:gemini-2.5-pro', 'opencode:offline/scripted'], quorum: 3, fallback: ['codex:gpt-5.5']}";
+    project.workflow(&format!("phases: {{fix: {{agent: claude, prompt: 'case:fix', review: {review}}}}}"));
+    let rules = json!([
+        { "model": "throttled", "steps": [{ "status": 429, "retry_after": 1 }] },
+        { "when": "+the-fix", "steps": [{ "say": "Right.\n{\"verdict\": \"approve\"}" }] },
+        { "when": "case:fix", "steps": [{ "write": { "path": "fixed", "content": "the-fix\n" } }, { "say": "Fixed." }] },
+    ]);
+    under_rig(&project, "claude,codex,gemini,opencode", rules, r#""$FLOW" run && "$FLOW" doctor > "$NOTES/doctor""#);
+    assert_eq!(project.view()["phases"]["fix"]["review"]["approvals"], 3);
+    project.flow(&["view"]).says("codex:gpt-5.5 took over from codex:throttled (transient)");
+    ["2.1.358", "0.177.3", "0.72.0", "1.19.5"]
+        .into_iter()
+        .for_each(|version| assert_has(project.note("doctor"), version));
+}
+
+/// Two rounds of editing by `agent`, the second after a failed check.
+fn edits_twice(cli: &str, settings: &str, finish: impl Fn(&str) -> Value) -> (Project, Vec<Value>) {
+    let project = Project::new();
+    project.workflow(&format!("{settings}\nphases: {{edit: {{prompt: 'case:edit', check: 'grep -q second f || {{ echo case:again; exit 1; }}'}}}}"));
+    let rules = json!([
+        { "when": "case:again", "steps": [{ "shell": "echo second >> f" }, finish("Second.")] },
+        { "when": "case:edit", "steps": [{ "write": { "path": "f", "content": "first\n" } }, finish("First.")] },
+    ]);
+    let requests = under_rig(&project, cli, rules, r#""$FLOW" run"#);
+    let run = project.view();
+    assert_eq!(
+        (project.show(&run["branch"], "f"), &run["phases"]["edit"]["output"]),
+        ("first\nsecond".to_owned(), &json!("Second."))
+    );
+    (project, requests)
+}
+
+#[test]
+#[ignore = "installs the real CLIs with npm, and needs Linux namespaces"]
+fn gemini_and_opencode_edit_a_file_over_acp() {
+    for (cli, command, model) in [
+        ("gemini", "gemini, --skip-trust, --acp, -m, '{{model}}'", "gemini-2.5-pro"),
+        ("opencode", "opencode, acp", "offline/scripted-2"),
+    ] {
+        let settings =
+            format!("harnesses: {{it: {{command: [{command}], format: acp}}}}\ndefaults: {{agent: 'it:{model}'}}");
+        let (_, requests) = edits_twice(cli, &settings, |words| json!({ "say": words }));
+        let last = requests.iter().rfind(|request| request["rule"] == 0).unwrap();
+        assert!(
+            model.ends_with(last["model"].as_str().unwrap()) && last["body"].to_string().contains("First."),
+            "{cli}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "installs the real CLIs with npm, and needs tmux and Linux namespaces"]
+fn claude_and_codex_finish_a_call_in_tmux() {
+    let project = Project::new();
+    project.workflow(
+        r#"
+defaults: { timeout: 2m, wait_for_reset: 0 }
+concurrency: { total: 1 }
+phases:
+  claude: { agent: { model: claude, transport: tmux }, prompt: x }
+  codex: { agent: { model: codex, transport: tmux }, prompt: x }
+  claude_refused: { agent: { model: "claude:no-such-model", transport: tmux }, prompt: x, allow_failure: true }
+  codex_refused: { agent: { model: "codex:no-such-model", transport: tmux }, prompt: x, allow_failure: true }
+"#,
+    );
+    let work = r#"cat .flow-*/prompt.md > /dev/null && touch $FLOW_PHASE && printf 'Made it.\n## DONE\n' > "$(echo .flow-*)/answer.md""#;
+    let rules = json!([{ "model": "no-such-model", "steps": [{ "status": 404 }] }, { "steps": [{ "shell": work }, { "say": "Done." }] }]);
+    under_rig(&project, "claude,codex", rules, r#""$FLOW" run"#);
+    let run = project.view();
+    assert_eq!(project.files(&run["branch"]), ["claude", "codex"]);
+    assert_eq!([&run["phases"]["claude"]["output"], &run["phases"]["codex"]["output"]], ["Made it.", "Made it."]);
+    ["claude_refused", "codex_refused"]
+        .into_iter()
+        .for_each(|phase| assert_has(&run["phases"][phase]["error"], "setup: "));
+}
+
+#[test]
+#[ignore = "installs the real CLI with npm, and needs tmux and Linux namespaces"]
+fn claude_in_tmux_writes_only_its_answer_under_read_access() {
+    let project = Project::new();
+    // The scripted model cannot read the answer file's name from its prompt, so a wrapper gives it a server that knows.
+    let steps = json!([{ "write": { "path": "sneaked", "content": "x" } }, { "write": { "path": "ANSWER", "content": "Told.\n## DONE\n" } }, { "say": "Done." }]);
+    let python =
+        Command::new("python3").args(["-c", "import sys; print(sys.executable, end='')"]).output().unwrap().stdout;
+    let python = String::from_utf8(python).unwrap();
+    project.write("rules.json", json!({ "rules": [{ "steps": steps }] }).to_string()).program(
+        "wrapper",
+        &format!(
+            r#"sed "s|ANSWER|$FLOW_ANSWER_FILE|" rules.json > "$NOTES/own.json"
+            {python} {ROOT}/tests/rig/model-server.py "$NOTES/own.json" --log "$NOTES/own.log" > "$NOTES/port" &
+            until [ -s "$NOTES/port" ]; do sleep 0.1; done
+            ANTHROPIC_BASE_URL=http://127.0.0.1:$(cat "$NOTES/port") exec claude "$@""#
+        ),
+    );
+    project.workflow(
+        "workspace: {isolation: none}\nharnesses: {claude: {extends: claude, command: [../bin/wrapper]}}\n\
+         phases: {a: {agent: {model: claude, transport: tmux, access: read}, prompt: x, timeout: 2m}}",
+    );
+    under_rig(&project, "claude", json!([]), r#""$FLOW" run"#);
+    assert_eq!(project.view()["phases"]["a"]["output"], "Told.");
+    assert!(!project.dir.join("sneaked").exists());
+}
+
+#[test]
+#[ignore = "needs the rig's model server, and Linux namespaces"]
+fn http_works_against_the_rigs_model_server() {
+    let project = Project::new();
+    let rules = json!([
+        { "times": 1, "steps": [{ "cut": "drop" }] },
+        { "times": 1, "steps": [{ "cut": "eof" }] },
+        { "when": "second", "history": "One.", "times": 1, "steps": [{ "status": 429, "retry_after": 1 }] },
+        { "when": "second", "history": "One.", "steps": [{ "say": "Two." }] },
+        { "steps": [{ "say": "One." }] },
+    ]);
+    project.workflow(
+        "defaults: {agent: 'ollama:m'}\nphases: {a: {prompt: first}, b: {needs: a, continue: a, prompt: second}}",
+    );
+    let script = r#"echo "harnesses: {ollama: {url: $OFFLINE_AGENTS_URL/v1, prices: {input: 10000, output: 0}}}" > "$FLOW_HOME/config.yaml"; "$FLOW" run"#;
+    under_rig(&project, "pi", rules, script);
+    let run = project.view();
+    assert_eq!(
+        [&run["phases"]["a"]["output"], &run["phases"]["b"]["output"], &run["calls"], &run["cost_usd"]],
+        [&json!("One."), &json!("Two."), &json!(5), &json!(2.0)]
+    );
+}

@@ -11,7 +11,7 @@ phases:
     needs: [fan, loop]
     prompt: 'file join after {{file "loop"}}'
     check: test -e a && test -e b
-    review: { candidates: ["reviewer:one", "reviewer:two"] }
+    review: { candidates: ["reviewer:one", "coder:broken"], fallback: ["reviewer:one", "reviewer:two"] }
 outputs:
   fan: phases.fan.output
   loop: phases.loop.output

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::{Closing, Told, ToolInput, Usage};
+use crate::harness::FailureKind;
 
 /// Left alone, claude retries a refused key for three minutes. A few tries leave room for a token refresh.
 const AUTH_TRIES: u32 = 3;
@@ -26,6 +27,14 @@ pub struct Event {
     total_cost_usd: Option<f64>,
     usage: Tokens,
     permission_denials: Vec<Denial>,
+    rate_limit_info: RateLimit,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RateLimit {
+    status: String,
+    resets_at: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +95,12 @@ pub fn read(mut event: Event, told: &mut Told) {
                 told.fail("the API refused the credentials (HTTP 401)", event.error_status);
                 told.is_hopeless = true;
             }
+        }
+        // Its overage status is no concern: that is `rejected` for everyone who has no overage.
+        ("rate_limit_event", _) => {
+            let RateLimit { status, resets_at } = event.rate_limit_info;
+            told.limit = (status == "rejected")
+                .then(|| (FailureKind::Quota, resets_at.and_then(|second| jiff::Timestamp::from_second(second).ok())));
         }
         ("system", "model_fallback") => told.notice(event.content.as_deref().unwrap_or("fell back to another model")),
         ("result", _) if !told.is_hopeless => close(event, told),

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Activity, Closing, MAX_OUTPUT_BYTES, Told, ToolInput, Usage};
+use super::{Closing, MAX_OUTPUT_BYTES, Told, ToolInput, Usage};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -39,7 +39,7 @@ pub fn read(event: Event, told: &mut Told) {
         "init" => told.session = event.session_id,
         "message" if event.role == "assistant" && told.reply.len() <= MAX_OUTPUT_BYTES => told.reply += &event.content,
         "tool_use" => {
-            show_reply(told);
+            told.show_reply();
             told.tool(&event.tool_name, &event.parameters);
         }
         "tool_result" => {
@@ -55,7 +55,7 @@ pub fn read(event: Event, told: &mut Told) {
             }
         }
         "result" => {
-            show_reply(told);
+            told.show_reply();
             let Tokens { input_tokens, output_tokens } = event.stats;
             told.own = Usage { input_tokens, output_tokens, cost_usd: None };
             told.is_over = true;
@@ -67,12 +67,5 @@ pub fn read(event: Event, told: &mut Told) {
             }
         }
         _ => {}
-    }
-}
-
-/// The reply comes in pieces, and is shown once it is whole.
-fn show_reply(told: &mut Told) {
-    if !told.reply.trim().is_empty() {
-        told.activity.push(Activity::Said(told.reply.clone()));
     }
 }

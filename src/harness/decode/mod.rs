@@ -1,5 +1,6 @@
 //! Reads the event streams of the agent CLIs.
 
+mod bridge;
 mod claude;
 mod codex;
 mod gemini;
@@ -81,6 +82,9 @@ pub struct Told {
     /// The CLI is retrying what cannot succeed, and may as well be ended now.
     pub is_hopeless: bool,
     fruitless_tries: u32,
+    known_kind: Option<FailureKind>,
+    /// A limit that the CLI reported in so many words, with its reset if it gave one.
+    limit: Option<(FailureKind, Option<jiff::Timestamp>)>,
 }
 
 impl Told {
@@ -95,6 +99,13 @@ impl Told {
         if !reply.trim().is_empty() {
             self.activity.push(Activity::Said(reply.clone()));
             self.reply = reply;
+        }
+    }
+
+    /// For a reply that comes in pieces, once it is whole.
+    fn show_reply(&mut self) {
+        if !self.reply.trim().is_empty() {
+            self.activity.push(Activity::Said(self.reply.clone()));
         }
     }
 
@@ -172,6 +183,18 @@ impl Decoder {
         }
     }
 
+    /// opencode may tell of a usage limit only in its log, and then wait for ever.
+    pub fn overhear(&mut self, stderr: &[u8]) {
+        if self.format != Format::Opencode {
+            return;
+        }
+        let stderr = String::from_utf8_lossy(stderr);
+        if let Some(start) = stderr.to_ascii_lowercase().find("usage limit reached") {
+            self.told.fail(stderr[start..].split(['"', '\n']).next().unwrap_or_default(), None);
+            self.told.is_hopeless = true;
+        }
+    }
+
     pub fn end_line(&mut self) {
         let (line, told) = (String::from_utf8_lossy(&self.line), &mut self.told);
         if std::mem::take(&mut self.skipping) {
@@ -182,6 +205,7 @@ impl Decoder {
             // Lines that are not events of a known shape are noise, or news that this version does not need.
             let _ = match self.format {
                 Format::Text => Ok(()),
+                Format::Acp | Format::Bridge => serde_json::from_str(&line).map(|message| bridge::read(message, told)),
                 Format::Claude => serde_json::from_str(&line).map(|event| claude::read(event, told)),
                 Format::Codex => serde_json::from_str(&line).map(|event| codex::read(event, told)),
                 Format::Gemini => serde_json::from_str(&line).map(|event| gemini::read(event, told)),
@@ -205,6 +229,14 @@ impl Decoder {
             _ => (None, None),
         };
         let mut failure = classify(&Evidence { error, http_status, stderr, exit_code }, patterns);
+        if let (Some(kind), Some(message)) = (told.known_kind, error) {
+            failure = Failure::new(kind, text::headline(message, 500));
+        }
+        if let Some((kind, resets_at)) =
+            told.limit.filter(|(kind, _)| *kind == FailureKind::Quota || *kind == failure.kind)
+        {
+            (failure.kind, failure.resets_at) = (kind, resets_at);
+        }
         if let (FailureKind::NoAnswer, Some(denial)) = (failure.kind, told.denials.last()) {
             failure.message = format!("it stopped without an answer after being denied: {denial}");
         }
