@@ -1,8 +1,10 @@
 //! The Agent Client Protocol.
 
 use std::path::{Component, Path, PathBuf};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
@@ -12,14 +14,17 @@ use agent_client_protocol::v1::schema::{
     SelectedPermissionOutcome, SessionConfigOption, SessionConfigOptionCategory, SessionConfigOptionValue, SessionId,
     SessionNotification, SessionUpdate, SetSessionConfigOptionRequest, StopReason, TextContent, ToolKind, UsageUpdate,
 };
-use agent_client_protocol::{
-    AcpAgent, AcpAgentConfig, Agent, Client, Error, on_receive_notification, on_receive_request,
-};
+use agent_client_protocol::{Agent, ByteStreams, Client, Error, on_receive_notification, on_receive_request};
+use tokio::process::Command;
+use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
 use super::{Message, Problem};
 use crate::harness::decode::Usage;
 use crate::harness::{FailureKind, Model};
 use crate::workflow::agent::Access;
+
+/// For an agent to save its session once its input has closed, or for its last lines to be read once it has exited.
+const PARTING_TIME: Duration = Duration::from_secs(2);
 
 struct Turn {
     dir: PathBuf,
@@ -61,11 +66,25 @@ pub async fn ask(
         },
         on_receive_request!(),
     );
-    let agent = AcpAgent::new(AcpAgentConfig::new(program).args(args));
-    client
-        .connect_with(agent, async |connection: ConnectionTo<Agent>| Ok(turn.take(&connection).await))
-        .await
-        .map_err(problem)?
+    // Its standard error is ours, so that its last words are heard however early it dies.
+    let cannot_run =
+        |why: String| Problem::new(FailureKind::Setup, format!("cannot run `{}`: {why}", program.display()));
+    let agent = Command::new(&program).args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+    let mut agent = agent.map_err(|error| cannot_run(error.to_string()))?;
+    let (input, output) =
+        agent.stdin.take().zip(agent.stdout.take()).ok_or_else(|| cannot_run("it has no pipes".to_owned()))?;
+    let streams = ByteStreams::new(input.compat_write(), output.compat());
+    let talk = client.connect_with(streams, async |connection: ConnectionTo<Agent>| Ok(turn.take(&connection).await));
+    let has_died = async {
+        let _ = agent.wait().await;
+        tokio::time::sleep(PARTING_TIME).await;
+    };
+    let ended = tokio::select! {
+        ended = talk => ended.map_err(problem).flatten(),
+        () = has_died => Err(Problem::new(None, "it exited in the middle of its turn")),
+    };
+    let _ = tokio::time::timeout(PARTING_TIME, agent.wait()).await;
+    ended
 }
 
 fn problem(error: Error) -> Problem {

@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use super::{Message, Problem};
 use crate::harness::decode::{MAX_OUTPUT_BYTES, Usage};
 use crate::harness::{FailureKind, Model};
-use crate::text;
 
 /// A longer `Retry-After` is a usage limit, and not a throttle.
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_mins(2);
@@ -30,8 +29,8 @@ struct Chunk {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Choice {
-    #[serde(alias = "message")]
     delta: Option<Delta>,
+    message: Option<Delta>,
     finish_reason: Option<String>,
 }
 
@@ -55,7 +54,7 @@ pub async fn ask(url: &str, api_key_env: Option<&str>, model: &Model, prompt: &s
         key.ok_or_else(|| Problem::new(FailureKind::Auth, format!("{name} is not set")))
     });
     let key = key.transpose()?;
-    // Servers quote a refused key in their error.
+    // Servers quote a refused key in their error. Nothing is shortened before this, or a part of the key would stay.
     let redact = |problem: Problem| Problem {
         message: key.iter().fold(problem.message.clone(), |text, key| text.replace(key, "[key]")),
         ..problem
@@ -142,10 +141,7 @@ impl Stream {
         let chunk: Chunk = match serde_json::from_str(data) {
             Ok(chunk) => chunk,
             Err(_) if line.starts_with("data:") && !["", "[DONE]"].contains(&data) => {
-                return Err(Problem::new(
-                    FailureKind::Transient,
-                    format!("the stream is garbled: {}", text::headline(data, 100)),
-                ));
+                return Err(Problem::new(FailureKind::Transient, format!("the stream is garbled: {data}")));
             }
             Err(_) => return Ok(()),
         };
@@ -158,7 +154,7 @@ impl Stream {
         }
         let choice = chunk.choices.into_iter().flatten().next().unwrap_or_default();
         self.finish_reason = choice.finish_reason.or(self.finish_reason.take());
-        let words = choice.delta.and_then(|delta| delta.content).unwrap_or_default();
+        let words = choice.delta.or(choice.message).and_then(|delta| delta.content).unwrap_or_default();
         self.has_words |= !words.trim().is_empty();
         if words.is_empty() { Message::Busy } else { Message::Words(words) }.send();
         Ok(())

@@ -22,6 +22,8 @@ use crate::{prompts, text};
 const BACKOFFS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
 /// Copies of a CLI that contend for its own database get through by spreading out, which may take more tries.
 const CONTENDED_TRIES: usize = 10;
+/// A limit that comes straight back after each reset must not use up the budget.
+const MAX_LIMITS_HIT: usize = 10;
 const LOOK_FOR_RESET_EVERY: Duration = Duration::from_millis(200);
 /// Bounds on what is kept to retell a conversation. The first exchange holds the task, and is never dropped.
 const KEPT_EXCHANGES: usize = 12;
@@ -39,6 +41,8 @@ pub struct Turn<'a> {
     pub chain: &'a [Model],
     /// The panel that it sits on, and its place there.
     pub seat: Option<(&'a Seating<'a>, usize)>,
+    /// Only the model that has the conversation will do, and only now.
+    pub is_pinned: bool,
     /// Models that this seat has already had, and why each gave no answer.
     pub spent: &'a [(Model, Failure)],
     pub prompt: &'a str,
@@ -128,6 +132,9 @@ impl Engine<'_> {
                 return self.control.back_off(backoff).await.map(|()| Some(model.clone()));
             }
         }
+        if turn.is_pinned {
+            return Ok(turn.chain.first().filter(|_| attempts.is_empty()).cloned());
+        }
         // `auto` is whichever harness is healthy, so it moves on from one that has just run out.
         let has_run_out =
             turn.agent.has_auto() && attempts.iter().any(|call| call.failure_kind() == Some(FailureKind::Quota));
@@ -165,6 +172,15 @@ impl Engine<'_> {
         else {
             return Ok(None);
         };
+        let limits_hit = attempts
+            .iter()
+            .filter(|call| failure_of(call).is_some_and(is_cooling) && call.started_at.is_some())
+            .count();
+        if limits_hit >= MAX_LIMITS_HIT
+            || attempts.last().and_then(|call| call.ended_at).is_some_and(|ended| ended > deadline)
+        {
+            return Ok(None);
+        }
         let mut is_told = false;
         loop {
             let resets = cooling

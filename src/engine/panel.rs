@@ -74,6 +74,7 @@ impl Engine<'_> {
                 agent,
                 chain: &seating.chains[index],
                 seat: Some((&seating, index)),
+                is_pinned: false,
                 spent: &[],
                 prompt: &prompts::with_persona(agent.persona.as_ref(), &papers.prompt),
                 gist: &papers.gist,
@@ -119,7 +120,7 @@ impl Engine<'_> {
             let again = Turn {
                 name: format!("{name}/again"),
                 chain: std::slice::from_ref(model),
-                seat: None,
+                is_pinned: true,
                 prompt: &prompts::verdict_again(),
                 gist: &Digest::default(),
                 conversation: Some(&first.conversation),

@@ -195,6 +195,7 @@ impl Job<'_> {
                 agent: &self.action.agent,
                 chain: &self.chain(),
                 seat: None,
+                is_pinned: false,
                 spent: &[],
                 prompt: &prompt,
                 gist: &gist,

@@ -92,6 +92,8 @@ impl Ticket {
     pub async fn try_enter(&mut self, caps: &MachineCaps) -> Result<Admission> {
         let _gate = Lock::wait(&self.dir).await?;
         let mut all = entries(&self.dir)?;
+        // An inner run does not wait on an agent that is itself only waiting for an inner run.
+        let idle: HashSet<u64> = all.iter().map(|entry| entry.lender).filter(|_| self.entry.lender != 0).collect();
         // Those that wait behind this one make no difference to it.
         all.retain(|entry| entry.is_running || entry.id < self.entry.id);
         all.retain(|entry| {
@@ -99,7 +101,7 @@ impl Ticket {
             Lock::is_held(&path) || fs::remove_file(&path).is_err() && path.exists()
         });
         let (running, ahead): (Vec<_>, Vec<_>) = all.into_iter().partition(|entry| entry.is_running);
-        if let Some(waiting) = refusal(&self.entry, running, &ahead, caps) {
+        if let Some(waiting) = refusal(&self.entry, running, &ahead, &idle, caps) {
             return Ok(waiting);
         }
         let waiting = self.dir.join(self.entry.name());
@@ -115,14 +117,22 @@ impl Drop for Ticket {
     }
 }
 
-fn refusal(me: &Entry, mut running: Vec<Entry>, ahead: &[Entry], caps: &MachineCaps) -> Option<Admission> {
+fn refusal(
+    me: &Entry,
+    mut running: Vec<Entry>,
+    ahead: &[Entry],
+    idle: &HashSet<u64>,
+    caps: &MachineCaps,
+) -> Option<Admission> {
     // An agent that waits for its own inner run has lent its place to that run's first call.
     let lenders: HashSet<u64> = running.iter().map(|entry| entry.lender).collect();
     let borrows = !lenders.contains(&me.lender) && running.iter().any(|entry| entry.id == me.lender);
     running.retain(|entry| !lenders.contains(&entry.id) && entry.id != me.lender);
     let harness_cap = |running: &[Entry], entry: &Entry| {
         let cap = *caps.per_harness.get(&entry.harness)?;
-        (running.iter().filter(|other| other.harness == entry.harness).count() >= cap as usize).then_some(cap)
+        (running.iter().filter(|other| other.harness == entry.harness && !idle.contains(&other.id)).count()
+            >= cap as usize)
+            .then_some(cap)
     };
     let mut waiters_before = 0;
     for earlier in ahead.iter().filter(|_| !borrows) {

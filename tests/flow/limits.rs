@@ -242,3 +242,36 @@ fn a_probe_asks_each_model_once_side_by_side_before_anything_runs() {
     assert_eq!((project.lines("asked").len(), project.note("ran")), (2, String::new()));
     project.flow(&["doctor", "--probe"]).exits(0).says("probe: ok");
 }
+
+#[test]
+fn a_limit_that_resets_at_once_and_comes_straight_back_is_given_up_on() {
+    let project = Project::new();
+    project.agent("bot", "echo 'usage limit, try again in 1ms' >&2; exit 1");
+    assert_eq!(project.run(&format!("budget: {{calls: 25}}\n{ASK}"), 1)["calls"], 10);
+}
+
+#[test]
+fn asking_again_for_a_verdict_neither_changes_model_nor_waits() {
+    let project = Project::new();
+    project.agent(
+        "vague",
+        "case $prompt in *'object alone'*) echo 'usage limit, try again in 1 hour' >&2; exit 1;; *) echo hmm;; esac",
+    );
+    configure(project.agent("yes-man", APPROVE), "auto: [vague, yes-man]");
+    let run = project.run("phases: {r: {review: {subject: x, candidates: [auto, auto], cross_lineage: true}}}", 1);
+    assert_eq!((&run["phases"]["r"]["review"]["approvals"], &run["calls"]), (&json!(1), &json!(3)));
+}
+
+#[test]
+fn agents_that_each_run_flow_on_the_others_harness_both_finish() {
+    let project = Project::without_git();
+    for (own, other) in [("x", "y"), ("y", "x")] {
+        project.agent(
+            own,
+            &format!("[ $FLOW_PHASE = inner ] || {{ note {own}; await {other}; {FLOW} run {other}.yaml; }}; echo ok"),
+        );
+        project.write(&format!("{own}.yaml"), format!("phases: {{inner: {{agent: {own}, prompt: x}}}}"));
+    }
+    configure(&project, "concurrency: {total: 2, per_harness: {x: 1, y: 1}}");
+    project.run("phases: {a: {agent: x, prompt: x}, b: {agent: y, prompt: x}}", 0);
+}

@@ -190,3 +190,14 @@ phases: { work: { prompt: x }, crash: { prompt: crash }, limit: { needs: [work, 
     assert_has(&run["phases"]["limit"]["error"], "quota");
     assert!(project.processes().is_empty());
 }
+
+#[test]
+fn odd_chunks_are_read_and_a_garbled_one_gives_away_no_part_of_the_key() {
+    let garbled = format!("{STREAM}data: {} sk-very-private\n\n", "x".repeat(88));
+    let (project, run) = ask(
+        &[&garbled, &format!("{STREAM}{}", END.replace(r#""finish"#, r#""message":{"content":"Hello"},"finish"#))],
+        0,
+    );
+    assert_eq!(run["phases"]["a"]["output"], "Hello");
+    project.flow(&["events"]).says("garbled").omits("sk-very");
+}
