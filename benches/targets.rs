@@ -168,5 +168,15 @@ fn long_run() {
         .workflow(&format!("budget: {{calls: 20000}}\nphases: {{a: {{for_each: lists.range(10000), prompt: 'Item {{{{item}}}}. {prompt}'}}}}"));
     time(&project, &["run", "--mock", "mock.yaml"], 1, 1);
     report("view, a run of 10,000 calls", time(&project, &["view"], 0, 5), 1000.0, "ms");
-    report("resume, start to end, a run of 10,000 calls", time(&project, &["resume"], 1, 5), 1000.0, "ms");
+    let until_new_call = |_| {
+        let began = jiff::Timestamp::now();
+        time(&project, &["resume"], 1, 1);
+        let calls = project.flow(&["logs", "--json", "--phase", "a/each[9999]"]).json();
+        let started =
+            calls.as_array().unwrap().last().unwrap()["started_at"].as_str().unwrap().parse::<jiff::Timestamp>();
+        started.unwrap().duration_since(began).as_millis_f64()
+    };
+    let mut times: Vec<f64> = (0..5).map(until_new_call).collect();
+    times.sort_by(f64::total_cmp);
+    report("resume, until its first new call, a run of 10,000 calls", times[2], 1000.0, "ms");
 }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::Exit;
 use super::runs::{RunArg, Runs};
 use crate::error::Result;
-use crate::store::Event;
+use crate::store::Record;
 use crate::ui;
 
 #[derive(clap::Args)]
@@ -22,14 +22,6 @@ pub struct Args {
     _json: bool,
 }
 
-#[derive(Serialize)]
-struct Line<'a> {
-    seq: u64,
-    at: jiff::Timestamp,
-    #[serde(flatten)]
-    event: &'a Event,
-}
-
 pub async fn main(args: Args) -> Result<Exit> {
     let runs = Runs::open()?;
     let id = runs.find(args.run.run.as_deref())?;
@@ -38,12 +30,20 @@ pub async fn main(args: Args) -> Result<Exit> {
         let is_live = runs.is_live(&id);
         runs.store.read(&id, seq, |record| {
             seq = record.seq;
-            let line = serde_json::to_string(&Line { seq, at: record.at, event: &record.event });
-            is_heard = is_heard && ui::out(line.unwrap_or_default());
+            is_heard = is_heard && ui::out(line(&record));
         })?;
         if !(args.follow && is_live && is_heard) {
             return Ok(Exit::Success);
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+}
+
+fn line(record: &Record) -> Value {
+    let mut line = json!({ "seq": record.seq, "at": record.at });
+    for (kind, fields) in json!(record.event).as_object_mut().into_iter().flatten() {
+        line["type"] = kind.as_str().into();
+        fields.as_object_mut().into_iter().flatten().for_each(|(name, value)| line[name] = value.take());
+    }
+    line
 }

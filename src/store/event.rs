@@ -25,8 +25,9 @@ pub struct Record {
     pub event: Event,
 }
 
+/// Stored as `{"<type>": {…}}`: with the type among the fields, serde would read each event twice.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
 pub enum Event {
     RunStarted {
         origin: Origin,

@@ -12,7 +12,7 @@ pub use conclusion::{
     ReviewResult, Rounds, SeatResult, Verdict,
 };
 pub use database::{Order, RunRow, Store};
-pub use event::{Ending, Event, Origin, Question, Recipe, RunStatus, StepKey};
+pub use event::{Ending, Event, Origin, Question, Recipe, Record, RunStatus, StepKey};
 pub use journal::Journal;
 pub use path::UnitPath;
 pub use state::{CallState, RunState};

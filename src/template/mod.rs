@@ -6,6 +6,7 @@ mod helpers;
 mod reference;
 mod render;
 mod rewrite;
+mod simple;
 
 pub use expression::Expression;
 pub use reference::{Reference, Segment};

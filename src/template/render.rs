@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::helpers::{self, NeedsFile};
 use super::reference::Reference;
 use super::rewrite;
+use super::simple::Simple;
 use crate::workflow::diagnostic::Diagnostics;
 use crate::workflow::source::{Files, Place};
 
@@ -21,6 +22,7 @@ pub type WorktreeFiles = BTreeMap<String, String>;
 #[derive(Clone, Debug)]
 pub enum Template {
     Plain(String),
+    Simple(Simple),
     Tagged(Box<handlebars::Template>),
 }
 
@@ -42,6 +44,9 @@ impl Template {
         if !text.contains("{{") {
             return (Self::Plain(text.to_owned()), Vec::new());
         }
+        if let Some((simple, references)) = Simple::parse(text, place) {
+            return (Self::Simple(simple), references);
+        }
         let (template, references) = rewrite::compile(text, place, files, diagnostics);
         (Self::Tagged(Box::new(template)), references)
     }
@@ -49,6 +54,7 @@ impl Template {
     pub fn render(&self, data: &Value, files: &WorktreeFiles) -> Result<String, RenderError> {
         let template = match self {
             Self::Plain(text) => return Ok(text.clone()),
+            Self::Simple(simple) => return Ok(simple.render(data)),
             Self::Tagged(template) => template,
         };
         let mut data = data.clone();
