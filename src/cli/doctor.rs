@@ -63,7 +63,7 @@ impl Finding<'_> {
     fn note(&self) -> String {
         let mut parts = Vec::from_iter(self.version.clone());
         parts.extend(self.path.as_ref().map(|path| path.display().to_string()));
-        parts.extend(self.url.map(str::to_owned));
+        parts.extend(self.url.map(|url| format!("{url} (not contacted)")));
         parts.extend(self.logged_in.map(|is_in| if is_in { "logged in" } else { "not logged in" }.to_owned()));
         parts.extend(self.api_key_env.map(|key| format!("has the API key in {key}")));
         parts.extend(
@@ -72,7 +72,9 @@ impl Finding<'_> {
                 .map(|cool_down| format!("{} (--reset {} ends that)", cool_down.describe(), self.name)),
         );
         parts.extend(self.probe.as_ref().map(|probe| format!("probe: {probe}")));
-        parts.extend(self.fix.clone());
+        // The row already starts with the name.
+        let without_name = |fix: &String| fix.trim_start_matches(&format!("{} is ", self.name)).to_owned();
+        parts.extend(self.fix.as_ref().map(without_name));
         text::headline(&parts.join(", "), 600)
     }
 }

@@ -130,7 +130,9 @@ pub fn what_happened(state: &RunState, status: RunStatus) -> Vec<String> {
             format!("  {} was accepted without its review's approval (`on_exhausted`)", path.public())
         }),
     );
-    lines.extend(state.swaps.iter().take(MAX_LISTED).map(|swap| indent(swap, "  ")));
+    let swaps: indexmap::IndexSet<_> = state.swaps.iter().collect();
+    lines.extend(swaps.iter().take(MAX_LISTED).map(|swap| indent(swap, "  ")));
+    lines.extend((swaps.len() > MAX_LISTED).then(|| format!("  … and {} more swaps", swaps.len() - MAX_LISTED)));
     lines.extend(denials(state));
     lines
 }
