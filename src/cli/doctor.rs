@@ -117,7 +117,8 @@ fn example(harness: &Harness) -> crate::harness::Invocation {
 }
 
 async fn examine<'a>(home: &Home, harness: &'a Harness) -> Finding<'a> {
-    let (installed, api_key_env) = (harness.locate().is_some(), harness.key_in_use());
+    let path = harness.locate();
+    let (installed, api_key_env) = (path.is_some(), harness.key_in_use());
     let login_args = harness.login_args.as_ref().filter(|_| api_key_env.is_none());
     let (version, login) =
         tokio::join!(query(home, harness, harness.version_args.as_ref()), query(home, harness, login_args));
@@ -130,7 +131,7 @@ async fn examine<'a>(home: &Home, harness: &'a Harness) -> Finding<'a> {
     Finding {
         name: &harness.name,
         installed,
-        path: harness.locate().filter(|_| harness.has_tools()),
+        path: path.filter(|_| harness.has_tools()),
         version: version
             .and_then(|output| Some(text::headline(output.lines().rfind(|line| line.contains(char::is_numeric))?, 60))),
         url: harness.url.as_deref(),

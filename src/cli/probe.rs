@@ -94,7 +94,7 @@ impl Prober<'_> {
 
 /// Probes each distinct model of a plan, and gives those that failed.
 pub async fn plan(home: &Home, plan: &Plan, data: &Value) -> Result<Vec<(Model, Failure)>> {
-    let mut models = IndexSet::new();
+    let (mut models, auto) = (IndexSet::new(), plan.harnesses.first_installed());
     for (_, phase, _) in plan.graph.walk() {
         let author = if let Action::Agent(action) = &phase.action { &action.agent.chain[..] } else { &[] };
         let panel = phase
@@ -102,10 +102,7 @@ pub async fn plan(home: &Home, plan: &Plan, data: &Value) -> Result<Vec<(Model, 
             .review()
             .into_iter()
             .flat_map(|review| review.seats.iter().flat_map(|seat| &seat.agent.chain).chain(&review.fallback));
-        let resolved = author
-            .iter()
-            .chain(panel)
-            .filter_map(|model| if model.is_auto() { plan.harnesses.first_installed() } else { Some(model) });
+        let resolved = author.iter().chain(panel).filter_map(|model| if model.is_auto() { auto } else { Some(model) });
         models.extend(resolved.map(|model| Model { effort: None, ..model.clone() }));
     }
     let (models, env) = (Vec::from_iter(models), render_env(&plan.env, data).map_err(Error::usage)?);

@@ -161,9 +161,9 @@ pub fn mention_leftovers(runs: &Runs, project: &std::path::Path, notices: &mut V
 ///
 /// `probed` holds the models that failed a probe.
 pub fn check_harnesses(plan: &Plan, probed: &[(Model, Failure)], notices: &mut Vec<String>) -> Result<()> {
-    let mut missing = IndexMap::new();
+    let (mut missing, auto) = (IndexMap::new(), plan.harnesses.first_installed());
     let mut find_obstacle = |model: &Model| {
-        let model = plan.harnesses.first_installed().filter(|_| model.is_auto()).unwrap_or(model);
+        let model = auto.filter(|_| model.is_auto()).unwrap_or(model);
         let look = || match plan.harnesses.get(&model.harness) {
             Some(harness) => harness.locate().is_none().then(|| harness.not_installed()),
             None => Some(format!(

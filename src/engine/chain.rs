@@ -103,7 +103,7 @@ impl Engine<'_> {
             let Some(model) = self.next_model(context, &turn, &attempts).await? else {
                 return Ok(Err(silence(&turn, &attempts)));
             };
-            let before = attempts.last().and_then(|call| call.request.work.model().zip(failure_of(call)));
+            let before = attempts.last().and_then(model_and_failure);
             let before = before.or(turn.spent.last().map(|(model, failure)| (model, failure)));
             if let Some((from, why)) = before.filter(|(from, _)| **from != model) {
                 self.control.may_go_on()?;
@@ -123,7 +123,7 @@ impl Engine<'_> {
         turn: &Turn<'_>,
         attempts: &[CallState],
     ) -> Result<Option<Model>, Halt> {
-        let last = attempts.last().and_then(|call| call.request.work.model().zip(failure_of(call)));
+        let last = attempts.last().and_then(model_and_failure);
         if let Some((model, failure)) = last {
             if matches!(failure.kind, FailureKind::Workspace | FailureKind::WorkspaceSetup | FailureKind::Cancelled) {
                 return Ok(None);
@@ -301,6 +301,10 @@ fn reply_of(turn: &Turn, attempts: &[CallState]) -> Option<Reply> {
     })
 }
 
+fn model_and_failure(call: &CallState) -> Option<(&Model, &Failure)> {
+    call.request.work.model().zip(failure_of(call))
+}
+
 fn tries_of<'a>(attempts: &'a [CallState], model: &Model) -> Vec<&'a CallState> {
     attempts.iter().filter(|call| call.request.work.model() == Some(model)).collect()
 }
@@ -324,7 +328,7 @@ fn backoff(tries: &[&CallState]) -> Option<Duration> {
 }
 
 fn last_failures(attempts: &[CallState]) -> IndexMap<Model, Failure> {
-    attempts.iter().filter_map(|call| call.request.work.model().cloned().zip(failure_of(call).cloned())).collect()
+    attempts.iter().filter_map(model_and_failure).map(|(model, failure)| (model.clone(), failure.clone())).collect()
 }
 
 fn silence(turn: &Turn, attempts: &[CallState]) -> Silence {

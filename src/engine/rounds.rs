@@ -131,12 +131,15 @@ impl Engine<'_> {
 
 /// Work that was held to another check or review is put to the present ones before any more is paid for.
 fn pick_up(mut rounds: Rounds, action: &AgentAction) -> Rounds {
+    if rounds.gates == action.gates {
+        return rounds;
+    }
     let is_whole = rounds.done > 0 && !matches!(rounds.next, Next::Turn { follows_unfinished_work: true, .. });
     let fits = |schema: &OutputSchema| output::parse_reply(&rounds.reply, schema).ok();
     let output = action.output_schema.as_ref().map_or(Some(rounds.reply.clone().into()), fits);
-    match output.filter(|_| is_whole && rounds.gates != action.gates) {
+    match output.filter(|_| is_whole) {
         Some(output) => (rounds.next, rounds.output) = (Next::Check, output),
-        None if rounds.gates != action.gates && !matches!(rounds.next, Next::Turn { .. }) => {
+        None if !matches!(rounds.next, Next::Turn { .. }) => {
             let prompt = "Give your final answer again.".to_owned();
             rounds.next = Next::Turn { prompt, follows_unfinished_work: false };
         }
