@@ -11,10 +11,12 @@ use std::time::Instant;
 
 use support::{FLOW, Project, ROOT};
 
-const GROUPS: [(&str, fn()); 6] = [
+const GROUPS: [(&str, fn()); 8] = [
     ("memory", memory),
     ("validate", validate),
     ("chain", chain),
+    ("swarm", swarm),
+    ("many-tasks", many_tasks),
     ("slots", slots),
     ("many-runs", many_runs),
     ("long-run", long_run),
@@ -31,7 +33,7 @@ fn main() {
 
 fn report(what: &str, figure: f64, target: f64, unit: &str) {
     println!(
-        "{what:<58} {figure:>7.1} {unit:<2}  target {target:>4} {unit:<2}  {}",
+        "{what:<58} {figure:>7.2} {unit:<2}  target {target:>4} {unit:<2}  {}",
         if figure < target { "met" } else { "MISSED" }
     );
 }
@@ -86,12 +88,49 @@ fn validate() {
     report("validate, 1,000 phases", time(&project, &["validate"], 0, 21), 100.0, "ms");
 }
 
+fn project_of(files: usize) -> Project {
+    let project = Project::new();
+    for file in 1..files {
+        project.write(&format!("src/{}/{file}.txt", file % 100), format!("file {file}\n").repeat(50));
+    }
+    project
+}
+
+fn swarm_of(tasks: usize, more: &str) -> String {
+    format!(
+        "budget: {{calls: 5000}}\nconcurrency: {{commands: 16}}\nphases:\n  build:\n    workers: [{{agent: bot, count: 16}}]\n    \
+         queue: {{tasks: \"lists.range({tasks}).map(n, 'Task ' + string(n))\"}}\n    {more}"
+    )
+}
+
+fn swarm() {
+    let project = project_of(5000);
+    project.agent("bot", "sleep 5; echo work >$FLOW_TASK; echo done").cap(16).workflow(&swarm_of(64, "")).commit();
+    report(
+        "64 tasks of 5 s on 16 workers, against the ideal 20 s",
+        time(&project, &["run"], 0, 3) / 20_000.0,
+        1.3,
+        "x",
+    );
+    project.workflow(&swarm_of(64, "check: note checks \"${FLOW_TASK:-queue}\"; sleep 2"));
+    let seconds = time(&project, &["run"], 0, 1) / 1000.0;
+    let by_queue = project.lines("checks").iter().filter(|task| *task == "queue").count() - 1;
+    println!("the same with a 2 s check: {seconds:.1} s, and the merge queue ran {by_queue} checks");
+}
+
+fn many_tasks() {
+    let per_task = |tasks: usize| {
+        let project = Project::new();
+        project.agent("bot", "echo work >$FLOW_TASK; echo done").cap(16).workflow(&swarm_of(tasks, ""));
+        time(&project, &["run"], 0, 3) / tasks as f64
+    };
+    let (few, many) = (per_task(100), per_task(1000));
+    report(&format!("an instant task among 1,000 ({many:.0} ms), against 100 ({few:.0} ms)"), many / few, 2.0, "x");
+}
+
 fn chain() {
     for (files, target) in [(10, 20.0), (5000, 40.0)] {
-        let project = Project::new();
-        for file in 1..files {
-            project.write(&format!("src/{}/{file}.txt", file % 100), format!("file {file}\n").repeat(50));
-        }
+        let project = project_of(files);
         let links: String = (1..200).map(|n| format!("  p{n}: {{needs: p{}, run: 'true'}}\n", n - 1)).collect();
         project.workflow(&format!("phases:\n  p0: {{run: 'true'}}\n{links}")).commit();
         report(

@@ -13,6 +13,7 @@ mod harness;
 mod keeper;
 mod machine;
 mod prompts;
+mod queue;
 mod runner;
 mod store;
 mod template;

@@ -54,6 +54,11 @@ pub fn abridge(text: &str, bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{start}\n[… {missing} bytes left out …]\n{end}"))
 }
 
+/// A word that is safe to paste into a shell.
+pub fn shell_word(word: &str) -> String {
+    shlex::try_quote(&printable(word)).map_or_else(|_| word.to_owned(), Cow::into_owned)
+}
+
 /// `1 call`, `2 calls`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -55,8 +55,11 @@ pub fn ask(pane: &Pane, access: Access, prompt: &str) -> Result<(), Problem> {
     let start =
         "start-server ; set -g remain-on-exit on ; new-session -d -x 200 -y 50 --".split(' ').map(str::to_owned);
     tmux(pane, start.chain([pane.program.to_string_lossy().into_owned()]).chain(args))?;
-    Message::Notice(format!("watch it with: tmux -S {} attach", crate::ui::shell_word(&pane.socket.to_string_lossy())))
-        .send();
+    Message::Notice(format!(
+        "watch it with: tmux -S {} attach",
+        crate::text::shell_word(&pane.socket.to_string_lossy())
+    ))
+    .send();
     let watched = watch(pane, access, &answer);
     let _ = tmux(pane, ["kill-server"]);
     watched.map(|reply| Message::Words(reply).send())

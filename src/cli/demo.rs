@@ -47,7 +47,7 @@ pub async fn main(args: Args) -> Result<Exit> {
     let exit = run::main(run::Args { agents, ..run::Args::default() }).await?;
     scratch.disable_cleanup(exit != Exit::Usage);
     if exit != Exit::Usage {
-        ui::out(format!("Run these in the scratch repository: cd {}", ui::shell_word(&dir.to_string_lossy())));
+        ui::out(format!("Run these in the scratch repository: cd {}", crate::text::shell_word(&dir.to_string_lossy())));
     }
     Ok(exit)
 }

@@ -61,7 +61,16 @@ pub async fn main(args: Args) -> Result<Exit> {
 }
 
 fn of_phase(state: &RunState, path: &UnitPath) -> Option<Range> {
-    state.conclusion(path).and_then(|ended| ended.result.range()).or_else(|| {
+    let of_swarm = || {
+        let swarm = state.swarms.get(path)?;
+        Some(Range { from: swarm.opening.as_ref()?.start.clone(), to: swarm.head.clone()? })
+    };
+    // Work that caught up with the swarm holds other tasks' changes too.
+    let of_attempt = || {
+        let attempt = state.swarms.values().flat_map(|swarm| &swarm.attempts).rfind(|attempt| attempt.path == *path)?;
+        Some(Range { from: attempt.base.clone(), to: attempt.end()?.commit.clone()? })
+    };
+    state.conclusion(path).and_then(|ended| ended.result.range()).or_else(of_swarm).or_else(of_attempt).or_else(|| {
         let mut calls = state.calls.values().filter(|call| call.path.is_within(path.as_str()));
         let from = calls.clone().next()?.request.start.clone()?;
         Some(Range {
@@ -82,7 +91,8 @@ async fn result_so_far(state: &RunState, base: &CommitId, repo: &Repo) -> Result
         return Ok(commit);
     }
     let ended = state.phases.iter().filter_map(|id| state.conclusion(&UnitPath::default().phase(id)));
-    let heads: indexmap::IndexSet<_> = ended.rev().flat_map(|ended| ended.flows.clone()).collect();
+    let swarms = state.swarms.values().filter(|swarm| !swarm.is_closed).filter_map(|swarm| swarm.head.clone());
+    let heads: indexmap::IndexSet<_> = swarms.chain(ended.rev().flat_map(|ended| ended.flows.clone())).collect();
     Ok(repo.join(base, &Vec::from_iter(heads), "The work so far").await?.commit)
 }
 

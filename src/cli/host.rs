@@ -38,6 +38,8 @@ pub struct Launch {
 impl Launch {
     pub async fn go(&self, home: Home, watched: Watched, prepared: Prepared, lock: Lock, retry: bool) -> Result<Exit> {
         if self.detach {
+            // The engine takes the locks on the task folders for itself.
+            drop(prepared);
             return detach::start(&home, &watched.journal, lock, self, retry).await;
         }
         Host { home, watched, retry, json: self.json, is_detached: false }.run(prepared, lock).await
@@ -70,6 +72,7 @@ impl Host {
     pub async fn run(self, mut prepared: Prepared, lock: Lock) -> Result<Exit> {
         let Watched { journal, progress } = &self.watched;
         let mut signals = Signals::new().map_err(|error| Error::new(format!("cannot watch for signals: {error}")))?;
+        prepared.lock_folders()?;
         let runner = prepared.runner(&self.home, &journal.state())?;
         let plan = &prepared.plan;
         let reserve = self.home.run(&journal.state().id).join("reserve");
@@ -140,6 +143,18 @@ impl Host {
                     }
                     Order::Kill => control.stop(Stop::Now, "stopped by `flow kill`"),
                     Order::KillCall(id, why) => control.cancel_call(id, why),
+                    Order::Tasks(path, change) => {
+                        let is_welcome = {
+                            let state = journal.state();
+                            state
+                                .swarms
+                                .get(&path)
+                                .is_none_or(|swarm| swarm.takes_tasks(state.conclusion(&path).map(|ended| &**ended)))
+                        };
+                        if let Some(Err(error)) = is_welcome.then(|| journal.append(Event::Swarm { path, change })) {
+                            control.stop(Stop::AfterCalls, &error.to_string());
+                        }
+                    }
                     Order::Answer(step, answer) => {
                         if let Err(error) = control.answer(journal, step, answer) {
                             control.stop(Stop::AfterCalls, &error.to_string());

@@ -12,15 +12,19 @@ mod list;
 mod locate;
 mod logs;
 mod notify;
+mod preflight;
 mod prepared;
 mod probe;
+mod prompt;
 mod resume;
 mod run;
 mod runs;
+mod schema;
 mod signals;
 mod spending;
 mod start;
 mod stop;
+mod tasks;
 mod terminal;
 mod validate;
 mod view;
@@ -49,6 +53,8 @@ enum Command {
     Validate(validate::Args),
     /// Run a workflow
     Run(run::Args),
+    /// Do one task, with no file, and have it reviewed
+    Prompt(prompt::Args),
     /// Go on with a run that stopped, failed or crashed, keeping what is done
     Resume(resume::Args),
     /// Answer a run's question
@@ -69,14 +75,16 @@ enum Command {
     Events(events::Args),
     /// Show a run's changes
     Diff(diff::Args),
+    /// Show a swarm's queue, add a task, or put a failed one back
+    Tasks(tasks::Args),
     /// Show the worktrees on disk
     Worktrees(worktrees::Args),
     /// Remove worktrees, and old runs, where no work would be lost
     Cleanup(cleanup::Args),
     /// Say what is installed, and how to fix what is not
     Doctor(doctor::Args),
-    /// Print the JSON Schema of workflows
-    Schema,
+    /// Print the JSON Schema of workflows, or of another kind of file
+    Schema(schema::Args),
     /// Watch a whole run on a scratch repository
     Demo(demo::Args),
     #[command(name = detach::COMMAND, hide = true)]
@@ -134,6 +142,8 @@ async fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Validate(args) => validate::main(&args),
         Command::Run(args) => run::main(args).await,
+        Command::Prompt(args) => prompt::main(args).await,
+        Command::Tasks(args) => tasks::main(args).await,
         Command::Resume(args) => resume::main(args).await,
         Command::Answer(args) => answer::main(args).await,
         Command::Stop(args) => stop::stop(args).await,
@@ -149,10 +159,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Doctor(args) => doctor::main(args).await,
         Command::Demo(args) => demo::main(args).await,
         Command::Engine(args) => detach::engine(args).await,
-        Command::Schema => {
-            ui::out_json(&crate::workflow::schema::for_editors());
-            Ok(Exit::Success)
-        }
+        Command::Schema(args) => Ok(schema::main(&args)),
     }
 }
 

@@ -8,7 +8,8 @@ use crate::compile::{Bindings, Plan, compile};
 use crate::engine::{base_data, render_command, render_env};
 use crate::error::{Error, Result};
 use crate::git::Repo;
-use crate::machine::Home;
+use crate::machine::{Home, Lock};
+use crate::queue::Folder;
 use crate::runner::{Caps, Local, LocalSettings, Mock, Setup};
 use crate::store::{Recipe, RunState};
 use crate::workflow::diagnostic::{Code, Diagnostics};
@@ -25,6 +26,7 @@ pub struct Prepared {
     pub private: BTreeSet<String>,
     pub not_copied: Vec<String>,
     pub own_files: Vec<PathBuf>,
+    folder_locks: Option<Vec<Lock>>,
 }
 
 impl Prepared {
@@ -71,7 +73,16 @@ impl Prepared {
             }
         }
         let own_files = recipe.files.keys().cloned().collect();
-        Ok(Some(Self { plan, mock, project: project.to_owned(), repo, private, not_copied, own_files }))
+        Ok(Some(Self {
+            plan,
+            mock,
+            project: project.to_owned(),
+            repo,
+            private,
+            not_copied,
+            own_files,
+            folder_locks: None,
+        }))
     }
 
     /// For a stored run.
@@ -90,6 +101,16 @@ impl Prepared {
             (Some(_), None) => Err(is_gone()),
             _ => Ok(Some(prepared)),
         }
+    }
+
+    /// Claims the plan's task folders for as long as this lives.
+    pub fn lock_folders(&mut self) -> Result<()> {
+        if self.folder_locks.is_none() {
+            let dirs = self.plan.swarms().filter_map(|(_, swarm, _)| Some(self.project.join(swarm.dir.as_ref()?)));
+            let dirs: BTreeSet<_> = dirs.map(|dir| dir.canonicalize().unwrap_or(dir)).collect();
+            self.folder_locks = Some(dirs.into_iter().map(|dir| Folder(dir).lock_for_run()).collect::<Result<_>>()?);
+        }
+        Ok(())
     }
 
     pub fn runner(&mut self, home: &Home, state: &RunState) -> Result<Local> {

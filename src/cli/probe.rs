@@ -8,13 +8,13 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use crate::compile::Plan;
-use crate::compile::plan::{Action, Limits};
+use crate::compile::plan::Limits;
 use crate::engine::render_env;
 use crate::error::{Error, OnPath, Result};
 use crate::harness::{Failure, Model, Registry};
 use crate::machine::{Home, MachineCaps, remove_all};
 use crate::runner::{
-    Call, CallId, Cancellation, Caps, Keep, Local, LocalSettings, Outcome, Request, Role, Runner, Work,
+    Call, CallId, Cancellation, Caps, Keep, Local, LocalSettings, Outcome, Request, Role, Runner, Venue, Work,
 };
 use crate::workflow::agent::{Access, Transport};
 use crate::workflow::root::Concurrency;
@@ -73,6 +73,8 @@ impl Prober<'_> {
                 near: None,
                 holder: None,
                 is_follow_up: false,
+                task: None,
+                venue: Venue::Project,
             };
             match runner.obstacle(model) {
                 Some(obstacle) => Ok(Outcome::not_run(obstacle)),
@@ -95,11 +97,9 @@ impl Prober<'_> {
 /// Probes each distinct model of a plan, and gives those that failed.
 pub async fn plan(home: &Home, plan: &Plan, data: &Value) -> Result<Vec<(Model, Failure)>> {
     let (mut models, auto) = (IndexSet::new(), plan.harnesses.first_installed());
-    for (_, phase, _) in plan.graph.walk() {
-        let author = if let Action::Agent(action) = &phase.action { &action.agent.chain[..] } else { &[] };
-        let panel = phase
-            .action
-            .review()
+    for (_, agent, review, _) in plan.cast() {
+        let author = agent.map_or(&[][..], |agent| &agent.chain);
+        let panel = review
             .into_iter()
             .flat_map(|review| review.seats.iter().flat_map(|seat| &seat.agent.chain).chain(&review.fallback));
         let resolved = author.iter().chain(panel).filter_map(|model| if model.is_auto() { auto } else { Some(model) });

@@ -52,6 +52,13 @@ pub async fn main(args: Args) -> Result<Exit> {
         .map(|phase| find_phase(&state, phase))
         .transpose()?
         .and_then(|paths| paths.into_iter().next());
+    if let Some(part) = redone.as_ref().filter(|path| !state.units.contains_key(*path)) {
+        return Err(Error::usage(format!("`{}` is a part of a swarm, and cannot be redone by itself", part.public()))
+            .help(format!(
+                "a plain resume tries failed tasks again, and `--from {}` redoes them all",
+                part.of_phase()
+            )));
+    }
     let mut recipe = state.recipe.clone();
     recipe.agents.extend(args.agents);
     recipe.yes |= args.yes;
@@ -59,9 +66,10 @@ pub async fn main(args: Args) -> Result<Exit> {
     if args.reload {
         recipe.files.clear();
     }
-    let Some(prepared) = Prepared::again(&runs.home, &state, &mut recipe, args.launch.json).await? else {
+    let Some(mut prepared) = Prepared::again(&runs.home, &state, &mut recipe, args.launch.json).await? else {
         return Ok(Exit::Usage);
     };
+    prepared.lock_folders()?;
 
     let (adopted, has_changed) = (runs.kept_calls(&state).len(), recipe != state.recipe);
     let is_outdated = |(path, copy): (&std::path::PathBuf, &String)| {

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use super::host::Launch;
 use super::prepared::Prepared;
 use super::runs::Runs;
-use super::{Exit, binding, locate, start};
+use super::{Exit, binding, locate, preflight, start};
 use crate::engine::base_data;
 use crate::error::{Error, OnPath, Result};
 use crate::machine::Home;
 use crate::store::{Event, Journal, Recipe, RunState};
 use crate::ui::dry_run::Preview;
-use crate::workflow::root::Via;
+use crate::workflow::land::Via;
 use crate::workflow::source::{read_text, read_text_from};
 use crate::{text, ui};
 
@@ -25,6 +25,13 @@ pub struct Args {
     /// Give an agent, a harness or `auto` another model, or a chain of them with commas between
     #[arg(long = "agent", value_name = "NAME=MODEL", value_parser = binding)]
     pub agents: Vec<(String, String)>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+/// What `flow run` and `flow prompt` share.
+#[derive(Default, clap::Args)]
+pub struct Options {
     /// What becomes of the result
     #[arg(long, value_name = "HOW")]
     pub land: Option<Via>,
@@ -59,24 +66,37 @@ pub async fn main(mut args: Args) -> Result<Exit> {
     if let Some(input) = args.workflow.take_if(|first| first.contains('=') && !Path::new(first).is_file()) {
         args.inputs.insert(0, input);
     }
+    let path = locate::workflow(args.workflow.as_deref())?;
+    let inputs = args.inputs.iter().map(|input| read_input(input)).collect::<Result<_>>()?;
+    start(path, inputs, args.agents, &args.options).await
+}
+
+pub async fn start(
+    path: PathBuf,
+    inputs: Vec<(String, String)>,
+    agents: Vec<(String, String)>,
+    args: &Options,
+) -> Result<Exit> {
     let absolute = |path: &Path| std::path::absolute(path).on("find", path);
     let mut recipe = Recipe {
-        path: absolute(&locate::workflow(args.workflow.as_deref())?)?,
-        inputs: args.inputs.iter().map(|input| read_input(input)).collect::<Result<_>>()?,
-        agents: args.agents.clone(),
+        path: absolute(&path)?,
+        inputs,
+        agents,
+        land: args.land,
         mock: args.mock.as_deref().map(absolute).transpose()?,
         yes: args.yes,
         keep_worktrees: args.keep_worktrees,
         ..Recipe::default()
     };
     args.spending.apply_to(&mut recipe);
-    let Some(prepared) = Prepared::new(&Home::locate()?, &mut recipe, &locate::project()?, args.launch.json).await?
+    let Some(mut prepared) =
+        Prepared::new(&Home::locate()?, &mut recipe, &locate::project()?, args.launch.json).await?
     else {
         return Ok(Exit::Usage);
     };
     let id = new_id();
     let mut notices = Vec::new();
-    let mut origin = start::origin(&prepared, &args, &id, &mut notices).await?;
+    let mut origin = start::origin(&prepared, &recipe, args, &id, &mut notices).await?;
     if args.dry_run {
         let preview = Preview::of(&prepared.plan, &base_data(&prepared.plan, &id, &origin));
         notices.iter().for_each(|notice| ui::say(format!("note: {}", text::printable(notice))));
@@ -90,13 +110,15 @@ pub async fn main(mut args: Args) -> Result<Exit> {
     if prepared.mock.is_none() {
         start::check_harnesses(&prepared.plan, &[], &mut notices)?;
     }
+    preflight::check_folders(&prepared)?;
+    prepared.lock_folders()?;
     let runs = Runs::open()?;
     if args.probe {
         let failures = super::probe::plan(&runs.home, &prepared.plan, &base_data(&prepared.plan, &id, &origin)).await?;
         start::check_harnesses(&prepared.plan, &failures, &mut Vec::new())?;
     }
     start::mention_leftovers(&runs, &origin.project, &mut notices);
-    start::fix_base(&prepared, &args, &id, &mut origin).await?;
+    start::fix_base(&prepared, args, &id, &mut origin).await?;
     let lock =
         runs.lock(&id).await?.ok_or_else(|| Error::new(format!("the run id {id} is taken")).help("try again"))?;
 
@@ -124,15 +146,18 @@ fn read_input(written: &str) -> Result<(String, String)> {
         return Err(Error::usage(format!("`{}` is not an input", text::headline(written, 60)))
             .help("write inputs as NAME=VALUE, with quotes around a value that has spaces"));
     };
-    let value = match value.strip_prefix('@') {
-        None => Ok(value.to_owned()),
+    let help = "@ names a file; write @@ for a value that starts with @";
+    let unreadable =
+        |error: Error| Error::usage(format!("cannot read the input `{written}`: {}", error.message)).help(help);
+    Ok((name.to_owned(), read_value(value).map_err(unreadable)?))
+}
+
+pub fn read_value(written: &str) -> Result<String> {
+    let value = match written.strip_prefix('@') {
+        None => Ok(written.to_owned()),
         Some(literal) if literal.starts_with('@') => Ok(literal.to_owned()),
         Some("-") => read_text_from(std::io::stdin()),
         Some(file) => read_text(Path::new(file)),
     };
-    let unreadable = |why| {
-        Error::usage(format!("cannot read the input `{written}`: {why}"))
-            .help("@ names a file; write @@ for a value that starts with @")
-    };
-    Ok((name.to_owned(), value.map_err(unreadable)?))
+    value.map_err(Error::usage)
 }

@@ -138,10 +138,23 @@ impl Runs {
 /// The units that a path on the command line names: one, or one in each try and pass.
 pub fn find_phase(state: &RunState, written: &str) -> Result<Vec<UnitPath>> {
     let is_named = |path: &&UnitPath| path.as_str() == written || (!path.is_repetition() && path.public() == written);
-    let found: Vec<_> = state.units.keys().filter(is_named).cloned().collect();
+    let mut found: Vec<_> = state.units.keys().filter(is_named).cloned().collect();
+    if found.is_empty() {
+        // The parts of a swarm are no units, and are known by their calls.
+        let parts = state
+            .calls
+            .values()
+            .map(|call| &call.path)
+            .filter(|path| path.as_str() == written || path.public() == written);
+        found.extend(parts.cloned().collect::<indexmap::IndexSet<_>>());
+    }
     if found.is_empty() && !state.phases.iter().any(|id| id == written) {
-        let known: indexmap::IndexSet<_> =
-            state.phases.iter().cloned().chain(state.units.keys().map(UnitPath::public)).collect();
+        let known: indexmap::IndexSet<_> = state
+            .phases
+            .iter()
+            .cloned()
+            .chain(state.units.keys().chain(state.calls.values().map(|call| &call.path)).map(UnitPath::public))
+            .collect();
         let help = text::suggest(written, known.iter().map(String::as_str));
         return Err(Error::usage(format!("run {} has no phase `{written}`", state.id)).help(help));
     }

@@ -2,8 +2,9 @@
 
 use indexmap::IndexMap;
 
+use super::preflight;
 use super::prepared::Prepared;
-use super::run::Args;
+use super::run::Options;
 use super::runs::Runs;
 use crate::compile::Plan;
 use crate::compile::plan::Action;
@@ -11,17 +12,23 @@ use crate::engine::base_data;
 use crate::error::{Error, Result};
 use crate::git::{self, Repo};
 use crate::harness::{Failure, FailureKind, Model};
-use crate::store::Origin;
+use crate::store::{Origin, Recipe};
 use crate::template::Segment;
 use crate::text;
 use crate::workflow::root::Isolation;
 
-fn includes_uncommitted(prepared: &Prepared, args: &Args) -> bool {
+fn includes_uncommitted(prepared: &Prepared, args: &Options) -> bool {
     args.include_uncommitted || prepared.plan.workspace.include_uncommitted
 }
 
 /// Works out where the run starts, and changes nothing.
-pub async fn origin(prepared: &Prepared, args: &Args, id: &str, notices: &mut Vec<String>) -> Result<Origin> {
+pub async fn origin(
+    prepared: &Prepared,
+    recipe: &Recipe,
+    args: &Options,
+    id: &str,
+    notices: &mut Vec<String>,
+) -> Result<Origin> {
     let (plan, workspace) = (&prepared.plan, &prepared.plan.workspace);
     let mut origin = Origin {
         workflow: plan.name.clone(),
@@ -45,6 +52,7 @@ pub async fn origin(prepared: &Prepared, args: &Args, id: &str, notices: &mut Ve
         if let Some(base) = wanted {
             return Err(Error::usage(format!("cannot start from `{base}`: {why}")).help("leave out the base"));
         }
+        preflight::refuse_without_commits(prepared, recipe, why)?;
         if workspace.isolation == Isolation::Worktree {
             notices
                 .push(format!("{why}, so phases work directly in this folder and make no commits (`isolation: none`)"));
@@ -73,7 +81,7 @@ pub async fn origin(prepared: &Prepared, args: &Args, id: &str, notices: &mut Ve
     );
     (origin.base, origin.began_on) = (Some(base), repo.current_branch().await?);
     check_since(plan, repo, &base_data(plan, id, &origin), notices).await?;
-    if let Some(template) = &plan.branch {
+    if let Some(template) = &plan.land.branch {
         let name = template.code.render_without_files(&base_data(plan, id, &origin)).map_err(Error::usage)?;
         if !repo.is_branch_name(&name).await? {
             return Err(Error::usage(format!(
@@ -83,6 +91,7 @@ pub async fn origin(prepared: &Prepared, args: &Args, id: &str, notices: &mut Ve
         }
         origin.branch = name;
     }
+    preflight::check_landing(prepared, recipe, (id, &origin), includes_uncommitted(prepared, args), notices).await?;
     Ok(origin)
 }
 
@@ -91,8 +100,8 @@ async fn check_since(plan: &Plan, repo: &Repo, data: &serde_json::Value, notices
     let phases = plan.graph.walk();
     let may_be_fetched =
         plan.workspace.setup.is_some() || phases.iter().any(|(_, phase, _)| matches!(phase.action, Action::Command(_)));
-    for (path, phase, is_sure) in &phases {
-        let Some(since) = phase.action.review().and_then(|review| review.since.as_ref()) else { continue };
+    for (path, _, review, is_sure) in &plan.cast() {
+        let Some(since) = review.and_then(|review| review.since.as_ref()) else { continue };
         let is_known = since.uses.paths.iter().all(|path| path.first() == Some(&Segment::Field("inputs".to_owned())));
         let Some(name) = since.code.render_without_files(data).ok().filter(|name| is_known && !name.trim().is_empty())
         else {
@@ -113,7 +122,10 @@ async fn check_since(plan: &Plan, repo: &Repo, data: &serde_json::Value, notices
 
 async fn uncommitted_notice(repo: &Repo, prepared: &Prepared) -> Result<Option<String>> {
     let mut paths = repo.uncommitted().await?;
-    // The workflow's own files are read from the checkout, so it does not matter that they are uncommitted.
+    // The workflow's own files and its tasks are read from the checkout, so it does not matter that they are uncommitted.
+    let folders: Vec<_> =
+        prepared.plan.swarms().filter_map(|(_, swarm, _)| Some(repo.root.join(swarm.dir.as_ref()?))).collect();
+    paths.retain(|path| !folders.iter().any(|folder| repo.root.join(path).starts_with(folder)));
     paths.retain(|path| !prepared.private.contains(path) && !prepared.own_files.contains(&repo.root.join(path)));
     Ok((!paths.is_empty()).then(|| {
         format!(
@@ -124,7 +136,7 @@ async fn uncommitted_notice(repo: &Repo, prepared: &Prepared) -> Result<Option<S
 }
 
 /// Takes the snapshot, if one is wanted, and keeps the base reachable.
-pub async fn fix_base(prepared: &Prepared, args: &Args, id: &str, origin: &mut Origin) -> Result<()> {
+pub async fn fix_base(prepared: &Prepared, args: &Options, id: &str, origin: &mut Origin) -> Result<()> {
     let (Some(repo), Some(base)) = (&prepared.repo, &mut origin.base) else { return Ok(()) };
     if includes_uncommitted(prepared, args) {
         let tree = repo.snapshot(&prepared.private.iter().cloned().collect::<Vec<_>>()).await?;
@@ -180,13 +192,13 @@ pub fn check_harnesses(plan: &Plan, probed: &[(Model, Failure)], notices: &mut V
             .clone()
             .or(failed.map(|(model, failure)| format!("{model}: {failure}")))
     };
-    for (path, phase, is_sure) in plan.graph.walk() {
+    for (path, agent, review, is_sure) in plan.cast() {
         // Why none of them can answer, if none can.
         let mut blocked = |chain: &[Model]| {
             chain.iter().map(&mut find_obstacle).collect::<Vec<_>>().into_iter().collect::<Option<Vec<_>>>()
         };
-        let mut fatal = if let Action::Agent(action) = &phase.action { blocked(&action.agent.chain) } else { None };
-        if let Some(review) = phase.action.review() {
+        let mut fatal = agent.and_then(|agent| blocked(&agent.chain));
+        if let Some(review) = review {
             let spares = review.fallback.iter().filter(|model| blocked(std::slice::from_ref(model)).is_none());
             let spares: usize = spares.map(|model| if model.is_auto() { review.seats.len() } else { 1 }).sum();
             let empty: Vec<_> =

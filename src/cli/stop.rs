@@ -68,7 +68,7 @@ pub async fn kill(args: KillArgs) -> Result<Exit> {
             .open_calls
             .iter()
             .filter_map(|id| state.calls.get(id))
-            .map(|call| format!("{} ({}, {})", call.id, call.request.phase, ui::who(call)));
+            .map(|call| format!("{} ({}, {})", call.id, call.path.public(), ui::who(call)));
         let help = if state.open_calls.is_empty() {
             "none of its calls is".to_owned()
         } else {

@@ -3,12 +3,14 @@
 mod agents;
 mod graph;
 mod inputs;
+mod land;
 mod phase;
 pub mod plan;
 mod references;
 mod review;
 mod settings;
 mod shape;
+mod swarm;
 mod values;
 
 use std::path::Path;
@@ -137,13 +139,14 @@ impl<'a> Compiler<'a> {
         self.check_named_agents();
         let env = self.env(workflow.env.as_ref(), at.key("env"));
         let workspace = self.workspace();
-        let branch = self.branch();
+        let land = self.land();
         let notify = self.notify();
         settings::check_harness_caps(at, &self.harnesses, self.diagnostics);
         let budget = self.budget();
         let inherited = self.defaults();
         let graph = self.enter_graph(&workflow.phases, at.key("phases"), &inherited);
         let outputs = self.outputs(&workflow.outputs, at.key("outputs"));
+        let land = self.finish_land(land);
         let stem = at.source.path.file_stem().unwrap_or_default().to_string_lossy();
         Plan {
             name: workflow.name.clone().unwrap_or_else(|| stem.into_owned()),
@@ -156,7 +159,7 @@ impl<'a> Compiler<'a> {
             budget,
             env,
             workspace,
-            branch,
+            land,
             notify,
             graph,
             outputs,

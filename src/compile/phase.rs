@@ -1,5 +1,7 @@
 //! Compiles one phase: its modifiers, then its action.
 
+use std::rc::Rc;
+
 use super::Compiler;
 use super::plan::{
     Action, Agent, AgentAction, AnswerForm, Check, CommandAction, Continues, Each, Graph, Group, Items, Phase,
@@ -14,7 +16,7 @@ use crate::workflow::agent::Access;
 use crate::workflow::diagnostic::Code;
 use crate::workflow::forms::CommandOr;
 use crate::workflow::node::At;
-use crate::workflow::phase::{self as written, ForEach};
+use crate::workflow::phase::{self as written, ListOrExpression};
 
 pub const MAX_ITEMS: usize = 10_000;
 
@@ -48,6 +50,9 @@ impl<'a> Compiler<'a> {
             self.scope.variables.push(("iteration".to_owned(), Shape::plain()));
             self.scope.variables.push(("previous".to_owned(), Shape::of_pass(phase, at)));
         }
+        if kind == Some(ActionKind::Swarm) {
+            self.enter_swarm();
+        }
         let env = self.env(phase.env.as_ref(), at.key("env"));
         let message = self.optional_template(phase.message.as_deref(), at.key("message"));
         let timeouts = Timeouts {
@@ -67,8 +72,8 @@ impl<'a> Compiler<'a> {
         self.scope.frames.truncate(frames);
         self.scope.is_incomplete = was_incomplete;
 
-        // A group's phases have their own retries, and a declined question is not a failure to try again.
-        let takes_default_retries = !matches!(action, Action::Group(_) | Action::Question(_));
+        // A group's phases and a swarm's tasks have their own tries, and a declined question is not a failure to try again.
+        let takes_default_retries = !matches!(action, Action::Group(_) | Action::Swarm(_) | Action::Question(_));
         Phase {
             id: id.to_owned(),
             description: phase.description.clone(),
@@ -94,10 +99,10 @@ impl<'a> Compiler<'a> {
         PhaseRef { depth, index: self.scope.frames[depth].current.unwrap_or_default() }
     }
 
-    fn each(&mut self, items: &ForEach, phase: &written::Phase, at: At) -> Each {
+    fn each(&mut self, items: &ListOrExpression, phase: &written::Phase, at: At) -> Each {
         let mut shape = Shape::Any;
         let items = match items {
-            ForEach::List(items) => {
+            ListOrExpression::List(items) => {
                 if items.len() > MAX_ITEMS {
                     self.diagnostics.error(
                         Code::Limit,
@@ -107,7 +112,7 @@ impl<'a> Compiler<'a> {
                 }
                 Items::Listed((0..items.len()).map(|index| self.listed_item(at.key("for_each").item(index))).collect())
             }
-            ForEach::Expression(text) => {
+            ListOrExpression::Expression(text) => {
                 let mut expression = self.expression(text, at.key("for_each"));
                 expression.uses.is_list_of_items = expression.uses.paths.iter().any(|path| {
                     matches!(path.as_slice(), [Segment::Field(root), _, Segment::Field(field)] if root == "phases" && field == "items")
@@ -196,6 +201,7 @@ impl<'a> Compiler<'a> {
                 };
                 Action::Question(Box::new(Question { text: self.template(at.key("ask")), form }))
             }
+            (Some(ActionKind::Swarm), _) => Action::Swarm(Box::new(self.swarm(phase, at, inherited))),
             (Some(ActionKind::Group), written::Phase { phases: Some(phases), .. }) => {
                 let graph = self.enter_graph(phases, at.key("phases"), inherited);
                 let outputs = phase.outputs.as_ref().map(|outputs| self.outputs(outputs, at.key("outputs")));
@@ -229,32 +235,36 @@ impl<'a> Compiler<'a> {
         };
         let myself = self.myself();
         self.scope.frames[myself.depth].agents.insert(myself.index, agent.clone());
-        let check = phase.check.as_ref().map(|check| match check {
-            CommandOr::Command(run) => {
-                Check { run: self.command(run, at.key("check")), env: Vec::new(), timeout: None }
-            }
-            CommandOr::Map(check) => Check {
-                run: self.command(&check.run, at.key("check").key("run")),
-                env: self.env(check.env.as_ref(), at.key("check").key("env")),
-                timeout: self.duration(check.timeout.as_ref(), at.key("check").key("timeout")),
-            },
-        });
-        if let (Some(at), None) = (at.get("on_exhausted").filter(|_| at.dropped().is_empty()), &phase.review) {
+        AgentAction { agent, prompt, continues, ..self.gates(phase, at, inherited) }
+    }
+
+    /// What an agent's or a swarm's work is held to.
+    pub(super) fn gates(&mut self, phase: &written::Phase, at: At, inherited: &Inherited) -> AgentAction {
+        let has_review = phase.review.is_some() || phase.workers.iter().flatten().any(|worker| worker.review.is_some());
+        if let Some(at) = at.get("on_exhausted").filter(|_| at.dropped().is_empty() && !has_review) {
             self.diagnostics
                 .error(Code::MisplacedKey, at.key_place(), "`on_exhausted` does nothing without `review`")
                 .help("it can waive a review, but never a failed check")
                 .as_warning();
         }
+        let max_rounds = self.count(phase.max_rounds.as_ref(), at.key("max_rounds")).unwrap_or(inherited.max_rounds);
         AgentAction {
-            agent,
-            prompt,
-            continues,
-            output_schema: None,
             gates: Digest::of(&["output_schema", "check", "review"].map(|key| at.get(key).map(|at| at.node.to_json()))),
-            check,
-            review: phase.review.as_ref().map(|review| self.review(review, at.key("review"))),
-            max_rounds: self.count(phase.max_rounds.as_ref(), at.key("max_rounds")).unwrap_or(inherited.max_rounds),
+            check: phase.check.as_ref().map(|check| Rc::new(self.check(check, at.key("check")))),
+            review: phase.review.as_ref().map(|review| Rc::new(self.review(review, at.key("review")))),
             on_exhausted: phase.on_exhausted.unwrap_or_default(),
+            ..AgentAction::ungated(inherited.agent.clone(), max_rounds)
+        }
+    }
+
+    pub(super) fn check(&mut self, check: &CommandOr<written::Check>, at: At) -> Check {
+        match check {
+            CommandOr::Command(run) => Check { run: self.command(run, at), env: Vec::new(), timeout: None },
+            CommandOr::Map(check) => Check {
+                run: self.command(&check.run, at.key("run")),
+                env: self.env(check.env.as_ref(), at.key("env")),
+                timeout: self.duration(check.timeout.as_ref(), at.key("timeout")),
+            },
         }
     }
 

@@ -1,6 +1,7 @@
 //! A workflow that has been checked and is ready to run.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use petgraph::Direction;
@@ -13,6 +14,7 @@ use crate::harness::{Model, Registry};
 use crate::machine::MachineCaps;
 use crate::template::{Expression, Segment, Template};
 use crate::workflow::agent::{Access, Transport};
+use crate::workflow::land::Via;
 use crate::workflow::phase::{IfNeeds, OnExhausted};
 use crate::workflow::root::{Concurrency, Isolation};
 
@@ -28,10 +30,60 @@ pub struct Plan {
     pub budget: Budget,
     pub env: Env,
     pub workspace: Workspace,
-    pub branch: Option<Bound<Template>>,
+    pub land: Land,
     pub notify: Vec<Command>,
     pub graph: Graph,
     pub outputs: Outputs,
+}
+
+impl Plan {
+    /// Every agent and panel that the run may call, with its phase's path and whether it is sure to be needed.
+    pub fn cast(&self) -> Vec<(String, Option<&Agent>, Option<&Review>, bool)> {
+        let mut cast = Vec::new();
+        for (path, phase, is_sure) in self.graph.walk() {
+            let actions: Vec<&AgentAction> = match &phase.action {
+                Action::Agent(action) => vec![action],
+                Action::Swarm(swarm) => swarm
+                    .planner
+                    .iter()
+                    .map(|planner| &planner.action)
+                    .chain(swarm.kinds().map(|kind| &kind.action))
+                    .collect(),
+                Action::Review(review) => {
+                    cast.push((path, None, Some(&**review), is_sure));
+                    continue;
+                }
+                _ => continue,
+            };
+            cast.extend(
+                actions.iter().map(|action| (path.clone(), Some(&action.agent), action.review.as_deref(), is_sure)),
+            );
+        }
+        let resolver = self.workspace.resolver.iter();
+        cast.extend(resolver.map(|action| ("workspace.resolver".to_owned(), Some(&action.agent), None, false)));
+        cast
+    }
+
+    /// Each swarm, with its path and whether it is sure to be reached.
+    pub fn swarms(&self) -> impl Iterator<Item = (String, &Swarm, bool)> {
+        self.graph.walk().into_iter().filter_map(|(path, phase, is_sure)| match &phase.action {
+            Action::Swarm(swarm) => Some((path, &**swarm, is_sure)),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Land {
+    pub via: Via,
+    pub branch: Option<Bound<Template>>,
+    pub into: Option<Bound<Template>>,
+    pub check: Option<Rc<Check>>,
+    pub squash: bool,
+    pub title: Option<Bound<Template>>,
+    pub body: Option<Bound<Template>>,
+    pub draft: bool,
+    pub fingerprint: Digest,
 }
 
 pub type Env = Vec<(String, Bound<Template>)>;
@@ -61,6 +113,9 @@ pub struct Workspace {
     pub copy: Vec<String>,
     pub setup: Option<Setup>,
     pub setup_limits: Limits,
+    pub resolver: Option<AgentAction>,
+    /// For the calls that belong to no phase: the resolver's, and the landing's.
+    pub timeouts: Timeouts,
 }
 
 pub struct Setup {
@@ -171,17 +226,8 @@ pub enum Action {
     Command(Box<CommandAction>),
     Review(Box<Review>),
     Question(Box<Question>),
+    Swarm(Box<Swarm>),
     Group(Box<Group>),
-}
-
-impl Action {
-    pub fn review(&self) -> Option<&Review> {
-        match self {
-            Self::Agent(action) => action.review.as_ref(),
-            Self::Review(review) => Some(review),
-            _ => None,
-        }
-    }
 }
 
 pub struct AgentAction {
@@ -189,12 +235,64 @@ pub struct AgentAction {
     pub prompt: Vec<Bound<Template>>,
     pub continues: Option<Continues>,
     pub output_schema: Option<OutputSchema>,
-    pub check: Option<Check>,
-    pub review: Option<Review>,
+    pub check: Option<Rc<Check>>,
+    pub review: Option<Rc<Review>>,
     /// Changes with `output_schema`, `check` and `review`.
     pub gates: Digest,
     pub max_rounds: u32,
     pub on_exhausted: OnExhausted,
+}
+
+impl AgentAction {
+    /// With no prompt, check or review.
+    pub fn ungated(agent: Agent, max_rounds: u32) -> Self {
+        Self {
+            agent,
+            prompt: Vec::new(),
+            continues: None,
+            output_schema: None,
+            check: None,
+            review: None,
+            gates: Digest::default(),
+            max_rounds,
+            on_exhausted: OnExhausted::Fail,
+        }
+    }
+}
+
+pub struct Swarm {
+    /// One entry for each worker. Those of a kind share theirs.
+    pub workers: Vec<Rc<Worker>>,
+    pub planner: Option<Planner>,
+    pub check: Option<Rc<Check>>,
+    pub tasks: Option<Items>,
+    /// Relative to the project.
+    pub dir: Option<PathBuf>,
+    pub max_attempts: u32,
+    pub wait: Duration,
+    /// Some template names `queue`, which is costly to build.
+    pub reads_queue: bool,
+}
+
+impl Swarm {
+    pub fn kinds(&self) -> impl Iterator<Item = &Worker> {
+        self.workers.chunk_by(Rc::ptr_eq).map(|kind| &*kind[0])
+    }
+}
+
+pub struct Worker {
+    pub action: AgentAction,
+    pub max_tasks: Option<u32>,
+    pub can_plan: bool,
+    pub roles: Vec<String>,
+    pub wait_between: Duration,
+    pub max_resumes: u32,
+}
+
+pub struct Planner {
+    pub action: AgentAction,
+    pub max_pending: u32,
+    pub max_calls: u32,
 }
 
 #[derive(Clone, Copy)]

@@ -24,6 +24,8 @@ pub struct Scope<'a> {
     /// A phase around here lost a key, which may have been what defines a variable.
     pub is_incomplete: bool,
     pub suggestions: usize,
+    /// Something in the swarm that is being compiled has named `queue`.
+    pub reads_queue: bool,
 }
 
 pub struct Mistake {
@@ -136,7 +138,8 @@ impl Compiler<'_> {
         }
     }
 
-    fn variable_shape(&self, name: &str) -> Result<Shape, Mistake> {
+    fn variable_shape(&mut self, name: &str) -> Result<Shape, Mistake> {
+        self.scope.reads_queue |= name == "queue";
         let variables = &self.scope.variables;
         if let Some((_, shape)) = variables.iter().rfind(|(variable, _)| variable == name) {
             return Ok(shape.clone());
@@ -149,6 +152,8 @@ impl Compiler<'_> {
                 "it exists only under `for_each`".to_owned()
             }
             "iteration" | "previous" => "it exists only inside a pass of `repeat`".to_owned(),
+            "task" => "it exists only for a swarm's workers, checks and reviews".to_owned(),
+            "queue" => "it exists only for a swarm's planner, workers, checks and reviews".to_owned(),
             "env" => "the environment is not visible here; pass the value as an input".to_owned(),
             _ if self.workflow.value.inputs.0.contains_key(name) => format!("did you mean `inputs.{name}`?"),
             _ if self.scope.frames.iter().any(|frame| frame.find(name).is_some()) => {

@@ -5,15 +5,13 @@ use std::time::Duration;
 
 use super::Compiler;
 use super::phase::Inherited;
-use super::plan::{Bound, Budget, Command, Setup, Timeouts, Workspace};
+use super::plan::{AgentAction, Budget, Command, Setup, Timeouts, Workspace};
 use crate::harness::Registry;
-use crate::template::Template;
 use crate::text;
 use crate::workflow::agent::Access;
 use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::forms::CommandOr;
 use crate::workflow::node::At;
-use crate::workflow::root::Land;
 
 const DEFAULT_MAX_ROUNDS: u32 = 3;
 const DEFAULT_WAIT_FOR_RESET: Duration = Duration::from_secs(6 * 3600);
@@ -80,7 +78,16 @@ impl Compiler<'_> {
                 }
             }
         });
+        let resolver =
+            workspace.resolver.as_ref().map(|agent| self.agent(Some((agent, at.key("resolver"))), Access::Write));
+        if resolver.as_ref().is_some_and(|agent| agent.access == Access::Read) {
+            self.diagnostics
+                .error(Code::InvalidValue, at.key("resolver").place(), "a resolver must be able to edit files")
+                .help("give it `access: write`");
+        }
         Workspace {
+            resolver: resolver.map(|agent| AgentAction::ungated(agent, DEFAULT_MAX_ROUNDS)),
+            timeouts: self.default_timeouts(),
             isolation: workspace.isolation,
             base: workspace.base.clone(),
             include_uncommitted: workspace.include_uncommitted,
@@ -92,15 +99,6 @@ impl Compiler<'_> {
                 ..Timeouts::default()
             }
             .for_command(),
-        }
-    }
-
-    pub(super) fn branch(&mut self) -> Option<Bound<Template>> {
-        match self.workflow.value.land.as_ref()? {
-            Land::Via(_via) => None,
-            Land::Map(land) => {
-                land.branch.as_ref().map(|_| self.template(self.workflow.at().key("land").key("branch")))
-            }
         }
     }
 

@@ -54,6 +54,20 @@ impl Shape {
         Self::record(&["id", "base", "branch"], [])
     }
 
+    pub fn of_queue() -> Self {
+        Self::record(&[], ["pending", "current", "complete", "failed"].map(|name| (name, Self::list(Self::Any))))
+    }
+
+    fn of_swarm() -> Self {
+        let words = [
+            ("status", Self::Word(&["pending", "complete", "failed", "blocked"])),
+            ("outcome", Self::Word(&["merged", "no_changes", "rejected", "merge_failed", "stuck", "error"])),
+        ];
+        let task = Self::record(&["id", "summary", "attempts", "commit", "error"], words);
+        let worker = Self::record(&["id", "model", "merged", "failed", "cost_usd"], []);
+        Self::record(&["merged", "failed"], [("tasks", Self::list(task)), ("workers", Self::list(worker))])
+    }
+
     pub fn of_input(kind: InputType) -> Self {
         match kind {
             InputType::Array => Self::list(Self::Any),
@@ -108,6 +122,7 @@ impl Shape {
             Some(schema) => Self::of_schema(schema),
             None if phase.phases.is_some() && !at.key("outputs").dropped().is_empty() => Self::Any,
             None if phase.phases.is_some() => Self::written_record(outputs.map(|name| (&**name, Self::Any))),
+            None if phase.workers.is_some() || phase.planner.is_some() || phase.queue.is_some() => Self::of_swarm(),
             None if phase.ask.is_some() => Self::Plain("it is the answer, which has no fields"),
             None if phase.prompt.is_none() && phase.prompt_file.is_none() && phase.run.is_none() => Self::of_review(),
             None => Self::Plain("it is text; give the phase an `output_schema` to get fields"),

@@ -23,14 +23,18 @@ impl Engine<'_> {
         start: Option<&CommitId>,
     ) -> Result<(Conclusion, Context), Abort> {
         let mut context = context.clone();
-        if !phase.env.is_empty() {
+        // A swarm's `env` may name its tasks.
+        if !phase.env.is_empty() && !matches!(phase.action, Action::Swarm(_)) {
             context.env = Rc::new(self.extend_env(&context, &phase.env, start).await?);
         }
         let mut conclusion = match &phase.action {
-            Action::Agent(action) => Box::pin(self.run_rounds(&context, phase, action, start)).await?,
+            Action::Agent(action) => Box::pin(self.run_agent(&context, phase, action, start)).await?,
             Action::Command(action) => Box::pin(self.run_command(&context, phase, action, start)).await?,
             Action::Review(review) => Box::pin(self.run_review(&context, phase, review, start)).await?,
             Action::Question(question) => Box::pin(self.run_question(&context, question, start)).await?,
+            Action::Swarm(swarm) => {
+                return Ok((Box::pin(self.run_swarm(&context, phase, swarm, start)).await?, context));
+            }
             Action::Group(group) => return Box::pin(self.run_group(&context, group, start)).await,
         };
         let result = &mut conclusion.result;
@@ -49,10 +53,9 @@ impl Engine<'_> {
         let heads: Vec<_> = start.into_iter().cloned().collect();
         let ran = self.run_graph(context, &group.graph, &heads).await?;
         let mut error = ran.failure;
-        let join = self.join(&ran.flows).await?;
-        error = error.or_else(|| {
-            Some(format!("its phases' work cannot be joined: {}", self.describe_conflict(join.as_ref()?)?))
-        });
+        let join = self.join(context, &ran.flows).await?;
+        error =
+            error.or_else(|| Some(format!("its phases' work cannot be joined: {}", join.as_ref()?.conflict.as_ref()?)));
         let output = match self.evaluate_all(&ran.context, &group.outputs).await {
             Ok(outputs) => Value::Object(outputs),
             Err(Abort::Fail(why)) => {
@@ -144,7 +147,7 @@ impl Engine<'_> {
             Vec::from_iter(rejection.filter(|review| review.objections().next().is_some()).map(|review| (1, review)));
         let submission =
             Submission { round: 1, since: base.as_ref(), commit: start, author: None, earlier: &earlier, answers };
-        let panel = self.convene(context, phase, review, submission).await?;
+        let panel = self.convene(context, phase.timeouts, review, submission).await?;
         let mut conclusion = conclude(panel.shortfall(review));
         conclusion.carry = (panel.result.verdict == PanelVerdict::Inconclusive).then_some(Carry::Seats(panel.answers));
         // Asking again until the panel happens to agree would be approval by accident.

@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::control::Stop;
 use super::{Engine, Halt};
-use crate::compile::plan::{Action, Budget, Phase};
+use crate::compile::plan::{Action, Budget, Phase, Review};
 use crate::runner::Request;
 use crate::store::Event;
 use crate::text;
@@ -37,9 +37,12 @@ impl Engine<'_> {
 
     pub(super) fn warn_of_fan_out(&self, context: &Context, phase: &Phase, items: usize) -> Result<(), Halt> {
         let is_new = self.journal.state().units.get(&context.path.item(0)).is_none();
+        self.warn_of_calls(context, if is_new { items * fewest_calls(&phase.action) } else { 0 })
+    }
+
+    pub(super) fn warn_of_calls(&self, context: &Context, needed: usize) -> Result<(), Halt> {
         let (made, allowed) = (self.journal.state().agent_calls, self.budget().calls());
-        let needed = items * fewest_calls(&phase.action);
-        if is_new && needed > 0 && made as usize + needed > allowed as usize {
+        if needed > 0 && made as usize + needed > allowed as usize {
             let message = format!(
                 "`{}` needs at least {needed} agent calls, so the run will stop at its budget of {allowed} (`budget.calls`)",
                 context.path.public()
@@ -50,14 +53,18 @@ impl Engine<'_> {
     }
 }
 
+pub fn fewest_seats(review: Option<&Review>) -> usize {
+    review.filter(|review| review.skip_paths.is_empty()).map_or(0, |review| review.seats.len())
+}
+
 fn fewest_calls(action: &Action) -> usize {
-    let seats = action.review().filter(|review| review.skip_paths.is_empty()).map_or(0, |review| review.seats.len());
     match action {
-        Action::Agent(_) => 1 + seats,
+        Action::Agent(action) => 1 + fewest_seats(action.review.as_deref()),
+        Action::Review(review) => fewest_seats(Some(review)),
         Action::Group(group) => {
             let sure = group.graph.dag.node_weights().filter(|phase| phase.condition.is_none() && phase.each.is_none());
             sure.map(|phase| fewest_calls(&phase.action)).sum()
         }
-        _ => seats,
+        _ => 0,
     }
 }

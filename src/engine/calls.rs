@@ -13,13 +13,13 @@ use crate::compile::plan::Limits;
 use crate::git::CommitId;
 use crate::harness::FailureKind;
 use crate::keeper::Cancel;
-use crate::runner::{Call, CallId, Keep, Outcome, Request, Role, Work};
+use crate::runner::{Call, CallId, Keep, Outcome, Request, Role, Venue, Work};
 use crate::store::{CallState, Event, StepKey};
 
 impl Context {
     pub(super) fn request(&self, role: Role, work: Work, start: Option<&CommitId>, limits: Limits) -> Request {
         Request {
-            phase: self.path.public(),
+            phase: self.path.of_phase(),
             role,
             round: 1,
             start: start.cloned(),
@@ -30,6 +30,8 @@ impl Context {
             near: self.near,
             holder: None,
             is_follow_up: self.is_follow_up,
+            task: self.task.clone(),
+            venue: Venue::Pooled,
         }
     }
 }
@@ -44,11 +46,20 @@ impl Engine<'_> {
         request: Request,
     ) -> Result<Rc<Outcome>, Halt> {
         let step = context.step(name, &(&request.start, &request.work, &request.env, after));
+        self.call_as(context, &step, request).await
+    }
+
+    pub(super) async fn call_as(
+        &self,
+        context: &Context,
+        step: &StepKey,
+        request: Request,
+    ) -> Result<Rc<Outcome>, Halt> {
         loop {
-            if let Some(outcome) = self.attempts(context, &step).await?.pop().and_then(|call| call.outcome) {
+            if let Some(outcome) = self.attempts(context, step).await?.pop().and_then(|call| call.outcome) {
                 return Ok(outcome);
             }
-            self.make_call(context, &step, request.clone()).await?;
+            self.make_call(context, step, request.clone()).await?;
         }
     }
 

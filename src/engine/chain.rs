@@ -72,6 +72,8 @@ pub struct Silence {
     pub error: String,
     pub last: Option<Rc<Outcome>>,
     pub is_hopeless: bool,
+    /// They would not answer any other prompt either.
+    pub is_breakdown: bool,
 }
 
 fn failure_of(call: &CallState) -> Option<&Failure> {
@@ -343,6 +345,10 @@ fn silence(turn: &Turn, attempts: &[CallState]) -> Silence {
         model: failures.keys().last().or(turn.chain.first()).cloned().unwrap_or_else(Model::auto),
         error: if errors.is_empty() { "there is no model to ask".to_owned() } else { errors.join(";\n") },
         last: attempts.iter().rev().filter_map(|call| call.outcome.clone()).find(|outcome| outcome.ran),
+        is_breakdown: failures.values().all(|failure| {
+            use FailureKind::{Auth, Quota, Setup, WorkspaceSetup};
+            matches!(failure.kind, Setup | Auth | Quota | WorkspaceSetup)
+        }),
         is_hopeless: failures.values().all(is(FailureKind::Setup)) || failures.values().any(is(FailureKind::Cancelled)),
     }
 }

@@ -28,6 +28,8 @@ pub struct Context {
     pub pass: Option<(PhaseRef, Rc<Conclusion>)>,
     /// `item`, `index` and `iteration`, innermost last.
     pub variables: Vec<(String, Rc<Value>)>,
+    /// The id of the swarm's task that this is for.
+    pub task: Option<String>,
     pub previous: Option<Rc<Conclusion>>,
     pub env: Rc<Vec<(String, String)>>,
     /// Stands for everything that came before.

@@ -29,6 +29,8 @@ pub struct Control {
     calls: RefCell<HashMap<CallId, (Rc<Cancellation>, bool)>>,
     answers: Cell<u64>,
     backoffs: Cell<usize>,
+    /// Held while a resolver works, so that no conflict is resolved twice at once.
+    pub(super) resolving: tokio::sync::Mutex<()>,
     /// Someone may yet answer: the run is on a terminal, or detached.
     pub stays_for_answers: Cell<bool>,
 }

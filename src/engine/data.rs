@@ -42,6 +42,11 @@ impl Engine<'_> {
         base_data(self.plan, &state.id, &state.origin)
     }
 
+    pub(super) fn with_workflow_env(&self, context: Context) -> Result<Context, Abort> {
+        let env = render_env(&self.plan.env, &self.base_data()).map_err(Abort::Fail)?;
+        Ok(Context { env: env.into(), ..context })
+    }
+
     /// Only what `uses` names, since results can be large and a diff has to be made.
     async fn data(&self, context: &Context, uses: &Uses) -> Result<Value, Abort> {
         if uses.paths.is_empty() {

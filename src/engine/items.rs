@@ -23,9 +23,9 @@ impl Engine<'_> {
         each: &Each,
         heads: &[CommitId],
     ) -> Result<Conclusion, Abort> {
-        let items = self.list_items(context, each).await?;
+        let items = self.list_items(context, &each.items, "for_each").await?;
         self.warn_of_fan_out(context, phase, items.len())?;
-        let start = if phase.start_from.is_some() { None } else { self.start_of(heads).await? };
+        let start = if phase.start_from.is_some() { None } else { self.start_of(context, heads).await? };
         let heads = if start.is_some() { start.as_slice() } else { heads };
         let ended = match each.sequential {
             true => self.one_by_one(context, phase, each, &items, heads).await?,
@@ -42,9 +42,8 @@ impl Engine<'_> {
         // Rival attempts would only conflict.
         if !ended.is_empty() && (phase.propagate || each.sequential) {
             let flows = distinct(last_ones.iter().flat_map(|item| &item.flows));
-            if let Some(join) = self.join(&flows).await? {
-                error = error
-                    .or_else(|| Some(format!("the items' work cannot be joined: {}", self.describe_conflict(&join)?)));
+            if let Some(join) = self.join(context, &flows).await? {
+                error = error.or(join.conflict.map(|conflict| format!("the items' work cannot be joined: {conflict}")));
                 (conclusion.flows, conclusion.result.commit) = (vec![join.commit.clone()], Some(join.commit));
             }
         }
@@ -60,8 +59,8 @@ impl Engine<'_> {
         Ok(conclusion)
     }
 
-    async fn list_items(&self, context: &Context, each: &Each) -> Result<Vec<Value>, Abort> {
-        let expression = match &each.items {
+    pub(super) async fn list_items(&self, context: &Context, items: &Items, key: &str) -> Result<Vec<Value>, Abort> {
+        let expression = match items {
             Items::Listed(items) => return Ok(items.clone()),
             Items::Computed(expression) => expression,
         };
@@ -69,11 +68,9 @@ impl Engine<'_> {
             Value::Null => Ok(Vec::new()),
             Value::Array(items) if items.len() <= MAX_ITEMS => Ok(items),
             Value::Array(items) => {
-                Err(Abort::Fail(format!("`for_each` gives {} items, over the limit of 10,000", items.len())))
+                Err(Abort::Fail(format!("`{key}` gives {} items, over the limit of 10,000", items.len())))
             }
-            other => {
-                Err(Abort::Fail(format!("`for_each` gives {}, not a list", text::headline(&other.to_string(), 80))))
-            }
+            other => Err(Abort::Fail(format!("`{key}` gives {}, not a list", text::headline(&other.to_string(), 80)))),
         }
     }
 
@@ -88,7 +85,7 @@ impl Engine<'_> {
         let (agents, commands) = self.width;
         let cap = match phase.action {
             Action::Command(_) => commands,
-            Action::Agent(_) | Action::Review(_) => agents,
+            Action::Agent(_) | Action::Review(_) | Action::Swarm(_) => agents,
             Action::Question(_) | Action::Group(_) => agents.max(commands),
         };
         // Each unfinished item may hold a worktree, so only so many are begun.

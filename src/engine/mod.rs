@@ -3,14 +3,18 @@
 //! Everything with an effect or a choice is journaled as a step, so a resume is this same code finding its steps done.
 
 mod action;
+mod agent;
 mod budget;
 mod calls;
 mod chain;
+mod check;
 mod context;
 mod control;
 mod data;
 mod graph;
 mod items;
+mod join;
+mod landing;
 mod output;
 mod panel;
 mod papers;
@@ -19,10 +23,9 @@ mod question;
 mod rounds;
 mod seating;
 mod steps;
+mod swarm;
 mod tally;
 mod verdict;
-
-use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
@@ -34,6 +37,7 @@ use crate::store::{Ending, Journal, RunStatus};
 use context::Context;
 pub use control::{Control, Stop};
 pub use data::{base_data, render_command, render_env};
+pub use landing::{landing_target, via};
 
 pub struct Engine<'a> {
     pub plan: &'a Plan,
@@ -121,12 +125,11 @@ impl Engine<'_> {
 
     async fn run_plan(&self, retry: bool) -> Result<Ending, Abort> {
         let origin = self.journal.state().origin.clone();
-        let mut context = Context::root(retry);
-        context.env = Rc::new(render_env(&self.plan.env, &self.base_data()).map_err(Abort::Fail)?);
+        let context = self.with_workflow_env(Context::root(retry))?;
         let ran = self.run_graph(&context, &self.plan.graph, origin.base.as_slice()).await?;
         let mut reason = ran.failure.clone();
-        let join = self.join(&ran.flows).await?;
-        if let Some(conflict) = join.as_ref().and_then(|join| self.describe_conflict(join)) {
+        let join = self.join(&context, &ran.flows).await?;
+        if let Some(conflict) = join.as_ref().and_then(|join| join.conflict.as_ref()) {
             reason.get_or_insert(format!("the phases' work cannot be joined: {conflict}"));
         }
         let commit = join.map(|join| join.commit);
@@ -141,20 +144,11 @@ impl Engine<'_> {
             };
             outputs.insert(name.clone(), value);
         }
-        let mut branch = None;
-        if let (Some(repo), Some(commit)) =
-            (self.repo, commit.as_ref().filter(|commit| Some(*commit) != origin.base.as_ref()))
-        {
-            let (name, ours) = self.journal.state().branch.clone().unzip();
-            match repo.put_branch(&name.unwrap_or(origin.branch), commit, ours.as_ref()).await {
-                Ok(name) => branch = Some(name),
-                Err(error) if error.cause == Cause::DiskFull => return Err(error.into()),
-                Err(error) => {
-                    reason = Some(format!("cannot make the branch ({error}); make one with `git branch NAME {commit}`"))
-                }
-            }
+        let mut ending = Ending { reason, commit, outputs, ..Ending::default() };
+        if ending.commit.is_some() && ending.commit != origin.base {
+            Box::pin(self.land(&ran.context, &mut ending)).await?;
         }
-        let status = if reason.is_none() { RunStatus::Succeeded } else { RunStatus::Failed };
-        Ok(Ending { status, reason, commit, branch, outputs })
+        let status = if ending.reason.is_none() { RunStatus::Succeeded } else { RunStatus::Failed };
+        Ok(Ending { status, ..ending })
     }
 }

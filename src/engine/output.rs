@@ -25,13 +25,17 @@ pub fn trailing_json(reply: &str) -> Option<(&str, &str)> {
     starts.into_iter().find(is_json).map(|start| body.split_at(start))
 }
 
-/// Takes the whole reply, or else what it ends with, or else its last fenced block.
 pub fn parse_reply(reply: &str, schema: &OutputSchema) -> Result<Value, Vec<String>> {
+    parse_exactly(find_json(reply), schema)
+}
+
+/// Takes the whole reply, or else what it ends with, or else its last fenced block.
+pub fn find_json(reply: &str) -> &str {
     let last_fenced = || reply.rsplit("```").nth(1).map(|block| block.trim_start_matches("json"));
     let candidates =
         [Some(reply), trailing_json(reply).map(|(_, json)| json), last_fenced(), reply.trim_end().lines().next_back()];
     let json = candidates.into_iter().flatten().find(|text| serde_json::from_str::<Value>(text).is_ok());
-    parse_exactly(json.unwrap_or(reply), schema)
+    json.unwrap_or(reply)
 }
 
 pub fn parse_exactly(json: &str, schema: &OutputSchema) -> Result<Value, Vec<String>> {

@@ -9,7 +9,7 @@ use super::papers::Papers;
 use super::seating::Seating;
 use super::tally::{Panel, Rules, Said};
 use super::{Abort, Engine, Halt, verdict};
-use crate::compile::plan::{Phase, Review};
+use crate::compile::plan::{Review, Timeouts};
 use crate::digest::Digest;
 use crate::git::CommitId;
 use crate::harness::{Failure, FailureKind};
@@ -40,7 +40,7 @@ impl Engine<'_> {
     pub(super) async fn convene(
         &self,
         context: &Context,
-        phase: &Phase,
+        timeouts: Timeouts,
         review: &Review,
         submission: Submission<'_>,
     ) -> Result<Panel, Abort> {
@@ -82,7 +82,7 @@ impl Engine<'_> {
                 about,
                 start: submission.commit,
                 keep: Keep::Nothing,
-                timeouts: phase.timeouts,
+                timeouts,
                 holder: &seating.holders[index],
                 attached_diff: papers.attached_diff.as_ref(),
                 is_follow_up: submission.author.is_some(),

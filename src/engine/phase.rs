@@ -83,7 +83,7 @@ impl Engine<'_> {
     ) -> Result<Conclusion, Abort> {
         let start = match &phase.start_from {
             Some(expression) => self.chosen_start(context, expression).await?,
-            None => self.start_of(heads).await?,
+            None => self.start_of(context, heads).await?,
         };
         if phase.retries == 0 {
             return self.run_passes(context, phase, start.as_ref()).await;
@@ -162,7 +162,7 @@ impl Engine<'_> {
             );
             conclusion.carry = Some(Carry::Passes(number));
         }
-        if conclusion.has_failed() && !matches!(phase.action, Action::Group(_)) {
+        if conclusion.has_failed() && !matches!(phase.action, Action::Group(_) | Action::Swarm(_)) {
             conclusion.flows = start.into_iter().cloned().collect();
         }
         Ok(conclusion)

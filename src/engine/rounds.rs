@@ -1,136 +1,117 @@
-//! An agent phase: the agent works, the check runs, the panel reviews, and what they find goes back for another round.
+//! Rounds: the agent works, the check runs, the panel reviews, and what they find goes back for another round.
 
 use serde_json::Value;
 
-use super::action::conclude;
-use super::chain::Turn;
+use super::chain::{Reply, Turn};
+use super::check::{Checked, Trial};
 use super::context::Context;
 use super::panel::{Author, Submission};
-use super::{Abort, Engine, output};
-use crate::compile::plan::{AgentAction, AnswerForm, Continues, Limits, OutputSchema, Phase, Review};
+use super::{Abort, Engine, Halt, output};
+use crate::compile::plan::{AgentAction, AnswerForm, OutputSchema, Review, Timeouts};
 use crate::digest::Digest;
 use crate::git::CommitId;
-use crate::harness::{FailureKind, Model};
-use crate::runner::{Keep, Program, Request, Role, Work};
-use crate::store::{Answer, Carry, Conclusion, Conversation, Next, Rounds};
-use crate::workflow::agent::Access;
+use crate::harness::Model;
+use crate::runner::{Keep, Role, Venue};
+use crate::store::{Answer, Next, Rounds};
 use crate::workflow::phase::OnExhausted;
 use crate::{prompts, text};
 
-/// How many times a reply that does not fit `output_schema` is asked for again.
-const SCHEMA_RETRIES: u32 = 2;
+/// How many times a reply in the wrong form is asked for again.
+const MALFORMED_RETRIES: u32 = 2;
 
-/// One agent phase under way.
-struct Job<'a> {
-    engine: &'a Engine<'a>,
-    context: Context,
-    phase: &'a Phase,
-    action: &'a AgentAction,
-    start: Option<&'a CommitId>,
-    task: String,
-    keep: Keep,
-    holder: String,
-    last_round: u32,
-    rounds: Rounds,
-    exit_code: Option<i32>,
-    stderr: Option<String>,
-    is_hopeless: bool,
+/// The work of a phase's agent, a worker, a planner or a resolver.
+pub struct Job<'a> {
+    pub engine: &'a Engine<'a>,
+    pub context: Context,
+    pub role: Role,
+    pub action: &'a AgentAction,
+    pub timeouts: Timeouts,
+    /// What reviewers are told was asked.
+    pub task: String,
+    /// Where its changes are measured from.
+    pub start: Option<&'a CommitId>,
+    pub rounds: Rounds,
+    pub last_round: u32,
+    pub keep: Keep,
+    /// Judges each reply, given how many came before it in the round.
+    pub read: &'a dyn Fn(&Reply, u32) -> Result<Reading, Halt>,
+    /// If it changes nothing, there is nothing to check or review.
+    pub may_do_nothing: bool,
+    pub exit_code: Option<i32>,
+    pub stderr: Option<String>,
+}
+
+pub enum Reading {
+    /// With the output, where that is not the reply itself.
+    Done(Option<Value>),
+    Again(String),
+    /// With the prompt for a resume to go on with.
+    Failed(Shortfall, String),
+}
+
+impl Reading {
+    pub fn malformed(what: &str, errors: &[String], again: String, asked_again: u32) -> Self {
+        if asked_again < MALFORMED_RETRIES {
+            return Self::Again(again);
+        }
+        Self::Failed(Shortfall::error(format!("{what}, after 3 tries: {}", errors.join("; "))), again)
+    }
+}
+
+/// Why a job failed.
+pub struct Shortfall {
+    pub at: Hurdle,
+    pub error: String,
+    /// Another try would fail in the same way.
+    pub is_hopeless: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hurdle {
+    /// None of its models would answer anything.
+    Breakdown,
+    Error,
+    Stuck,
+    Conflict,
+    Check,
+    Review,
+}
+
+impl Shortfall {
+    pub fn new(at: Hurdle, error: String) -> Self {
+        Self { at, error, is_hopeless: false }
+    }
+
+    pub fn error(error: String) -> Self {
+        Self::new(Hurdle::Error, error)
+    }
 }
 
 enum Progress {
     GoOn,
     Succeeded,
-    Failed(String),
+    Failed(Shortfall),
 }
 
-impl Engine<'_> {
-    pub(super) async fn run_rounds(
-        &self,
-        context: &Context,
-        phase: &Phase,
-        action: &AgentAction,
-        start: Option<&CommitId>,
-    ) -> Result<Conclusion, Abort> {
-        let task = self.render_prompt(context, &action.prompt, start).await?;
-        if task.trim().is_empty() {
-            return Err(Abort::Fail("its prompt renders as nothing".to_owned()));
-        }
-        let message = self
-            .render_optional(context, phase.message.as_ref(), start)
-            .await?
-            .filter(|message| !message.trim().is_empty());
-        let conversation = self.continued_conversation(context, action);
-        let continued = conversation.as_ref().map(|conversation| conversation.last_call);
-        let basis = Digest::of(&(
-            context.epoch,
-            context.files(start),
-            &task,
-            &context.env,
-            action.agent.access,
-            action.agent.identity().2,
-            continued,
-        ));
-        let rounds = match context.prior.as_ref().and_then(|prior| prior.carry.as_ref()) {
-            Some(Carry::Rounds(rounds)) if rounds.basis == basis => pick_up(Rounds::clone(rounds), action),
-            _ => Rounds {
-                basis,
-                gates: action.gates.clone(),
-                next: Next::Turn {
-                    prompt: prompts::with_persona(action.agent.persona.as_ref(), &task),
-                    follows_unfinished_work: false,
-                },
-                done: 0,
-                head: start.cloned(),
-                site: context.near,
-                conversation,
-                reply: String::new(),
-                output: Value::Null,
-                reviews: Vec::new(),
-            },
-        };
-        let mut job = Job {
-            engine: self,
-            context: context.clone(),
-            phase,
-            action,
-            start,
-            task,
-            keep: if action.agent.access == Access::Read { Keep::Nothing } else { Keep::Commit { message } },
-            holder: context.path.to_string(),
-            last_round: rounds.done + action.max_rounds - u32::from(!matches!(rounds.next, Next::Turn { .. })),
-            rounds,
-            exit_code: None,
-            stderr: None,
-            is_hopeless: false,
-        };
-        let ended = job.run().await;
-        // The worktree stays with its conversation for as long as a later phase may go on with that.
-        let session = job.rounds.conversation.as_ref().and_then(|conversation| conversation.session.as_ref());
-        if let (true, Some(session), Some(level)) = (phase.is_continued, session, context.levels.last()) {
-            self.runner.hold(session, &level.holder());
-        }
-        self.runner.release(&job.holder);
-        match ended {
-            Ok(error) => Ok(job.conclude(error)),
-            Err(Abort::Fail(error)) => Ok(Conclusion { is_hopeless: true, ..job.conclude(Some(error)) }),
-            Err(halt) => Err(halt),
-        }
-    }
-
-    /// None also where that phase was skipped: the conversation then simply begins here.
-    fn continued_conversation(&self, context: &Context, action: &AgentAction) -> Option<Conversation> {
-        match action.continues? {
-            Continues::Ancestor(phase) => context.conclusion(phase)?.conversation.clone(),
-            Continues::Itself => {
-                let state = self.journal.state();
-                context.path.in_earlier_passes().iter().find_map(|path| state.conclusion(path)?.conversation.clone())
-            }
-        }
+/// Rounds that have yet to begin.
+pub fn begin(context: &Context, action: &AgentAction, prompt: &str, start: Option<&CommitId>) -> Rounds {
+    Rounds {
+        basis: Digest::default(),
+        gates: action.gates.clone(),
+        next: Next::turn(prompts::with_persona(action.agent.persona.as_ref(), prompt)),
+        done: 0,
+        head: start.cloned(),
+        site: context.near,
+        conversation: None,
+        reply: String::new(),
+        output: Value::Null,
+        reviews: Vec::new(),
+        conflict: None,
     }
 }
 
 /// Work that was held to another check or review is put to the present ones before any more is paid for.
-fn pick_up(mut rounds: Rounds, action: &AgentAction) -> Rounds {
+pub fn pick_up(mut rounds: Rounds, action: &AgentAction) -> Rounds {
     if rounds.gates == action.gates {
         return rounds;
     }
@@ -139,18 +120,51 @@ fn pick_up(mut rounds: Rounds, action: &AgentAction) -> Rounds {
     let output = action.output_schema.as_ref().map_or(Some(rounds.reply.clone().into()), fits);
     match output.filter(|_| is_whole) {
         Some(output) => (rounds.next, rounds.output) = (Next::Check, output),
-        None if !matches!(rounds.next, Next::Turn { .. }) => {
-            let prompt = "Give your final answer again.".to_owned();
-            rounds.next = Next::Turn { prompt, follows_unfinished_work: false };
-        }
+        None if !rounds.is_workers_turn() => rounds.next = Next::turn("Give your final answer again.".to_owned()),
         None => {}
     }
     Rounds { gates: action.gates.clone(), ..rounds }
 }
 
-impl Job<'_> {
-    /// Gives the error, if the phase fails.
-    async fn run(&mut self) -> Result<Option<String>, Abort> {
+impl<'a> Job<'a> {
+    #[expect(clippy::too_many_arguments, reason = "a job needs them all; the fields with defaults are set by name")]
+    pub fn new(
+        engine: &'a Engine<'a>,
+        context: &Context,
+        role: Role,
+        action: &'a AgentAction,
+        timeouts: Timeouts,
+        task: String,
+        start: Option<&'a CommitId>,
+        rounds: Rounds,
+    ) -> Self {
+        Self {
+            engine,
+            context: context.clone(),
+            role,
+            action,
+            timeouts,
+            task,
+            start,
+            last_round: rounds.done + action.max_rounds - u32::from(!rounds.is_workers_turn()),
+            rounds,
+            keep: Keep::Commit { message: None },
+            read: &|_, _| Ok(Reading::Done(None)),
+            may_do_nothing: false,
+            exit_code: None,
+            stderr: None,
+        }
+    }
+
+    /// None if the work passed. Its worktree is held under the name of its path for as long as this runs.
+    pub async fn run(&mut self) -> Result<Option<Shortfall>, Abort> {
+        let ended = self.run_held().await;
+        self.engine.runner.release(self.context.path.as_str());
+        ended
+    }
+
+    /// For a caller that goes on with the conversation, and releases the worktree itself.
+    pub async fn run_held(&mut self) -> Result<Option<Shortfall>, Abort> {
         loop {
             self.context.near = self.rounds.site;
             let progress = match (self.rounds.next.clone(), &self.action.review) {
@@ -164,7 +178,7 @@ impl Job<'_> {
             match progress {
                 Progress::GoOn => {}
                 Progress::Succeeded => return Ok(None),
-                Progress::Failed(error) => return Ok(Some(error)),
+                Progress::Failed(shortfall) => return Ok(Some(shortfall)),
             }
         }
     }
@@ -193,7 +207,7 @@ impl Job<'_> {
         loop {
             let turn = Turn {
                 name: format!("round[{round}]/turn[{asked_again}]"),
-                role: Role::Agent,
+                role: self.role,
                 round,
                 agent: &self.action.agent,
                 chain: &self.chain(),
@@ -206,8 +220,8 @@ impl Job<'_> {
                 about: None,
                 start: self.rounds.head.as_ref(),
                 keep: self.keep.clone(),
-                timeouts: self.phase.timeouts,
-                holder: &self.holder,
+                timeouts: self.timeouts,
+                holder: self.context.path.as_str(),
                 attached_diff: None,
                 is_follow_up: round > 1 || asked_again > 0,
             };
@@ -228,94 +242,86 @@ impl Job<'_> {
                             self.rounds.output = last.output.clone().into();
                         }
                     }
-                    self.is_hopeless = silence.is_hopeless;
-                    return Ok(Progress::Failed(silence.error));
+                    let at = if silence.is_breakdown { Hurdle::Breakdown } else { Hurdle::Error };
+                    return Ok(Progress::Failed(Shortfall {
+                        at,
+                        error: silence.error,
+                        is_hopeless: silence.is_hopeless,
+                    }));
                 }
             };
+            let reading = (self.read)(&reply, asked_again)?;
             let (rounds, outcome) = (&mut self.rounds, &reply.outcome);
             (rounds.head, rounds.site, rounds.conversation) =
                 (outcome.commit.clone(), outcome.site, Some(reply.conversation));
             (rounds.reply, rounds.output) = (outcome.output.clone(), outcome.output.clone().into());
             (self.exit_code, self.stderr) = (outcome.exit_code, Some(outcome.stderr.clone()));
-            if let Some(schema) = schema {
-                match output::parse_reply(&rounds.reply, schema) {
-                    Ok(value) => rounds.output = value,
-                    Err(errors) => {
-                        prompt = prompts::output_again(&errors, &schema.schema);
-                        asked_again += 1;
-                        if asked_again <= SCHEMA_RETRIES {
-                            continue;
-                        }
-                        rounds.next = Next::Turn { prompt, follows_unfinished_work: false };
-                        return Ok(Progress::Failed(format!(
-                            "its reply does not fit `output_schema`, after 3 tries: {}",
-                            errors.join("; ")
-                        )));
-                    }
+            match reading {
+                Reading::Again(again) => (prompt, asked_again) = (again, asked_again + 1),
+                Reading::Failed(shortfall, again) => {
+                    rounds.next = Next::turn(again);
+                    return Ok(Progress::Failed(shortfall));
+                }
+                Reading::Done(output) => {
+                    rounds.output = output.unwrap_or(rounds.output.take());
+                    (rounds.done, rounds.next) = (round, Next::Check);
+                    return Ok(Progress::GoOn);
                 }
             }
-            (rounds.done, rounds.next) = (round, Next::Check);
-            return Ok(Progress::GoOn);
         }
     }
 
+    /// Sends the work back, if a round is left.
+    fn send_back(&mut self, prompt: String, shortfall: Shortfall) -> Progress {
+        self.rounds.next = Next::turn(prompt);
+        if self.rounds.done < self.last_round { Progress::GoOn } else { Progress::Failed(shortfall) }
+    }
+
     async fn check(&mut self) -> Result<Progress, Abort> {
-        let Some(check) = &self.action.check else {
-            self.rounds.next = Next::Review { answers: Vec::new() };
-            return Ok(Progress::GoOn);
-        };
-        let (engine, context, round, head) = (self.engine, &self.context, self.rounds.done, self.rounds.head.as_ref());
-        let program = engine.render_program(context, &check.run, head).await?;
-        let command = program.to_string();
-        let is_in_project = matches!(&program, Program::Argv(words) if words.first().is_some_and(|word| word.contains('/') && !word.starts_with('/')));
-        // The phase's `idle_timeout` is for its agent: a test run may well be silent for long.
-        let limits = Limits { total: check.timeout.unwrap_or(self.phase.timeouts.for_command().total), idle: None };
-        let request = Request {
-            round,
-            env: engine.extend_env(context, &check.env, head).await?,
-            holder: Some(self.holder.clone()),
-            is_follow_up: true,
-            ..context.request(Role::Check, Work::Command { program, stdin: None }, head, limits)
-        };
-        let after = self.rounds.conversation.as_ref().map(|conversation| conversation.last_call);
-        let outcome = engine.call_once(context, &format!("round[{round}]/check"), &after, request).await?;
-        let Some(failure) = &outcome.failure else {
-            self.rounds.next = Next::Review { answers: Vec::new() };
-            return Ok(Progress::GoOn);
-        };
-        let how = match failure.kind {
-            FailureKind::Exit => failure.message.clone(),
-            FailureKind::Timeout => format!("did not finish in time: {}", failure.message),
-            // It may be the agent's own change that keeps the check from starting.
-            kind if (kind == FailureKind::WorkspaceSetup || (kind == FailureKind::Setup && is_in_project))
-                && (head.is_none() || head != self.start) =>
-            {
-                format!("could not be started: {}", failure.message)
+        let (engine, context, round) = (self.engine, &self.context, self.rounds.done);
+        let after_rounds = text::count(round as usize, "round");
+        if let (Some(conflict), Some(head)) = (&self.rounds.conflict, &self.rounds.head) {
+            let files = engine.isolated()?.unresolved(conflict, head).await?;
+            if !files.is_empty() {
+                let error = format!("conflict markers remain in {} after {after_rounds}", text::list(&files, 10));
+                return Ok(self.send_back(prompts::markers_remain(&files), Shortfall::new(Hurdle::Conflict, error)));
             }
-            _ => return Ok(Progress::Failed(format!("the check could not be run: {failure}"))),
-        };
-        let printed = console::strip_ansi_codes(&outcome.output);
-        let prompt = prompts::check_failed(&command, &how, printed.trim_end(), round + 1 == self.last_round);
-        self.rounds.next = Next::Turn { prompt, follows_unfinished_work: false };
-        if round < self.last_round {
-            return Ok(Progress::GoOn);
+            (self.rounds.head, self.rounds.conflict) = (Some(engine.seal_merge(context, conflict, head).await?), None);
         }
-        (self.exit_code, self.stderr) = (outcome.exit_code, Some(outcome.stderr.clone()));
-        let (rounds, end) = (text::count(round as usize, "round"), text::tail(printed.trim_end(), 2000));
-        Ok(Progress::Failed(
-            format!("the check still fails after {rounds}: `{}` {how}\n{end}", text::headline(&command, 80))
-                .trim_end()
-                .to_owned(),
-        ))
+        let head = self.rounds.head.as_ref();
+        if self.may_do_nothing && head == self.start {
+            return Ok(Progress::Succeeded);
+        }
+        let trial = Trial {
+            name: &format!("round[{round}]/check"),
+            round,
+            commit: head,
+            after: self.rounds.conversation.as_ref().map(|conversation| conversation.last_call),
+            timeouts: self.timeouts,
+            holder: Some(context.path.as_str()),
+            venue: Venue::Pooled,
+            blames_commit: head.is_none() || head != self.start,
+        };
+        match engine.run_check(context, self.action.check.as_deref(), trial).await? {
+            Checked::Passed => {
+                self.rounds.next = Next::Review { answers: Vec::new() };
+                Ok(Progress::GoOn)
+            }
+            Checked::NotRun(error) => Ok(Progress::Failed(Shortfall::error(error))),
+            Checked::Red(red, outcome) => {
+                (self.exit_code, self.stderr) = (outcome.exit_code, Some(outcome.stderr.clone()));
+                let error = format!("the check still fails after {after_rounds}: {}", red.describe());
+                let prompt = prompts::check_failed(&red, false, round + 1 == self.last_round);
+                Ok(self.send_back(prompt, Shortfall::new(Hurdle::Check, error)))
+            }
+        }
     }
 
     async fn review(&mut self, review: &Review, answers: Vec<Option<Answer>>) -> Result<Progress, Abort> {
         let (engine, context, rounds) = (self.engine, &self.context, &mut self.rounds);
         let round = rounds.done;
-        let passed_check = match &self.action.check {
-            Some(check) => Some(engine.render_program(context, &check.run, rounds.head.as_ref()).await?.to_string()),
-            None => None,
-        };
+        let passed_check = engine.check_program(context, self.action.check.as_deref(), rounds.head.as_ref()).await?;
+        let passed_check = passed_check.map(|program| program.to_string());
         rounds.reviews.retain(|(earlier, _)| *earlier < round);
         let author = Author {
             task: &self.task,
@@ -331,15 +337,14 @@ impl Job<'_> {
             earlier: &rounds.reviews,
             answers,
         };
-        let panel = engine.convene(context, self.phase, review, submission).await?;
+        let panel = engine.convene(context, self.timeouts, review, submission).await?;
         rounds.reviews.push((round, panel.result.clone()));
         let Some(shortfall) = panel.shortfall(review) else { return Ok(Progress::Succeeded) };
         if panel.result.objections().next().is_none() {
             rounds.next = Next::Review { answers: panel.answers };
-            return Ok(Progress::Failed(shortfall));
+            return Ok(Progress::Failed(Shortfall::error(shortfall)));
         }
-        let prompt = prompts::changes_requested(&panel.result, round + 1 == self.last_round);
-        rounds.next = Next::Turn { prompt, follows_unfinished_work: false };
+        rounds.next = Next::turn(prompts::changes_requested(&panel.result, round + 1 == self.last_round));
         if round < self.last_round {
             return Ok(Progress::GoOn);
         }
@@ -357,17 +362,6 @@ impl Job<'_> {
                     == true
             }
         };
-        Ok(if is_waived { Progress::Succeeded } else { Progress::Failed(verdict) })
-    }
-
-    fn conclude(self, error: Option<String>) -> Conclusion {
-        let mut conclusion = Conclusion { site: self.rounds.site, is_hopeless: self.is_hopeless, ..conclude(error) };
-        let (result, rounds) = (&mut conclusion.result, &self.rounds);
-        (result.output, result.commit, result.exit_code, result.stderr) =
-            (rounds.output.clone(), rounds.head.clone(), self.exit_code, self.stderr);
-        (result.rounds, result.review) = (Some(rounds.done), rounds.reviews.last().map(|(_, review)| review.clone()));
-        conclusion.conversation = rounds.conversation.clone();
-        conclusion.carry = conclusion.has_failed().then(|| Carry::Rounds(Box::new(self.rounds)));
-        conclusion
+        Ok(if is_waived { Progress::Succeeded } else { Progress::Failed(Shortfall::new(Hurdle::Review, verdict)) })
     }
 }

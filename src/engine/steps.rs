@@ -11,9 +11,8 @@ use super::control::Stop;
 use super::{Abort, Engine, Halt};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::git::{self, CommitId, Join};
-use crate::store::{Conclusion, Event, PhaseStatus, StepKey, UnitPath};
-use crate::text;
+use crate::git::CommitId;
+use crate::store::{Conclusion, Event, PhaseStatus, StepKey};
 
 impl Engine<'_> {
     /// Runs `body` as the unit at the context's path, unless that has ended with the same inputs.
@@ -99,44 +98,6 @@ impl Engine<'_> {
         let json = serde_json::to_value(&value).map_err(|error| Error::new(error.to_string()))?;
         self.record(Event::StepDone { step, value: json })?;
         Ok(value)
-    }
-
-    /// Merges as much of `heads` as will merge. None without isolation.
-    pub(super) async fn join(&self, heads: &[CommitId]) -> Result<Option<Join>, Halt> {
-        let (Some(repo), Some((first, others))) = (self.repo, heads.split_first()) else { return Ok(None) };
-        if others.is_empty() {
-            return Ok(Some(Join { commit: first.clone(), conflicts: Vec::new() }));
-        }
-        let merge = async || {
-            let run = self.journal.state().id.clone();
-            let join = repo.join(first, others, "Merge the work of parallel phases").await?;
-            repo.keep(&git::run_ref(&run, &format!("join-{}", join.commit.short())), &join.commit).await?;
-            Ok(join)
-        };
-        self.step(StepKey::new(&UnitPath::default(), 0, "join", &heads), merge).await.map(Some)
-    }
-
-    /// The one commit that `heads` come to.
-    pub(super) async fn start_of(&self, heads: &[CommitId]) -> Result<Option<CommitId>, Abort> {
-        let Some(join) = self.join(heads).await? else { return Ok(None) };
-        match self.describe_conflict(&join) {
-            Some(conflict) => Err(Abort::Fail(format!("the work of its needs cannot be joined: {conflict}"))),
-            None => Ok(Some(join.commit)),
-        }
-    }
-
-    pub(super) fn describe_conflict(&self, join: &Join) -> Option<String> {
-        let state = self.journal.state();
-        let conflicts = join.conflicts.iter().map(|(commit, files)| {
-            let made_it = |conclusion: &Conclusion| {
-                conclusion.result.commit.as_ref() == Some(commit) && conclusion.result.start.as_ref() != Some(commit)
-            };
-            let author = state.units.iter().find(|(_, unit)| unit.ended.as_deref().is_some_and(made_it));
-            let author = author.map(|(path, _)| format!("`{}`, ", path.public())).unwrap_or_default();
-            format!("{author}commit {}, conflicts with the others in {}", commit.short(), text::list(files, 10))
-        });
-        (!join.conflicts.is_empty())
-            .then(|| format!("{}. Order the phases with `needs` or `sequential`", text::list(conflicts, 5)))
     }
 }
 

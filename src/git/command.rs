@@ -12,8 +12,7 @@ use super::CommitId;
 use crate::error::{Error, Result};
 use crate::text;
 
-const SETTINGS: [&str; 8] = [
-    "core.hooksPath=/dev/null",
+const SETTINGS: [&str; 7] = [
     "core.fsmonitor=false",
     // A commit must be on disk before the journal names it.
     "core.fsync=committed,reference",
@@ -31,6 +30,21 @@ thread_local! {
 /// Whether a git command that this thread started is still running.
 pub fn is_busy() -> bool {
     RUNNING.get() > 0
+}
+
+struct Running;
+
+impl Running {
+    fn begin() -> Self {
+        RUNNING.set(RUNNING.get() + 1);
+        Self
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        RUNNING.set(RUNNING.get() - 1);
+    }
 }
 
 pub struct Git {
@@ -60,10 +74,24 @@ impl Output {
 
 impl Git {
     pub fn at(dir: &Path) -> Self {
+        let mut git = Self::with_hooks(dir).setting("core.hooksPath=/dev/null");
+        // Its own group keeps Ctrl-C from cutting a commit short.
+        git.command.process_group(0);
+        git
+    }
+
+    /// For a command that talks to a remote. It has no terminal, so ssh fails where it would wait for a passphrase.
+    pub fn reaching_out(dir: &Path) -> Self {
+        let mut git = Self::with_hooks(dir);
+        // SAFETY: setsid is one system call, and so is safe between fork and exec.
+        unsafe { git.command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }.kill_on_drop(true);
+        git
+    }
+
+    fn with_hooks(dir: &Path) -> Self {
         let mut command = Command::new("git");
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).arg("-C").arg(dir);
-        // Its own group keeps Ctrl-C from cutting a commit short.
-        command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C").process_group(0);
+        command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
         Self { command, subcommand: String::new(), input: None, limit: u64::MAX }
     }
 
@@ -103,13 +131,7 @@ impl Git {
 
     /// Runs it, whatever its exit code.
     pub async fn attempt(&mut self) -> Result<Output> {
-        RUNNING.set(RUNNING.get() + 1);
-        let output = self.output().await;
-        RUNNING.set(RUNNING.get() - 1);
-        output
-    }
-
-    async fn output(&mut self) -> Result<Output> {
+        let _running = Running::begin();
         let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
         let cannot_run =
             |error| Error::new(format!("cannot run git: {error}")).help("flow needs git 2.38 or later on PATH");

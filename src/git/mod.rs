@@ -1,6 +1,7 @@
 //! The only place that runs git.
 
 mod command;
+mod land;
 mod merge;
 mod repo;
 mod worktree;
@@ -10,7 +11,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use command::is_busy;
-pub use merge::Join;
+pub use merge::{Conflict, Join, TreeMerge};
 pub use repo::{Range, Repo, version};
 pub use worktree::{SCRATCH, Worktree};
 

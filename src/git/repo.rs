@@ -149,6 +149,12 @@ impl Repo {
             .collect())
     }
 
+    /// One of the refs below `prefix` that point at `commit`.
+    pub async fn ref_at(&self, prefix: &str, commit: &CommitId) -> Result<Option<String>> {
+        let list = ["for-each-ref", "--count=1", "--format=%(refname)", "--points-at", commit.as_str(), prefix];
+        Ok(Some(self.git().args(list).run().await?.line()).filter(|name| !name.is_empty()))
+    }
+
     pub async fn delete_refs(&self, names: impl Iterator<Item = &str>) -> Result<()> {
         let script: String = names.map(|name| format!("delete {name}\n")).collect();
         self.git().args(["update-ref", "--no-deref", "--stdin"]).input(script).run().await.map(drop)
@@ -207,6 +213,15 @@ impl Repo {
             return Ok(Vec::new());
         }
         Ok(self.diff_tree(range).args(["--name-only", "-z"]).run().await?.records().collect())
+    }
+
+    /// What the last few commits changed, latest first. A first commit adds everything, and so says nothing.
+    pub async fn recently_changed(&self, commit: &CommitId) -> Result<Vec<String>> {
+        let log = ["log", "-n5", "--first-parent", "-m", "--format=", "--name-only", "--no-renames", "-z"];
+        let git = self.git().setting("log.showRoot=false").setting("log.showSignature=false").args(log);
+        let files: indexmap::IndexSet<_> =
+            git.args([commit.as_str(), "--"]).limit(1 << 20).run().await?.records().collect();
+        Ok(files.into_iter().collect())
     }
 
     pub async fn diff(&self, range: &Range, limit: usize) -> Result<Diff> {

@@ -34,9 +34,19 @@ pub struct Site(pub u32);
 pub enum Role {
     Agent,
     Reviewer,
+    Planner,
+    Worker,
+    Resolver,
     Command,
     Check,
     Setup,
+}
+
+impl Role {
+    /// An agent that does the work, as opposed to judging it.
+    pub fn is_author(self) -> bool {
+        matches!(self, Self::Agent | Self::Planner | Self::Worker | Self::Resolver)
+    }
 }
 
 impl fmt::Display for Role {
@@ -63,6 +73,23 @@ pub struct Request {
     pub holder: Option<String>,
     /// It carries on work that has begun, and so goes before new work.
     pub is_follow_up: bool,
+    /// The id of the swarm's task that it is for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    #[serde(default)]
+    pub venue: Venue,
+}
+
+/// Where a call runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Venue {
+    /// Any worktree, with the ignored files that earlier calls left in it.
+    #[default]
+    Pooled,
+    Fresh,
+    /// The project's own folder, with no setup.
+    Project,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -105,6 +132,15 @@ impl Work {
 pub enum Program {
     Script(String),
     Argv(Vec<String>),
+}
+
+impl Program {
+    /// Whether it is a shell with nothing to do.
+    pub fn is_blank(&self) -> bool {
+        let Self::Argv(words) = self else { return false };
+        matches!(words.as_slice(), [shell, .., flag, script]
+            if ["sh", "bash"].contains(&&**shell) && flag.starts_with('-') && flag.ends_with('c') && script.trim().is_empty())
+    }
 }
 
 impl fmt::Display for Program {

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 use super::admission::Door;
-use super::call::{Outcome, Role, Session, Site, Work};
+use super::call::{Outcome, Session, Site, Work};
 use super::custody::or_workspace_failure;
 use super::limiter::Caps;
 use super::mock::Mock;
@@ -112,7 +112,7 @@ impl Local {
         let cwd = worktree.as_ref().map_or(&self.settings.project, |worktree| &worktree.path);
         // In a later round it is the agent that has broken setup, and it must be let in to mend that.
         let may_mend = |failure: &Failure| {
-            failure.kind == FailureKind::WorkspaceSetup && request.role == Role::Agent && request.round > 1
+            failure.kind == FailureKind::WorkspaceSetup && request.role.is_author() && request.round > 1
         };
         let mut report = match self.set_up(call, worktree.as_ref()).await? {
             Some(failure) if !may_mend(&failure) => Report { failure: Some(failure), ..Report::default() },

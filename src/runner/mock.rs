@@ -37,8 +37,10 @@ struct Script {
 struct Rule {
     /// Fits a phase with this path. `*` stands for anything.
     phase: Option<String>,
-    /// Fits an `agent` or a `reviewer`.
+    /// Fits an `agent`, `reviewer`, `planner`, `worker` or `resolver`.
     role: Option<Role>,
+    /// Fits the task with this id. `*` stands for anything.
+    task: Option<String>,
     /// Fits this round.
     round: Option<u32>,
     /// Fits this model string. `*` stands for anything.
@@ -106,6 +108,7 @@ impl Mock {
                 && rule.round.is_none_or(|round| round == request.round)
                 && rule.when.as_ref().is_none_or(|words| prompt.contains(words))
                 && fits(&rule.phase, &request.phase)
+                && fits(&rule.task, request.task.as_deref().unwrap_or_default())
                 && fits(&rule.model, &model.to_string())
         })?;
         rule.times = rule.times.map(|times| times - 1);

@@ -15,7 +15,7 @@ use futures_util::future::LocalBoxFuture;
 use crate::error::Result;
 use crate::git::CommitId;
 use crate::harness::{Failure, Model};
-pub use call::{CallId, Cancellation, Keep, Outcome, Program, Request, Role, Session, Site, Work};
+pub use call::{CallId, Cancellation, Keep, Outcome, Program, Request, Role, Session, Site, Venue, Work};
 pub use limiter::Caps;
 pub use local::{Local, LocalSettings};
 pub use mock::Mock;

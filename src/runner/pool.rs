@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::sync::Notify;
 
-use super::call::{Request, Role, Site};
+use super::call::{Request, Role, Site, Venue};
 use crate::git::CommitId;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,7 +58,7 @@ impl Pool {
         // Reviewers have the even numbers to themselves, so that they cannot touch the ignored files that phases share.
         let parity = u32::from(request.role != Role::Reviewer);
         let own_kind = || entries.iter().filter(|(site, _)| site.0 % 2 == parity);
-        let usable = own_kind().filter(|(_, entry)| {
+        let usable = own_kind().filter(|_| request.venue != Venue::Fresh).filter(|(_, entry)| {
             !entry.is_busy && entry.contents != Contents::Unsaved && (entry.holders.is_empty() || is_held_for_it(entry))
         });
         let best = usable.min_by_key(|(site, entry)| {

@@ -84,7 +84,7 @@ pub fn spec(
         ("FLOW_ROLE", request.role.to_string()),
         ("FLOW_ROUND", request.round.to_string()),
         ("FLOW_MODEL", request.work.model().map(ToString::to_string).unwrap_or_default()),
-        ("FLOW_TASK", String::new()),
+        ("FLOW_TASK", request.task.clone().unwrap_or_default()),
         ("FLOW_WORKFLOW_DIR", settings.workflow_dir.to_string_lossy().into_owned()),
     ];
     spec.env.extend(flow_variables.map(|(name, value)| (name.to_owned(), value)));

@@ -7,7 +7,7 @@ use std::path::Path;
 use globset::{Glob, GlobSet};
 
 use super::Call;
-use super::call::{Program, Request, Role, Work};
+use super::call::{Program, Request, Role, Venue, Work};
 use super::local::Local;
 use crate::compile::plan::Limits;
 use crate::digest::Digest;
@@ -53,7 +53,10 @@ impl Setup {
 impl Local {
     pub(super) async fn set_up(&self, call: Call<'_>, worktree: Option<&Worktree<'_>>) -> Result<Option<Failure>> {
         let only_reads = matches!(call.request.work, Work::Agent { access: Access::Read, .. });
-        let Some(setup) = self.settings.setup.as_ref().filter(|_| !only_reads) else { return Ok(None) };
+        let Some(setup) = self.settings.setup.as_ref().filter(|_| !only_reads && call.request.venue != Venue::Project)
+        else {
+            return Ok(None);
+        };
         let (Some(worktree), Some(repo), Some(start)) = (worktree, &self.settings.repo, &call.request.start) else {
             let mut is_done = self.project_is_set_up.lock().await;
             let failure = if *is_done { None } else { self.run_setup(call, setup, &self.settings.project).await? };

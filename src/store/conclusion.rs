@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::digest::Digest;
-use crate::git::{CommitId, Range};
+use crate::git::{CommitId, Conflict, Range};
 use crate::harness::Model;
 use crate::runner::{CallId, Session, Site};
 use crate::workflow::agent::Access;
@@ -143,6 +143,15 @@ pub struct Rounds {
     pub output: Value,
     /// Each panel so far, with its round.
     pub reviews: Vec<(u32, ReviewResult)>,
+    /// The conflict whose markers the agent has yet to remove.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conflict: Option<Conflict>,
+}
+
+impl Rounds {
+    pub fn is_workers_turn(&self) -> bool {
+        matches!(self.next, Next::Turn { .. })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -151,6 +160,12 @@ pub enum Next {
     Turn { prompt: String, follows_unfinished_work: bool },
     Check,
     Review { answers: Vec<Option<Answer>> },
+}
+
+impl Next {
+    pub fn turn(prompt: String) -> Self {
+        Self::Turn { prompt, follows_unfinished_work: false }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

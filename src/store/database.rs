@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::event::{Event, Record, RunStatus, StepKey};
+use super::path::UnitPath;
 use super::state::RunState;
+use super::swarm::SwarmEvent;
 use crate::error::{Error, OnPath, Result};
 use crate::keeper::Cancel;
 use crate::machine::Home;
@@ -80,6 +82,8 @@ pub enum Order {
     Kill,
     KillCall(CallId, Cancel),
     Answer(StepKey, Value),
+    /// From `flow tasks`.
+    Tasks(UnitPath, SwarmEvent),
 }
 
 fn to_json(value: &impl Serialize) -> Result<String> {

@@ -11,11 +11,13 @@ use serde_json::{Map, Value};
 
 use super::conclusion::{Conclusion, ReviewResult};
 use super::path::UnitPath;
+use super::swarm::SwarmEvent;
 use crate::compile::plan::{AnswerForm, Budget};
 use crate::digest::Digest;
 use crate::git::CommitId;
 use crate::harness::Model;
 use crate::runner::{CallId, Outcome, Request, Site};
+use crate::workflow::land::Via;
 
 #[derive(Debug)]
 pub struct Record {
@@ -94,6 +96,22 @@ pub enum Event {
         step: StepKey,
         answer: Value,
     },
+    Swarm {
+        path: UnitPath,
+        change: SwarmEvent,
+    },
+    /// Before a branch of the user's is moved to `commit`, which holds `result`.
+    LandingPrepared {
+        result: CommitId,
+        commit: CommitId,
+    },
+    Pushed {
+        branch: String,
+        commit: CommitId,
+    },
+    Landed {
+        landing: Landing,
+    },
     Notice {
         message: String,
     },
@@ -128,6 +146,8 @@ pub struct Recipe {
     pub wait_for_reset: Option<std::time::Duration>,
     pub yes: bool,
     pub keep_worktrees: bool,
+    #[serde(default)]
+    pub land: Option<Via>,
 }
 
 /// A step's path and generation, and a hash of its inputs.
@@ -207,4 +227,20 @@ pub struct Ending {
     pub commit: Option<CommitId>,
     pub branch: Option<String>,
     pub outputs: Map<String, Value>,
+    /// Every phase did its work, and only the landing failed.
+    #[serde(default)]
+    pub is_unlanded: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Landing {
+    Merged {
+        into: String,
+        commit: CommitId,
+    },
+    /// The address is None if `gh` printed none.
+    Proposed {
+        url: Option<String>,
+    },
 }

@@ -26,11 +26,35 @@ impl UnitPath {
         self.phase(&format!("pass[{number}]"))
     }
 
+    /// Work that is no phase of the workflow's, such as `planner[1]`, `merge[3]` or `land[pr]`.
+    pub fn part(&self, kind: &str, name: impl fmt::Display) -> Self {
+        self.phase(&format!("{kind}[{name}]"))
+    }
+
+    pub fn task(&self, id: &str) -> Self {
+        self.part("task", id)
+    }
+
+    /// As in `FLOW_PHASE`: the public path, less the parts of a swarm.
+    pub fn of_phase(&self) -> String {
+        let public = self.public();
+        match public.rsplit_once('/') {
+            Some((swarm, last)) if last.ends_with(']') && !last.starts_with("each[") => swarm.to_owned(),
+            _ => public,
+        }
+    }
+
+    /// Whether the two are the same work, or that work in different tries of a phase.
+    pub fn is_rival_of(&self, other: &Self) -> bool {
+        let is_kept = |part: &&str| !part.starts_with("try[");
+        self.0.split('/').filter(is_kept).eq(other.0.split('/').filter(is_kept))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// As on the command line and in `FLOW_PHASE`: without tries and passes.
+    /// As on the command line: without tries and passes.
     pub fn public(&self) -> String {
         self.0.split('/').filter(|part| !is_repetition(part)).collect::<Vec<_>>().join("/")
     }

@@ -9,8 +9,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::conclusion::{Conclusion, ReviewResult};
-use super::event::{Ending, Event, Origin, Question, Recipe, Record, RunStatus, StepKey};
+use super::event::{Ending, Event, Landing, Origin, Question, Recipe, Record, RunStatus, StepKey};
 use super::path::UnitPath;
+use super::swarm::{Figures, SwarmState};
 use crate::digest::Digest;
 use crate::git::CommitId;
 use crate::harness::FailureKind;
@@ -74,6 +75,8 @@ pub struct RunState {
     pub recipe: Recipe,
     pub started_at: Timestamp,
     pub pid: Option<u32>,
+    /// The event with which the latest engine started.
+    pub engine_seq: u64,
     /// The ids of the top-level phases.
     pub phases: Vec<String>,
     /// By the path of the definition.
@@ -94,6 +97,12 @@ pub struct RunState {
     pub ended_at: Option<Timestamp>,
     /// The branch as flow last left it.
     pub branch: Option<(String, CommitId)>,
+    pub swarms: IndexMap<UnitPath, SwarmState>,
+    /// Each result, with a commit that was to land it.
+    pub prepared_landings: Vec<(CommitId, CommitId)>,
+    /// The remote's branch as flow last left it.
+    pub pushed: Option<(String, CommitId)>,
+    pub landing: Option<Landing>,
     pub usage: Usage,
     pub agent_calls: u32,
     pub unpriced_calls: u32,
@@ -137,6 +146,7 @@ impl RunState {
             Event::RecipeChanged { recipe } => self.recipe = recipe.clone(),
             Event::EngineStarted { pid, phases, descriptions } => {
                 self.descriptions.clone_from(descriptions);
+                self.engine_seq = seq;
                 (self.pid, self.phases, self.ending, self.ended_at) = (Some(*pid), phases.clone(), None, None);
                 // Those that still matter are asked again.
                 self.questions.clear();
@@ -195,6 +205,10 @@ impl RunState {
                 self.questions.retain(|question| question.step != *step);
                 self.steps.insert(step.clone(), answer.clone());
             }
+            Event::Swarm { path, change } => self.swarms.entry(path.clone()).or_default().apply(path, change, seq, at),
+            Event::LandingPrepared { result, commit } => self.prepared_landings.push((result.clone(), commit.clone())),
+            Event::Pushed { branch, commit } => self.pushed = Some((branch.clone(), commit.clone())),
+            Event::Landed { landing } => self.landing = Some(landing.clone()),
             Event::Notice { message } => self.notices.push(message.clone()),
             Event::RunEnded { ending } => {
                 self.branch = ending.branch.clone().zip(ending.commit.clone()).or(self.branch.take());
@@ -245,6 +259,14 @@ impl RunState {
 
     pub fn conclusion(&self, path: &UnitPath) -> Option<&Rc<Conclusion>> {
         self.units.get(path)?.ended.as_ref()
+    }
+
+    pub fn figures<'a>(&'a self, swarm: &'a SwarmState) -> Figures<'a> {
+        swarm.figures(self.calls.values(), self.ended_at.unwrap_or_else(Timestamp::now))
+    }
+
+    pub fn pr_url(&self) -> Option<&str> {
+        if let Some(Landing::Proposed { url }) = &self.landing { url.as_deref() } else { None }
     }
 
     pub fn running_calls(&self) -> impl Iterator<Item = &CallState> {

@@ -5,10 +5,11 @@ use serde_json::{Map, Value, json};
 
 use super::indent;
 use crate::compile::Plan;
-use crate::compile::plan::{Action, AgentAction, Bound, Command, Graph, Items, Phase, Review};
+use crate::compile::plan::{Action, AgentAction, Bound, Command, Graph, Items, Phase, Review, Swarm};
 use crate::runner::Program;
 use crate::template::{RenderError, Segment, Template, WorktreeFiles};
 use crate::workflow::phase::IfNeeds;
+use crate::workflow::task::Task;
 use crate::{prompts, text};
 
 #[derive(Serialize)]
@@ -125,6 +126,7 @@ impl Entry {
             }
             Action::Review(review) => self.add_review(review, data),
             Action::Question(question) => self.add("ask", render(&question.text, data)),
+            Action::Swarm(swarm) => self.add_swarm(swarm, data),
             Action::Group(_) => {}
         }
     }
@@ -148,17 +150,49 @@ impl Entry {
         );
     }
 
+    fn add_swarm(&mut self, swarm: &Swarm, data: &Value) {
+        if let Some(planner) = &swarm.planner {
+            self.add(
+                "planner",
+                format!("{}, asked at most {} times", planner.action.agent.describe(), planner.max_calls),
+            );
+            self.add("planner_prompt", Some(joined(&planner.action.prompt, data)).filter(|prompt| !prompt.is_empty()));
+        }
+        self.add("dir", swarm.dir.as_ref().map(|dir| dir.display().to_string()));
+        let summary = |task: &Value| Task::read(task).map(|task| task.summary).unwrap_or_default();
+        self.add(
+            "tasks",
+            swarm.tasks.as_ref().map(|tasks| match tasks {
+                Items::Listed(tasks) => tasks.iter().map(summary).collect::<Vec<_>>().join("\n"),
+                Items::Computed(list) => list.code.text.clone(),
+            }),
+        );
+        let kinds = swarm.workers.chunk_by(std::rc::Rc::ptr_eq).map(|kind| {
+            let (action, count) = (&kind[0].action, kind.len());
+            let review = action.review.as_deref().map(|review| format!("; {}", panel(review))).unwrap_or_default();
+            format!("{count} of {}{review}\n{}", action.agent.describe(), indent(&joined(&action.prompt, data), "  "))
+                .trim_end()
+                .to_owned()
+        });
+        self.add("workers", kinds.collect::<Vec<_>>().join("\n"));
+        self.add("check", swarm.check.as_ref().map(|check| command(&check.run, data)));
+    }
+
     fn add_review(&mut self, review: &Review, data: &Value) {
-        let seats: Vec<_> = review
-            .seats
-            .iter()
-            .map(|seat| seat.agent.describe() + if seat.required { " (required)" } else { "" })
-            .collect();
-        self.add("review", format!("{} from: {}", text::count(review.quorum as usize, "approval"), seats.join("; ")));
+        self.add("review", panel(review));
         self.add("review_prompt", (!review.prompt.is_empty()).then(|| joined(&review.prompt, data)));
         self.add("since", review.since.as_ref().map(|since| render(since, data)));
         self.add("subject", review.subject.as_ref().map(|subject| render(subject, data)));
     }
+}
+
+fn panel(review: &Review) -> String {
+    let seats: Vec<_> = review
+        .seats
+        .iter()
+        .map(|seat| seat.agent.describe() + if seat.required { " (required)" } else { "" })
+        .collect();
+    format!("{} from: {}", text::count(review.quorum as usize, "approval"), seats.join("; "))
 }
 
 fn command(command: &Command, data: &Value) -> String {

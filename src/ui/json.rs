@@ -47,7 +47,7 @@ pub fn run(state: &RunState, status: RunStatus) -> Value {
         "base": state.origin.base,
         "branch": ending.branch,
         "commit": ending.commit,
-        "pr_url": null,
+        "pr_url": state.pr_url(),
         "calls": state.agent_calls,
         "cost_usd": state.usage.cost_usd,
         "unpriced_calls": state.unpriced_calls,
@@ -81,6 +81,7 @@ pub fn call(call: &CallState) -> Value {
     json!({
         "id": call.id,
         "phase": call.request.phase,
+        "task": call.request.task,
         "role": call.request.role,
         "round": call.request.round,
         "model": call.request.work.model(),

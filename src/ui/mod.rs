@@ -6,6 +6,7 @@ pub mod json;
 pub mod logs;
 pub mod progress;
 pub mod summary;
+pub mod swarm;
 pub mod view;
 
 use std::fmt::Display;
@@ -52,11 +53,6 @@ pub fn who(call: &CallState) -> String {
         .map_or_else(|| call.request.role.to_string(), |model| text::headline(&model.to_string(), 60))
 }
 
-/// A word that is safe to paste into a shell.
-pub fn shell_word(word: &str) -> String {
-    shlex::try_quote(&text::printable(word)).map_or_else(|_| word.to_owned(), std::borrow::Cow::into_owned)
-}
-
 pub fn indent(text: &str, margin: &str) -> String {
     text::printable(text)
         .lines()
@@ -88,10 +84,10 @@ pub fn heading<const N: usize>(names: [&str; N]) -> Vec<String> {
 pub fn painted(status: impl Display) -> console::StyledObject<String> {
     let word = console::style(status.to_string());
     match &*status.to_string() {
-        "succeeded" | "approved" => word.green(),
-        "failed" | "crashed" | "damaged" | "rejected" => word.red(),
+        "succeeded" | "approved" | "merged" | "complete" => word.green(),
+        "failed" | "crashed" | "damaged" | "rejected" | "merge_failed" | "stuck" | "error" => word.red(),
         "waiting" | "stopped" | "blocked" | "inconclusive" => word.yellow(),
-        "running" => word.cyan(),
+        "running" | "current" => word.cyan(),
         _ => word.dim(),
     }
 }

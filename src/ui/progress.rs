@@ -10,6 +10,7 @@ use crate::harness::FailureKind;
 use crate::keeper::CallDir;
 use crate::machine::Home;
 use crate::runner::{Outcome, Role};
+use crate::store::swarm::TaskStatus;
 use crate::store::{CallState, Event, PhaseResult, PhaseStatus, ReviewResult, RunState, Verdict};
 use crate::text;
 
@@ -89,6 +90,10 @@ impl Progress {
                 let details: String = details(result).iter().map(|detail| format!(", {detail}")).collect();
                 tell(path, format!("{}{time}{details}", painted(result.status).for_stderr()));
             }
+            Event::Swarm { path, change } => {
+                let news = state.swarms.get(path).map(|swarm| super::swarm::news(path, swarm, change));
+                news.into_iter().flatten().for_each(|(path, news)| tell(&path, news));
+            }
             Event::Notice { message } => {
                 self.line(format!("{} {}", style("note:").yellow().for_stderr(), text::printable(message)))
             }
@@ -108,6 +113,10 @@ impl Progress {
             .map(|call| format!("{} {}", style(spinner).cyan().for_stderr(), live_line(&self.home, state, call)));
         let mut totals = vec![elapsed(state.started_at, None)];
         totals.extend(state.usage.cost_usd.map(text::dollars));
+        totals.extend(state.swarms.values().filter(|swarm| !swarm.is_closed && !swarm.tasks.is_empty()).map(|swarm| {
+            let complete = swarm.live_tasks().filter(|task| task.status == TaskStatus::Complete).count();
+            format!("{complete} of {} complete", text::count(swarm.live_tasks().count(), "task"))
+        }));
         totals.extend((running > shown).then(|| format!("{} more running", running - shown)));
         totals
             .extend((state.open_calls.len() > running).then(|| format!("{} queued", state.open_calls.len() - running)));
@@ -146,7 +155,11 @@ pub fn live_line(home: &Home, state: &RunState, call: &CallState) -> String {
 fn doing(call: &CallState) -> String {
     let round = call.request.round;
     match call.request.role {
-        Role::Agent => format!("{} (round {round})", who(call)),
+        Role::Planner => format!("{} (planning)", who(call)),
+        Role::Check if call.path.name().starts_with("merge[") || call.path.name().starts_with("land[") => {
+            "check".to_owned()
+        }
+        Role::Agent | Role::Worker | Role::Resolver => format!("{} (round {round})", who(call)),
         Role::Reviewer => format!("{} (review, round {round})", who(call)),
         Role::Check => format!("check (round {round})"),
         Role::Command | Role::Setup => who(call),
@@ -172,6 +185,7 @@ fn call_news(call: &CallState, outcome: &Outcome) -> Vec<String> {
         }
         (_, Some(failure)) => Some(format!("{doing} failed, {}", text::headline(&failure.to_string(), 400))),
         (Role::Check, None) => Some(format!("{doing} passed in {figures}")),
+        (Role::Planner, None) => Some(format!("{doing} answered in {figures}")),
         (_, None) => Some(format!("{doing} answered in {figures}: {}", text::headline(&outcome.output, 120))),
     };
     let denials = outcome.denials.iter().map(|denial| format!("{} was denied {}", who(call), text::printable(denial)));

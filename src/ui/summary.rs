@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{cost, elapsed, indent, painted, shell_word};
+use super::{cost, elapsed, indent, painted, swarm};
 use crate::git;
-use crate::runner::{Keep, Role};
-use crate::store::{Conclusion, PanelVerdict, PhaseStatus, RunState, RunStatus, UnitPath};
+use crate::runner::Keep;
+use crate::store::{Conclusion, Landing, PanelVerdict, PhaseStatus, RunState, RunStatus, UnitPath};
 use crate::template::show;
-use crate::text;
+use crate::text::{self, shell_word};
 
 const MAX_LISTED: usize = 10;
 
@@ -31,7 +31,8 @@ pub fn headline(state: &RunState, status: RunStatus) -> String {
 
 /// `changes` is git's account of the branch, where that is at hand.
 pub fn closing(state: &RunState, status: RunStatus, changes: Option<&str>) -> String {
-    let mut lines = results(state, status);
+    let mut lines = swarm::tables(state, true);
+    lines.extend(results(state, status));
     lines.push(headline(state, status));
     lines.extend(what_happened(state, status));
     lines.extend(where_the_work_is(state, status, changes));
@@ -95,7 +96,10 @@ pub fn what_happened(state: &RunState, status: RunStatus) -> Vec<String> {
     for (path, ended) in failures.iter().take(MAX_LISTED) {
         let allowed = if ended.may_fail { ", which is allowed" } else { "" };
         let error = indent(ended.result.error.as_deref().unwrap_or_default(), "      ");
-        lines.push(format!("  {} failed{allowed}: {}", path.public(), error.trim_start()));
+        // A swarm's failed tasks have lines of their own below.
+        let is_told_below = state.swarms.contains_key(*path) && error.trim_start().starts_with("the task ");
+        let error = if is_told_below { "1 task failed" } else { error.trim_start() };
+        lines.push(format!("  {} failed{allowed}: {error}", path.public()));
         let findings = ended
             .result
             .review
@@ -108,6 +112,10 @@ pub fn what_happened(state: &RunState, status: RunStatus) -> Vec<String> {
         lines.extend(kept_ref(state, path, ended).map(|name| format!("      Its work is kept at {name}")));
     }
     lines.extend((failures.len() > MAX_LISTED).then(|| format!("  … and {} more", failures.len() - MAX_LISTED)));
+    for (_, swarm) in swarm::current(state) {
+        lines.extend(swarm::problems(&state.figures(swarm), swarm.is_closed, MAX_LISTED));
+        lines.extend(swarm.unfit.iter().take(MAX_LISTED).map(|why| indent(&format!("Skipped {why}"), "  ")));
+    }
     // A reason that starts with a phase's name only sums up the lines above.
     let sums_up = |reason: &String| !failures.is_empty() && reason.starts_with('`') && reason.contains(" failed");
     lines.extend(
@@ -152,7 +160,7 @@ fn kept_ref(state: &RunState, path: &UnitPath, ended: &Conclusion) -> Option<Str
 
 fn denials(state: &RunState) -> Vec<String> {
     let mut by_phase = BTreeMap::<&UnitPath, Vec<&String>>::new();
-    for call in state.calls.values().filter(|call| call.request.role == Role::Agent) {
+    for call in state.calls.values().filter(|call| call.request.role.is_author()) {
         for denial in call.outcome.iter().flat_map(|outcome| &outcome.denials) {
             by_phase.entry(&call.path).or_default().push(denial);
         }
@@ -166,6 +174,10 @@ fn denials(state: &RunState) -> Vec<String> {
     by_phase.into_iter().take(MAX_LISTED).map(line).collect()
 }
 
+fn is_unlanded(state: &RunState) -> bool {
+    state.ending.as_ref().is_some_and(|ending| ending.is_unlanded)
+}
+
 pub fn where_the_work_is(state: &RunState, status: RunStatus, changes: Option<&str>) -> Option<String> {
     let has_worked = |call: &crate::store::CallState| {
         call.outcome.as_ref().is_some_and(|outcome| outcome.commit.is_some() && outcome.commit != call.request.start)
@@ -174,7 +186,17 @@ pub fn where_the_work_is(state: &RunState, status: RunStatus, changes: Option<&s
     let changes =
         changes.filter(|changes| !changes.is_empty()).map(|changes| format!(": {changes}")).unwrap_or_default();
     Some(match (state.ending.as_ref().and_then(|ending| ending.branch.as_ref()), status) {
-        (Some(branch), RunStatus::Succeeded) => format!("The work is on the branch {branch}{changes}"),
+        (Some(branch), RunStatus::Succeeded) => match &state.landing {
+            Some(Landing::Merged { into, commit }) => {
+                format!("The work is merged into {into}, at {}{changes}", commit.short())
+            }
+            Some(Landing::Proposed { url }) => {
+                let url = url.as_ref().map(|url| format!("\n{}", text::printable(url))).unwrap_or_default();
+                format!("The work is on the branch {branch}, with a pull request{changes}{url}")
+            }
+            None => format!("The work is on the branch {branch}{changes}"),
+        },
+        (Some(branch), _) if is_unlanded(state) => format!("All of the work is on the branch {branch}{changes}"),
         (Some(branch), _) => format!("Part of the work is on the branch {branch}{changes}"),
         (None, RunStatus::Stopped | RunStatus::Crashed | RunStatus::Running | RunStatus::Waiting)
             if let Some((branch, _)) = &state.branch =>
@@ -218,7 +240,11 @@ pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
     match (status, state.ending.as_ref().and_then(|ending| ending.branch.as_ref())) {
         (RunStatus::Succeeded, Some(branch)) => {
             steps.push((format!("flow diff {id}"), "read the changes"));
-            steps.push((format!("git merge {}", shell_word(branch)), "take them"));
+            steps.extend(state.landing.is_none().then(|| (format!("git merge {}", shell_word(branch)), "take them")));
+        }
+        (RunStatus::Failed, _) if is_unlanded(state) => {
+            steps.push((format!("flow diff {id}"), "read the changes"));
+            steps.push((format!("flow resume {id}"), "try landing again"));
         }
         (RunStatus::Succeeded, None) => steps.push((format!("flow logs {id}"), "see what was said and done")),
         (RunStatus::Failed, _) if root_failures(state).iter().all(|(_, ended)| ended.may_fail) => {

@@ -18,6 +18,7 @@ pub fn run(state: &RunState, status: RunStatus) -> String {
     let mut lines = vec![summary::headline(state, status), about];
     lines.extend(state.notices.iter().map(|notice| indent(&format!("note: {notice}"), "  ")));
     lines.extend([String::new(), phases(state, status), String::new()]);
+    lines.extend(super::swarm::tables(state, false));
     if !state.calls.is_empty() {
         let heading = heading(["CALL", "PHASE", "ROLE", "ROUND", "MODEL", "TIME", "TOKENS", "COST", "RESULT"]);
         lines.extend([
@@ -82,7 +83,7 @@ fn call(call: &CallState) -> Vec<String> {
     };
     vec![
         call.id.to_string(),
-        call.request.phase.clone(),
+        call.path.public(),
         call.request.role.to_string(),
         call.request.round.to_string(),
         call.request.work.model().map(|_| who(call)).unwrap_or_default(),

@@ -10,11 +10,12 @@ pub enum ActionKind {
     Agent,
     Command,
     Question,
+    Swarm,
     Group,
     Review,
 }
 
-use ActionKind::{Agent, Command, Group, Question, Review};
+use ActionKind::{Agent, Command, Group, Question, Review, Swarm};
 
 impl ActionKind {
     fn described(self) -> &'static str {
@@ -22,6 +23,7 @@ impl ActionKind {
             Agent => "an agent phase (`prompt`)",
             Command => "a command phase (`run`)",
             Question => "a question (`ask`)",
+            Swarm => "a swarm (`workers`)",
             Group => "a group (`phases`)",
             Review => "a phase that only reviews",
         }
@@ -34,6 +36,9 @@ const CHOOSERS: &[(&str, ActionKind)] = &[
     ("prompt_file", Agent),
     ("run", Command),
     ("ask", Question),
+    ("workers", Swarm),
+    ("planner", Swarm),
+    ("queue", Swarm),
     ("phases", Group),
     ("review", Review),
 ];
@@ -42,20 +47,20 @@ const CHOOSERS: &[(&str, ActionKind)] = &[
 const OWNERS: &[(&str, &[ActionKind])] = &[
     ("agent", &[Agent]),
     ("continue", &[Agent]),
-    ("check", &[Agent]),
-    ("review", &[Agent, Review]),
-    ("max_rounds", &[Agent]),
-    ("on_exhausted", &[Agent]),
+    ("check", &[Agent, Swarm]),
+    ("review", &[Agent, Swarm, Review]),
+    ("max_rounds", &[Agent, Swarm]),
+    ("on_exhausted", &[Agent, Swarm]),
     ("stdin", &[Command]),
     ("options", &[Question]),
     ("free_text", &[Question]),
     ("outputs", &[Group]),
     ("output_schema", &[Agent, Command]),
-    ("message", &[Agent, Command]),
-    ("timeout", &[Agent, Command, Review, Group]),
-    ("idle_timeout", &[Agent, Command, Review, Group]),
-    ("wait_for_reset", &[Agent, Review, Group]),
-    ("env", &[Agent, Command, Review, Group]),
+    ("message", &[Agent, Command, Swarm]),
+    ("timeout", &[Agent, Command, Review, Swarm, Group]),
+    ("idle_timeout", &[Agent, Command, Review, Swarm, Group]),
+    ("wait_for_reset", &[Agent, Review, Swarm, Group]),
+    ("env", &[Agent, Command, Review, Swarm, Group]),
 ];
 
 /// Keys that mean nothing without another.
@@ -80,7 +85,7 @@ pub fn check(id: &str, phase: At, diagnostics: &mut Diagnostics) -> Option<Actio
         if phase.dropped().is_empty() {
             diagnostics
                 .error(Code::MissingKey, phase.key_place(), format!("the phase `{id}` has no action"))
-                .help("give it one of `prompt`, `prompt_file`, `run`, `review`, `ask` or `phases`");
+                .help("give it one of `prompt`, `prompt_file`, `run`, `review`, `ask`, `workers` or `phases`");
         }
         return None;
     };
@@ -92,7 +97,10 @@ pub fn check(id: &str, phase: At, diagnostics: &mut Diagnostics) -> Option<Actio
                 phase.key(rival).key_place(),
                 format!("`{id}` has two actions, `{chooser}` and `{rival}`"),
             )
-            .help("a phase has exactly one: split it in two, joined by `needs`");
+            .help(match rivals.first() {
+                Some((_, Swarm)) if action == Agent => "in a swarm, `prompt` belongs under a worker or the `planner`",
+                _ => "a phase has exactly one: split it in two, joined by `needs`",
+            });
         return Some(action);
     }
     for (key, owners) in OWNERS {

@@ -62,6 +62,19 @@ impl Diagnostic {
     }
 }
 
+/// On one line, as `file:line:column: message; help`.
+impl std::fmt::Display for Diagnostic {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(place) = &self.place {
+            let (line, column) = place.line_and_column();
+            write!(formatter, "{}:{line}:{column}: ", place.source.name)?;
+        }
+        self.file.iter().try_for_each(|file| write!(formatter, "{file}: "))?;
+        formatter.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(formatter, "; {help}"))
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Diagnostics(Vec<Diagnostic>);
 

@@ -2,14 +2,18 @@
 
 pub mod actions;
 pub mod agent;
+pub mod built_in;
 pub mod config;
 pub mod diagnostic;
 pub mod document;
 pub mod forms;
 pub mod harness;
+pub mod land;
 pub mod node;
 pub mod phase;
 pub mod root;
 pub mod schema;
 pub mod source;
-mod syntax;
+pub mod swarm;
+pub mod syntax;
+pub mod task;

@@ -137,6 +137,16 @@ impl<'a> At<'a> {
             _ => self.place().text().to_owned(),
         }
     }
+
+    /// With text in place of each number, such as `001` or `1.10`, that would lose its spelling.
+    pub fn to_json_as_spelt(self) -> Value {
+        match &self.node.kind {
+            Kind::Number(number) if number.to_string() != self.spelling() => self.spelling().into(),
+            Kind::List(items) => (0..items.len()).map(|index| self.item(index).to_json_as_spelt()).collect(),
+            Kind::Map(_) => self.keys().map(|key| (key, self.key(key).to_json_as_spelt())).collect(),
+            _ => self.node.to_json(),
+        }
+    }
 }
 
 fn span_of(location: &Location) -> Span {

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::agent::{Agent, Review};
 use super::forms::{CommandOr, Count, Env, ID_PATTERN, Length, Named, Strings, Text, TextOrList, Wait, inline_schema};
+use super::swarm::{Planner, Queue, Worker};
 
-/// One step of a workflow. It has exactly one action: `prompt` or `prompt_file`, `run`, `review`, `ask`, or `phases`.
+/// One step of a workflow. It has exactly one action: `prompt` or `prompt_file`, `run`, `review`, `ask`, `workers`, or `phases`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Phase {
@@ -34,6 +35,13 @@ pub struct Phase {
     pub options: Option<Strings>,
     /// Take any text as the answer.
     pub free_text: Option<bool>,
+    /// The kinds of worker in a swarm. Each takes one task at a time through `check` and `review` to a merge queue. Default: one worker.
+    #[schemars(length(min = 1))]
+    pub workers: Option<Vec<Worker>>,
+    /// An agent that writes the swarm's tasks: first, and again whenever the queue runs dry.
+    pub planner: Option<Planner>,
+    /// The swarm's tasks: a list, an expression or a folder of files.
+    pub queue: Option<Queue>,
     /// The phases of a group, by id.
     #[schemars(extend("minProperties" = 1))]
     pub phases: Option<Named<Phase>>,
@@ -52,7 +60,7 @@ pub struct Phase {
     #[serde(rename = "if")]
     pub condition: Option<Text>,
     /// A list, or a CEL expression that gives one, such as `lists.range(3)`. The phase runs once for each `item`, with its `index`.
-    pub for_each: Option<ForEach>,
+    pub for_each: Option<ListOrExpression>,
     /// Another name for `item`.
     #[serde(rename = "as")]
     #[schemars(regex(pattern = ID_PATTERN))]
@@ -113,12 +121,12 @@ pub enum OnExhausted {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(untagged)]
-pub enum ForEach {
+pub enum ListOrExpression {
     Expression(String),
     List(Vec<Value>),
 }
 
-inline_schema!(ForEach, |_| json_schema!({ "type": ["string", "array"] }));
+inline_schema!(ListOrExpression, |_| json_schema!({ "type": ["string", "array"] }));
 
 /// A loop, such as `{ until: phases.test.exit_code == 0, max: 3 }`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::agent::Agent;
 use super::forms::{CommandOr, Count, Env, Length, Named, Strings, Text, TextOrList, Wait, present};
 use super::harness::Harness;
+use super::land::Land;
 use super::phase::Phase;
 
 /// A workflow for flow: a graph of phases, run by coding agents and commands.
@@ -49,7 +50,7 @@ pub struct Workflow {
     /// Where the phases work, and what they start from.
     #[serde(default)]
     pub workspace: Workspace,
-    /// What becomes of the result: `branch` leaves it on a new branch.
+    /// What becomes of the result: `branch` (default) leaves it on a new branch, `merge` merges that, and `pr` opens a pull request.
     pub land: Option<Land>,
     /// The phases, by id.
     #[schemars(extend("minProperties" = 1))]
@@ -156,6 +157,8 @@ pub struct Workspace {
     pub copy: Strings,
     /// A command that prepares a worktree, such as `npm ci`. It runs before the first call that may write, and again when a watched file has changed.
     pub setup: Option<CommandOr<Setup>>,
+    /// An agent that resolves conflicts where parallel phases join. Without one, the join fails and names the files.
+    pub resolver: Option<Agent>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -173,42 +176,4 @@ pub struct Setup {
     pub run: TextOrList,
     /// Files, or globs, whose change makes setup run again. Default: the usual manifests and lock files.
     pub watch: Option<Strings>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(untagged)]
-pub enum Land {
-    Via(Via),
-    Map(LandMap),
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Via {
-    Branch,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct LandMap {
-    /// `branch` leaves the result on a new branch.
-    #[serde(rename = "via")]
-    pub _via: Option<Via>,
-    /// The new branch's name. A template over `inputs` and `run.id`. Default: `flow/<run>`.
-    pub branch: Option<String>,
-}
-
-impl JsonSchema for Land {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Land".into()
-    }
-
-    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        let word = schemars::json_schema!({
-            "type": ["string"],
-            "if": { "type": "string" },
-            "then": generator.subschema_for::<Via>(),
-        });
-        super::forms::widen(LandMap::json_schema(generator), word)
-    }
 }

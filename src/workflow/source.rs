@@ -106,7 +106,7 @@ impl Files {
         let text = match self.texts.get(&path) {
             Some(text) => text.clone(),
             None => {
-                let text = read_text(&path)?;
+                let text = super::built_in::text(&path).map_or_else(|| read_text(&path), |text| Ok(text.to_owned()))?;
                 self.texts.insert(path.clone(), text.clone());
                 text
             }

@@ -1,7 +1,7 @@
 //! Kills the engine after each of its journal writes in turn, and holds the resumed run to an undisturbed one.
 //!
 //! To cover another workflow, add it to `tests/sweep/` and to the list below. It can use the agents `coder` and
-//! `reviewer`, and must give the same result in whatever order its parallel parts run.
+//! `reviewer`, `planner` and `worker`, the folder `tasks` and a remote, and must give the same result in whatever order its parallel parts run.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -18,7 +18,7 @@ macro_rules! sweeps {
     )*};
 }
 
-sweeps!(fan_loop_join_review, failures_and_questions);
+sweeps!(fan_loop_join_review, failures_and_questions, swarm_and_merge, resolver_and_pull_request);
 
 /// Appends to a file named by its prompt's first word, so that a turn made twice would show in the tree.
 const CODER: &str = r#"
@@ -33,9 +33,32 @@ note calls "$FLOW_PHASE $FLOW_ROUND $FLOW_MODEL"
 if [ "$FLOW_ROUND" = 1 ]; then echo 'VERDICT: NEEDS_CHANGES'; else echo 'VERDICT: APPROVED'; fi
 "#;
 
+const PLANNER: &str = r#"
+note calls "$FLOW_PHASE planner"
+echo '{"tasks": [{"id": "left", "summary": "x"}, {"id": "right", "summary": "y"}]}'
+"#;
+
+/// `left` and `right` conflict, and `stuck` always is.
+fn worker() -> String {
+    format!(
+        r#"
+note calls "$FLOW_ROLE $FLOW_ROUND"
+case $FLOW_TASK in
+  stuck) echo '{{"status": "stuck"}}'; exit ;;
+  filed) echo once >>filed ;;
+  *) if grep -qs '<<<' shared; then {RESOLVE}; else echo "$FLOW_TASK" >>shared; fi ;;
+esac
+echo done"#
+    )
+}
+
 #[derive(Debug, PartialEq)]
 struct Result {
     tree: String,
+    /// The tree of `main`, and how many commits its own line has.
+    main: [String; 2],
+    trays: String,
+    pr_url: Value,
     outputs: Value,
     statuses: String,
     calls: Vec<String>,
@@ -46,6 +69,8 @@ struct Result {
 fn run(workflow: &str, crash_after: Option<usize>) -> Option<Result> {
     let project = Project::new();
     project.agent("coder", CODER).agent("reviewer", REVIEWER).workflow(workflow);
+    project.agent("planner", PLANNER).agent("worker", &worker()).on_github();
+    project.write("tasks/pending/filed.md", "---\ndepends_on: [left, right]\n---\nLast.");
     let mut command = project.command(FLOW);
     command.args(["run", "--json", "--yes"]).envs(crash_after.map(|writes| ("__FLOW_CRASH_AFTER", writes.to_string())));
     let mut ran = Running::start(&mut command).finish();
@@ -60,10 +85,18 @@ fn run(workflow: &str, crash_after: Option<usize>) -> Option<Result> {
     project.await_no_processes();
     assert!(project.worktrees().is_empty(), "worktrees are left after a crash at write {crash_after:?}");
     let mut calls = project.lines("calls");
+    // After a crash flow may look for its pull request before it opens one.
+    calls.retain(|call| call != "gh pr list");
     calls.sort();
     let tree = project.git(&["rev-parse", &format!("{}^{{tree}}", run["branch"].as_str().unwrap())]);
     Some(Result {
         tree,
+        main: [
+            project.git(&["rev-parse", "main^{tree}"]),
+            project.git(&["rev-list", "--first-parent", "--count", "main"]),
+        ],
+        trays: project.trays(),
+        pr_url: run["pr_url"].clone(),
         outputs: run["outputs"].clone(),
         statuses: statuses(&run),
         calls,

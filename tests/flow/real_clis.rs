@@ -272,3 +272,50 @@ fn http_works_against_the_rigs_model_server() {
         [&json!("One."), &json!("Two."), &json!(5), &json!(2.0)]
     );
 }
+
+#[test]
+#[ignore = "installs the real CLIs with npm, and needs Linux namespaces"]
+fn a_real_planner_and_real_workers_take_four_tasks_to_a_merge() {
+    let project = Project::new();
+    project.write("shared", "first\n").commit().workflow(
+        r#"
+concurrency: { total: 2 }
+phases:
+  build:
+    planner: { agent: "claude:claude-sonnet-5", prompt: "case:plan" }
+    workers: [{ agent: "codex:gpt-5.5" }, { agent: "claude:claude-sonnet-5" }]
+    check: "! grep -q '<<<<<<<' shared"
+    review: { candidates: ["claude:claude-sonnet-5"], prompt: "case:review" }
+land: { via: merge, check: test -e report }
+"#,
+    );
+    let plan = json!({ "tasks": [
+        { "id": "left", "summary": "Add left", "description": "case:left", "priority": 1 },
+        { "id": "right", "summary": "Add right", "description": "case:right", "priority": 1 },
+        { "id": "data", "summary": "Add data", "description": "case:data" },
+        { "id": "report", "summary": "Add a report", "description": "case:report", "depends_on": ["data"] },
+    ] });
+    let work = |when: &str, shell: &str| json!({ "when": when, "steps": [{ "shell": shell }, { "say": "Did it.\n{\"status\": \"done\"}" }] });
+    let rules = json!([
+        { "when": "case:review", "steps": [{ "say": "VERDICT: APPROVED" }] },
+        { "when": "The complete tasks are in your files", "steps": [{ "say": "{\"tasks\": []}" }] },
+        { "when": "case:plan", "steps": [{ "say": format!("Here is the plan.\n```json\n{plan}\n```") }] },
+        work("the two conflict", RESOLVE),
+        work("case:left", "echo left >> shared"),
+        work("case:right", "echo right >> shared"),
+        work("case:data", "echo 42 > data"),
+        work("case:report", "cat data > report"),
+    ]);
+    let requests = under_rig(&project, "claude,codex", rules, r#""$FLOW" run"#);
+
+    let run = project.view();
+    let swarm = &run["phases"]["build"];
+    assert_eq!(task_statuses(swarm), "left=complete right=complete data=complete report=complete");
+    assert!(swarm["output"]["workers"].as_array().unwrap().iter().all(|worker| worker["merged"] != 0), "{swarm:#}");
+    let in_checkout = |file: &str| std::fs::read_to_string(project.dir.join(file)).unwrap();
+    assert_eq!([in_checkout("shared"), in_checkout("report")], ["first\nleft\nright\n", "42\n"]);
+    assert_eq!(project.git(&["rev-parse", "main"]), run["commit"]);
+    assert_eq!(requests_for(&requests, 0).len(), 5, "each task is reviewed, and so is the resolved conflict");
+    let resolving = requests_for(&requests, 3);
+    assert!(!resolving.is_empty() && !resolving.iter().any(|body| body.contains("earlier_turns")));
+}

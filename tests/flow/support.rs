@@ -13,10 +13,24 @@ pub const FLOW: &str = env!("CARGO_BIN_EXE_flow");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const APPROVE: &str = "echo 'VERDICT: APPROVED'";
 
+/// Resolves a conflict in the file `shared` by keeping the lines of both sides, in order.
+pub const RESOLVE: &str = "grep -v '^[<=>]\\{7\\}' shared | sort >sorted; mv sorted shared";
+
+const GH: &str = r#"
+note calls "gh $1 $2"
+printf '%s\0' "$@" >"$NOTES/gh.$2"
+url=https://github.example/o/r/pull/7
+case $2 in
+  list) [ ! -e "$NOTES/opened" ] || echo $url ;;
+  create) touch "$NOTES/opened"; [ ! -e "$NOTES/gh-fails" ] || { echo 'HTTP 502' >&2; exit 1; }; echo $url ;;
+esac
+"#;
+
 /// Some are what git's own shell scripts need.
 const TOOLS: &[&str] = &[
     "git", "sh", "bash", "cat", "sleep", "env", "true", "false", "mkdir", "rmdir", "touch", "rm", "ls", "ln", "grep",
-    "head", "tr", "wc", "sed", "printf", "echo", "yes", "basename", "dirname", "uname", "setsid", "nohup",
+    "head", "tr", "wc", "sed", "printf", "echo", "yes", "basename", "dirname", "uname", "setsid", "nohup", "sort",
+    "mv",
 ];
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -87,6 +101,33 @@ impl Project {
             name,
             &format!("prompt=$(cat)\nprintf '%s' \"$prompt\" >\"$NOTES/{name}.$FLOW_ROUND.prompt\"\n{script}"),
         )
+    }
+
+    /// Sets the machine's cap on agents. Call it after the last [`agent`](Self::agent).
+    pub fn cap(&self, agents: usize) -> &Self {
+        let config = fs::read_to_string(self.state.join("config.yaml")).unwrap_or_default();
+        fs::write(self.state.join("config.yaml"), format!("concurrency: {{ total: {agents} }}\n{config}")).unwrap();
+        self
+    }
+
+    /// A bare repository as `origin`, and a `gh` that notes its arguments.
+    pub fn on_github(&self) -> &Self {
+        self.git(&["init", "-q", "--bare", "../remote.git"]);
+        self.git(&["remote", "add", "origin", "../remote.git"]);
+        self.git(&["push", "-q", "origin", "main"]);
+        self.program("gh", GH)
+    }
+
+    /// Each tray of the folder `tasks` that holds files, as `pending: a.md b.md; complete: c.md`.
+    pub fn trays(&self) -> String {
+        let tray = |name: &str| {
+            let files = fs::read_dir(self.dir.join("tasks").join(name)).ok()?;
+            let mut files: Vec<_> =
+                files.map(|file| file.unwrap().file_name().to_string_lossy().into_owned()).collect();
+            files.sort();
+            (!files.is_empty()).then(|| format!("{name}: {}", files.join(" ")))
+        };
+        ["pending", "current", "complete", "failed"].into_iter().filter_map(tray).collect::<Vec<_>>().join("; ")
     }
 
     pub fn commit(&self) -> &Self {
@@ -296,4 +337,11 @@ pub fn assert_has(text: impl ToString, words: &str) {
 pub fn statuses(run: &Value) -> String {
     let phases = run["phases"].as_object().unwrap().iter();
     phases.map(|(id, result)| format!("{id}={}", result["status"].as_str().unwrap())).collect::<Vec<_>>().join(" ")
+}
+
+/// Each task of a swarm's result, as `a=complete b=failed`.
+pub fn task_statuses(swarm: &Value) -> String {
+    let tasks = swarm["output"]["tasks"].as_array().unwrap_or_else(|| panic!("no tasks in {swarm:#}")).iter();
+    let status = |task: &Value| format!("{}={}", task["id"].as_str().unwrap(), task["status"].as_str().unwrap());
+    tasks.map(status).collect::<Vec<_>>().join(" ")
 }

@@ -24,6 +24,16 @@ fn each_mistake_gives_one_diagnostic_at_its_place() {
         ("§```yaml\nphases: {a: {run: x}}\n```", "Markdown fence"),
         ("phases:\n  a:\n    agent:\u{a0}x\n    prompt§: y", "no-break space"),
         ("phases: {a: {prompt_file: §blank.md}}", "empty"),
+        ("phases: {a: {§workers: [{}]}}", "nothing gives this swarm any tasks"),
+        ("phases: {a: {workers: [{§cuont: 2}], queue: {tasks: [x]}}}", "`count`"),
+        ("phases: {a: {prompt: x, §queue: {tasks: [x]}}}", "belongs under a worker"),
+        ("phases: {a: {queue: {tasks: [{summary: x, priority: §soon}]}}}", "write a number"),
+        ("phases: {a: {queue: {tasks: [{id: a, summary: x}, {id: §a, summary: y}]}}}", "two tasks"),
+        ("phases: {a: {planner: {prompt: '{{§task.id}}'}}}", "only for a swarm's workers"),
+        ("phases: {a: {queue: {tasks: [x]}}, b: {needs: a, run: x, if: phases.a.output.§merge > 0}}", "`merged`"),
+        ("workspace: {isolation: none}\nphases: {a: {§queue: {tasks: [x]}}}", "needs worktrees"),
+        ("workspace: {include_uncommitted: true}\nland: §merge\nphases: {a: {run: x}}", "commit them first"),
+        ("land: {via: pr, into: '{{phases.§a.output}}'}\nphases: {a: {run: x}}", "no phase has run"),
         ("phases:\n  a:\n    run: §! grep x y", "quote the value"),
         ("inputs: {b: {type: boolean}}\nphases:\n  a:\n    run: x\n    if: §!inputs.b", "as a tag"),
         ("phases: {a: {run: x}, b: {needs: a, run: x, if: phases.a.status == '§success'}}", "`succeeded`"),
@@ -182,13 +192,14 @@ fn the_editors_schema_and_validate_agree_on_which_keys_go_together() {
     let editor = jsonschema::validator_for(&project.flow(&["schema"]).json()).unwrap();
     let keys = json!({
         "prompt": "x", "prompt_file": "p.md", "run": "x", "ask": "x", "phases": {"b": {"run": "x"}}, "review": {},
+        "queue": {"tasks": ["x"]}, "planner": {"prompt": "x"},
         "agent": "claude", "stdin": "x", "options": ["a"], "free_text": true, "outputs": {}, "check": "x", "max_rounds": 2,
         "on_exhausted": "ask", "output_schema": {}, "message": "x", "timeout": 5, "idle_timeout": "5m", "env": {"A": 1},
         "for_each": [1], "as": "x", "max_parallel": 2, "sequential": true, "if_needs": "ended", "retries": 1,
     });
     let keys = keys.as_object().unwrap();
     let mut cases = Vec::new();
-    for (action, first) in keys.iter().take(7) {
+    for (action, first) in keys.iter().take(9) {
         for (key, second) in keys {
             let (file, workflow) =
                 (format!("{action}-{key}.json"), json!({ "phases": { "a": { action: first, key: second } } }));

@@ -1,5 +1,7 @@
 //! flow's own prompts. Their words are in `templates/`.
 
+mod swarm;
+
 use std::sync::LazyLock;
 
 use handlebars::Handlebars;
@@ -7,10 +9,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::compile::plan::Persona;
+use crate::git::Conflict;
+use crate::store::swarm::RedCheck;
 use crate::store::{Exchange, ReviewResult};
+pub use swarm::{PlannerBrief, Situation, WorkerBrief, carry_on, plan_again, planner, task, worker};
 
 macro_rules! templates {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../templates/", $name, ".md")))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../templates/", $name, ".md")))),*] };
 }
 
 static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
@@ -21,14 +26,22 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "answer-file",
         "attached-diff",
         "by-file",
+        "carry-on",
         "changes-requested",
         "check-failed",
+        "conflict",
+        "markers-remain",
         "output-again",
         "output-schema",
+        "plan-again",
+        "planner",
         "recap",
         "review",
+        "situation",
+        "task",
         "unfinished",
-        "verdict-again"
+        "verdict-again",
+        "worker"
     ];
     for (name, text) in all {
         registry.register_template_string(name, text.trim_end()).expect("the built-in prompts parse");
@@ -36,7 +49,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
     registry
 });
 
-const VERDICT_FORMAT: &str = include_str!("../templates/verdict-format.md").trim_ascii_end();
+const VERDICT_FORMAT: &str = include_str!("../../templates/verdict-format.md").trim_ascii_end();
 
 fn render(name: &str, data: &impl Serialize) -> String {
     TEMPLATES.render(name, data).expect("the built-in prompts name only the data that they are given")
@@ -48,7 +61,7 @@ pub fn join(parts: impl IntoIterator<Item = String>) -> String {
 }
 
 macro_rules! personas {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../templates/personas/", $name, ".md")))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../templates/personas/", $name, ".md")))),*] };
 }
 
 pub const PERSONAS: [(&str, &str); 10] = personas![
@@ -111,8 +124,30 @@ pub fn changes_requested(review: &ReviewResult, is_last: bool) -> String {
     )
 }
 
-pub fn check_failed(command: &str, how: &str, output: &str, is_last: bool) -> String {
-    render("check-failed", &json!({ "command": command, "how": how, "output": output, "is_last": is_last }))
+pub fn check_failed(red: &RedCheck, once_merged: bool, is_last: bool) -> String {
+    let mut data = json!(red);
+    (data["once_merged"], data["is_last"]) = (once_merged.into(), is_last.into());
+    render("check-failed", &data)
+}
+
+/// For the worker whose work it is.
+pub fn conflict(conflict: &Conflict) -> String {
+    describe_conflict(conflict, true)
+}
+
+/// For a resolver.
+pub fn resolve(conflict: &Conflict) -> String {
+    describe_conflict(conflict, false)
+}
+
+fn describe_conflict(conflict: &Conflict, is_own: bool) -> String {
+    let mut data = json!(conflict);
+    data["is_own"] = is_own.into();
+    render("conflict", &data)
+}
+
+pub fn markers_remain(files: &[String]) -> String {
+    render("markers-remain", &json!({ "files": files }))
 }
 
 pub fn with_schema(prompt: &str, schema: &Value) -> String {

@@ -1,0 +1,79 @@
+//! Refuses a run whose swarms or landing are sure to fail, while nothing has been spent.
+
+use super::prepared::Prepared;
+use crate::engine::{base_data, landing_target, via};
+use crate::error::{Error, Result};
+use crate::store::{Origin, Recipe};
+use crate::workflow::land::Via;
+use crate::workflow::source::suggest_file;
+
+/// `why` says why the run has no isolation.
+pub fn refuse_without_commits(prepared: &Prepared, recipe: &Recipe, why: &str) -> Result<()> {
+    let swarm = prepared.plan.swarms().next().map(|(path, ..)| format!("the swarm `{path}`"));
+    let landing =
+        Some(via(&prepared.plan, recipe)).filter(|via| *via != Via::Branch).map(|via| format!("`land: {via}`"));
+    match swarm.or(landing) {
+        Some(what) => Err(Error::usage(format!("{what} needs commits, and {why}"))
+            .help("run it in a git repository that has a commit, with `isolation: worktree`")),
+        None => Ok(()),
+    }
+}
+
+/// A slip in `queue.dir` would otherwise make an empty folder, and a run that succeeds at nothing.
+pub fn check_folders(prepared: &Prepared) -> Result<()> {
+    for (path, swarm, is_sure) in prepared.plan.swarms() {
+        let Some(dir) = &swarm.dir else { continue };
+        let is_fed = swarm.planner.is_some()
+            || swarm.tasks.is_some()
+            || !swarm.wait.is_zero()
+            || swarm.kinds().any(|kind| kind.can_plan);
+        let folder = prepared.project.join(dir);
+        if is_sure && !is_fed && !folder.join("pending").is_dir() {
+            let help = match folder.is_dir() {
+                true => "put the task files in it".to_owned(),
+                false => format!("`flow tasks add TEXT` makes it; {}", suggest_file(&folder)),
+            };
+            let message = format!("`{path}` has no tasks: there is no folder {}", dir.join("pending").display());
+            return Err(Error::usage(message).help(help));
+        }
+    }
+    Ok(())
+}
+
+pub async fn check_landing(
+    prepared: &Prepared,
+    recipe: &Recipe,
+    (id, origin): (&str, &Origin),
+    includes_uncommitted: bool,
+    notices: &mut Vec<String>,
+) -> Result<()> {
+    let (plan, via) = (&prepared.plan, via(&prepared.plan, recipe));
+    if recipe.land.is_none() && via != plan.land.via {
+        notices.push(format!("a mocked run ends on its branch; add `--land {}` to land it too", plan.land.via));
+    }
+    let Some(repo) = prepared.repo.as_ref().filter(|_| via != Via::Branch) else { return Ok(()) };
+    let refuse = |why: String, help: &str| Err(Error::usage(format!("`land: {via}` cannot work: {why}")).help(help));
+    let into = match landing_target(plan, origin, &base_data(plan, id, origin)) {
+        Ok(into) => into,
+        Err(why) => return refuse(why, "switch to a branch, set `land.into`, or add `--land branch`"),
+    };
+    if !repo.is_branch_name(&into).await? || (via == Via::Merge && repo.branch_tip(&into).await?.is_none()) {
+        return refuse(format!("there is no branch `{into}`"), "make it, or change `land.into`");
+    }
+    match via {
+        _ if into == origin.branch => {
+            refuse(format!("`land.branch` is `{into}`, the branch to land on"), "name another")
+        }
+        Via::Merge if includes_uncommitted => refuse(
+            "uncommitted changes would be merged over themselves".to_owned(),
+            "commit them first, or add `--land branch`",
+        ),
+        Via::Pr if repo.remote_for(&into).await?.is_none() => {
+            refuse("there is no remote to push to".to_owned(), "add one called origin, or add `--land branch`")
+        }
+        Via::Pr if which::which("gh").is_err() => {
+            refuse("`gh` is not installed".to_owned(), "install it from https://cli.github.com, or add `--land branch`")
+        }
+        _ => Ok(()),
+    }
+}

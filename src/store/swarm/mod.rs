@@ -1,0 +1,399 @@
+//! A swarm as its events tell it. Its coordinator keeps no other state, so a resume goes on from exactly here.
+
+mod backlog;
+mod event;
+mod figures;
+
+use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+
+use super::conclusion::Rounds;
+use super::path::UnitPath;
+use crate::git::CommitId;
+use crate::runner::CallId;
+use crate::workflow::task::Task;
+pub use event::{
+    AttemptEnd, AttemptId, AttemptOutcome, BatchEnd, EarlierTask, NewTask, Opening, RedCheck, Setback, SwarmEvent,
+    TaskSource,
+};
+pub use figures::{Figures, TaskFigures, worker_id};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskStatus {
+    Pending,
+    Current,
+    Complete,
+    Failed,
+    /// Its file was taken out of the folder.
+    Withdrawn,
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskState {
+    pub task: Rc<Task>,
+    /// Its name in the queue's folder.
+    pub file: Option<String>,
+    pub status: TaskStatus,
+    /// Each status, with the event that brought it.
+    history: Vec<(u64, TaskStatus)>,
+    pub attempts: Vec<AttemptId>,
+    /// The workers of the attempts that count towards `max_attempts`.
+    pub tried_by: Vec<usize>,
+    /// The attempt whose work the next one goes on from.
+    pub picks_up: Option<AttemptId>,
+    /// The attempt that proposed it, whose own work it may build on.
+    follows: Option<AttemptId>,
+    /// It comes from `queue.tasks`.
+    pub is_listed: bool,
+}
+
+impl TaskState {
+    fn set(&mut self, status: TaskStatus, seq: u64) {
+        self.status = status;
+        self.history.push((seq, status));
+    }
+
+    fn requeue(&mut self, picks_up: Option<AttemptId>, seq: u64) {
+        (self.tried_by, self.picks_up) = (Vec::new(), picks_up);
+        self.set(TaskStatus::Pending, seq);
+    }
+
+    /// None before it was added.
+    pub fn status_at(&self, seq: u64) -> Option<TaskStatus> {
+        self.history.iter().rfind(|(since, _)| *since <= seq).map(|(_, status)| *status)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Stage {
+    /// With what the merge queue sent it back for, if it did.
+    Working(Option<Setback>),
+    Queued,
+    /// It waits for its turn to put this right.
+    Returned(Setback),
+    Ended(AttemptEnd),
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub path: UnitPath,
+    /// None for a worker that was called to find its own work.
+    pub task: Option<Rc<Task>>,
+    pub worker: usize,
+    pub seq: u64,
+    /// The swarm's commit that its work is built on.
+    pub base: CommitId,
+    pub stage: Stage,
+    /// As they were when it last left its worker.
+    pub rounds: Option<Rc<Rounds>>,
+    /// Rounds that do not count against `max_rounds`.
+    pub spare_rounds: u32,
+    /// The files of the conflict that it is resolving.
+    pub contested: Vec<String>,
+    pub was_returned: bool,
+    pub tasks_added: usize,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+impl Attempt {
+    pub fn end(&self) -> Option<&AttemptEnd> {
+        if let Stage::Ended(end) = &self.stage { Some(end) } else { None }
+    }
+
+    pub fn label(&self) -> &str {
+        self.task.as_ref().map_or(self.path.name(), |task| &task.id)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct WorkerState {
+    pub attempt: Option<AttemptId>,
+    pub taken: u32,
+    pub rests_since: Option<Timestamp>,
+    /// A call with no task added and changed nothing.
+    pub is_dry: bool,
+    /// Why it can get no answer from any of its models.
+    pub breakdown: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Planning {
+    pub calls: u32,
+    /// Those that count towards `max_calls`.
+    pub counted_calls: u32,
+    /// The event that asked it, while it has not answered.
+    pub asked: Option<u64>,
+    /// An attempt has ended since it was last asked.
+    pub has_news: bool,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct MergeQueue {
+    pub waiting: Vec<AttemptId>,
+    /// The parts of red batches, which go first.
+    pub suspects: VecDeque<Vec<AttemptId>>,
+    pub batch: Option<Vec<AttemptId>>,
+    pub batches: u32,
+    /// The event that opened the latest batch.
+    pub opened_seq: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SwarmState {
+    /// None while it only holds tasks that were added before it began.
+    pub opening: Option<Opening>,
+    pub head: Option<CommitId>,
+    pub is_start_checked: bool,
+    /// How `head` fails the check. Only a starting commit can.
+    pub red: Option<RedCheck>,
+    pub earlier: Vec<EarlierTask>,
+    pub tasks: IndexMap<String, TaskState>,
+    pub attempts: Vec<Attempt>,
+    pub open: BTreeSet<AttemptId>,
+    pub workers: Vec<WorkerState>,
+    pub planning: Planning,
+    pub merges: MergeQueue,
+    /// The calls whose proposed tasks have been queued.
+    pub heeded: HashSet<CallId>,
+    pub is_closed: bool,
+    /// Why files were skipped, once it has closed.
+    pub unfit: Vec<String>,
+    /// Its latest event.
+    pub seq: u64,
+}
+
+impl SwarmState {
+    /// Whether a task that is added now would be taken up, by this engine or by a resume.
+    pub fn takes_tasks(&self, ended: Option<&super::Conclusion>) -> bool {
+        ended.map_or(!self.is_closed, |ended| ended.has_failed() && !ended.may_fail)
+    }
+
+    pub fn attempt(&self, id: AttemptId) -> &Attempt {
+        &self.attempts[id.0]
+    }
+
+    pub fn last_attempt(&self, task: &TaskState) -> Option<&Attempt> {
+        task.attempts.last().map(|id| self.attempt(*id))
+    }
+
+    pub fn live_tasks(&self) -> impl Iterator<Item = &TaskState> {
+        self.tasks.values().filter(|task| task.status != TaskStatus::Withdrawn)
+    }
+
+    pub fn task(&self, id: &str) -> Option<&TaskState> {
+        self.tasks.get(id).filter(|task| task.status != TaskStatus::Withdrawn)
+    }
+
+    /// Adds a task, or replaces the one with its id.
+    pub fn put(&mut self, task: Rc<Task>, file: Option<String>, status: TaskStatus) -> &mut TaskState {
+        let known = self.tasks.entry(task.id.clone()).or_insert_with(|| TaskState {
+            task: task.clone(),
+            file: None,
+            status,
+            history: Vec::new(),
+            attempts: Vec::new(),
+            tried_by: Vec::new(),
+            picks_up: None,
+            follows: None,
+            is_listed: false,
+        });
+        (known.task, known.file, known.tried_by, known.picks_up) = (task, file, Vec::new(), None);
+        known.set(status, self.seq);
+        known
+    }
+
+    pub(super) fn apply(&mut self, path: &UnitPath, event: &SwarmEvent, seq: u64, at: Timestamp) {
+        self.seq = seq;
+        match event {
+            SwarmEvent::Opened(opening) => self.open(opening),
+            SwarmEvent::StartChecked { red } => (self.is_start_checked, self.red) = (true, red.clone()),
+            SwarmEvent::EarlierTasks { tasks } => self.earlier.clone_from(tasks),
+            SwarmEvent::TasksAdded { tasks, source } => self.add(tasks, *source),
+            SwarmEvent::TaskWithdrawn { id } => {
+                self.tasks.get_mut(id).into_iter().for_each(|task| task.set(TaskStatus::Withdrawn, seq));
+            }
+            SwarmEvent::TaskRequeued { id } => {
+                let failed = self.tasks.get_mut(id).filter(|task| task.status == TaskStatus::Failed);
+                failed.into_iter().for_each(|task| task.requeue(None, seq));
+            }
+            SwarmEvent::PlannerAsked => {
+                let Planning { calls, counted_calls, .. } = self.planning;
+                self.planning = Planning {
+                    calls: calls + 1,
+                    counted_calls: counted_calls + 1,
+                    asked: Some(seq),
+                    ..Planning::default()
+                };
+            }
+            SwarmEvent::PlannerFailed { error } => {
+                (self.planning.asked, self.planning.error) = (None, Some(error.clone()))
+            }
+            SwarmEvent::Assigned { task, worker } => self.assign(path, task.as_deref(), *worker, at),
+            SwarmEvent::Submitted { attempt, rounds } => {
+                if let Some(submitted) = self.attempts.get_mut(attempt.0) {
+                    (submitted.stage, submitted.rounds) = (Stage::Queued, Some(rounds.clone()));
+                    self.merges.waiting.push(*attempt);
+                }
+            }
+            SwarmEvent::BatchOpened { members } => {
+                let merges = &mut self.merges;
+                merges.suspects.retain(|suspects| suspects != members);
+                merges.waiting.retain(|waiting| !members.contains(waiting));
+                (merges.batch, merges.batches, merges.opened_seq) = (Some(members.clone()), merges.batches + 1, seq);
+            }
+            SwarmEvent::BatchEnded(end) => self.end_batch(end, at),
+            SwarmEvent::HandedBack { attempt } => self.hand_back(*attempt),
+            SwarmEvent::AttemptEnded { attempt, end, rounds } => self.end_attempt(*attempt, end, rounds.clone(), at),
+            SwarmEvent::Closed { unfit } => (self.is_closed, self.unfit) = (true, unfit.clone()),
+        }
+    }
+
+    fn open(&mut self, opening: &Opening) {
+        match self.opening.take() {
+            Some(before) if before.basis != opening.basis => *self = Self { seq: self.seq, ..Self::default() },
+            Some(before) => {
+                if before.inputs != opening.inputs {
+                    (self.is_start_checked, self.planning.counted_calls) = (false, 0);
+                }
+                if self.is_closed && (before.generation != opening.generation || before.inputs != opening.inputs) {
+                    self.try_again();
+                }
+            }
+            None => {}
+        }
+        self.workers.resize(self.workers.len().max(opening.workers.len()), WorkerState::default());
+        // Whoever resumed the run may have logged in meanwhile.
+        self.workers.iter_mut().for_each(|worker| worker.breakdown = None);
+        self.head.get_or_insert_with(|| opening.start.clone());
+        (self.opening, self.is_closed, self.unfit) = (Some(opening.clone()), false, Vec::new());
+    }
+
+    fn try_again(&mut self) {
+        for task in self.tasks.values_mut().filter(|task| task.status == TaskStatus::Failed) {
+            let has_work = |id: &AttemptId| self.attempts[id.0].rounds.is_some();
+            task.requeue(task.attempts.last().copied().filter(has_work), self.seq);
+        }
+        self.workers.fill(WorkerState::default());
+        self.is_start_checked &= self.red.is_none();
+        if self.planning.error.take().is_some() {
+            (self.planning.counted_calls, self.planning.has_news) =
+                (self.planning.counted_calls.saturating_sub(1), true);
+        }
+    }
+
+    fn add(&mut self, tasks: &[NewTask], source: TaskSource) {
+        let mut follows = None;
+        match source {
+            TaskSource::Planner => self.planning.asked = None,
+            TaskSource::Worker { attempt, call } => {
+                self.heeded.insert(call);
+                follows = self.attempts.get_mut(attempt.0).map(|by| by.tasks_added += tasks.len()).map(|()| attempt);
+            }
+            TaskSource::Workflow | TaskSource::Folder | TaskSource::Person => {}
+        }
+        for NewTask { task, file } in tasks {
+            if self.task(&task.id).is_none_or(|known| known.status != TaskStatus::Current) {
+                let added = self.put(task.clone(), file.clone(), TaskStatus::Pending);
+                added.follows = follows;
+                added.is_listed |= matches!(source, TaskSource::Workflow);
+            }
+        }
+    }
+
+    fn assign(&mut self, swarm: &UnitPath, task: Option<&str>, worker: usize, at: Timestamp) {
+        let (id, seq) = (AttemptId(self.attempts.len()), self.seq);
+        let (Some(head), Some(state)) = (self.head.clone(), self.workers.get_mut(worker)) else { return };
+        (state.attempt, state.taken) = (Some(id), state.taken + 1);
+        let mut task = task.and_then(|task| self.tasks.get_mut(task));
+        let path = match &mut task {
+            Some(task) => {
+                task.set(TaskStatus::Current, seq);
+                task.attempts.push(id);
+                swarm.task(&task.task.id).attempt(task.attempts.len() as u32)
+            }
+            None => swarm.part("explore", self.attempts.iter().filter(|other| other.task.is_none()).count() as u32 + 1),
+        };
+        let earlier = task.as_ref().and_then(|task| self.attempts.get(task.picks_up?.0));
+        let rounds = earlier.and_then(|earlier| earlier.rounds.clone());
+        let attempt = Attempt {
+            path,
+            task: task.map(|task| task.task.clone()),
+            worker,
+            seq,
+            base: earlier.map_or(head, |earlier| earlier.base.clone()),
+            stage: Stage::Working(None),
+            spare_rounds: rounds.as_ref().map_or(0, |rounds| rounds.done - u32::from(!rounds.is_workers_turn())),
+            rounds,
+            contested: Vec::new(),
+            was_returned: false,
+            tasks_added: 0,
+            started_at: at,
+            ended_at: None,
+        };
+        self.attempts.push(attempt);
+        self.open.insert(id);
+    }
+
+    fn end_batch(&mut self, end: &BatchEnd, at: Timestamp) {
+        let mut members = self.merges.batch.take().unwrap_or_default();
+        if let Some(head) = &end.head {
+            (self.head, self.red) = (Some(head.clone()), None);
+        }
+        for &id in &end.merged {
+            let Some(rounds) = self.attempts.get(id.0).and_then(|attempt| attempt.rounds.clone()) else { continue };
+            self.end_attempt(id, &AttemptEnd::of(AttemptOutcome::Merged, Some(&rounds)), None, at);
+        }
+        for (id, setback) in &end.returned {
+            if let Some(attempt) = self.attempts.get_mut(id.0) {
+                (attempt.stage, attempt.contested) = (Stage::Returned(setback.clone()), Vec::new());
+            }
+        }
+        let (first, second) = end.suspects.split_at(end.suspects.len().div_ceil(2));
+        [second, first]
+            .iter()
+            .filter(|half| !half.is_empty())
+            .for_each(|half| self.merges.suspects.push_front(half.to_vec()));
+        members.retain(|id| {
+            self.attempts.get(id.0).is_some_and(|attempt| matches!(attempt.stage, Stage::Queued))
+                && !end.suspects.contains(id)
+        });
+        self.merges.waiting.splice(0..0, members);
+    }
+
+    fn hand_back(&mut self, id: AttemptId) {
+        let (Some(attempt), Some(head)) = (self.attempts.get_mut(id.0), self.head.clone()) else { return };
+        let Stage::Returned(setback) = attempt.stage.clone() else { return };
+        attempt.contested = setback.files().to_vec();
+        attempt.spare_rounds += u32::from(matches!(setback, Setback::Conflict { .. }));
+        (attempt.stage, attempt.base, attempt.was_returned) = (Stage::Working(Some(setback)), head, true);
+    }
+
+    fn end_attempt(&mut self, id: AttemptId, end: &AttemptEnd, rounds: Option<Rc<Rounds>>, at: Timestamp) {
+        let Some(attempt) = self.attempts.get_mut(id.0).filter(|_| self.open.remove(&id)) else { return };
+        (attempt.stage, attempt.rounds, attempt.ended_at) = (Stage::Ended(end.clone()), rounds, Some(at));
+        self.planning.has_news = true;
+        let worker = &mut self.workers[attempt.worker];
+        (worker.attempt, worker.rests_since) = (None, Some(at));
+        worker.breakdown = end.error.clone().filter(|_| end.is_breakdown);
+        let Some(task) = attempt.task.as_ref().and_then(|task| self.tasks.get_mut(&task.id)) else {
+            worker.is_dry = !end.is_breakdown && end.outcome != AttemptOutcome::Merged && attempt.tasks_added == 0;
+            return;
+        };
+        // Work that only lacks a verdict, or whose worker broke down, is not paid for again.
+        let is_unjudged = |rounds: &Rc<Rounds>| end.is_breakdown || !rounds.is_workers_turn();
+        task.picks_up = attempt.rounds.as_ref().is_some_and(is_unjudged).then_some(id);
+        task.tried_by.extend((!end.is_breakdown).then_some(attempt.worker));
+        let max_attempts = self.opening.as_ref().map_or(1, |opening| opening.max_attempts);
+        let status = match end.outcome {
+            AttemptOutcome::Merged | AttemptOutcome::NoChanges => TaskStatus::Complete,
+            _ if task.tried_by.len() >= max_attempts as usize => TaskStatus::Failed,
+            _ => TaskStatus::Pending,
+        };
+        task.set(status, self.seq);
+    }
+}

@@ -1,0 +1,22 @@
+description: Do one task, and have it reviewed.
+
+inputs:
+  goal: { description: What to do }
+  check: { description: "A shell command that must pass, such as `npm test`", default: "" }
+
+agents:
+  coder: auto
+  reviewer: auto
+
+phases:
+  task:
+    agent: coder
+    prompt: |
+      {{inputs.goal}}
+
+      Do all of this in the project in your working directory, and nothing else. Read the code that you will change
+      first, follow its conventions, and test what you add. Nobody is there to answer questions. Leave your changes
+      in the working directory, and end with a short account of what you did.
+    message: "{{inputs.goal}}"
+    check: [sh, -ec, "{{inputs.check}}"]
+    review: { candidates: [reviewer] }
