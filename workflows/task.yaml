@@ -18,5 +18,5 @@ phases:
       first, follow its conventions, and test what you add. Nobody is there to answer questions. Leave your changes
       in the working directory, and end with a short account of what you did.
     message: "{{inputs.goal}}"
-    check: [sh, -ec, "{{inputs.check}}"]
+    check: [bash, -e, -o, pipefail, -c, "{{inputs.check}}"]
     review: { candidates: [reviewer] }

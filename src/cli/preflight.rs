@@ -60,6 +60,15 @@ pub async fn check_landing(
     if !repo.is_branch_name(&into).await? || (via == Via::Merge && repo.branch_tip(&into).await?.is_none()) {
         return refuse(format!("there is no branch `{into}`"), "make it, or change `land.into`");
     }
+    let remote = if via == Via::Pr { repo.remote_for(&into).await? } else { None };
+    if let (Some(remote), Some(base)) = (&remote, &origin.base)
+        && let Some(pushed) = repo.resolve(&format!("refs/remotes/{remote}/{into}")).await?
+        && (includes_uncommitted || !repo.contains(&pushed, base).await?)
+    {
+        notices.push(format!(
+            "the run starts from work that {remote}/{into} lacks, so the pull request will publish that too"
+        ));
+    }
     match via {
         _ if into == origin.branch => {
             refuse(format!("`land.branch` is `{into}`, the branch to land on"), "name another")
@@ -68,7 +77,7 @@ pub async fn check_landing(
             "uncommitted changes would be merged over themselves".to_owned(),
             "commit them first, or add `--land branch`",
         ),
-        Via::Pr if repo.remote_for(&into).await?.is_none() => {
+        Via::Pr if remote.is_none() => {
             refuse("there is no remote to push to".to_owned(), "add one called origin, or add `--land branch`")
         }
         Via::Pr if which::which("gh").is_err() => {

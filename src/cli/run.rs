@@ -6,7 +6,7 @@ use super::host::Launch;
 use super::prepared::Prepared;
 use super::runs::Runs;
 use super::{Exit, binding, locate, preflight, start};
-use crate::engine::base_data;
+use crate::engine::{base_data, via};
 use crate::error::{Error, OnPath, Result};
 use crate::machine::Home;
 use crate::store::{Event, Journal, Recipe, RunState};
@@ -98,7 +98,12 @@ pub async fn start(
     let mut notices = Vec::new();
     let mut origin = start::origin(&prepared, &recipe, args, &id, &mut notices).await?;
     if args.dry_run {
-        let preview = Preview::of(&prepared.plan, &base_data(&prepared.plan, &id, &origin));
+        let preview = Preview::of(
+            &prepared.plan,
+            &base_data(&prepared.plan, &id, &origin),
+            &prepared.project,
+            via(&prepared.plan, &recipe),
+        );
         notices.iter().for_each(|notice| ui::say(format!("note: {}", text::printable(notice))));
         if args.launch.json {
             ui::out_json(&preview)

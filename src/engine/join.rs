@@ -57,14 +57,28 @@ impl Engine<'_> {
         }
     }
 
-    fn describe_conflict(&self, commit: &CommitId, files: &[String]) -> String {
+    /// The phase that made a commit, and what it was asked if it was an agent's.
+    fn author_of(&self, commit: &CommitId) -> Option<(String, Option<String>)> {
         let state = self.journal.state();
-        let made_it = |conclusion: &Conclusion| {
-            conclusion.result.commit.as_ref() == Some(commit) && conclusion.result.start.as_ref() != Some(commit)
-        };
-        let author = state.units.iter().find(|(_, unit)| unit.ended.as_deref().is_some_and(made_it));
-        let author = author.map(|(path, _)| format!("`{}`, ", path.public())).unwrap_or_default();
+        let ended = state.units.iter().filter_map(|(path, unit)| Some((path, unit.ended.as_deref()?)));
+        let mut authors = ended.filter(|(_, ended)| {
+            ended.result.commit.as_ref() == Some(commit) && ended.result.start.as_ref() != Some(commit)
+        });
+        let (path, ended) = authors.next()?;
+        let task = ended.conversation.as_ref().and_then(|conversation| conversation.exchanges.first());
+        Some((path.public(), task.map(|first| text::abridge(first.prompt.trim(), 4000).into_owned())))
+    }
+
+    fn describe_conflict(&self, commit: &CommitId, files: &[String]) -> String {
+        let author = self.author_of(commit).map(|(path, _)| format!("`{path}`, ")).unwrap_or_default();
         format!("{author}commit {}, conflicts with the others in {}", commit.short(), text::list(files, 10))
+    }
+
+    fn describe_origin(&self, commit: &CommitId) -> Option<String> {
+        let (path, task) = self.author_of(commit)?;
+        let task =
+            task.map(|task| format!(", which was asked:\n\n<request>\n{task}\n</request>")).unwrap_or(".".to_owned());
+        Some(format!("Commit {} is from the phase `{path}`{task}", commit.short()))
     }
 
     /// It is a unit of its own, so that all who need these two commits joined share one resolution, or one failure.
@@ -85,7 +99,8 @@ impl Engine<'_> {
             let (mut commit, conflict) = self.merge_with_markers(context, &heads[0], &heads[1]).await?;
             let mut error = None;
             if let Some(conflict) = conflict {
-                let (task, start) = (prompts::resolve(&conflict), commit.clone());
+                let origins: Vec<_> = heads.iter().filter_map(|head| self.describe_origin(head)).collect();
+                let (task, start) = (prompts::resolve(&conflict, &origins), commit.clone());
                 let rounds =
                     Rounds { conflict: Some(conflict), ..rounds::begin(context, resolver, &task, Some(&start)) };
                 let timeouts = self.plan.workspace.timeouts;

@@ -1,5 +1,6 @@
 //! Moves one of the user's branches, or pushes. Nothing else in flow does either.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -35,6 +36,27 @@ impl Repo {
     pub async fn fast_forward(&self, branch: &str, kept: &str) -> Result<()> {
         let git = match self.checkout_of(branch).await? {
             Some(checkout) => {
+                // To git a file that was deleted is no local edit, and a merge would bring it back.
+                let changes = Git::at(&checkout).args([
+                    "diff-tree",
+                    "-r",
+                    "--name-only",
+                    "--diff-filter=MT",
+                    "-z",
+                    "HEAD",
+                    kept,
+                    "--",
+                ]);
+                let changes: HashSet<String> = changes.run().await?.records().collect();
+                let deleted =
+                    Git::at(&checkout).args(["diff-files", "--name-only", "--diff-filter=D", "-z"]).run().await?;
+                let overlap: Vec<_> = deleted.records().filter(|file| changes.contains(file)).collect();
+                if !overlap.is_empty() {
+                    return Err(Error::new(format!(
+                        "it changes files that you have deleted: {}",
+                        crate::text::list(overlap, 10)
+                    )));
+                }
                 // The user's `mergeOptions` could turn this into a squash, or stash their edits.
                 let git = Git::at(&checkout).setting(&format!("branch.{branch}.mergeOptions="));
                 let flags =

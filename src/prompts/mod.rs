@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::compile::plan::Persona;
 use crate::git::Conflict;
 use crate::store::swarm::RedCheck;
-use crate::store::{Exchange, ReviewResult};
-pub use swarm::{PlannerBrief, Situation, WorkerBrief, carry_on, plan_again, planner, task, worker};
+use crate::store::{Exchange, PanelVerdict, ReviewResult};
+pub use swarm::{PlannerBrief, Situation, WorkerBrief, after_return, carry_on, plan_again, planner, task, worker};
 
 macro_rules! templates {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../templates/", $name, ".md")))),*] };
@@ -23,6 +23,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
     registry.register_escape_fn(handlebars::no_escape);
     registry.set_strict_mode(true);
     let all = templates![
+        "after-return",
         "answer-file",
         "attached-diff",
         "by-file",
@@ -98,6 +99,7 @@ pub struct Brief<'a> {
 pub fn review(brief: &Brief, earlier: &[(u32, ReviewResult)]) -> String {
     let rounds = earlier
         .iter()
+        .filter(|(_, review)| review.verdict != PanelVerdict::Approved)
         .map(|(round, review)| json!({ "round": round, "points": ([objections(review), findings(review)].concat()) }));
     let mut data = json!(brief);
     data["earlier"] = rounds.collect();
@@ -132,17 +134,17 @@ pub fn check_failed(red: &RedCheck, once_merged: bool, is_last: bool) -> String 
 
 /// For the worker whose work it is.
 pub fn conflict(conflict: &Conflict) -> String {
-    describe_conflict(conflict, true)
+    describe_conflict(conflict, true, &[])
 }
 
-/// For a resolver.
-pub fn resolve(conflict: &Conflict) -> String {
-    describe_conflict(conflict, false)
+/// For a resolver, with what is known of the work that came to each side.
+pub fn resolve(conflict: &Conflict, origins: &[String]) -> String {
+    describe_conflict(conflict, false, origins)
 }
 
-fn describe_conflict(conflict: &Conflict, is_own: bool) -> String {
+fn describe_conflict(conflict: &Conflict, is_own: bool, origins: &[String]) -> String {
     let mut data = json!(conflict);
-    data["is_own"] = is_own.into();
+    (data["is_own"], data["origins"]) = (is_own.into(), origins.into());
     render("conflict", &data)
 }
 

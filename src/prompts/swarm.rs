@@ -73,6 +73,11 @@ pub fn task(task: &Task) -> String {
     render("task", &data)
 }
 
+/// What reviewers are told was asked, of work that the merge queue sent back.
+pub fn after_return(assignment: &str, account: &str) -> String {
+    render("after-return", &json!({ "assignment": assignment.trim_end(), "account": account }))
+}
+
 pub fn plan_again(errors: &[String]) -> String {
     render("plan-again", &json!({ "errors": errors, "task_format": TASK_FORMAT }))
 }

@@ -64,21 +64,27 @@ impl Folder {
         Lock::try_take(&self.make(Tray::Pending)?)
     }
 
-    /// By name, less what editors and people keep beside their tasks.
     pub fn files(&self, tray: Tray) -> Vec<(String, Stamp)> {
-        let is_aside = |name: &str| {
-            name.starts_with(['.', '#'])
-                || ["~", ".tmp", ".partial", ".swp", ".bak"].iter().any(|end| name.ends_with(end))
-                || name.eq_ignore_ascii_case("README.md")
-        };
-        let entries = self.0.join(tray.name()).read_dir().into_iter().flatten().flatten();
-        let mut files: Vec<_> = entries
-            .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
-            .filter(|(name, _)| !is_aside(name))
-            .map(|(name, path)| (name, path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok()))
-            .collect();
-        files.sort_by_cached_key(|(name, _)| natural_order(name));
-        files
+        list(&self.0.join(tray.name()))
+    }
+
+    /// The files beside the trays.
+    pub(super) fn strays(&self) -> impl Iterator<Item = PathBuf> {
+        list(&self.0).into_iter().map(|(name, _)| self.0.join(name)).filter(|path| path.is_file())
+    }
+
+    pub(super) fn is_unused(&self) -> bool {
+        Tray::ALL.iter().all(|tray| self.files(*tray).is_empty())
+    }
+
+    /// Gives a file, if it is there, a name that is ignored.
+    pub fn set_aside(&self, tray: Tray, file: &str) -> Result<()> {
+        let (path, stamp) = (self.path(tray, file), jiff::Timestamp::now().as_millisecond());
+        if self.holds(tray, file) {
+            fs::rename(&path, path.with_added_extension(format!("{stamp}.bak"))).on("move", &path)
+        } else {
+            Ok(())
+        }
     }
 
     /// Moves a file from the first of `from` that has it. An older file of that name is given a number.
@@ -103,6 +109,23 @@ impl Folder {
         partial.persist_noclobber(&path).map_err(|error| error.error).on("write", &path)?;
         Ok(path)
     }
+}
+
+/// By name, less what editors and people keep beside their tasks.
+fn list(dir: &Path) -> Vec<(String, Stamp)> {
+    let is_aside = |name: &str| {
+        name.starts_with(['.', '#'])
+            || ["~", ".tmp", ".partial", ".swp", ".bak"].iter().any(|end| name.ends_with(end))
+            || name.eq_ignore_ascii_case("README.md")
+    };
+    let entries = dir.read_dir().into_iter().flatten().flatten();
+    let mut files: Vec<_> = entries
+        .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+        .filter(|(name, _)| !is_aside(name))
+        .map(|(name, path)| (name, path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok()))
+        .collect();
+    files.sort_by_cached_key(|(name, _)| natural_order(name));
+    files
 }
 
 /// `t2` before `t10`.

@@ -1,13 +1,17 @@
 //! `flow run --dry-run`: the plan and its prompts, with a `<placeholder>` for whatever only a run can tell.
 
+use std::path::Path;
+
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::indent;
 use crate::compile::Plan;
 use crate::compile::plan::{Action, AgentAction, Bound, Command, Graph, Items, Phase, Review, Swarm};
+use crate::queue::{Folder, Scanner};
 use crate::runner::Program;
 use crate::template::{RenderError, Segment, Template, WorktreeFiles};
+use crate::workflow::land::Via;
 use crate::workflow::phase::IfNeeds;
 use crate::workflow::task::Task;
 use crate::{prompts, text};
@@ -17,6 +21,8 @@ pub struct Preview {
     workflow: String,
     description: Option<String>,
     phases: Vec<Entry>,
+    resolver: Option<String>,
+    land: Via,
 }
 
 #[derive(Serialize)]
@@ -30,10 +36,25 @@ struct Entry {
 
 impl Preview {
     /// `data` holds `inputs` and `run`.
-    pub fn of(plan: &Plan, data: &Value) -> Self {
+    pub fn of(plan: &Plan, data: &Value, project: &Path, land: Via) -> Self {
         let mut phases = Vec::new();
         list(&plan.graph, "", data, &mut phases);
-        Self { workflow: plan.name.clone(), description: plan.description.clone(), phases }
+        for (path, folder) in
+            plan.swarms().filter_map(|(path, swarm, _)| Some((path, Folder(project.join(swarm.dir.as_ref()?)))))
+        {
+            let scan = Scanner::default().scan(&folder, |_, _| None);
+            let tasks =
+                scan.tasks.values().map(|(task, _)| format!("{}: {}", task.id, text::headline(&task.summary, 100)));
+            let lines: Vec<_> = tasks.chain(scan.complaints.iter().map(|why| format!("skipping {why}"))).collect();
+            let pending = if lines.is_empty() { "none".to_owned() } else { lines.join("\n") };
+            phases
+                .iter_mut()
+                .find(|entry| entry.phase == path)
+                .into_iter()
+                .for_each(|entry| entry.add("pending", pending.clone()));
+        }
+        let resolver = plan.workspace.resolver.as_ref().map(|action| action.agent.describe());
+        Self { workflow: plan.name.clone(), description: plan.description.clone(), phases, resolver, land }
     }
 
     pub fn text(&self) -> String {
@@ -49,6 +70,8 @@ impl Preview {
                 false => indent(&format!("{key}: {value}"), "  "),
             }));
         }
+        lines.extend(self.resolver.as_ref().map(|agent| format!("\nresolver: {}", text::printable(agent))));
+        lines.extend((self.land != Via::Branch).then(|| format!("\nland: {}", self.land)));
         lines.push(
             "\nThis was a dry run: nothing was started. Text in <angle brackets> is known only during a run."
                 .to_owned(),
@@ -169,10 +192,18 @@ impl Entry {
         );
         let kinds = swarm.workers.chunk_by(std::rc::Rc::ptr_eq).map(|kind| {
             let (action, count) = (&kind[0].action, kind.len());
+            let roles = (!kind[0].roles.is_empty()).then(|| format!("; roles {}", kind[0].roles.join(", ")));
+            let limit = kind[0].max_tasks.map(|most| format!("; at most {} each", text::count(most as usize, "task")));
+            let traits: String =
+                roles.into_iter().chain(limit).chain(kind[0].can_plan.then(|| "; can plan".to_owned())).collect();
             let review = action.review.as_deref().map(|review| format!("; {}", panel(review))).unwrap_or_default();
-            format!("{count} of {}{review}\n{}", action.agent.describe(), indent(&joined(&action.prompt, data), "  "))
-                .trim_end()
-                .to_owned()
+            format!(
+                "{count} of {}{traits}{review}\n{}",
+                action.agent.describe(),
+                indent(&joined(&action.prompt, data), "  ")
+            )
+            .trim_end()
+            .to_owned()
         });
         self.add("workers", kinds.collect::<Vec<_>>().join("\n"));
         self.add("check", swarm.check.as_ref().map(|check| command(&check.run, data)));

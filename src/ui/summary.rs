@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{cost, elapsed, indent, painted, swarm};
 use crate::git;
 use crate::runner::Keep;
+use crate::store::swarm::TaskStatus;
 use crate::store::{Conclusion, Landing, PanelVerdict, PhaseStatus, RunState, RunStatus, UnitPath};
 use crate::template::show;
 use crate::text::{self, shell_word};
@@ -114,6 +115,9 @@ pub fn what_happened(state: &RunState, status: RunStatus) -> Vec<String> {
     lines.extend((failures.len() > MAX_LISTED).then(|| format!("  … and {} more", failures.len() - MAX_LISTED)));
     for (_, swarm) in swarm::current(state) {
         lines.extend(swarm::problems(&state.figures(swarm), swarm.is_closed, MAX_LISTED));
+        let withdrawn: Vec<_> =
+            swarm.tasks.iter().filter(|(_, task)| task.status == TaskStatus::Withdrawn).map(|(id, _)| id).collect();
+        lines.extend((!withdrawn.is_empty()).then(|| format!("  Withdrawn: {}", text::list(withdrawn, MAX_LISTED))));
         lines.extend(swarm.unfit.iter().take(MAX_LISTED).map(|why| indent(&format!("Skipped {why}"), "  ")));
     }
     // A reason that starts with a phase's name only sums up the lines above.
@@ -256,7 +260,9 @@ pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
                 .find(|(_, ended)| !ended.may_fail)
                 .map(|(path, _)| format!(" --phase {}", shell_word(&path.public())));
             steps.push((format!("flow logs {id}{}", phase.unwrap_or_default()), "see what went wrong"));
-            steps.push((format!("flow resume {id}"), "try again; add --reload after editing the workflow"));
+            let is_built_in = crate::workflow::built_in::text(&state.recipe.path).is_some();
+            let why = if is_built_in { "try again" } else { "try again; add --reload after editing the workflow" };
+            steps.push((format!("flow resume {id}"), why));
         }
         (RunStatus::Stopped | RunStatus::Crashed, _) => {
             steps.push((format!("flow resume {id}"), "go on, keeping what is done"))

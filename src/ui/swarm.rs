@@ -146,10 +146,10 @@ pub fn news(path: &UnitPath, swarm: &SwarmState, change: &SwarmEvent) -> Vec<(Un
             let returned = end.returned.iter().filter_map(|(id, setback)| match setback {
                 Setback::Conflict { files } => Some(about(
                     id,
-                    format!("goes back to its worker: it conflicts in {}", text::printable(&text::list(files, 5))),
+                    format!("is not merged yet: it conflicts in {}", text::printable(&text::list(files, 5))),
                 )),
                 Setback::Red(_) => {
-                    Some(about(id, "goes back to its worker: the check fails once it is merged".to_owned()))
+                    Some(about(id, "is not merged: the check fails on it together with newer work".to_owned()))
                 }
                 Setback::Unchecked { .. } => None,
             });

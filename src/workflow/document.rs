@@ -30,6 +30,16 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
     ("for_each", &["matrix"]),
 ];
 
+/// Keys that are often written one level too high.
+const HOMES: &[(&str, &str)] = &[
+    ("tasks", "queue"),
+    ("max_attempts", "queue"),
+    ("count", "workers"),
+    ("resolver", "workspace"),
+    ("setup", "workspace"),
+    ("quorum", "review"),
+];
+
 pub struct Document<T> {
     pub value: T,
     source: Rc<Source>,
@@ -131,7 +141,11 @@ fn report(
                 let slip = text::closest(key, known.iter().copied());
                 let synonym =
                     OTHER_NAMES.iter().find(|(ours, theirs)| theirs.contains(&&**key) && known.contains(ours));
-                let help = text::suggest(synonym.map_or(key, |(ours, _)| ours), known.iter().copied());
+                let home = HOMES.iter().find(|(stray, home)| stray == key && known.contains(home) && slip.is_none());
+                let help = home.map_or_else(
+                    || text::suggest(synonym.map_or(key, |(ours, _)| ours), known.iter().copied()),
+                    |(_, home)| format!("it belongs under `{home}`"),
+                );
                 diagnostics.error(Code::UnknownKey, at.key(key).key_place(), format!("unknown key `{key}`")).help(help);
                 let rename_to =
                     synonym.map(|(ours, _)| *ours).filter(|ours| !["phases", "agent"].contains(ours)).or(slip);

@@ -38,7 +38,7 @@ pub struct Phase {
     /// The kinds of worker in a swarm. Each takes one task at a time through `check` and `review` to a merge queue. Default: one worker.
     #[schemars(length(min = 1))]
     pub workers: Option<Vec<Worker>>,
-    /// An agent that writes the swarm's tasks: first, and again whenever the queue runs dry.
+    /// An agent that writes the swarm's tasks: first, and again whenever the queue runs dry. Write it as `{ agent: claude, prompt: Add a parser. }`.
     pub planner: Option<Planner>,
     /// The swarm's tasks: a list, an expression or a folder of files.
     pub queue: Option<Queue>,

@@ -7,7 +7,7 @@ use super::agent::{Agent, Review};
 use super::forms::{Count, Strings, Wait};
 use super::phase::ListOrExpression;
 
-/// One kind of worker.
+/// One kind of worker, such as `{ agent: claude, count: 4 }`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Worker {
@@ -37,7 +37,7 @@ pub struct Worker {
     pub review: Option<Review>,
 }
 
-/// An agent that turns a goal into tasks.
+/// An agent that turns a goal into tasks, such as `{ agent: claude, prompt: Add a parser. }`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Planner {

@@ -1,7 +1,9 @@
 //! From text to a tree, with hints for the ways in which YAML surprises people.
 
 use std::rc::Rc;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_saphyr::DuplicateKeyPolicy;
 
 use super::diagnostic::{Code, Diagnostics};
@@ -27,13 +29,33 @@ pub fn parse(source: &Rc<Source>, diagnostics: &mut Diagnostics) -> Option<Node>
             enforce_alias_anchor_ratio: false,
         },
     };
-    match serde_saphyr::from_str_with_options::<Node>(&source.text, options) {
+    let is_json = source.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    let text = if is_json { blank_comments(&source.text) } else { source.text.as_str().into() };
+    match serde_saphyr::from_str_with_options::<Node>(&text, options) {
         Ok(mut root) => report_oddities(&mut root, source, diagnostics).then_some(root),
         Err(error) => {
             report_syntax(&error, source, diagnostics);
             None
         }
     }
+}
+
+/// Puts spaces in place of JSON's `//` and `/* */` comments, so that every place stays where it is.
+fn blank_comments(text: &str) -> std::borrow::Cow<'_, str> {
+    static TEXT_OR_COMMENT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""(?:[^"\\]|\\.)*"|(?:^|[\s,\[\]{}])//.*|/\*(?s:.*?)\*/"#).expect("the pattern is valid")
+    });
+    if !text.contains("//") && !text.contains("/*") {
+        return text.into();
+    }
+    TEXT_OR_COMMENT.replace_all(text, |found: &regex::Captures| {
+        let Some((before, comment)) =
+            found[0].find('/').filter(|_| !found[0].starts_with('"')).map(|at| found[0].split_at(at))
+        else {
+            return found[0].to_owned();
+        };
+        before.chars().chain(comment.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' })).collect()
+    })
 }
 
 fn report_syntax(error: &serde_saphyr::Error, source: &Rc<Source>, diagnostics: &mut Diagnostics) {

@@ -180,6 +180,18 @@ impl Task {
         known.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(self.other.clone()).collect()
     }
 
+    /// Other fields are allowed, so a misspelt one would be lost in silence.
+    pub fn slips(&self) -> Vec<String> {
+        let meant = |key: &str| match key {
+            "depends" | "deps" | "needs" | "after" | "requires" | "blocked_by" => Some("depends_on"),
+            _ => text::closest(key, FIELDS.iter().map(|(_, spellings, _)| spellings[0])).filter(|_| key.len() > 4),
+        };
+        let warn = |key: &String| {
+            Some(format!("`{key}` in the task {} means nothing to flow; did you mean `{}`?", self.id, meant(key)?))
+        };
+        self.other.keys().filter_map(warn).collect()
+    }
+
     /// Whether the two ask for the same work, whatever their ids.
     pub fn says_the_same_as(&self, other: &Self) -> bool {
         (&self.summary, &self.description, &self.acceptance, &self.files, &self.other)

@@ -247,6 +247,7 @@ fn a_resolver_settles_a_conflict_once_for_all_who_need_it() {
     assert_eq!([&run["phases"]["left"]["output"], &run["phases"]["right"]["output"]], ["one\ntwo", "one\ntwo"]);
     assert_eq!(project.lines("calls"), ["resolver", "resolver"]);
     assert_has(project.note("bot.1.prompt"), "Merge conflict in shared");
+    assert_has(project.note("bot.1.prompt"), "is from the phase `two`");
     assert_has(project.note("bot.2.prompt"), "still have conflict markers");
     assert!(!project.git(&["log", "-p", "-m", run["branch"].as_str().unwrap()]).contains("<<<<<<<"));
 }
@@ -268,7 +269,7 @@ fn prompt_takes_one_task_to_a_reviewed_branch_with_no_file() {
     let project = Project::new();
     project.agent("coder", "echo $FLOW_ROUND >answer; echo done").agent("judge", APPROVE);
     let args = ["prompt", "Write {{it}}", "--agent", "coder", "--reviewer", "judge", "--json"];
-    let run = project.flow(&[&args[..], &["--check", "grep -q 2 answer"]].concat()).exits(0).json();
+    let run = project.flow(&[&args[..], &["--check", "grep -q 2 answer | cat"]].concat()).exits(0).json();
     assert_eq!(
         (project.show(&run["branch"], "answer"), &run["phases"]["task"]["review"]["verdict"]),
         ("2".to_owned(), &json!("approved"))
@@ -280,4 +281,13 @@ fn prompt_takes_one_task_to_a_reviewed_branch_with_no_file() {
     project.flow(&["resume", "--reload"]).exits(0);
     project.flow(&["prompt", " "]).exits(2).says("empty");
     project.flow(&["prompt", "x"]).exits(2).says("`auto` finds no agent installed");
+}
+
+#[test]
+fn a_deleted_file_that_the_work_changes_stops_the_landing() {
+    let project = Project::new();
+    land(&project, "merge", || fs::remove_file(project.dir.join("README")).unwrap())
+        .exits(1)
+        .says("you have deleted: README");
+    assert!(!project.dir.join("README").exists());
 }

@@ -372,17 +372,19 @@ fn tasks_are_added_and_requeued_during_a_run_and_after_it_fails() {
     project.flow(&["tasks", "requeue", "slow"]).exits(2).says("has not ended");
     project.flow(&["tasks", "requeue", "bda"]).exits(2).says("did you mean `bad`?");
     project.flow(&["tasks", "requeue"]).exits(0);
-    project.flow(&["tasks", "add", "One", "more", "--depends-on", "slow"]).exits(0).says("t1 is pending");
+    project.flow(&["tasks", "add", "One", "more", "--depends-on", "slow"]).exits(0).says("added-1 is pending");
     project.flow(&["tasks", "add", "Again", "--id", "slow"]).exits(2).says("already has a task `slow`");
     project.await_lines("calls", 3);
     project.sign("go");
     running.finish().exits(1);
 
     project.sign("ok");
-    assert_eq!(project.flow(&["tasks", "add", "Late", "--json"]).exits(0).json()[0]["id"], "t2");
+    assert_eq!(project.flow(&["tasks", "add", "Late", "--json"]).exits(0).json()[0]["id"], "added-2");
     let run = project.flow(&["resume", "--json"]).exits(0).json();
-    assert_eq!(project.files(&run["branch"]), ["bad", "slow", "t1", "t2"]);
+    assert_eq!(project.files(&run["branch"]), ["added-1", "added-2", "bad", "slow"]);
     project.flow(&["tasks", "add", "Too late"]).exits(2).says("has ended");
+    let run = project.flow(&["resume", "--from", "build", "--json"]).exits(0).json();
+    assert_eq!(project.files(&run["branch"]).len(), 4);
 }
 
 #[test]
@@ -414,4 +416,38 @@ fn a_swarm_is_refused_where_there_are_no_commits() {
     let project = Project::without_git();
     project.agent("bot", WRITE).workflow(&swarm("queue: {tasks: [x]}"));
     project.flow(&["run"]).exits(2).says("the swarm `build` needs commits");
+}
+
+#[test]
+fn a_task_never_takes_the_place_of_one_that_its_author_had_not_seen() {
+    let project = with_planner(
+        r#"1) await added; echo '{"tasks": [{"id": "x", "summary": "Planned"}, {"id": "y", "summary": "After", "depends_on": "x"}]}' ;;"#,
+    );
+    add_worker(
+        &project,
+        "bot",
+        &format!(r#"{WRITE}; [ $FLOW_TASK != x ] || echo '{{"tasks": [{{"id": "y", "summary": "Proposed"}}]}}'"#),
+    );
+    let running = project
+        .workflow(&swarm("planner: {agent: brain, prompt: x}, workers: [{can_plan: true, max_tasks: 4}]"))
+        .spawn(&["run", "--json"]);
+    project.await_lines("plans", 1);
+    project.flow(&["tasks", "add", "Mine", "--id", "x"]).exits(0);
+    project.sign("added");
+    assert_eq!(project.files(&running.finish().exits(0).json()["branch"]), ["x", "x-1", "y", "y-1"]);
+    assert_eq!(project.flow(&["tasks", "--json"]).json()[2]["depends_on"], json!(["x-1"]));
+}
+
+#[test]
+fn calls_with_no_task_that_keep_failing_fail_the_swarm() {
+    let project = with_worker(&format!("[ -n \"$FLOW_TASK\" ] || exit 1; {WRITE}"));
+    let run = project.run(&swarm(&format!("workers: [{{can_plan: true}}], queue: {{{}}}", tasks("a"))), 1);
+    assert_has(&run["reason"], "called with no task kept failing");
+    assert_eq!(project.lines("calls"), ["a 1", " 1", " 1"]);
+}
+
+#[test]
+fn a_check_that_passes_only_for_its_task_lets_nothing_merge() {
+    let keys = format!("check: '[ -n \"$FLOW_TASK\" ] || [ ! -e a ]', queue: {{{}, max_attempts: 1}}", tasks("a"));
+    assert!(with_worker(WRITE).run(&swarm(&keys), 1)["branch"].is_null());
 }

@@ -8,7 +8,7 @@ const WORKFLOW: &str = "phases: {build: {workers: [{agent: bot}], queue: {dir: t
 
 fn project() -> Project {
     let project = Project::new();
-    let script = r#"note calls "$FLOW_TASK"; case $FLOW_TASK in slow) await go ;; bad) [ -e $NOTES/ok ] || exit 1 ;; esac
+    let script = r#"note calls "$FLOW_TASK"; case $FLOW_TASK in slow) await go ;; late-bad) await go; exit 1 ;; bad) [ -e $NOTES/ok ] || exit 1 ;; esac
         echo done >"$FLOW_TASK"; echo done"#;
     project.agent("bot", script).workflow(WORKFLOW);
     project
@@ -19,7 +19,8 @@ fn every_format_and_spelling_is_read_and_only_the_files_move() {
     let project = project();
     project.write(
         "tasks/pending/001.json",
-        r#"{"summary": "J", "priority": "P3", "target_files": ["a"], "dependencies": []}"#,
+        r#"// A comment
+        {"summary": "J // no comment", /* é */ "priority": "P3", "target_files": ["a"], "dependencies": []}"#,
     );
     project.write("tasks/pending/y.yml", "description: |\n  Y\n  more\npriority: '2'\ndependsOn: 001\nrole_hint: ui\n");
     project.write(
@@ -103,7 +104,7 @@ fn a_folder_serves_one_run_which_follows_its_changes() {
     project.flow(&["tasks", "add", "By command"]).exits(0).says("will take it up");
     project.sign("go");
     running.finish().exits(0).omits("Skipped");
-    assert_eq!(project.trays(), "complete: late.json slow.md t1.yaml");
+    assert_eq!(project.trays(), "complete: added-1.yaml late.json slow.md");
     assert_eq!(project.flow(&["list", "--json"]).json().as_array().unwrap().len(), 1);
 }
 
@@ -134,11 +135,11 @@ fn tasks_are_added_and_requeued_between_runs_and_may_depend_on_earlier_ones() {
     assert_eq!(project.trays(), "complete: first.yaml; failed: bad.yaml");
 
     project.sign("ok");
-    project.flow(&["tasks", "add", "Next", "--depends-on", "first,bad"]).exits(0).says("t1 cannot start");
+    project.flow(&["tasks", "add", "Next", "--depends-on", "first,bad"]).exits(0).says("added-1 cannot start");
     project.flow(&["tasks", "requeue", "bad"]).exits(0);
     project.write("tasks/pending/first.yaml", "The same name as before").flow(&["run"]).exits(0);
-    assert_eq!(project.trays(), "complete: bad.yaml first.1.yaml first.yaml t1.yaml");
-    assert_eq!(project.lines("calls").last().unwrap(), "t1");
+    assert_eq!(project.trays(), "complete: added-1.yaml bad.yaml first.1.yaml first.yaml");
+    assert_eq!(project.lines("calls").last().unwrap(), "added-1");
 }
 
 #[test]
@@ -170,4 +171,47 @@ fn the_committed_task_schema_agrees_with_the_reader() {
         let said = project.write("tasks/pending/t.json", task.to_string()).flow(&["tasks", "--json"]).json();
         assert_eq!((validator.is_valid(&task), said[0].is_object()), (is_valid, is_valid), "{task}");
     }
+}
+
+#[test]
+fn files_that_git_or_an_editor_moves_under_a_run_repeat_no_task_and_hide_no_failure() {
+    let disturbed = |disturb: &dyn Fn(&Project)| {
+        let project = project();
+        project.write("tasks/pending/a.md", "x").write("tasks/pending/late-bad.md", "x").commit();
+        let running = project.workflow(&WORKFLOW.replace("max_attempts: 1", "max_attempts: 2")).spawn(&["run"]);
+        project.await_lines("calls", 2);
+        disturb(&project);
+        project.sign("go");
+        running.finish().exits(1);
+        assert_eq!(project.lines("calls"), ["a", "late-bad", "late-bad"]);
+        project.trays()
+    };
+    assert!(
+        disturbed(&|project| drop(project.git(&["checkout", "tasks"])))
+            .ends_with("complete: a.md; failed: late-bad.md")
+    );
+    disturbed(&|project| std::fs::remove_file(project.dir.join("tasks/current/late-bad.md")).unwrap());
+}
+
+#[test]
+fn a_mocked_run_leaves_the_folder_alone() {
+    let project = project();
+    project.write("tasks/pending/a.md", "x").write("mock.yaml", "replies: [{task: a, files: {made-up: x}}]");
+    assert_eq!(project.flow(&["run", "--mock", "mock.yaml", "--json"]).exits(0).json()["calls"], 1);
+    assert_eq!(project.trays(), "pending: a.md");
+    project.flow(&["run", "--dry-run"]).exits(0).says("pending: a: x");
+}
+
+#[test]
+fn a_misspelt_field_and_a_dependency_that_never_landed_are_told() {
+    let project = project();
+    let first = project.write("tasks/pending/a.md", "x").flow(&["run", "--json"]).exits(0).json();
+    project.write("tasks/pending/b.yaml", "{summary: x, depends_on: a, priorty: 1}");
+    project.flow(&["run"]).exits(0).says("did you mean `priority`?").says("tasks depend on a, whose work from run");
+    project.git(&["merge", "-q", first["branch"].as_str().unwrap()]);
+    project
+        .write("tasks/pending/c.yaml", "{summary: x, depends_on: a}")
+        .flow(&["run"])
+        .exits(0)
+        .omits("tasks depend on");
 }

@@ -28,6 +28,8 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// List the tasks. This is the default
+    List,
     /// Add a task
     Add(Box<Add>),
     /// Make failed tasks pending again
@@ -45,7 +47,7 @@ struct Add {
     /// Read the task from a JSON, YAML, Markdown or EDN file
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
-    /// What `--depends-on` calls it [default: t1, t2 and so on]
+    /// What `--depends-on` calls it [default: added-1, added-2 and so on]
     #[arg(long)]
     id: Option<String>,
     /// All that a worker needs to know
@@ -71,7 +73,7 @@ struct Add {
 pub async fn main(args: Args) -> Result<Exit> {
     let target = Target::find(&args.choice).await?;
     let changed = match args.command {
-        None => return list(&target, args.json, None),
+        None | Some(Command::List) => return list(&target, args.json, None),
         Some(Command::Add(add)) => vec![self::add(&target, add.task()?).await?],
         Some(Command::Requeue { ids }) => requeue(&target, ids).await?,
     };
@@ -111,7 +113,9 @@ fn list(target: &Target, json: bool, only: Option<&[String]>) -> Result<Exit> {
         ui::swarm::problems(&figures, false, 50).into_iter().for_each(|line| _ = ui::out(line));
     }
     if only.is_none() {
-        ui::diagnostics::show(&target.unfit_files());
+        let slips = queue.pending().flat_map(|state| state.task.slips());
+        let skipped = target.complaints().into_iter().map(|why| format!("skipping {why}"));
+        skipped.chain(slips).for_each(|note| ui::say(format!("note: {}", text::printable(&note))));
     }
     Ok(Exit::Success)
 }
@@ -149,7 +153,8 @@ async fn add(target: &Target, mut task: Task) -> Result<String> {
     let _alone = target.lock_for_adding().await?;
     let (queue, _) = target.load()?;
     if task.id.is_empty() {
-        task.id = queue.free_ids().find(|id| !target.has_file(&format!("{id}.yaml"))).unwrap_or_default();
+        task.id =
+            queue.free_ids("added-".to_owned()).find(|id| !target.has_file(&format!("{id}.yaml"))).unwrap_or_default();
     } else if queue.task(&task.id).is_some() {
         return Err(Error::usage(format!("{target} already has a task `{}`", task.id))
             .help("choose another --id; `flow tasks requeue` puts a failed task back"));

@@ -1,5 +1,6 @@
 //! Which queue `flow tasks` means: a run's swarm, a folder, or a swarm with its folder.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,11 +10,10 @@ use crate::cli::runs::Runs;
 use crate::compile::{Bindings, Plan, compile};
 use crate::error::{Error, OnPath, Result};
 use crate::machine::Lock;
-use crate::queue::{self, Folder, Tray};
+use crate::queue::{self, Folder, Scanner, Tray};
 use crate::store::swarm::{SwarmEvent, SwarmState, TaskStatus};
 use crate::store::{Event, Journal, Order, RunState, RunStatus, UnitPath};
 use crate::text;
-use crate::workflow::diagnostic::Diagnostic;
 use crate::workflow::source::{Files, short_name};
 
 const DEFAULT_FOLDER: &str = "tasks";
@@ -35,6 +35,8 @@ pub struct Target {
     runs: Runs,
     swarm: Option<(String, UnitPath)>,
     pub folder: Option<Folder>,
+    /// A workflow is known to name the folder.
+    is_read: bool,
 }
 
 impl fmt::Display for Target {
@@ -80,8 +82,11 @@ impl Target {
         let (runs, project, phase) = (Runs::open()?, locate::project()?, choice.phase.as_deref());
         let in_project = |dir: &Path| Folder(project.join(dir));
         if let Some(dir) = &choice.dir {
-            let folder = Folder(std::path::absolute(dir).on("find", dir)?);
-            return Ok(Self { runs, swarm: None, folder: Some(folder) });
+            let mut dir = std::path::absolute(dir).on("find", dir)?;
+            if dir.ends_with(Tray::Pending.name()) && !dir.join(Tray::Pending.name()).exists() {
+                dir.pop();
+            }
+            return Ok(Self { runs, swarm: None, folder: Some(Folder(dir)), is_read: false });
         }
         let ids = match &choice.run {
             Some(run) => vec![runs.find(Some(run))?],
@@ -100,8 +105,12 @@ impl Target {
             let state = runs.store.load(&id)?;
             let Some((path, dir)) = Self::swarm_of(&runs, &state, phase)? else { continue };
             let found = ((id, path), dir.map(|dir| Folder(state.origin.project.join(dir))));
+            if choice.run.is_none() && state.recipe.mock.is_some() && found.1.is_some() {
+                // A mocked run leaves the folder as it is.
+                continue;
+            }
             if choice.run.is_some() || state.status() != RunStatus::Succeeded {
-                return Ok(Self { runs, swarm: Some(found.0), folder: found.1 });
+                return Ok(Self { runs, swarm: Some(found.0), folder: found.1, is_read: true });
             }
             finished = Some(found);
         }
@@ -110,14 +119,28 @@ impl Target {
         }
         let compile = |path: PathBuf| compile(&path, runs.home.config(), Bindings::default(), &mut Files::default()).0;
         let mut swarms = swarms_of(locate::workflow(None).ok().and_then(compile));
+        let has_swarms = !swarms.is_empty();
         swarms.retain(|(_, dir)| dir.is_some());
         let (swarm, folder) = match (choose(swarms, phase, |_| false)?.and_then(|(_, dir)| dir), finished) {
             (Some(dir), Some((swarm, Some(folder)))) if folder.0 == in_project(&dir).0 => (Some(swarm), Some(folder)),
             (Some(dir), _) => (None, Some(in_project(&dir))),
             (None, Some((swarm, folder))) => (Some(swarm), folder),
-            (None, None) => (None, Some(in_project(DEFAULT_FOLDER.as_ref()))),
+            (None, None) if has_swarms => {
+                return Err(Error::usage(
+                    "no swarm is running, and the one in flow.yaml has no folder to keep tasks in",
+                )
+                .help("give it `queue: { dir: tasks }`, or start the run first; --dir names another folder"));
+            }
+            (None, None) => {
+                return Ok(Self {
+                    runs,
+                    swarm: None,
+                    folder: Some(in_project(DEFAULT_FOLDER.as_ref())),
+                    is_read: false,
+                });
+            }
         };
-        Ok(Self { runs, swarm, folder })
+        Ok(Self { runs, swarm, folder, is_read: true })
     }
 
     /// Of the swarms that have begun and those that are still to, the one that has not ended.
@@ -159,8 +182,13 @@ impl Target {
             (Tray::Pending, TaskStatus::Pending),
             (Tray::Current, TaskStatus::Current),
         ];
+        let pending: HashSet<_> =
+            Scanner::default().scan(folder, |_, _| None).tasks.into_values().map(|(_, file)| file).collect();
         for (tray, status) in trays {
-            for (file, _) in folder.files(tray) {
+            // Of two files with one id, the first counts.
+            for (file, _) in
+                folder.files(tray).into_iter().filter(|(file, _)| tray != Tray::Pending || pending.contains(file))
+            {
                 let Ok(task) = queue::read_file(&folder.path(tray, &file)) else { continue };
                 let is_older = queue.task(&task.id).is_some_and(|known| {
                     known.status == TaskStatus::Failed && tray == Tray::Complete && !known.attempts.is_empty()
@@ -177,10 +205,9 @@ impl Target {
         self.folder.as_ref().is_some_and(|folder| Tray::ALL.iter().any(|tray| folder.holds(*tray, file)))
     }
 
-    pub fn unfit_files(&self) -> Vec<Diagnostic> {
-        let Some(folder) = &self.folder else { return Vec::new() };
-        let files = folder.files(Tray::Pending).into_iter();
-        files.filter_map(|(file, _)| queue::read_file(&folder.path(Tray::Pending, &file)).err()).flatten().collect()
+    /// Why each file in `pending/` that is not a task is skipped.
+    pub fn complaints(&self) -> Vec<String> {
+        self.folder.iter().flat_map(|folder| Scanner::default().scan(folder, |_, _| None).complaints).collect()
     }
 
     pub async fn lock_for_adding(&self) -> Result<Lock> {
@@ -195,6 +222,7 @@ impl Target {
                 format!("Run {} will take it up.", run.id)
             }
             Some((run, _)) => format!("`flow resume {}` takes it up.", run.id),
+            None if self.is_read => "The next run takes it up.".to_owned(),
             None => "A run whose swarm has that folder as its `queue.dir` will take it up.".to_owned(),
         }
     }

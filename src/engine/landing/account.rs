@@ -26,8 +26,14 @@ impl Engine<'_> {
         let goal = plan.inputs.get("goal").map(|goal| show(goal).trim().to_owned()).filter(|goal| !goal.is_empty());
         let title = self.render_optional(context, plan.land.title.as_ref(), result).await?;
         let title = title.map(|title| text::headline(&title, 250)).filter(|title| !title.is_empty());
-        let title = title
-            .unwrap_or_else(|| text::headline(goal.as_ref().or(plan.description.as_ref()).unwrap_or(&plan.name), 72));
+        let title = title.unwrap_or_else(|| {
+            text::headline(
+                goal.as_ref()
+                    .or(plan.description.as_ref())
+                    .unwrap_or(&format!("The work of the workflow {}", plan.name)),
+                72,
+            )
+        });
         let body = self.render_optional(context, plan.land.body.as_ref(), result).await?.unwrap_or_else(|| {
             let signature = format!("Made by flow, in run {} of {}.", self.journal.state().id, plan.name);
             crate::prompts::join(goal.filter(|goal| *goal != title).into_iter().chain([self.list_phases(), signature]))

@@ -98,6 +98,8 @@ impl Coordinator<'_> {
         let by_task =
             || attempt.task.as_ref().map(|task| format!("{}: {}", task.id, text::headline(&task.summary, 100)));
         let message = engine.commit_message(context, self.phase, base).await?.or_else(by_task);
+        let assignment =
+            if attempt.was_returned { prompts::after_return(&assignment, &attempt.account) } else { assignment };
         let read = |reply: &Reply, resumes| self.read(id, attempt, reply, resumes);
         let mut job = Job {
             keep: if action.agent.access == Access::Read { Keep::Nothing } else { Keep::Commit { message } },
@@ -147,7 +149,7 @@ impl Coordinator<'_> {
         if !signal.tasks.is_empty() && !worker.can_plan {
             self.notice(&format!("{} proposed tasks, which are ignored without `can_plan`", attempt.label()))?;
         } else if !signal.tasks.is_empty() && !self.state().heeded.contains(&call) {
-            let (tasks, errors) = super::planning::vet(&self.state(), &signal.tasks);
+            let (tasks, errors) = super::planning::vet(&self.state(), &signal.tasks, None);
             let skip = |error| self.notice(&format!("skipping a task that {} proposed: {error}", attempt.label()));
             errors.iter().take(10).try_for_each(skip)?;
             self.add(tasks, TaskSource::Worker { attempt: id, call })?;

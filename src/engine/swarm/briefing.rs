@@ -34,7 +34,12 @@ impl Coordinator<'_> {
         let prompt = &worker.action.prompt;
         let instructions = match attempt.task {
             Some(_) => self.engine.render_prompt(context, prompt, Some(&attempt.base)).await?,
-            None => self.goal(context, prompt).await?,
+            None => {
+                let of_planner = self.swarm.planner.as_ref().map_or(&[][..], |planner| &planner.action.prompt);
+                let goal = self.goal(context, of_planner).await?;
+                let own = self.engine.render_prompt(context, prompt, Some(&attempt.base)).await?;
+                if own.contains(goal.trim()) { own } else { prompts::join([goal, own]) }
+            }
         };
         let names_task = prompt.iter().any(|part| part.uses.reads_root("task"));
         let task = attempt.task.as_deref().filter(|_| !names_task).map(prompts::task);

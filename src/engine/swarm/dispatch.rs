@@ -4,7 +4,6 @@ use jiff::Timestamp;
 
 use super::{Coordinator, Halt};
 use crate::compile::plan::Worker;
-use crate::queue::Tray;
 use crate::store::swarm::{Stage, SwarmEvent, SwarmState, TaskState};
 
 impl Coordinator<'_> {
@@ -17,7 +16,9 @@ impl Coordinator<'_> {
                 _ => None,
             };
             match claimed {
-                Some(id) if self.has_left(&id, Tray::Pending) => self.record(SwarmEvent::TaskWithdrawn { id })?,
+                Some(id) if self.state().task(&id).is_some_and(|task| self.is_withdrawn(task)) => {
+                    self.record(SwarmEvent::TaskWithdrawn { id })?
+                }
                 Some(id) => self.record(choice).and_then(|()| self.file_away(&id))?,
                 None => self.record(choice)?,
             }
@@ -86,7 +87,7 @@ impl Coordinator<'_> {
     }
 
     fn may_explore(&self, state: &SwarmState, index: usize) -> bool {
-        self.worker(index).can_plan && !state.workers[index].is_dry
+        self.worker(index).can_plan && !state.workers[index].is_dry && state.planning.error.is_none()
     }
 
     /// The workers that may take a task, busy or not: those with its role, and of them those that have not failed it.

@@ -56,15 +56,13 @@ impl Coordinator<'_> {
                 }
                 candidate => candidate?,
             };
-        // Work that was built on the swarm's commit has passed the check on these very files.
-        let is_checked = matches!(members.iter().filter(|(id, _)| clean.contains(id)).collect::<Vec<_>>()[..], [(_, only)]
-            if only.base == head && only.rounds.as_ref().is_some_and(|rounds| rounds.gates == self.worker(only.worker).action.gates));
+        // Even one member that was built on `head` is checked again: its own check may have gone by `FLOW_TASK`.
         let check = async |commit| {
             let seq = self.state().merges.opened_seq;
             let context = self.context_at(path, seq, Value::Null).await?;
             self.engine.run_check(&context, self.swarm.check.as_deref(), Trial::of(commit, self.phase.timeouts)).await
         };
-        let setback = match commit.as_ref().filter(|_| !is_checked) {
+        let setback = match &commit {
             None => None,
             Some(commit) => match check(commit).await {
                 Ok(Checked::Passed) => None,

@@ -5,6 +5,7 @@
 mod attempt;
 mod briefing;
 mod dispatch;
+mod filing;
 mod intake;
 mod merging;
 mod planning;
@@ -25,7 +26,7 @@ use crate::compile::plan::{Phase, Swarm};
 use crate::digest::Digest;
 use crate::git::CommitId;
 use crate::harness::{Failure, FailureKind};
-use crate::queue::Folder;
+use crate::queue::{Folder, Scanner};
 use crate::store::swarm::{AttemptId, Opening, Stage, SwarmEvent, SwarmState};
 use crate::store::{Conclusion, Event, UnitPath};
 use crate::text;
@@ -40,7 +41,9 @@ struct Coordinator<'a> {
     swarm: &'a Swarm,
     start: &'a CommitId,
     folder: Option<Folder>,
-    seen: RefCell<intake::Seen>,
+    scanner: RefCell<Scanner>,
+    /// Why each file in `pending/` that is not a task was skipped.
+    complaints: RefCell<Vec<String>>,
     /// The files that recent commits changed, and the commit at which that was so.
     recent: RefCell<Option<(CommitId, Vec<String>)>>,
 }
@@ -68,15 +71,16 @@ impl Engine<'_> {
             Some(folder) => Some(folder.lock_for_swarm()?.ok_or_else(in_use)?),
             None => None,
         };
-        let (seen, recent) = Default::default();
-        let coordinator = Coordinator { engine: self, context, phase, swarm, start, folder, seen, recent };
+        let (scanner, complaints, recent) = Default::default();
+        let coordinator =
+            Coordinator { engine: self, context, phase, swarm, start, folder, scanner, complaints, recent };
         coordinator.open()?;
         let error = match coordinator.prepare().await {
             Ok(()) => coordinator.coordinate().await.map(|()| None)?,
             Err(Abort::Fail(error)) => Some(error),
             Err(halt) => return Err(halt),
         };
-        coordinator.record(SwarmEvent::Closed { unfit: coordinator.seen.take().complaints })?;
+        coordinator.record(SwarmEvent::Closed { unfit: coordinator.complaints.take() })?;
         Ok(coordinator.conclude(error))
     }
 }
@@ -135,6 +139,7 @@ impl Coordinator<'_> {
             max_attempts: self.swarm.max_attempts,
             dir: self.swarm.dir.clone(),
         }))?;
+        self.inherit_added_tasks()?;
         self.open_folder()
     }
 
@@ -144,6 +149,7 @@ impl Coordinator<'_> {
             return Ok(());
         }
         self.take_listed_tasks().await?;
+        self.warn_of_unlanded_dependencies().await?;
         let seats = self.swarm.kinds().map(|kind| super::budget::fewest_seats(kind.action.review.as_deref())).min();
         let needed = self.state().waiting() * (1 + seats.unwrap_or(0));
         self.engine.warn_of_calls(self.context, needed)?;
@@ -251,8 +257,9 @@ impl Coordinator<'_> {
         // With nothing done, a success would only hide that every task is malformed or blocked.
         let is_all_unfit = state.pending().next().is_some() || !state.unfit.is_empty();
         let of_queue = (has_done_nothing && is_all_unfit).then(|| "none of its tasks could be started".to_owned());
-        let of_explorers =
-            state.attempts.last().and_then(|attempt| attempt.end()?.error.clone()).filter(|_| has_done_nothing);
+        let gave_up =
+            state.workers.iter().filter(|worker| worker.is_dry).find_map(|worker| worker.failed_searches.last());
+        let of_explorers = gave_up.map(|why| format!("a worker that was called with no task kept failing: {why}"));
         let mut conclusion = conclude(error.or(of_planner).or(of_tasks).or(of_workers).or(of_queue).or(of_explorers));
         let head = self.head();
         conclusion.flows = vec![head.clone()];

@@ -12,15 +12,17 @@ use crate::engine::output::find_json;
 use crate::engine::rounds::{self, Job, Reading};
 use crate::prompts;
 use crate::runner::{Keep, Role};
-use crate::store::swarm::{NewTask, SwarmEvent, SwarmState, TaskSource, TaskStatus};
+use crate::store::swarm::{NewTask, SwarmEvent, SwarmState, TaskSource, TaskState, TaskStatus};
 use crate::workflow::task::{MAX_TASKS, Task};
 
 const MAX_ERRORS: usize = 20;
 
 /// The proposed tasks that are sound and new, and what is wrong with the others.
 ///
-/// One that repeats a known task adds nothing. One with the id of a pending or failed task takes its place.
-pub fn vet(state: &SwarmState, proposed: &[Value]) -> (Vec<NewTask>, Vec<String>) {
+/// One that repeats a known task adds nothing. The planner, which was asked at the event `asked`, may replace a pending
+/// or failed task that it was shown. Any other task whose id is taken gets a new one.
+pub fn vet(state: &SwarmState, proposed: &[Value], asked: Option<u64>) -> (Vec<NewTask>, Vec<String>) {
+    let was_shown = |known: &TaskState| asked.is_some_and(|asked| known.status_at(asked).is_some());
     let (mut tasks, mut errors, mut ids) = (Vec::new(), Vec::new(), HashSet::new());
     errors.extend((proposed.len() > MAX_TASKS).then(|| "there are more than 10,000 tasks".to_owned()));
     for (index, value) in proposed.iter().enumerate().take(MAX_TASKS) {
@@ -35,16 +37,17 @@ pub fn vet(state: &SwarmState, proposed: &[Value]) -> (Vec<NewTask>, Vec<String>
             None if task.id.is_empty() && state.live_tasks().any(|known| known.task.says_the_same_as(&task)) => {}
             Some(known)
                 if known.task.says_the_same_as(&task)
-                    && (known.status != TaskStatus::Pending || *known.task == task) => {}
+                    && (known.status != TaskStatus::Pending || !was_shown(known) || *known.task == task) => {}
             Some(known)
-                if known.file.is_some() || matches!(known.status, TaskStatus::Current | TaskStatus::Complete) =>
+                if was_shown(known)
+                    && (known.file.is_some() || matches!(known.status, TaskStatus::Current | TaskStatus::Complete)) =>
             {
                 report(format!("the id `{}` belongs to another task; choose a new one", task.id));
             }
             _ => tasks.push(task),
         }
     }
-    (name_tasks(state, tasks), errors)
+    (name_tasks(state, tasks, was_shown), errors)
 }
 
 /// A plan is taken whole or not at all, since its tasks lean on each other.
@@ -52,7 +55,8 @@ fn read_plan(state: &SwarmState, reply: &str) -> Result<Vec<NewTask>, Vec<String
     let plan: Value = serde_json::from_str(find_json(reply))
         .map_err(|error| vec![format!("it does not end with valid JSON ({error})")])?;
     let proposed = plan.get("tasks").unwrap_or(&plan).as_array();
-    let (tasks, mut errors) = vet(state, proposed.ok_or_else(|| vec![r#"it has no list called "tasks""#.to_owned()])?);
+    let (tasks, mut errors) =
+        vet(state, proposed.ok_or_else(|| vec![r#"it has no list called "tasks""#.to_owned()])?, state.planning.asked);
     if errors.is_empty() {
         let mut trial = state.clone();
         tasks.iter().for_each(|new| _ = trial.put(new.task.clone(), None, TaskStatus::Pending));

@@ -105,8 +105,8 @@ impl SwarmState {
     /// What templates see as `queue`, as it was at an earlier event, so that a replay renders the same text.
     pub fn queue_at(&self, seq: u64) -> Value {
         let list = |status| -> Value {
-            let tasks = self.tasks.values().filter(|task| task.status_at(seq) == Some(status));
-            tasks.map(|state| Value::Object(state.task.public())).collect()
+            let tasks = self.tasks.values().filter_map(|task| task.status_at(seq)).filter(|(then, _)| *then == status);
+            tasks.map(|(_, task)| Value::Object(task.public())).collect()
         };
         json!({
             "pending": list(TaskStatus::Pending),
@@ -116,9 +116,9 @@ impl SwarmState {
         })
     }
 
-    /// `t1`, `t2` and so on, less those that are taken.
-    pub fn free_ids(&self) -> impl Iterator<Item = String> {
+    /// The prefix with 1, 2 and so on, less those that are taken.
+    pub fn free_ids(&self, prefix: String) -> impl Iterator<Item = String> {
         let is_taken = |id: &String| self.tasks.contains_key(id) || self.earlier.iter().any(|task| task.id == *id);
-        (1..).map(|number: u32| format!("t{number}")).filter(move |id| !is_taken(id))
+        (1..).map(move |number: u32| format!("{prefix}{number}")).filter(move |id| !is_taken(id))
     }
 }

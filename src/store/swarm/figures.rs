@@ -20,7 +20,7 @@ pub struct Figures<'a> {
     pub tasks: Vec<TaskFigures<'a>>,
 }
 
-/// The sum of some attempts, with their checks and reviews.
+/// The sum of the calls of some attempts, checks and reviews too.
 #[derive(Clone, Copy, Default)]
 pub struct Effort {
     pub review_rounds: u32,
@@ -77,7 +77,7 @@ impl TaskFigures<'_> {
 }
 
 impl SwarmState {
-    /// `now` is when the attempts that are still open are measured to.
+    /// `now` is when the calls that are still running are measured to.
     pub fn figures<'a>(&'a self, calls: impl Iterator<Item = &'a CallState>, now: Timestamp) -> Figures<'a> {
         let mut by_attempt = HashMap::<&UnitPath, Vec<&CallState>>::new();
         calls.for_each(|call| by_attempt.entry(&call.path).or_default().push(call));
@@ -92,15 +92,15 @@ impl SwarmState {
         let mut efforts = Vec::new();
         for attempt in &self.attempts {
             let worker = &mut workers[attempt.worker];
-            let time = attempt.ended_at.unwrap_or(now).duration_since(attempt.started_at);
-            let (mut effort, mut reviewed) =
-                (Effort { time: time.try_into().unwrap_or_default(), ..Effort::default() }, None);
+            let (mut effort, mut reviewed) = (Effort::default(), None);
             for call in by_attempt.get(&attempt.path).into_iter().flatten().filter(|call| call.seq > attempt.seq) {
                 let request = &call.request;
                 let is_new_review =
                     request.role == Role::Reviewer && reviewed.replace(request.round) != Some(request.round);
                 let cost_usd = call.outcome.as_ref().and_then(|outcome| outcome.usage.cost_usd);
-                effort.add(Effort { review_rounds: is_new_review.into(), time: Duration::ZERO, cost_usd });
+                let time = call.started_at.map(|started| call.ended_at.unwrap_or(now).duration_since(started));
+                let time = time.and_then(|time| time.try_into().ok()).unwrap_or_default();
+                effort.add(Effort { review_rounds: is_new_review.into(), time, cost_usd });
                 if let (Role::Worker, Some(model)) = (request.role, request.work.model()) {
                     worker.model = model.to_string();
                 }

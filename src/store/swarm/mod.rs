@@ -37,8 +37,8 @@ pub struct TaskState {
     /// Its name in the queue's folder.
     pub file: Option<String>,
     pub status: TaskStatus,
-    /// Each status, with the event that brought it.
-    history: Vec<(u64, TaskStatus)>,
+    /// Each status and text, with the event that brought it.
+    history: Vec<(u64, TaskStatus, Rc<Task>)>,
     pub attempts: Vec<AttemptId>,
     /// The workers of the attempts that count towards `max_attempts`.
     pub tried_by: Vec<usize>,
@@ -46,14 +46,14 @@ pub struct TaskState {
     pub picks_up: Option<AttemptId>,
     /// The attempt that proposed it, whose own work it may build on.
     follows: Option<AttemptId>,
-    /// It comes from `queue.tasks`.
-    pub is_listed: bool,
+    /// Who first added it.
+    source: Option<TaskSource>,
 }
 
 impl TaskState {
     fn set(&mut self, status: TaskStatus, seq: u64) {
         self.status = status;
-        self.history.push((seq, status));
+        self.history.push((seq, status, self.task.clone()));
     }
 
     fn requeue(&mut self, picks_up: Option<AttemptId>, seq: u64) {
@@ -61,9 +61,14 @@ impl TaskState {
         self.set(TaskStatus::Pending, seq);
     }
 
-    /// None before it was added.
-    pub fn status_at(&self, seq: u64) -> Option<TaskStatus> {
-        self.history.iter().rfind(|(since, _)| *since <= seq).map(|(_, status)| *status)
+    /// With its text at the time. None before it was added.
+    pub fn status_at(&self, seq: u64) -> Option<(TaskStatus, &Task)> {
+        self.history.iter().rfind(|(since, ..)| *since <= seq).map(|(_, status, task)| (*status, &**task))
+    }
+
+    /// Whether it comes from `queue.tasks`.
+    pub fn is_listed(&self) -> bool {
+        matches!(self.source, Some(TaskSource::Workflow))
     }
 }
 
@@ -94,9 +99,9 @@ pub struct Attempt {
     /// The files of the conflict that it is resolving.
     pub contested: Vec<String>,
     pub was_returned: bool,
+    /// The start of the reply with which it was first approved.
+    pub account: String,
     pub tasks_added: usize,
-    pub started_at: Timestamp,
-    pub ended_at: Option<Timestamp>,
 }
 
 impl Attempt {
@@ -114,8 +119,10 @@ pub struct WorkerState {
     pub attempt: Option<AttemptId>,
     pub taken: u32,
     pub rests_since: Option<Timestamp>,
-    /// A call with no task added and changed nothing.
+    /// It is not to be called with no task again: such a call added and changed nothing, or too many failed.
     pub is_dry: bool,
+    /// Why each such call failed, since the last that did not.
+    pub failed_searches: Vec<String>,
     /// Why it can get no answer from any of its models.
     pub breakdown: Option<String>,
 }
@@ -189,6 +196,10 @@ impl SwarmState {
         self.tasks.get(id).filter(|task| task.status != TaskStatus::Withdrawn)
     }
 
+    pub fn added_by_people(&self) -> impl Iterator<Item = Rc<Task>> {
+        self.live_tasks().filter(|task| matches!(task.source, Some(TaskSource::Person))).map(|state| state.task.clone())
+    }
+
     /// Adds a task, or replaces the one with its id.
     pub fn put(&mut self, task: Rc<Task>, file: Option<String>, status: TaskStatus) -> &mut TaskState {
         let known = self.tasks.entry(task.id.clone()).or_insert_with(|| TaskState {
@@ -200,7 +211,7 @@ impl SwarmState {
             tried_by: Vec::new(),
             picks_up: None,
             follows: None,
-            is_listed: false,
+            source: None,
         });
         (known.task, known.file, known.tried_by, known.picks_up) = (task, file, Vec::new(), None);
         known.set(status, self.seq);
@@ -233,10 +244,13 @@ impl SwarmState {
             SwarmEvent::PlannerFailed { error } => {
                 (self.planning.asked, self.planning.error) = (None, Some(error.clone()))
             }
-            SwarmEvent::Assigned { task, worker } => self.assign(path, task.as_deref(), *worker, at),
+            SwarmEvent::Assigned { task, worker } => self.assign(path, task.as_deref(), *worker),
             SwarmEvent::Submitted { attempt, rounds } => {
                 if let Some(submitted) = self.attempts.get_mut(attempt.0) {
                     (submitted.stage, submitted.rounds) = (Stage::Queued, Some(rounds.clone()));
+                    if !submitted.was_returned {
+                        crate::text::head(rounds.reply.trim(), 4000).clone_into(&mut submitted.account);
+                    }
                     self.merges.waiting.push(*attempt);
                 }
             }
@@ -255,7 +269,11 @@ impl SwarmState {
 
     fn open(&mut self, opening: &Opening) {
         match self.opening.take() {
-            Some(before) if before.basis != opening.basis => *self = Self { seq: self.seq, ..Self::default() },
+            Some(before) if before.basis != opening.basis => {
+                let added: Vec<_> = self.added_by_people().map(|task| NewTask { task, file: None }).collect();
+                *self = Self { seq: self.seq, ..Self::default() };
+                self.add(&added, TaskSource::Person);
+            }
             Some(before) => {
                 if before.inputs != opening.inputs {
                     (self.is_start_checked, self.planning.counted_calls) = (false, 0);
@@ -300,12 +318,12 @@ impl SwarmState {
             if self.task(&task.id).is_none_or(|known| known.status != TaskStatus::Current) {
                 let added = self.put(task.clone(), file.clone(), TaskStatus::Pending);
                 added.follows = follows;
-                added.is_listed |= matches!(source, TaskSource::Workflow);
+                added.source.get_or_insert(source);
             }
         }
     }
 
-    fn assign(&mut self, swarm: &UnitPath, task: Option<&str>, worker: usize, at: Timestamp) {
+    fn assign(&mut self, swarm: &UnitPath, task: Option<&str>, worker: usize) {
         let (id, seq) = (AttemptId(self.attempts.len()), self.seq);
         let (Some(head), Some(state)) = (self.head.clone(), self.workers.get_mut(worker)) else { return };
         (state.attempt, state.taken) = (Some(id), state.taken + 1);
@@ -331,9 +349,8 @@ impl SwarmState {
             rounds,
             contested: Vec::new(),
             was_returned: false,
+            account: String::new(),
             tasks_added: 0,
-            started_at: at,
-            ended_at: None,
         };
         self.attempts.push(attempt);
         self.open.insert(id);
@@ -346,7 +363,13 @@ impl SwarmState {
         }
         for &id in &end.merged {
             let Some(rounds) = self.attempts.get(id.0).and_then(|attempt| attempt.rounds.clone()) else { continue };
-            self.end_attempt(id, &AttemptEnd::of(AttemptOutcome::Merged, Some(&rounds)), None, at);
+            let reply = std::mem::take(&mut self.attempts[id.0].account);
+            self.end_attempt(
+                id,
+                &AttemptEnd { reply, ..AttemptEnd::of(AttemptOutcome::Merged, Some(&rounds)) },
+                None,
+                at,
+            );
         }
         for (id, setback) in &end.returned {
             if let Some(attempt) = self.attempts.get_mut(id.0) {
@@ -375,20 +398,25 @@ impl SwarmState {
 
     fn end_attempt(&mut self, id: AttemptId, end: &AttemptEnd, rounds: Option<Rc<Rounds>>, at: Timestamp) {
         let Some(attempt) = self.attempts.get_mut(id.0).filter(|_| self.open.remove(&id)) else { return };
-        (attempt.stage, attempt.rounds, attempt.ended_at) = (Stage::Ended(end.clone()), rounds, Some(at));
+        (attempt.stage, attempt.rounds) = (Stage::Ended(end.clone()), rounds);
         self.planning.has_news = true;
+        let max_attempts = self.opening.as_ref().map_or(1, |opening| opening.max_attempts);
         let worker = &mut self.workers[attempt.worker];
         (worker.attempt, worker.rests_since) = (None, Some(at));
         worker.breakdown = end.error.clone().filter(|_| end.is_breakdown);
         let Some(task) = attempt.task.as_ref().and_then(|task| self.tasks.get_mut(&task.id)) else {
-            worker.is_dry = !end.is_breakdown && end.outcome != AttemptOutcome::Merged && attempt.tasks_added == 0;
+            match &end.error {
+                Some(error) => worker.failed_searches.extend((!end.is_breakdown).then(|| error.clone())),
+                None => worker.failed_searches.clear(),
+            }
+            let found_nothing = end.outcome == AttemptOutcome::NoChanges && attempt.tasks_added == 0;
+            worker.is_dry = found_nothing || worker.failed_searches.len() >= max_attempts as usize;
             return;
         };
         // Work that only lacks a verdict, or whose worker broke down, is not paid for again.
         let is_unjudged = |rounds: &Rc<Rounds>| end.is_breakdown || !rounds.is_workers_turn();
         task.picks_up = attempt.rounds.as_ref().is_some_and(is_unjudged).then_some(id);
         task.tried_by.extend((!end.is_breakdown).then_some(attempt.worker));
-        let max_attempts = self.opening.as_ref().map_or(1, |opening| opening.max_attempts);
         let status = match end.outcome {
             AttemptOutcome::Merged | AttemptOutcome::NoChanges => TaskStatus::Complete,
             _ if task.tried_by.len() >= max_attempts as usize => TaskStatus::Failed,
