@@ -44,7 +44,12 @@ fn time(project: &Project, args: &[&str], code: i32, repeats: usize) -> f64 {
         let began = Instant::now();
         let status = project.command(FLOW).args(args).stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
         assert_eq!(status.code(), Some(code), "flow {args:?}");
-        began.elapsed().as_secs_f64() * 1000.0
+        let took = began.elapsed();
+        // The deleting of its worktrees would slow the next run.
+        support::wait_until("an empty trash", || {
+            project.state.join("trash").read_dir().into_iter().flatten().count() == 0
+        });
+        took.as_secs_f64() * 1000.0
     };
     let mut times: Vec<f64> = (0..repeats).map(once).collect();
     times.sort_by(f64::total_cmp);

@@ -37,6 +37,9 @@ pub unsafe fn main() -> ExitCode {
     match (args.next(), args.next()) {
         (Some(command), Some(dir)) if command == keeper::COMMAND => return keeper::main(dir.into()),
         (Some(command), Some(job)) if command == bridge::COMMAND => return bridge::main(job.as_ref()),
+        (Some(command), None) if command == machine::trash::COMMAND => {
+            return machine::Home::locate().map_or(ExitCode::FAILURE, |home| machine::trash::sweep(&home));
+        }
         _ => {}
     }
     // SAFETY: the caller promises that this is the only thread.

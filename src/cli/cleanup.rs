@@ -74,6 +74,7 @@ pub async fn main(args: Args) -> Result<Exit> {
                 && run.is_some_and(|(run, _)| !runs.is_live(run))
         };
         entries.filter(is_abandoned).for_each(|path| _ = remove_all(&path));
+        crate::machine::trash::sweep(&runs.home);
     }
     report(items, &args);
     Ok(Exit::Success)

@@ -264,6 +264,14 @@ impl<'a> Worktree<'a> {
         Ok(records.as_chunks().0.iter().map(|[header, path]| (mode(header), path.clone())).collect())
     }
 
+    /// Like [`remove`](Self::remove), but leaves the files in `trash` for someone else to delete.
+    pub async fn move_to(&self, trash: &Path) -> Result<()> {
+        let name = format!("{}.{}", self.path.file_name().unwrap_or_default().display(), fastrand::u32(..));
+        // If this fails, as across file systems, the files are deleted here.
+        let _ = fs::create_dir_all(trash).and_then(|()| fs::rename(&self.path, trash.join(name)));
+        self.remove().await
+    }
+
     pub async fn remove(&self) -> Result<()> {
         // Renamed first, so that a removal cut short is never mistaken for work that deleted files.
         let doomed = self.path.with_extension(SCRATCH);

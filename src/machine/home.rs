@@ -68,6 +68,11 @@ impl Home {
         self.dir.join("worktrees")
     }
 
+    /// Worktrees that hold no work, and are being deleted.
+    pub fn trash(&self) -> PathBuf {
+        self.dir.join("trash")
+    }
+
     pub fn worktree(&self, run: &str, number: u32) -> PathBuf {
         self.worktrees().join(format!("{run}-{number}"))
     }

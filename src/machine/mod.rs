@@ -7,6 +7,7 @@ mod home;
 mod lock;
 pub mod processes;
 mod slots;
+pub mod trash;
 
 pub use cool_down::CoolDown;
 pub use files::{disk_usage, remove_all, replace_file};

@@ -283,9 +283,12 @@ impl Runner for Local {
             for site in self.pool.sites() {
                 let mut lease = self.pool.take(site, None);
                 if let (true, Some(worktree)) = (self.rescue(&mut lease).await?, self.worktree(site)) {
-                    worktree.remove().await?;
+                    worktree.move_to(&self.settings.home.trash()).await?;
                     lease.contents = Contents::Absent;
                 }
+            }
+            if !self.pool.sites().is_empty() {
+                crate::machine::trash::sweep_in_background(&self.settings.home).await;
             }
             Ok(())
         })

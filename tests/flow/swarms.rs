@@ -52,6 +52,7 @@ fn each_task_goes_to_one_worker_and_merges_once() {
     );
     assert_eq!(project.show(&task(&run, "c")["commit"], "c"), "c");
     assert!(project.worktrees().is_empty());
+    wait_until("the trash to be emptied", || project.state.join("trash").read_dir().unwrap().next().is_none());
     project.flow(&["view"]).says("w3").says("Do f");
     project.flow(&["diff", "--phase", "build/task[c]"]).exits(0).says("+c").omits("+a");
     project.flow(&["logs", "--phase", "build/task[c]"]).exits(0).says("VERDICT");
