@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use support::{FLOW, Project, ROOT};
 
-const GROUPS: [(&str, fn()); 8] = [
+const GROUPS: [(&str, fn()); 9] = [
     ("memory", memory),
     ("validate", validate),
     ("chain", chain),
@@ -20,6 +20,7 @@ const GROUPS: [(&str, fn()); 8] = [
     ("slots", slots),
     ("many-runs", many_runs),
     ("long-run", long_run),
+    ("dashboards", dashboards),
 ];
 
 fn main() {
@@ -160,15 +161,7 @@ fn slots() {
     support::wait_until("the second run to queue", || {
         project.flow(&["list", "--json"]).json()[1].is_object() && project.view()["phases"]["p99"]["status"] == "queued"
     });
-    if let Some(before) = cpu_seconds(waiter.pid()) {
-        std::thread::sleep(std::time::Duration::from_secs(10));
-        report(
-            "a run with 100 calls waiting for the machine, of one core",
-            (cpu_seconds(waiter.pid()).unwrap() - before) * 10.0,
-            2.0,
-            "%",
-        );
-    }
+    report_load("a run with 100 calls waiting for the machine", waiter.pid());
     project.sign("go");
     let mut calls = Vec::new();
     for (run, running) in [holder, waiter].into_iter().enumerate() {
@@ -185,6 +178,13 @@ fn slots() {
     let mut gaps: Vec<f64> = handovers.map(|pair| pair[1].0.duration_since(pair[0].1).as_millis_f64()).collect();
     gaps.sort_by(f64::total_cmp);
     report("a freed slot is taken by another run, 99th percentile", gaps[gaps.len() * 99 / 100], 50.0, "ms");
+}
+
+fn report_load(what: &str, pid: i32) {
+    if let Some(before) = cpu_seconds(pid) {
+        std::thread::sleep(std::time::Duration::from_secs(10));
+        report(&format!("{what}, of one core"), (cpu_seconds(pid).unwrap() - before) * 10.0, 2.0, "%");
+    }
 }
 
 /// On Linux only.
@@ -223,4 +223,48 @@ fn long_run() {
     let mut times: Vec<f64> = (0..5).map(until_new_call).collect();
     times.sort_by(f64::total_cmp);
     report("resume, until its first new call, a run of 10,000 calls", times[2], 1000.0, "ms");
+}
+
+/// A live run of 2,000 phases, whose last has printed 1 GB and now says nothing. It needs tmux.
+fn dashboards() {
+    let project = Project::without_git();
+    let links: String = (1..2000).map(|n| format!("  p{n}: {{needs: p{}, run: 'true'}}\n", n - 1)).collect();
+    let last = "  last: {needs: p1999, run: 'head -c 1000000000 <(yes a line of output) >&2; note done; sleep 1000'}";
+    project.workflow(&format!("phases:\n  p0: {{run: 'true'}}\n{links}{last}"));
+    let run = project.flow(&["run", "--detach", "--json"]).exits(0).json()["id"].as_str().unwrap().to_owned();
+    project.await_lines("done", 1);
+    report("monitor --once, 2,000 phases and a 1 GB log", time(&project, &["monitor", "--once"], 0, 5), 500.0, "ms");
+
+    let tmux = |args: &[&str]| {
+        let mut command = project.command(which::which("tmux").unwrap());
+        let output = command.args(["-u", "-f", "/dev/null", "-S"]).arg(project.root.join("tmux")).args(args).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
+    let monitor =
+        tmux(&["new-session", "-dPF", "#{pane_pid}", "-x", "120", "-y", "40", FLOW, "monitor"]).trim().parse().unwrap();
+    let sees = |words: &str| support::wait_until(words, || tmux(&["capture-pane", "-p"]).contains(words));
+    sees("2000 succeeded");
+    report_load("the monitor, idle", monitor);
+    let began = Instant::now();
+    tmux(&["send-keys", "Down", "Enter"]);
+    sees("G follow the end");
+    report("the monitor, from Enter to the end of that log", began.elapsed().as_secs_f64() * 1000.0, 200.0, "ms");
+    report_load("the monitor, following that log", monitor);
+
+    let server = project.spawn(&["ui", "--port", "0", "--no-open"]);
+    support::wait_until("the address", || server.stdout().contains('\n'));
+    let line = server.stdout();
+    let (address, token) = line.trim().split_once("/?token=").unwrap();
+    let client: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    let get = |path: &str| {
+        client.get(format!("{address}/api/{path}")).header("authorization", format!("Bearer {token}")).call().unwrap()
+    };
+    for (what, view) in [("the run, opened", ""), ("the run, again", ""), ("the end of that log", "/calls/2001/output")]
+    {
+        let began = Instant::now();
+        get(&format!("runs/{run}{view}")).body_mut().read_to_vec().unwrap();
+        report(&format!("the cockpit's server: {what}"), began.elapsed().as_secs_f64() * 1000.0, 500.0, "ms");
+    }
+    let _stream = get(&format!("events?run={run}"));
+    report_load("the cockpit's server, idle with a page open", server.pid());
 }

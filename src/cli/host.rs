@@ -8,11 +8,11 @@ use super::prepared::Prepared;
 use super::signals::Signals;
 use super::{Exit, detach, notify, terminal};
 use crate::engine::{Control, Engine, Stop};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::git::{Range, Repo};
 use crate::machine::{Home, Lock};
 use crate::runner::{Caps, Local, Runner};
-use crate::store::{Ending, Event, Journal, Order, RunState, RunStatus};
+use crate::store::{Ending, Event, Journal, Order, Outline, RunState, RunStatus};
 use crate::ui;
 use crate::ui::progress::Progress;
 use crate::workflow::forms::parse_duration;
@@ -71,7 +71,7 @@ pub struct Host {
 impl Host {
     pub async fn run(self, mut prepared: Prepared, lock: Lock) -> Result<Exit> {
         let Watched { journal, progress } = &self.watched;
-        let mut signals = Signals::new().map_err(|error| Error::new(format!("cannot watch for signals: {error}")))?;
+        let mut signals = Signals::new()?;
         prepared.lock_folders()?;
         let runner = prepared.runner(&self.home, &journal.state())?;
         let plan = &prepared.plan;
@@ -84,7 +84,14 @@ impl Host {
             .into_iter()
             .filter_map(|(path, phase, _)| Some((path, phase.description.clone()?)))
             .collect();
-        journal.append(Event::EngineStarted { pid: std::process::id(), phases, descriptions })?;
+        let outline = plan.graph.outline().into_iter().map(|(path, needs)| Outline { path, needs }).collect();
+        journal.append(Event::EngineStarted {
+            pid: std::process::id(),
+            phases,
+            descriptions,
+            outline,
+            budget: plan.budget,
+        })?;
 
         let (control, is_interactive, was_interrupted) =
             (Control::default(), terminal::is_interactive(), Cell::new(false));
@@ -105,7 +112,12 @@ impl Host {
                     terminal::ask_questions(journal, &control, progress).await;
                 }
             };
+            let note_stop = async {
+                // On a full disk this fails, and the run's ending says the same.
+                let _ = journal.append(Event::Stopping { reason: control.stopping().await });
+            };
             tokio::join!(
+                note_stop,
                 signals.pass_on(&control, progress, &was_interrupted),
                 self.tick(&control, &runner),
                 ask,

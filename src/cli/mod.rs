@@ -1,7 +1,9 @@
 //! The command line. Each command has a file of its own.
 
+mod action;
 mod answer;
 mod cleanup;
+mod cockpit;
 mod demo;
 mod detach;
 mod diff;
@@ -11,6 +13,7 @@ mod host;
 mod list;
 mod locate;
 mod logs;
+mod monitor;
 mod notify;
 mod preflight;
 mod prepared;
@@ -28,6 +31,7 @@ mod tasks;
 mod terminal;
 mod validate;
 mod view;
+mod watch;
 mod worktrees;
 
 use std::process::ExitCode;
@@ -69,6 +73,10 @@ enum Command {
     List(list::Args),
     /// Show one run in full
     View(view::Args),
+    /// Watch live runs in the terminal, and heal those that crash
+    Monitor(monitor::Args),
+    /// Watch and steer runs in the browser
+    Ui(cockpit::Args),
     /// Show what agents and commands said and did
     Logs(logs::Args),
     /// Print a run's journal as JSON Lines
@@ -89,6 +97,8 @@ enum Command {
     Demo(demo::Args),
     #[command(name = detach::COMMAND, hide = true)]
     Engine(detach::EngineArgs),
+    #[command(name = monitor::HEAL_COMMAND, hide = true)]
+    Heal(monitor::HealArgs),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,6 +161,9 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Status(args) => list::status(&args),
         Command::List(args) => list::main(&args),
         Command::View(args) => view::main(&args),
+        Command::Monitor(args) => monitor::main(args).await,
+        Command::Heal(args) => monitor::heal(args).await,
+        Command::Ui(args) => cockpit::main(args).await,
         Command::Logs(args) => logs::main(args).await,
         Command::Events(args) => events::main(args).await,
         Command::Diff(args) => diff::main(args).await,

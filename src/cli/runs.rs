@@ -4,7 +4,7 @@ use super::locate;
 use crate::error::{Error, OnPath, Result};
 use crate::keeper::{self, CallDir};
 use crate::machine::{Home, Lock};
-use crate::store::{CallState, RunRow, RunState, RunStatus, Store, UnitPath};
+use crate::store::{CallState, Record, RunRow, RunState, RunStatus, Store, UnitPath};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -88,9 +88,17 @@ impl Runs {
 
     /// Reads new events, and gives the run's true status.
     pub fn refresh(&self, state: &mut RunState) -> Result<RunStatus> {
+        self.refresh_with(state, |_, _| {})
+    }
+
+    /// `observe` sees each event once it has been applied.
+    pub fn refresh_with(&self, state: &mut RunState, mut observe: impl FnMut(&RunState, &Record)) -> Result<RunStatus> {
         // The lock is looked at on both sides of reading, so that a run which starts or ends meanwhile is not called crashed.
         let was_live = self.is_live(&state.id);
-        self.store.catch_up(state)?;
+        self.store.read(&state.id.clone(), state.seq, |record| {
+            state.apply(&record);
+            observe(state, &record);
+        })?;
         Ok(if state.ending.is_some() || was_live || self.is_live(&state.id) {
             state.status()
         } else {

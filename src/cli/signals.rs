@@ -6,6 +6,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Exit;
 use crate::engine::{Control, Stop};
+use crate::error::{Error, Result};
 use crate::ui::progress::Progress;
 
 pub struct Signals {
@@ -16,7 +17,11 @@ pub struct Signals {
 }
 
 impl Signals {
-    pub fn new() -> std::io::Result<Self> {
+    pub fn new() -> Result<Self> {
+        Self::listen().map_err(|error| Error::new(format!("cannot watch for signals: {error}")))
+    }
+
+    fn listen() -> std::io::Result<Self> {
         // SAFETY: with no new action given, sigaction only fills in the old one, for which zeroes are a valid start.
         let ignores_hangup = unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
@@ -25,6 +30,15 @@ impl Signals {
         };
         let hangup = (!ignores_hangup).then(|| signal(SignalKind::hangup())).transpose()?;
         Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())?, hangup })
+    }
+
+    /// For a command that only has to leave.
+    pub async fn any(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
+        }
     }
 
     pub async fn pass_on(&mut self, control: &Control, progress: &Progress, was_interrupted: &Cell<bool>) {

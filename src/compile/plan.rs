@@ -139,6 +139,21 @@ impl Graph {
         needs
     }
 
+    /// Every phase's path and needs, each phase after those that it needs.
+    pub fn outline(&self) -> Vec<(String, Vec<String>)> {
+        let mut all = Vec::new();
+        for &index in &self.order {
+            let phase = &self.dag[index];
+            all.push((phase.id.clone(), self.needs(index).into_iter().map(|need| self.dag[need].id.clone()).collect()));
+            if let Action::Group(group) = &phase.action {
+                all.extend(
+                    group.graph.outline().into_iter().map(|(path, needs)| (format!("{}/{path}", phase.id), needs)),
+                );
+            }
+        }
+        all
+    }
+
     /// Every phase, those in groups too, with its path and whether it is sure to be reached.
     pub fn walk(&self) -> Vec<(String, &Phase, bool)> {
         let mut all = Vec::new();

@@ -3,21 +3,16 @@
 use super::context::Context;
 use super::control::Stop;
 use super::{Engine, Halt};
-use crate::compile::plan::{Action, Budget, Phase, Review};
+use crate::compile::plan::{Action, Phase, Review};
 use crate::runner::Request;
 use crate::store::Event;
 use crate::text;
 
 impl Engine<'_> {
-    /// The command line's, then the workflow's.
-    fn budget(&self) -> Budget {
-        self.journal.state().recipe.budget.or(self.plan.budget)
-    }
-
     /// Stops the run, letting calls in flight finish, if this call may not start.
     pub(super) fn afford(&self, request: &Request) -> Result<(), Halt> {
         let (state, is_agent) = (self.journal.state(), request.work.model().is_some());
-        let budget = self.budget();
+        let budget = state.budget();
         let (spent, worked) = (state.usage.cost_usd.unwrap_or(0.0), state.time_worked());
         let (what, flag) = if is_agent && state.agent_calls >= budget.calls() {
             (text::count(budget.calls() as usize, "agent call"), "calls")
@@ -41,7 +36,7 @@ impl Engine<'_> {
     }
 
     pub(super) fn warn_of_calls(&self, context: &Context, needed: usize) -> Result<(), Halt> {
-        let (made, allowed) = (self.journal.state().agent_calls, self.budget().calls());
+        let (made, allowed) = (self.journal.state().agent_calls, self.journal.state().budget().calls());
         if needed > 0 && made as usize + needed > allowed as usize {
             let message = format!(
                 "`{}` needs at least {needed} agent calls, so the run will stop at its budget of {allowed} (`budget.calls`)",

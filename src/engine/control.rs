@@ -65,6 +65,12 @@ impl Control {
         self.answers.get()
     }
 
+    /// Waits until the run is told to stop, and says why.
+    pub async fn stopping(&self) -> String {
+        self.stopping.cancelled().await;
+        self.reason()
+    }
+
     pub(super) fn reason(&self) -> String {
         self.reason.borrow().clone()
     }

@@ -94,7 +94,9 @@ impl Engine<'_> {
         gather(join_all(seats).await)?;
         let panel = seating.rules.tally(seating.said.take());
         if self.journal.state().reviews.get(&step) != Some(&panel.result) {
-            self.record(Event::Reviewed { step, path: context.path.clone(), round, review: panel.result.clone() })?;
+            let count = |answer: &Option<Answer>| answer.as_ref().map_or(0, |answer| answer.findings.len());
+            let (review, findings_by_seat) = (panel.result.clone(), panel.answers.iter().map(count).collect());
+            self.record(Event::Reviewed { step, path: context.path.clone(), round, review, findings_by_seat })?;
         }
         Ok(panel)
     }

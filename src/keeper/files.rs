@@ -155,8 +155,22 @@ impl CallDir {
         write(&self.0.join("live.json"), live, false)
     }
 
-    pub fn live(&self) -> Option<Live> {
+    fn live(&self) -> Option<Live> {
         read(&self.0.join("live.json")).ok().flatten()
+    }
+
+    /// What the call is doing, or else its setup.
+    pub fn happening(&self) -> Live {
+        let of_setup = || {
+            let setup = Some(self.setup()).filter(super::is_running)?;
+            Some(Live { activity: format!("setup {}", setup.live().unwrap_or_default().activity), cost_usd: None })
+        };
+        self.live().or_else(of_setup).unwrap_or_default()
+    }
+
+    pub fn last_output_at(&self) -> Option<jiff::Timestamp> {
+        let files = [self.stdout(), self.stderr(), self.setup().log()];
+        files.iter().filter_map(|file| file.metadata().ok()?.modified().ok()?.try_into().ok()).max()
     }
 
     /// Asks the keeper to end the program. It takes no room on the disk, which may be full.

@@ -9,7 +9,7 @@ mod supervise;
 mod tree;
 
 pub use client::{Keeper, is_running};
-pub use files::{CallDir, Cancel, Live, Reading, Report, Spec};
+pub use files::{CallDir, Cancel, Reading, Report, Spec};
 pub use supervise::main;
 
 /// The first argument that makes the binary a keeper.

@@ -13,7 +13,7 @@ pub use cool_down::CoolDown;
 pub use files::{disk_usage, remove_all, replace_file};
 pub use home::Home;
 pub use lock::Lock;
-pub use slots::{Admission, LENDER, MachineCaps, Ticket};
+pub use slots::{Admission, LENDER, MachineCaps, Ticket, census};
 
 const GIB: u64 = 1 << 30;
 

@@ -70,6 +70,13 @@ fn entries(dir: &Path) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+/// The harness of each call that holds a slot, and how many more wait for one.
+pub fn census(dir: &Path) -> (Vec<String>, usize) {
+    let alive = entries(dir).unwrap_or_default().into_iter().filter(|entry| Lock::is_held(&dir.join(entry.name())));
+    let (running, waiting): (Vec<_>, Vec<_>) = alive.partition(|entry| entry.is_running);
+    (running.into_iter().map(|entry| entry.harness).collect(), waiting.len())
+}
+
 impl Ticket {
     pub async fn join(dir: &Path, harness: &str) -> Result<Self> {
         let _gate = Lock::wait(dir).await?;

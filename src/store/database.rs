@@ -164,6 +164,16 @@ impl Store {
         Ok(())
     }
 
+    pub fn last_seq(&self, run: &str) -> Result<u64> {
+        let mut query = self.connection.prepare_cached("SELECT coalesce(max(seq), 0) FROM events WHERE run = ?")?;
+        Ok(query.query_row([run], |row| row.get::<_, i64>(0))? as u64)
+    }
+
+    /// Changes whenever another process writes to the journal.
+    pub fn version(&self) -> Result<i64> {
+        Ok(self.connection.pragma_query_value(None, "data_version", |row| row.get(0))?)
+    }
+
     pub fn load(&self, run: &str) -> Result<RunState> {
         let mut state = RunState::new(run);
         self.catch_up(&mut state)?;

@@ -43,6 +43,20 @@ pub enum Event {
         pid: u32,
         phases: Vec<String>,
         descriptions: BTreeMap<String, String>,
+        /// For views, which read no workflow.
+        #[serde(default)]
+        outline: Vec<Outline>,
+        /// The workflow's. The recipe has the command line's.
+        #[serde(default)]
+        budget: Budget,
+    },
+    /// It has been told to stop, so it is not to be healed even if it dies before it has.
+    Stopping {
+        reason: String,
+    },
+    /// `flow monitor --heal` is about to resume it.
+    Healed {
+        number: u32,
     },
     PhaseStarted {
         path: UnitPath,
@@ -88,6 +102,9 @@ pub enum Event {
         path: UnitPath,
         round: u32,
         review: ReviewResult,
+        /// Whose each of the review's findings is: how many each seat made.
+        #[serde(default)]
+        findings_by_seat: Vec<usize>,
     },
     QuestionAsked {
         question: Question,
@@ -118,6 +135,13 @@ pub enum Event {
     RunEnded {
         ending: Ending,
     },
+}
+
+/// A phase as it is defined.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outline {
+    pub path: String,
+    pub needs: Vec<String>,
 }
 
 /// What is settled for good when a run starts.

@@ -13,7 +13,7 @@ pub use conclusion::{
     ReviewResult, Rounds, SeatResult, Verdict,
 };
 pub use database::{Order, RunRow, Store};
-pub use event::{Ending, Event, Landing, Origin, Question, Recipe, Record, RunStatus, StepKey};
+pub use event::{Ending, Event, Landing, Origin, Outline, Question, Recipe, Record, RunStatus, StepKey};
 pub use journal::Journal;
 pub use path::UnitPath;
-pub use state::{CallState, RunState};
+pub use state::{CallState, Hearing, RunState};

@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::conclusion::{Conclusion, ReviewResult};
-use super::event::{Ending, Event, Landing, Origin, Question, Recipe, Record, RunStatus, StepKey};
+use super::event::{Ending, Event, Landing, Origin, Outline, Question, Recipe, Record, RunStatus, StepKey};
 use super::path::UnitPath;
 use super::swarm::{Figures, SwarmState};
+use crate::compile::plan::Budget;
 use crate::digest::Digest;
 use crate::git::CommitId;
 use crate::harness::FailureKind;
@@ -47,6 +48,7 @@ pub struct CallState {
     pub path: UnitPath,
     pub request: Rc<Request>,
     pub site: Option<Site>,
+    pub opened_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
     pub outcome: Option<Rc<Outcome>>,
@@ -67,6 +69,16 @@ impl CallState {
     }
 }
 
+/// A panel that has come to its verdict.
+#[derive(Debug)]
+pub struct Hearing {
+    pub seq: u64,
+    pub path: UnitPath,
+    pub round: u32,
+    pub review: ReviewResult,
+    pub findings_by_seat: Vec<usize>,
+}
+
 #[derive(Debug, Default)]
 pub struct RunState {
     pub id: String,
@@ -81,6 +93,8 @@ pub struct RunState {
     pub phases: Vec<String>,
     /// By the path of the definition.
     pub descriptions: BTreeMap<String, String>,
+    pub outline: Vec<Outline>,
+    workflow_budget: Budget,
     pub units: IndexMap<UnitPath, Unit>,
     pub calls: BTreeMap<CallId, CallState>,
     pub open_calls: BTreeSet<CallId>,
@@ -90,9 +104,15 @@ pub struct RunState {
     pub continuations: HashMap<CallId, Vec<CallId>>,
     pub steps: HashMap<StepKey, Value>,
     pub reviews: HashMap<StepKey, ReviewResult>,
+    pub hearings: Vec<Hearing>,
     pub questions: Vec<Question>,
     pub swaps: Vec<String>,
     pub notices: Vec<String>,
+    /// Why the latest engine was told to stop, if it was.
+    pub stopping: Option<String>,
+    /// When it was healed, since a person last set it going.
+    pub heals: Vec<Timestamp>,
+    is_being_healed: bool,
     pub ending: Option<Ending>,
     pub ended_at: Option<Timestamp>,
     /// The branch as flow last left it.
@@ -108,7 +128,7 @@ pub struct RunState {
     pub unpriced_calls: u32,
     /// The time during which some call was open, up to the last event.
     worked: Duration,
-    last_event_at: Timestamp,
+    pub last_event_at: Timestamp,
 }
 
 impl RunState {
@@ -131,6 +151,7 @@ impl RunState {
         let is_engines = !matches!(
             event,
             Event::EngineStarted { .. }
+                | Event::Healed { .. }
                 | Event::RecipeChanged { .. }
                 | Event::PhaseRedone { .. }
                 | Event::RunEnded { .. }
@@ -144,12 +165,21 @@ impl RunState {
                 (self.origin, self.recipe, self.started_at) = (origin.clone(), recipe.clone(), at);
             }
             Event::RecipeChanged { recipe } => self.recipe = recipe.clone(),
-            Event::EngineStarted { pid, phases, descriptions } => {
+            Event::EngineStarted { pid, phases, descriptions, outline, budget } => {
+                (self.outline, self.workflow_budget, self.stopping) = (outline.clone(), *budget, None);
+                if !std::mem::take(&mut self.is_being_healed) {
+                    self.heals.clear();
+                }
                 self.descriptions.clone_from(descriptions);
                 self.engine_seq = seq;
                 (self.pid, self.phases, self.ending, self.ended_at) = (Some(*pid), phases.clone(), None, None);
                 // Those that still matter are asked again.
                 self.questions.clear();
+            }
+            Event::Stopping { reason } => self.stopping = Some(reason.clone()),
+            Event::Healed { .. } => {
+                self.heals.push(at);
+                self.is_being_healed = true;
             }
             Event::PhaseStarted { path, fingerprint, inputs, generation } => {
                 let unit = self.units.entry(path.clone()).or_default();
@@ -180,6 +210,7 @@ impl RunState {
                         path,
                         request,
                         site: None,
+                        opened_at: at,
                         started_at: None,
                         ended_at: None,
                         outcome: None,
@@ -199,7 +230,11 @@ impl RunState {
                 self.swaps.push(format!("{path}: {to} took over from {from} ({why})"))
             }
             Event::StepDone { step, value } => drop(self.steps.insert(step.clone(), value.clone())),
-            Event::Reviewed { step, review, .. } => drop(self.reviews.insert(step.clone(), review.clone())),
+            Event::Reviewed { step, path, round, review, findings_by_seat } => {
+                self.reviews.insert(step.clone(), review.clone());
+                let (path, review, findings_by_seat) = (path.clone(), review.clone(), findings_by_seat.clone());
+                self.hearings.push(Hearing { seq, path, round: *round, review, findings_by_seat });
+            }
             Event::QuestionAsked { question } => self.questions.push(question.clone()),
             Event::QuestionAnswered { step, answer } => {
                 self.questions.retain(|question| question.step != *step);
@@ -217,12 +252,17 @@ impl RunState {
         }
     }
 
+    /// The command line's, then the workflow's.
+    pub fn budget(&self) -> Budget {
+        self.recipe.budget.or(self.workflow_budget)
+    }
+
     /// Leaves out time spent only waiting, for an answer, a reset or a resume.
     pub fn time_worked(&self) -> Duration {
         self.worked_until(Timestamp::now())
     }
 
-    fn worked_until(&self, then: Timestamp) -> Duration {
+    pub fn worked_until(&self, then: Timestamp) -> Duration {
         let since =
             Duration::try_from(then.duration_since(self.last_event_at)).ok().filter(|_| !self.open_calls.is_empty());
         self.worked + since.unwrap_or_default()

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::who;
 use crate::keeper::CallDir;
@@ -13,6 +13,47 @@ use crate::text;
 
 /// How much of one file the readable form shows at a time.
 const MAX_SHOWN_BYTES: u64 = 1 << 20;
+
+/// What a file has gained since `offset`, which is moved on. Of more than `most` bytes, only the last are read.
+fn read_on(path: &Path, offset: &mut u64, most: u64, is_final: bool) -> io::Result<String> {
+    let Ok(mut file) = File::open(path) else { return Ok(String::new()) };
+    let skipped = file.metadata()?.len().saturating_sub(*offset).saturating_sub(most);
+    file.seek(SeekFrom::Start(*offset + skipped))?;
+    let mut bytes = Vec::new();
+    file.take(most).read_to_end(&mut bytes)?;
+    if !is_final {
+        // A character that is half written waits for its other half.
+        let partial = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        bytes.truncate(bytes.len() - partial);
+    }
+    *offset += skipped + bytes.len() as u64;
+    let gap = if skipped > 0 {
+        format!("[… {skipped} bytes left out; `flow logs --raw` gives everything …]\n")
+    } else {
+        String::new()
+    };
+    Ok(gap + &String::from_utf8_lossy(&bytes))
+}
+
+/// How far a dashboard has read a call's output: its setup's log, and its own.
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct Tail {
+    setup: u64,
+    log: u64,
+}
+
+impl Tail {
+    pub const MOST_BYTES: usize = 128 << 10;
+
+    /// Printable, and small however large the log is.
+    pub fn read_on(&mut self, call: &CallState, dir: &CallDir) -> String {
+        let read = |path: PathBuf, offset| {
+            read_on(&path, offset, Self::MOST_BYTES as u64, call.outcome.is_some()).unwrap_or_default()
+        };
+        text::printable(&(read(dir.setup().log(), &mut self.setup) + &read(dir.log(), &mut self.log))).into_owned()
+    }
+}
 
 #[derive(Default)]
 pub struct Printer {
@@ -62,24 +103,8 @@ impl Printer {
     }
 
     fn read(&mut self, path: PathBuf, is_final: bool) -> io::Result<String> {
-        let Ok(mut file) = File::open(&path) else { return Ok(String::new()) };
-        let offset = self.offsets.entry(path).or_default();
-        let skipped = file.metadata()?.len().saturating_sub(*offset).saturating_sub(MAX_SHOWN_BYTES);
-        file.seek(SeekFrom::Start(*offset + skipped))?;
-        let mut bytes = Vec::new();
-        file.take(MAX_SHOWN_BYTES).read_to_end(&mut bytes)?;
-        if !is_final {
-            // A character that is half written waits for its other half.
-            let partial = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
-            bytes.truncate(bytes.len() - partial);
-        }
-        *offset += skipped + bytes.len() as u64;
-        let gap = if skipped > 0 {
-            format!("[… {skipped} bytes left out; --raw gives everything …]\n")
-        } else {
-            String::new()
-        };
-        Ok(gap + &String::from_utf8_lossy(&bytes))
+        let offset = self.offsets.entry(path.clone()).or_default();
+        read_on(&path, offset, MAX_SHOWN_BYTES, is_final)
     }
 
     fn write(&mut self, call: &CallState, news: &str, out: &mut impl Write) -> io::Result<()> {

@@ -1,13 +1,17 @@
 //! Draws plans, diagnostics and runs. Text from users and agents is made printable on its way out.
 
+pub mod board;
 pub mod diagnostics;
 pub mod dry_run;
 pub mod json;
 pub mod logs;
+pub mod monitor;
+pub mod news;
 pub mod progress;
 pub mod summary;
 pub mod swarm;
 pub mod view;
+pub mod web;
 
 use std::fmt::Display;
 use std::io::Write;

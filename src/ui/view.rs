@@ -55,7 +55,7 @@ fn phases(state: &RunState, status: RunStatus) -> String {
                 .filter(|_| word != "pending")
                 .map(|started| elapsed(started, None)),
         };
-        let details = result.map(super::progress::details).unwrap_or_default();
+        let details = result.map(super::news::details).unwrap_or_default();
         let description = state.descriptions.get(&path.definition()).map(|description| text::headline(description, 80));
         rows.push(vec![
             format!("{}{}", "  ".repeat(path.depth()), path.name()),

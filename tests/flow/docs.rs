@@ -6,7 +6,8 @@ use crate::support::*;
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = std::fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    docs.chain([Path::new(ROOT).join("README.md")])
+    docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+        .chain([Path::new(ROOT).join("README.md")])
         .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
         .collect()
 }

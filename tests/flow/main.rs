@@ -1,6 +1,8 @@
 //! Tests of the real binary, with real git, in an environment whose PATH holds no agent but stand-ins.
 
+mod browser;
 mod cleanup;
+mod cockpit;
 mod crash_sweep;
 mod crashes;
 mod docs;
@@ -9,6 +11,7 @@ mod harnesses;
 mod landing;
 mod limits;
 mod looking;
+mod monitor;
 mod panels;
 mod processes;
 mod questions;

@@ -250,8 +250,14 @@ pub fn signal(pid: i32, signal: i32) {
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(|| (!holds()).then(|| what.to_owned()));
+}
+
+/// Waits until `missing` names nothing that is still to come.
+#[track_caller]
+pub fn wait_for(mut missing: impl FnMut() -> Option<String>) {
     let began = Instant::now();
-    while !holds() {
+    while let Some(what) = missing() {
         assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(5));
     }

@@ -19,7 +19,7 @@ pub use event::{
     AttemptEnd, AttemptId, AttemptOutcome, BatchEnd, EarlierTask, NewTask, Opening, RedCheck, Setback, SwarmEvent,
     TaskSource,
 };
-pub use figures::{Figures, TaskFigures, worker_id};
+pub use figures::{Figures, TaskFigures, WorkerFigures, worker_id};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TaskStatus {
@@ -102,6 +102,7 @@ pub struct Attempt {
     /// The start of the reply with which it was first approved.
     pub account: String,
     pub tasks_added: usize,
+    pub started_at: Timestamp,
 }
 
 impl Attempt {
@@ -244,7 +245,7 @@ impl SwarmState {
             SwarmEvent::PlannerFailed { error } => {
                 (self.planning.asked, self.planning.error) = (None, Some(error.clone()))
             }
-            SwarmEvent::Assigned { task, worker } => self.assign(path, task.as_deref(), *worker),
+            SwarmEvent::Assigned { task, worker } => self.assign(path, task.as_deref(), *worker, at),
             SwarmEvent::Submitted { attempt, rounds } => {
                 if let Some(submitted) = self.attempts.get_mut(attempt.0) {
                     (submitted.stage, submitted.rounds) = (Stage::Queued, Some(rounds.clone()));
@@ -323,7 +324,7 @@ impl SwarmState {
         }
     }
 
-    fn assign(&mut self, swarm: &UnitPath, task: Option<&str>, worker: usize) {
+    fn assign(&mut self, swarm: &UnitPath, task: Option<&str>, worker: usize, at: Timestamp) {
         let (id, seq) = (AttemptId(self.attempts.len()), self.seq);
         let (Some(head), Some(state)) = (self.head.clone(), self.workers.get_mut(worker)) else { return };
         (state.attempt, state.taken) = (Some(id), state.taken + 1);
@@ -351,6 +352,7 @@ impl SwarmState {
             was_returned: false,
             account: String::new(),
             tasks_added: 0,
+            started_at: at,
         };
         self.attempts.push(attempt);
         self.open.insert(id);

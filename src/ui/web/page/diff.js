@@ -1,0 +1,52 @@
+// A run's changes, or one phase's.
+
+import { h } from "./dom.js";
+import { address, count, nothing } from "./parts.js";
+import { Refusal, ask } from "./server.js";
+
+/** A diff costs git some work, so it is made again only when the run has news. */
+let known = /** @type {{ key: string, content: Content }} */ ({ key: "", content: null });
+
+/** @param {RunContext} context */
+export async function diff({ board, query }) {
+  const phase = query.get("phase");
+  const key = JSON.stringify([board.id, phase, board.status, board.feed.at(-1)?.seq]);
+  if (known.key === key) return known.content;
+  /** @type {Content} */
+  let files;
+  try {
+    files = show(await ask(`runs/${board.id}/diff`, { phase }));
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    files = nothing(error.message);
+  }
+  const scope = phase !== null && h("div.title", {}, h("h2.mono", {}, phase), h("a.push", { href: address(board, "diff") }, "The whole run's changes"));
+  known = { key, content: [scope, files] };
+  return known.content;
+}
+
+/** @param {Diff} diff */
+function show({ text, is_whole }) {
+  const files = text.split(/^diff --git /m).slice(1);
+  if (!files.length) return nothing("Nothing has changed so far. A phase's own page shows its failed or unfinished work.");
+  return [h("p.faint", {}, count(files.length, "file"), !is_whole && ". This is only the first MiB: flow diff prints it all."), files.map(file)];
+}
+
+/** @param {string} text From just after `diff --git`. */
+function file(text) {
+  const start = text.search(/^@@/m);
+  const [head, body] = start < 0 ? [text, ""] : [text.slice(0, start), text.slice(start)];
+  const name = head.match(/^(?:\+\+\+ b\/|rename to )(.*)/m)?.[1] ?? head.match(/^--- a\/(.*)/m)?.[1] ?? head.split("\n")[0];
+  const note = head.match(/^(new file|deleted file|rename from .*|Binary files)/m)?.[1];
+  /** @type {Record<string, string>} */
+  const kinds = { "+": "added", "-": "removed", "@": "hunk" };
+  // Lines of one kind share an element, which keeps a long diff light.
+  const runs = body.match(/^([-+@]).*\n?(?:^\1.*\n?)*|(?:^[^-+@].*\n?)+/gm) ?? [];
+  const [added, removed] = [/^\+/gm, /^-/gm].map((mark) => body.match(mark)?.length ?? 0);
+  return h(
+    "details.file.card",
+    { key: name, open: added + removed < 2000 },
+    h("summary", {}, h("span.mono", {}, name), h("span.plus", {}, `+${added}`), h("span.minus", {}, `−${removed}`), h("span.faint", {}, note)),
+    h("pre", { tabindex: 0 }, runs.map((lines) => h("span", { class: kinds[lines[0]] }, lines))),
+  );
+}
