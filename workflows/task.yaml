@@ -20,3 +20,6 @@ phases:
     message: "{{inputs.goal}}"
     check: [bash, -e, -o, pipefail, -c, "{{inputs.check}}"]
     review: { candidates: [reviewer] }
+
+outputs:
+  summary: phases.task.output

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::prepared::Prepared;
 use super::signals::Signals;
 use super::{Exit, detach, notify, terminal};
+use crate::compile::Plan;
 use crate::engine::{Control, Engine, Stop};
 use crate::error::Result;
 use crate::git::{Range, Repo};
@@ -59,6 +60,20 @@ pub fn journal(home: &Home, mut journal: Journal) -> Watched {
     Watched { journal, progress }
 }
 
+pub fn engine_started(plan: &Plan) -> Event {
+    let phases = plan.graph.dag.node_weights().map(|phase| phase.id.clone()).collect();
+    let descriptions =
+        plan.graph.walk().into_iter().filter_map(|(path, phase, _)| Some((path, phase.description.clone()?))).collect();
+    let outline = plan.graph.outline().into_iter().map(|(path, needs)| Outline { path, needs }).collect();
+    Event::EngineStarted { pid: std::process::id(), phases, descriptions, outline, budget: plan.budget }
+}
+
+pub fn engine<'a>(prepared: &'a Prepared, journal: &'a Journal, runner: &'a Local, control: &'a Control) -> Engine<'a> {
+    let (plan, caps) = (&prepared.plan, Caps::from(&prepared.plan.concurrency));
+    let width = (caps.agents.min(plan.machine_caps.total), caps.commands);
+    Engine { plan, journal, runner, repo: prepared.repo.as_deref(), control, width }
+}
+
 pub struct Host {
     pub home: Home,
     pub watched: Watched,
@@ -77,34 +92,12 @@ impl Host {
         let plan = &prepared.plan;
         let reserve = self.home.run(&journal.state().id).join("reserve");
         let _ = std::fs::write(&reserve, vec![0; RESERVE_BYTES]);
-        let phases = plan.graph.dag.node_weights().map(|phase| phase.id.clone()).collect();
-        let descriptions = plan
-            .graph
-            .walk()
-            .into_iter()
-            .filter_map(|(path, phase, _)| Some((path, phase.description.clone()?)))
-            .collect();
-        let outline = plan.graph.outline().into_iter().map(|(path, needs)| Outline { path, needs }).collect();
-        journal.append(Event::EngineStarted {
-            pid: std::process::id(),
-            phases,
-            descriptions,
-            outline,
-            budget: plan.budget,
-        })?;
+        journal.append(engine_started(plan))?;
 
         let (control, is_interactive, was_interrupted) =
             (Control::default(), terminal::is_interactive(), Cell::new(false));
         control.stays_for_answers.set(is_interactive || self.is_detached);
-        let caps = Caps::from(&plan.concurrency);
-        let engine = Engine {
-            plan,
-            journal,
-            runner: &runner,
-            repo: prepared.repo.as_deref(),
-            control: &control,
-            width: (caps.agents.min(plan.machine_caps.total), caps.commands),
-        };
+        let engine = engine(&prepared, journal, &runner, &control);
         let notifier = notify::Notifier { home: &self.home, plan, journal, progress, told: Default::default() };
         let attend = async {
             let ask = async {

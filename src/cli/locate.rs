@@ -1,11 +1,16 @@
-//! Finds the project, and a workflow by its path or its name.
+//! Finds the project, and a workflow by its path, its name or its address.
 
 use std::path::{Path, PathBuf};
 
+use crate::compile::{Bindings, Plan};
 use crate::error::{Error, OnPath, Result};
-use crate::text;
+use crate::library::{Fetching, Library};
+use crate::machine::Home;
+use crate::workflow::address::is_address;
+use crate::workflow::built_in;
+use crate::workflow::source::{EXTENSIONS, Files, read_text, with_extension};
+use crate::{testing, text, ui};
 
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const FOLDERS: [&str; 2] = ["workflows", ".flow/workflows"];
 
 /// The repository's root, or the current folder outside one. It runs no git, so that listing runs is quick.
@@ -15,35 +20,91 @@ pub fn project() -> Result<PathBuf> {
     Ok(here.ancestors().find(is_root).unwrap_or(&here).to_owned())
 }
 
-pub fn workflow(written: Option<&str>) -> Result<PathBuf> {
-    let project = project()?;
-    let with_extension = |stem: PathBuf| {
-        EXTENSIONS.iter().map(|extension| stem.with_added_extension(extension)).find(|path| path.is_file())
-    };
+fn has_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known))
+}
+
+/// The project's own workflow of that name.
+pub fn in_project(name: &Path) -> Option<PathBuf> {
+    let project = project().ok().filter(|_| !name.to_string_lossy().contains('/'))?;
+    FOLDERS
+        .iter()
+        .map(|folder| project.join(folder).join(name))
+        .chain([name.to_owned()])
+        .find_map(|stem| with_extension(&stem))
+}
+
+pub fn default_workflow() -> Option<PathBuf> {
+    with_extension("flow".as_ref()).or_else(|| with_extension(&project().ok()?.join("flow")))
+}
+
+/// flow.yaml, and those in the project's folders of workflows.
+pub fn project_workflows(project: &Path) -> Vec<PathBuf> {
+    let named = FOLDERS.iter().flat_map(|folder| files_below(&project.join(folder))).filter(|file| is_workflow(file));
+    default_workflow().into_iter().chain(named).collect()
+}
+
+pub async fn workflow(written: Option<&str>, library: &mut Library) -> Result<PathBuf> {
     let Some(written) = written else {
-        return with_extension("flow".into()).or_else(|| with_extension(project.join("flow"))).ok_or_else(|| {
+        return default_workflow().ok_or_else(|| {
             Error::usage("there is no flow.yaml here")
-                .help("name a workflow file, or write a flow.yaml; `flow demo` shows a small one at work")
+                .help("name a workflow, or write one with `flow init`; `flow demo` shows a small one at work")
         });
     };
     let path = Path::new(written);
-    let is_path = written.contains('/')
-        || path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known));
-    if is_path || (path.exists() && !path.is_dir()) {
+    if is_address(written) && !path.exists() {
+        return library.locate(written).await;
+    }
+    if written.contains('/') || has_extension(path) || (path.exists() && !path.is_dir()) {
         return Ok(path.to_owned());
     }
-    let named = FOLDERS
-        .iter()
-        .map(|folder| project.join(folder).join(written))
-        .chain([path.to_owned()])
-        .find_map(with_extension);
-    named.ok_or_else(|| {
-        let files = FOLDERS.iter().filter_map(|folder| project.join(folder).read_dir().ok()).flatten().flatten();
-        let names: Vec<_> = files.filter_map(|file| Some(file.path().file_stem()?.to_str()?.to_owned())).collect();
-        let help = match names.is_empty() {
-            true => "name a file, or a workflow in workflows/ or .flow/workflows/".to_owned(),
-            false => text::suggest(written, names.iter().map(String::as_str)),
-        };
-        Error::usage(format!("there is no workflow called `{written}`")).help(help)
+    let own = project_workflows(&project()?);
+    in_project(path).or_else(|| built_in::find(written)).ok_or_else(|| {
+        let names =
+            own.iter().filter_map(|file| file.file_stem()?.to_str()).chain(built_in::names().map(|name| name as &str));
+        Error::usage(format!("there is no workflow called `{written}`")).help(text::suggest(written, names))
     })
+}
+
+/// For a command that only describes a workflow. None, after showing them, if it has mistakes.
+pub async fn plan(written: Option<&str>, fetching: Fetching) -> Result<Option<Plan>> {
+    let mut library = Library::new(&Home::locate_or_scratch(), &project()?, fetching);
+    let path = workflow(written, &mut library).await?;
+    let (plan, diagnostics) = library.compile(&path, Bindings::default(), &mut Files::default()).await;
+    ui::diagnostics::show(&diagnostics);
+    Ok(plan)
+}
+
+/// The YAML and JSON files in and below a folder, by name, less those that git ignores or that are hidden.
+pub fn files_below(dir: &Path) -> Vec<PathBuf> {
+    let is_shown = |entry: &ignore::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        name == ".flow" || !(name.starts_with('.') || name == "node_modules")
+    };
+    let walk = ignore::WalkBuilder::new(dir)
+        .hidden(false)
+        .parents(false)
+        .filter_entry(is_shown)
+        .sort_by_file_name(Ord::cmp)
+        .build();
+    walk.flatten().map(ignore::DirEntry::into_path).filter(|path| has_extension(path) && path.is_file()).collect()
+}
+
+/// A guess that lets in a broken workflow, and leaves out the other files that projects have.
+pub fn is_workflow(file: &Path) -> bool {
+    let has_key = |text: &str, key: &str| {
+        text.lines().any(|line| {
+            line.trim_start_matches(['{', '\u{feff}'])
+                .trim_start_matches([' ', '\t'])
+                .trim_start_matches('"')
+                .strip_prefix(key)
+                .is_some_and(|rest| rest.trim_start_matches(['"', ' ']).starts_with(':'))
+        })
+    };
+    let is_placed = file.file_stem().is_some_and(|stem| stem == "flow")
+        || file.parent().is_some_and(|dir| dir.ends_with("workflows"));
+    let text = read_text(file).unwrap_or_default();
+    let is_other = testing::subject_of(file).is_some() || file.to_string_lossy().ends_with(".schema.json");
+    !is_other
+        && (has_key(&text, "phases") || text.contains(",\"phases\":") || (is_placed && !has_key(&text, "replies")))
 }

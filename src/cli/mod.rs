@@ -4,14 +4,20 @@ mod action;
 mod answer;
 mod cleanup;
 mod cockpit;
+mod completions;
 mod demo;
 mod detach;
 mod diff;
+mod docs;
 mod doctor;
 mod events;
+mod graph;
 mod host;
+mod import;
+mod init;
 mod list;
 mod locate;
+mod lock;
 mod logs;
 mod monitor;
 mod notify;
@@ -29,6 +35,7 @@ mod start;
 mod stop;
 mod tasks;
 mod terminal;
+mod test;
 mod validate;
 mod view;
 mod watch;
@@ -53,9 +60,20 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a flow.yaml that fits this project, or a copy of a built-in workflow
+    Init(init::Args),
     /// Check workflows, and report every mistake with its place
     Validate(validate::Args),
+    /// Run workflows' tests, with mocked agents
+    Test(test::Args),
+    /// Draw a workflow's phases, as text, Mermaid or DOT
+    Graph(graph::Args),
+    /// Pin the workflows that come from git, in flow.lock
+    Lock(lock::Args),
+    /// Turn a file of oompa's, chorus's or gsd-2's into a workflow
+    Import(import::Args),
     /// Run a workflow
+    #[command(disable_help_flag = true)]
     Run(run::Args),
     /// Do one task, with no file, and have it reviewed
     Prompt(prompt::Args),
@@ -93,6 +111,10 @@ enum Command {
     Doctor(doctor::Args),
     /// Print the JSON Schema of workflows, or of another kind of file
     Schema(schema::Args),
+    /// Print a page of the manual
+    Docs(docs::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Args),
     /// Watch a whole run on a scratch repository
     Demo(demo::Args),
     #[command(name = detach::COMMAND, hide = true)]
@@ -150,7 +172,14 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(command: Command) -> Result<Exit> {
     match command {
-        Command::Validate(args) => validate::main(&args),
+        Command::Validate(args) => validate::main(&args).await,
+        Command::Init(args) => init::main(&args),
+        Command::Test(args) => test::main(args).await,
+        Command::Graph(args) => graph::main(args).await,
+        Command::Lock(args) => lock::main(args).await,
+        Command::Import(args) => import::main(&args),
+        Command::Docs(args) => docs::main(&args),
+        Command::Completions(args) => Ok(completions::main(&args)),
         Command::Run(args) => run::main(args).await,
         Command::Prompt(args) => prompt::main(args).await,
         Command::Tasks(args) => tasks::main(args).await,

@@ -83,7 +83,7 @@ impl Notifier<'_> {
         let mut env = render_env(&self.plan.env, &data).map_err(Error::new)?;
         env.extend([
             ("FLOW_RUN".to_owned(), run),
-            ("FLOW_WORKFLOW_DIR".to_owned(), self.plan.dir.to_string_lossy().into_owned()),
+            ("FLOW_WORKFLOW_DIR".to_owned(), self.plan.dirs[0].to_string_lossy().into_owned()),
         ]);
         let spec = Spec {
             program,

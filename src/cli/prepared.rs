@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use crate::compile::{Bindings, Plan, compile};
+use crate::compile::{Bindings, Plan};
 use crate::engine::{base_data, render_command, render_env};
 use crate::error::{Error, Result};
 use crate::git::Repo;
+use crate::library::{Fetching, Library};
 use crate::machine::{Home, Lock};
 use crate::queue::Folder;
 use crate::runner::{Caps, Local, LocalSettings, Mock, Setup};
@@ -31,12 +32,12 @@ pub struct Prepared {
 
 impl Prepared {
     /// Fills in the recipe's copy of any files that it lacks. None, after showing them, if there are mistakes.
-    pub async fn new(home: &Home, recipe: &mut Recipe, project: &Path, json: bool) -> Result<Option<Self>> {
-        Self::compile(home, recipe, project, json, false).await
+    pub async fn new(library: &mut Library, recipe: &mut Recipe, project: &Path, json: bool) -> Result<Option<Self>> {
+        Self::compile(library, recipe, project, json, false).await
     }
 
     async fn compile(
-        home: &Home,
+        library: &mut Library,
         recipe: &mut Recipe,
         project: &Path,
         json: bool,
@@ -44,7 +45,8 @@ impl Prepared {
     ) -> Result<Option<Self>> {
         let mut files = Files::from_copy(recipe.files.clone());
         let bindings = Bindings { inputs: Some(&recipe.inputs), are_stored, agents: &recipe.agents };
-        let (plan, mut diagnostics) = compile(&recipe.path, home.config(), bindings, &mut files);
+        let (plan, mut diagnostics) = library.compile(&recipe.path, bindings, &mut files).await;
+        recipe.pins.clone_from(&library.pins);
         let mock = recipe.mock.as_ref().and_then(|path| {
             let mut found = Diagnostics::default();
             let unreadable =
@@ -63,6 +65,12 @@ impl Prepared {
             }
             return Ok(None);
         };
+        let own_files =
+            recipe.files.keys().cloned().chain([project.join("flow.lock"), project.join(".flow")]).collect();
+        Self::of(plan, mock, project, own_files).await.map(Some)
+    }
+
+    pub async fn of(plan: Plan, mock: Option<Mock>, project: &Path, own_files: Vec<PathBuf>) -> Result<Self> {
         let repo = Repo::discover(project).await?.map(Rc::new);
         let (mut private, mut not_copied) = (BTreeSet::new(), Vec::new());
         if let Some(repo) = &repo {
@@ -72,17 +80,7 @@ impl Prepared {
                 private.extend(found);
             }
         }
-        let own_files = recipe.files.keys().cloned().collect();
-        Ok(Some(Self {
-            plan,
-            mock,
-            project: project.to_owned(),
-            repo,
-            private,
-            not_copied,
-            own_files,
-            folder_locks: None,
-        }))
+        Ok(Self { plan, mock, project: project.to_owned(), repo, private, not_copied, own_files, folder_locks: None })
     }
 
     /// For a stored run.
@@ -95,7 +93,9 @@ impl Prepared {
         if !project.is_dir() {
             return Err(is_gone());
         }
-        let Some(prepared) = Self::compile(home, recipe, project, json, true).await? else { return Ok(None) };
+        let mut library = Library::new(home, project, Fetching::default());
+        library.pins = recipe.pins.clone();
+        let Some(prepared) = Self::compile(&mut library, recipe, project, json, true).await? else { return Ok(None) };
         match (&state.origin.base, &prepared.repo) {
             (Some(base), Some(repo)) if repo.resolve(base.as_str()).await?.is_none() => Err(is_gone()),
             (Some(_), None) => Err(is_gone()),
@@ -123,7 +123,7 @@ impl Prepared {
             run: state.id.clone(),
             home: home.clone(),
             project: self.project.clone(),
-            workflow_dir: plan.dir.clone(),
+            workflow_dirs: plan.dirs.clone(),
             repo: self.repo.clone(),
             base: state.origin.base.clone(),
             harnesses: plan.harnesses.clone(),

@@ -42,7 +42,7 @@ impl Prober<'_> {
             run,
             home: self.home.clone(),
             project: scratch.path().to_owned(),
-            workflow_dir: self.workflow_dir.to_owned(),
+            workflow_dirs: vec![self.workflow_dir.to_owned()],
             repo: None,
             base: None,
             harnesses: self.harnesses.clone(),
@@ -75,6 +75,7 @@ impl Prober<'_> {
                 is_follow_up: false,
                 task: None,
                 venue: Venue::Project,
+                workflow: 0,
             };
             match runner.obstacle(model) {
                 Some(obstacle) => Ok(Outcome::not_run(obstacle)),
@@ -110,7 +111,7 @@ pub async fn plan(home: &Home, plan: &Plan, data: &Value) -> Result<Vec<(Model, 
         home,
         harnesses: &plan.harnesses,
         machine_caps: plan.machine_caps.clone(),
-        workflow_dir: &plan.dir,
+        workflow_dir: &plan.dirs[0],
         env,
     };
     let answers: Vec<_> = models.iter().cloned().zip(prober.ask(&models).await?).collect();

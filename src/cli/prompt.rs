@@ -2,7 +2,6 @@
 
 use super::{Exit, binding, run};
 use crate::error::{Error, Result};
-use crate::workflow::built_in;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,5 +34,5 @@ pub async fn main(args: Args) -> Result<Exit> {
     let coders = args.agents.into_iter().map(|model| binding(&model).unwrap_or(("coder".to_owned(), model)));
     let agents = coders.chain(args.reviewer.map(|model| ("reviewer".to_owned(), model))).collect();
     let inputs = inputs.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
-    run::start(built_in::path("task"), inputs, agents, &args.options).await
+    run::start(run::Subject::BuiltIn("task"), inputs, agents, &args.options).await
 }

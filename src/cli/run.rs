@@ -8,16 +8,18 @@ use super::runs::Runs;
 use super::{Exit, binding, locate, preflight, start};
 use crate::engine::{base_data, via};
 use crate::error::{Error, OnPath, Result};
+use crate::library::{Fetching, Library};
 use crate::machine::Home;
 use crate::store::{Event, Journal, Recipe, RunState};
 use crate::ui::dry_run::Preview;
+use crate::workflow::built_in;
 use crate::workflow::land::Via;
 use crate::workflow::source::{read_text, read_text_from};
 use crate::{text, ui};
 
 #[derive(Default, clap::Args)]
 pub struct Args {
-    /// A file, or a name in workflows/ or .flow/workflows/ [default: flow.yaml]
+    /// A file, a git address, or a name: in workflows/ or .flow/workflows/, or built in [default: flow.yaml]
     pub workflow: Option<String>,
     /// The workflow's inputs. NAME=@FILE reads a file, NAME=@- standard input, and @@ starts a value with @
     #[arg(value_name = "NAME=VALUE")]
@@ -27,6 +29,9 @@ pub struct Args {
     pub agents: Vec<(String, String)>,
     #[command(flatten)]
     pub options: Options,
+    /// Print this help; or, after a workflow, its inputs
+    #[arg(long, short)]
+    pub help: bool,
 }
 
 /// What `flow run` and `flow prompt` share.
@@ -57,6 +62,8 @@ pub struct Options {
     #[arg(long, conflicts_with_all = ["dry_run", "mock"])]
     pub probe: bool,
     #[command(flatten)]
+    pub fetching: Fetching,
+    #[command(flatten)]
     pub spending: super::spending::Spending,
     #[command(flatten)]
     pub launch: Launch,
@@ -66,18 +73,44 @@ pub async fn main(mut args: Args) -> Result<Exit> {
     if let Some(input) = args.workflow.take_if(|first| first.contains('=') && !Path::new(first).is_file()) {
         args.inputs.insert(0, input);
     }
-    let path = locate::workflow(args.workflow.as_deref())?;
+    if args.help {
+        return help(args.workflow.as_deref(), args.options.fetching).await;
+    }
     let inputs = args.inputs.iter().map(|input| read_input(input)).collect::<Result<_>>()?;
-    start(path, inputs, args.agents, &args.options).await
+    start(Subject::Written(args.workflow), inputs, args.agents, &args.options).await
+}
+
+async fn help(workflow: Option<&str>, fetching: Fetching) -> Result<Exit> {
+    let Some(written) = workflow else {
+        let mut flow = <super::Cli as clap::CommandFactory>::command();
+        flow.build();
+        let _ = flow.find_subcommand_mut("run").map(clap::Command::print_help);
+        return Ok(Exit::Success);
+    };
+    let Some(plan) = locate::plan(workflow, fetching).await? else { return Ok(Exit::Usage) };
+    ui::out(ui::graph::usage(&plan, written));
+    Ok(Exit::Success)
+}
+
+/// The workflow to run.
+pub enum Subject {
+    Written(Option<String>),
+    BuiltIn(&'static str),
 }
 
 pub async fn start(
-    path: PathBuf,
+    subject: Subject,
     inputs: Vec<(String, String)>,
     agents: Vec<(String, String)>,
     args: &Options,
 ) -> Result<Exit> {
     let absolute = |path: &Path| std::path::absolute(path).on("find", path);
+    let (home, project) = (Home::locate()?, locate::project()?);
+    let mut library = Library::new(&home, &project, args.fetching);
+    let path = match subject {
+        Subject::Written(written) => locate::workflow(written.as_deref(), &mut library).await?,
+        Subject::BuiltIn(name) => built_in::path(name),
+    };
     let mut recipe = Recipe {
         path: absolute(&path)?,
         inputs,
@@ -89,9 +122,7 @@ pub async fn start(
         ..Recipe::default()
     };
     args.spending.apply_to(&mut recipe);
-    let Some(mut prepared) =
-        Prepared::new(&Home::locate()?, &mut recipe, &locate::project()?, args.launch.json).await?
-    else {
+    let Some(mut prepared) = Prepared::new(&mut library, &mut recipe, &project, args.launch.json).await? else {
         return Ok(Exit::Usage);
     };
     let id = new_id();
@@ -122,6 +153,7 @@ pub async fn start(
         let failures = super::probe::plan(&runs.home, &prepared.plan, &base_data(&prepared.plan, &id, &origin)).await?;
         start::check_harnesses(&prepared.plan, &failures, &mut Vec::new())?;
     }
+    library.save().await?;
     start::mention_leftovers(&runs, &origin.project, &mut notices);
     start::fix_base(&prepared, args, &id, &mut origin).await?;
     let lock =

@@ -15,12 +15,18 @@ pub struct Args {
 enum Kind {
     Workflow,
     Task,
+    Config,
+    Test,
+    Mock,
 }
 
 pub fn main(args: &Args) -> Exit {
     ui::out_json(&match args.kind {
         Kind::Workflow => schema::for_editors(),
         Kind::Task => task::schema(),
+        Kind::Config => schema::of::<crate::workflow::config::Config>(),
+        Kind::Test => schema::of::<crate::testing::Suite>(),
+        Kind::Mock => schema::of::<crate::runner::MockScript>(),
     });
     Exit::Success
 }

@@ -13,8 +13,8 @@ use crate::workflow::source::{Place, suggest_file};
 
 const MAX_CHAIN: usize = 100;
 
-#[derive(Default)]
-struct Resolved {
+#[derive(Clone, Default)]
+pub struct Resolved {
     chain: Vec<Model>,
     access: Option<Access>,
     persona: Option<Persona>,
@@ -57,18 +57,14 @@ pub fn parse_model(
 impl<'a> Compiler<'a> {
     /// `at` is None for the agent of a phase that names none.
     pub(super) fn agent(&mut self, agent: Option<(&written::Agent, At)>, default_access: Access) -> Agent {
-        let mut resolved = Resolved::default();
-        match agent {
-            Some((agent, at)) => self.add_agent(agent, Some(at), &mut resolved),
-            None => self.add_name(AUTO, None, &mut resolved),
-        }
+        let resolved = self.resolve_agent(agent);
         let mut chain: Vec<Model> = Vec::new();
         for model in resolved.chain {
             if !chain.contains(&model) {
                 chain.push(model);
             }
         }
-        for harness in chain.iter().filter_map(|model| self.harnesses.get(&model.harness)) {
+        for harness in chain.iter().filter_map(|model| self.whole.harnesses.get(&model.harness)) {
             let is_in_tmux = resolved.transport.unwrap_or(harness.transport) == Transport::Tmux;
             if let Some(why) = harness.refuses_tmux(resolved.access.unwrap_or(default_access)).filter(|_| is_in_tmux) {
                 self.diagnostics
@@ -86,16 +82,32 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// Checks every entry of `agents` and every `--agent`, used or not.
+    pub(super) fn resolve_agent(&mut self, agent: Option<(&written::Agent, At)>) -> Resolved {
+        let mut resolved = Resolved::default();
+        match agent {
+            Some((agent, at)) => self.add_agent(agent, Some(at), &mut resolved),
+            None => self.add_name(AUTO, None, &mut resolved),
+        }
+        resolved
+    }
+
+    /// Checks every entry of `agents`, used or not.
     pub(super) fn check_named_agents(&mut self) {
-        let names = self.agent_names();
+        self.whole.agent_names.extend(self.agent_names().into_iter().map(str::to_owned));
         for name in self.workflow.value.agents.0.keys() {
             self.add_name(name, None, &mut Resolved::default());
         }
+    }
+
+    /// Checks every `--agent`, which may name an agent of a called workflow.
+    pub(super) fn check_agent_flags(&mut self) {
         for (name, models) in self.bindings.agents {
-            if !names.contains(&&**name) && name != AUTO && self.harnesses.get(name).is_none() {
-                let help = text::suggest(name, names.iter().copied().chain(self.harnesses.names()).chain([AUTO]));
-                self.diagnostics.error(Code::UnknownAgent, None, format!("--agent: unknown agent `{name}`")).help(help);
+            let known =
+                || self.whole.agent_names.iter().map(String::as_str).chain(self.whole.harnesses.names()).chain([AUTO]);
+            if known().all(|known| known != name) {
+                self.diagnostics
+                    .error(Code::UnknownAgent, None, format!("--agent: unknown agent `{name}`"))
+                    .help(text::suggest(name, known()));
             }
             let mut resolved = Resolved { open: vec![name.clone()], ..Resolved::default() };
             models.split(',').for_each(|model| self.add_name(model, None, &mut resolved));
@@ -134,7 +146,7 @@ impl<'a> Compiler<'a> {
             return Some(Persona { text: (*text).to_owned(), identity: name.to_owned() });
         }
         let path = at.source.dir().join(name);
-        match self.files.read(&path) {
+        match self.files.read_beside(at.source, name) {
             Ok(source) => {
                 return Some(Persona {
                     identity: Digest::of(&source.text).as_str().to_owned(),
@@ -174,12 +186,13 @@ impl<'a> Compiler<'a> {
         let rebound = self.bindings.agents.iter().rfind(|(rebound, _)| rebound == harness && !is_open(harness));
         if let Some((_, models)) = rebound {
             // Rebinding changes who works, not what they may do.
-            if let Some((written::Agent::Map(map), at)) = named {
-                self.add_manner(map, Some(at), resolved);
-            }
+            self.add_manner_of(name, named, resolved);
             resolved.open.push(harness.to_owned());
             models.split(',').for_each(|model| self.add_name(model, None, resolved));
             resolved.open.pop();
+        } else if let Some(of_caller) = self.rebound.get(name) {
+            resolved.chain.extend(of_caller.chain.clone());
+            self.add_manner_of(name, named, resolved);
         } else if let Some((agent, at)) = named {
             resolved.open.push(name.to_owned());
             self.add_agent(agent, Some(at), resolved);
@@ -190,7 +203,24 @@ impl<'a> Compiler<'a> {
                 .help("give it a model string, such as claude:sonnet");
         } else if !self.was_refused(harness) {
             let agents = self.agent_names();
-            resolved.chain.extend(parse_model(name, at.map(At::place), &self.harnesses, &agents, self.diagnostics));
+            let model = parse_model(name, at.map(At::place), &self.harnesses, &agents, self.diagnostics);
+            let in_plan = |model: Model| Model {
+                harness: self.aliases.get(&model.harness).unwrap_or(&model.harness).clone(),
+                ..model
+            };
+            resolved.chain.extend(model.map(in_plan));
+        }
+    }
+
+    /// Of an agent that has been given other models: what the caller says of it, and then what this file does.
+    fn add_manner_of(&mut self, name: &str, named: Option<(&written::Agent, At)>, resolved: &mut Resolved) {
+        if let Some(of_caller) = self.rebound.get(name) {
+            (resolved.access, resolved.transport) =
+                (resolved.access.or(of_caller.access), resolved.transport.or(of_caller.transport));
+            resolved.persona = resolved.persona.take().or(of_caller.persona.clone());
+        }
+        if let Some((written::Agent::Map(map), at)) = named {
+            self.add_manner(map, Some(at), resolved);
         }
     }
 

@@ -34,6 +34,8 @@ pub struct Frame<'a> {
     descendants: HashMap<NodeIndex, <Needs as Visitable>::Map>,
     pub agents: HashMap<NodeIndex, Agent>,
     pub continued: HashSet<NodeIndex>,
+    /// The names of the `outputs` of each called workflow.
+    pub called_outputs: HashMap<NodeIndex, Vec<String>>,
 }
 
 impl<'a> Frame<'a> {
@@ -80,11 +82,12 @@ impl<'a> Compiler<'a> {
             descendants: HashMap::new(),
             agents: HashMap::new(),
             continued: HashSet::new(),
+            called_outputs: HashMap::new(),
         };
         (0..phases.0.len()).for_each(|_| _ = frame.needs.add_node(()));
-        let was_within_limit = self.phase_count <= MAX_PHASES;
-        self.phase_count += phases.0.len();
-        if self.phase_count > MAX_PHASES || self.scope.frames.len() >= MAX_LEVELS {
+        let was_within_limit = self.whole.phase_count <= MAX_PHASES;
+        self.whole.phase_count += phases.0.len();
+        if self.whole.phase_count > MAX_PHASES || self.scope.frames.len() >= MAX_LEVELS {
             if was_within_limit {
                 let message = format!("the workflow is over the limit of 20,000 phases or {MAX_LEVELS} levels");
                 self.diagnostics.error(Code::Limit, at.key_place(), message).help("use `for_each`, or split it");

@@ -15,7 +15,7 @@ pub fn bind(workflow: &Document<Workflow>, bindings: Bindings, diagnostics: &mut
     let (given, mut values) = (bindings.inputs, Map::new());
     for (name, input) in declared {
         let at = at.key(name);
-        let is_sound = at.dropped().is_empty() && check_declaration(name, input, at, diagnostics);
+        let is_sound = is_sound(name, input, at, diagnostics);
         let written: Vec<_> = given.into_iter().flatten().filter(|(key, _)| key == name).collect();
         match (written.as_slice(), &input.default) {
             _ if !is_sound => {}
@@ -56,6 +56,28 @@ pub fn bind(workflow: &Document<Workflow>, bindings: Bindings, diagnostics: &mut
             .help(text::suggest(name, declared.keys().map(String::as_str)));
     }
     values
+}
+
+/// Reports what is wrong with a declaration.
+pub fn is_sound(name: &str, input: &Input, at: At, diagnostics: &mut Diagnostics) -> bool {
+    at.dropped().is_empty() && check_declaration(name, input, at, diagnostics)
+}
+
+/// The input's value, given one from `with`. Text is read as on the command line, and null stands for the default.
+pub fn admit(input: &Input, value: Value) -> Result<Value, (String, String)> {
+    let misfit = |shown: &str| {
+        (
+            format!("must be {}, not {shown}", described(input.kind)),
+            "pass another value, or change the input's `type`".to_owned(),
+        )
+    };
+    match value {
+        Value::Null => input.default.clone().ok_or_else(|| misfit("null")),
+        Value::Array(_) | Value::Object(_) if !fits(input.kind, &value) => {
+            Err(misfit(&text::headline(&value.to_string(), 60)))
+        }
+        _ => parse(input, &show(&value)),
+    }
 }
 
 fn is_slip_for(given: &str, name: &str, workflow: &Document<Workflow>) -> bool {

@@ -1,6 +1,8 @@
 //! Checks a workflow and turns it into a [`Plan`]. It starts no process.
 
 mod agents;
+mod arguments;
+mod call;
 mod graph;
 mod inputs;
 mod land;
@@ -13,9 +15,11 @@ mod shape;
 mod swarm;
 mod values;
 
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
 use crate::harness::Registry;
@@ -23,8 +27,9 @@ use crate::machine::{MachineCaps, default_agent_cap};
 use crate::workflow::config::Config;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::workflow::document::Document;
-use crate::workflow::root::Workflow;
+use crate::workflow::root::{Isolation, Workflow};
 use crate::workflow::source::{Files, Source, short_name, suggest_file};
+pub use inputs::admit as admit_input;
 pub use phase::MAX_ITEMS;
 pub use plan::Plan;
 
@@ -49,11 +54,16 @@ pub fn compile(
     let mut diagnostics = Diagnostics::default();
     let user = UserSettings::load(config, &mut diagnostics);
     let document = read(path, files, &mut diagnostics).and_then(|source| Document::load(source, &mut diagnostics));
-    let plan = document.map(|document| Compiler::new(&document, &user, bindings, files, &mut diagnostics).plan());
+    let plan = document.map(|document| {
+        let (mut whole, inputs) = (Whole::around(&document), inputs::bind(&document, bindings, &mut diagnostics));
+        let outside = Outside { harnesses: user.harnesses.clone(), inputs, ..Outside::default() };
+        Compiler::new(&document, user.document.as_ref(), outside, bindings, files, &mut diagnostics, &mut whole)
+            .plan(user.machine_caps())
+    });
     (plan.filter(|_| !diagnostics.has_errors()), diagnostics.into_sorted())
 }
 
-fn read(path: &Path, files: &mut Files, diagnostics: &mut Diagnostics) -> Option<Rc<Source>> {
+pub fn read(path: &Path, files: &mut Files, diagnostics: &mut Diagnostics) -> Option<Rc<Source>> {
     let report = |why: &String| {
         let message = format!("cannot read {}: {why}", short_name(path));
         diagnostics.error(Code::UnreadableFile, None, message).help(suggest_file(path)).file = Some(short_name(path));
@@ -92,70 +102,135 @@ impl UserSettings {
     }
 }
 
+/// What a workflow and all that it calls have in common.
+struct Whole {
+    /// The files being compiled, outermost first.
+    open: Vec<Rc<Source>>,
+    documents: HashMap<PathBuf, Option<Rc<Document<Workflow>>>>,
+    dirs: IndexSet<PathBuf>,
+    /// The plan's. Two files may define a harness of one name, so those of called workflows may be renamed in it.
+    harnesses: Registry,
+    renamed: HashMap<(PathBuf, String), String>,
+    /// All that `--agent` could name.
+    agent_names: IndexSet<String>,
+    isolation: Isolation,
+    phase_count: usize,
+}
+
+impl Whole {
+    fn around(root: &Document<Workflow>) -> Self {
+        let source = root.at().source;
+        Self {
+            open: vec![source.clone()],
+            documents: HashMap::new(),
+            dirs: [source.dir().to_owned()].into(),
+            harnesses: Registry::default(),
+            renamed: HashMap::new(),
+            agent_names: IndexSet::new(),
+            isolation: root.value.workspace.isolation,
+            phase_count: 0,
+        }
+    }
+}
+
+/// What a workflow is given by its caller, or by the command line.
+#[derive(Default)]
+struct Outside {
+    harnesses: Registry,
+    aliases: HashMap<String, String>,
+    inputs: Map<String, Value>,
+    late_inputs: HashSet<String>,
+    rebound: HashMap<String, agents::Resolved>,
+}
+
+/// Compiles one file.
 struct Compiler<'a> {
     workflow: &'a Document<Workflow>,
     config: Option<&'a Document<Config>>,
     bindings: Bindings<'a>,
     files: &'a mut Files,
     diagnostics: &'a mut Diagnostics,
+    whole: &'a mut Whole,
+    /// By the names that this file uses.
     harnesses: Registry,
-    machine_caps: MachineCaps,
+    /// From those names to the plan's, where they differ.
+    aliases: HashMap<String, String>,
     /// The inputs whose values are known.
     inputs: Map<String, Value>,
+    /// Those that the caller works out during the run.
+    late_inputs: HashSet<String>,
+    /// The caller's `agents`.
+    rebound: HashMap<String, agents::Resolved>,
     scope: references::Scope<'a>,
-    phase_count: usize,
 }
 
 impl<'a> Compiler<'a> {
     fn new(
         workflow: &'a Document<Workflow>,
-        user: &'a UserSettings,
+        config: Option<&'a Document<Config>>,
+        outside: Outside,
         bindings: Bindings<'a>,
         files: &'a mut Files,
         diagnostics: &'a mut Diagnostics,
+        whole: &'a mut Whole,
     ) -> Self {
-        let mut harnesses = user.harnesses.clone();
+        let Outside { mut harnesses, mut aliases, inputs, late_inputs, rebound } = outside;
         if let Some(at) = workflow.at().get("harnesses") {
             harnesses.add_layer(&workflow.value.harnesses, at, diagnostics);
         }
-        let inputs = inputs::bind(workflow, bindings, diagnostics);
-        let (config, scope) = (user.document.as_ref(), references::Scope::default());
+        if whole.open.len() == 1 {
+            whole.harnesses = harnesses.clone();
+        } else {
+            for harness in workflow.value.harnesses.0.keys().filter_map(|name| harnesses.get(name)) {
+                let known = whole.renamed.entry((workflow.at().source.path.clone(), harness.name.clone()));
+                aliases.insert(harness.name.clone(), known.or_insert_with(|| whole.harnesses.adopt(harness)).clone());
+            }
+        }
+        let scope = references::Scope::default();
         Self {
             workflow,
             config,
             bindings,
             files,
             diagnostics,
+            whole,
             harnesses,
-            machine_caps: user.machine_caps(),
+            aliases,
             inputs,
+            late_inputs,
+            rebound,
             scope,
-            phase_count: 0,
         }
     }
 
-    fn plan(mut self) -> Plan {
+    /// All of a workflow that counts when it is called.
+    fn contents(&mut self) -> (plan::Env, plan::Graph, plan::Outputs) {
         let (workflow, at) = (&self.workflow.value, self.workflow.at());
         self.check_named_agents();
         let env = self.env(workflow.env.as_ref(), at.key("env"));
-        let workspace = self.workspace();
-        let land = self.land();
-        let notify = self.notify();
-        settings::check_harness_caps(at, &self.harnesses, self.diagnostics);
-        let budget = self.budget();
         let inherited = self.defaults();
         let graph = self.enter_graph(&workflow.phases, at.key("phases"), &inherited);
-        let outputs = self.outputs(&workflow.outputs, at.key("outputs"));
+        (env, graph, self.outputs(&workflow.outputs, at.key("outputs")))
+    }
+
+    fn plan(mut self, machine_caps: MachineCaps) -> Plan {
+        let (workflow, at) = (&self.workflow.value, self.workflow.at());
+        let (workspace, land, notify, budget) = (self.workspace(), self.land(), self.notify(), self.budget());
+        let (env, graph, outputs) = self.contents();
         let land = self.finish_land(land);
+        self.check_agent_flags();
+        settings::check_harness_caps(at, &self.whole.harnesses, self.diagnostics);
         let stem = at.source.path.file_stem().unwrap_or_default().to_string_lossy();
         Plan {
             name: workflow.name.clone().unwrap_or_else(|| stem.into_owned()),
             description: workflow.description.clone(),
-            dir: at.source.dir().to_owned(),
+            dirs: self.whole.dirs.iter().cloned().collect(),
+            declared_inputs: workflow.inputs.0.clone(),
             inputs: self.inputs,
-            harnesses: self.harnesses,
+            named_agents: workflow.agents.0.keys().cloned().collect(),
+            harnesses: self.whole.harnesses.clone(),
             concurrency: workflow.concurrency.clone(),
-            machine_caps: self.machine_caps,
+            machine_caps,
             budget,
             env,
             workspace,

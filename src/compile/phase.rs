@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use super::Compiler;
 use super::plan::{
-    Action, Agent, AgentAction, AnswerForm, Check, CommandAction, Continues, Each, Graph, Group, Items, Phase,
-    PhaseRef, Question, Repeat, Timeouts, Uses,
+    Action, Agent, AgentAction, AnswerForm, Check, CommandAction, Continues, Each, Group, Items, Phase, PhaseRef,
+    Question, Repeat, Timeouts, Uses,
 };
 use super::references::RESERVED_NAMES;
 use super::shape::Shape;
@@ -48,7 +48,7 @@ impl<'a> Compiler<'a> {
         let start_from = phase.start_from.as_ref().map(|start| self.expression(start, at.key("start_from")));
         if phase.repeat.is_some() {
             self.scope.variables.push(("iteration".to_owned(), Shape::plain()));
-            self.scope.variables.push(("previous".to_owned(), Shape::of_pass(phase, at)));
+            self.scope.variables.push(("previous".to_owned(), Shape::of_pass(phase, at, None)));
         }
         if kind == Some(ActionKind::Swarm) {
             self.enter_swarm();
@@ -94,7 +94,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn myself(&self) -> PhaseRef {
+    pub(super) fn myself(&self) -> PhaseRef {
         let depth = self.scope.frames.len() - 1;
         PhaseRef { depth, index: self.scope.frames[depth].current.unwrap_or_default() }
     }
@@ -205,12 +205,15 @@ impl<'a> Compiler<'a> {
             (Some(ActionKind::Group), written::Phase { phases: Some(phases), .. }) => {
                 let graph = self.enter_graph(phases, at.key("phases"), inherited);
                 let outputs = phase.outputs.as_ref().map(|outputs| self.outputs(outputs, at.key("outputs")));
-                Action::Group(Box::new(Group { graph, outputs: outputs.unwrap_or_default() }))
+                Action::Group(Box::new(Group { graph, outputs: outputs.unwrap_or_default(), callee: None }))
+            }
+            (Some(ActionKind::Call), written::Phase { uses: Some(uses), .. }) => {
+                Action::Group(Box::new(self.call(phase, uses, at).unwrap_or_default()))
             }
             // The mistake has been reported, so this plan will never run.
             _ => {
                 self.scope.is_incomplete = true;
-                Action::Group(Box::new(Group { graph: Graph::default(), outputs: Vec::new() }))
+                Action::Group(Box::new(Group::default()))
             }
         }
     }
@@ -306,6 +309,7 @@ fn fingerprint(at: At, mut contents: Vec<Digest>, action: &Action) -> Digest {
         contents.push(Digest::of(&action.agent.identity()));
     }
     if let Action::Group(group) = action {
+        contents.extend(group.callee.as_ref().map(|callee| callee.text.clone()));
         contents.extend(group.graph.dag.node_weights().map(|inner| Digest::of(&(&inner.id, &inner.fingerprint))));
     }
     Digest::of(&(definition, contents))

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde::{Deserialize, Serialize};
@@ -16,14 +17,16 @@ use crate::template::{Expression, Segment, Template};
 use crate::workflow::agent::{Access, Transport};
 use crate::workflow::land::Via;
 use crate::workflow::phase::{IfNeeds, OnExhausted};
-use crate::workflow::root::{Concurrency, Isolation};
+use crate::workflow::root::{Concurrency, Input, Isolation};
 
 pub struct Plan {
     pub name: String,
     pub description: Option<String>,
-    /// The folder of the workflow's file.
-    pub dir: PathBuf,
+    /// The folder of the workflow's file, and then those of the workflows that it calls.
+    pub dirs: Vec<PathBuf>,
+    pub declared_inputs: IndexMap<String, Input>,
     pub inputs: Map<String, Value>,
+    pub named_agents: Vec<String>,
     pub harnesses: Registry,
     pub concurrency: Concurrency,
     pub machine_caps: MachineCaps,
@@ -401,9 +404,66 @@ pub enum AnswerForm {
     FreeText,
 }
 
+#[derive(Default)]
 pub struct Group {
     pub graph: Graph,
     pub outputs: Outputs,
+    /// Set where the phases are another workflow's.
+    pub callee: Option<Callee>,
+}
+
+pub struct Callee {
+    /// As `uses` has it.
+    pub name: String,
+    pub arguments: Vec<(String, Argument)>,
+    pub inputs: IndexMap<String, Input>,
+    pub env: Env,
+    /// Its place in the plan's `dirs`.
+    pub dir: usize,
+    pub text: Digest,
+}
+
+/// A value under `with`.
+pub enum Argument {
+    Plain(Value),
+    /// With its path, if it is one lone tag.
+    Text(Bound<Template>, Option<Vec<String>>),
+    List(Vec<Argument>),
+    Map(Vec<(String, Argument)>),
+}
+
+/// Gives a template's text, and the data that it was rendered from.
+type Render<'a> = dyn FnMut(&Bound<Template>) -> Result<(String, Value), String> + 'a;
+
+impl Argument {
+    /// In the order in which [`value`](Self::value) asks for them.
+    pub fn templates(&self) -> Vec<&Bound<Template>> {
+        match self {
+            Self::Plain(_) => Vec::new(),
+            Self::Text(template, _) => vec![template],
+            Self::List(items) => items.iter().flat_map(Self::templates).collect(),
+            Self::Map(fields) => fields.iter().flat_map(|(_, field)| field.templates()).collect(),
+        }
+    }
+
+    pub fn value(&self, render: &mut Render) -> Result<Value, String> {
+        let step = |value: &'_ Value, name: &String| {
+            value.get(name).or_else(|| value.get(name.parse::<usize>().ok()?)).cloned()
+        };
+        match self {
+            Self::Plain(value) => Ok(value.clone()),
+            Self::Text(template, None) => Ok(render(template)?.0.into()),
+            Self::Text(template, Some(path)) => {
+                Ok(path.iter().try_fold(render(template)?.1, |value, name| step(&value, name)).unwrap_or_default())
+            }
+            Self::List(items) => items.iter().map(|item| item.value(render)).collect(),
+            Self::Map(fields) => fields
+                .iter()
+                .map(|(key, field)| Ok((key.clone(), field.value(render)?)))
+                .collect::<Result<Map<_, _>, _>>()
+                .map(Value::Object),
+        }
+    }
 }
 
 /// A template or an expression, with the data that it reads.

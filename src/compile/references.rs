@@ -174,7 +174,12 @@ impl Compiler<'_> {
             uses.phases.push((id.to_owned(), found));
         }
         let (_, phase, at) = self.scope.frames[found.depth].phase(found.index);
-        Ok(if self.scope.repeated == Some(found) { Shape::of_pass(phase, at) } else { Shape::of_phase(phase, at) })
+        let called = self.scope.frames[found.depth].called_outputs.get(&found.index).map(Vec::as_slice);
+        Ok(if self.scope.repeated == Some(found) {
+            Shape::of_pass(phase, at, called)
+        } else {
+            Shape::of_phase(phase, at, called)
+        })
     }
 
     fn is_visible(&mut self, phase: PhaseRef) -> bool {

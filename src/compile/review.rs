@@ -53,7 +53,7 @@ impl Compiler<'_> {
 
     fn check_lineages(&mut self, seats: &[Seat], fallback: &[Model], quorum: u32, at: At) {
         let models = || seats.iter().flat_map(|seat| &seat.agent.chain).chain(fallback);
-        let lineages: HashSet<_> = models().map(|model| self.harnesses.lineage(model)).collect();
+        let lineages: HashSet<_> = models().map(|model| self.whole.harnesses.lineage(model)).collect();
         let is_known = !models().any(Model::is_auto) && seats.iter().all(|seat| !seat.agent.chain.is_empty());
         if is_known && lineages.len() < quorum as usize {
             let message = format!("a quorum of {quorum} cannot be met by {}", text::count(lineages.len(), "lineage"));

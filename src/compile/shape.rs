@@ -76,9 +76,9 @@ impl Shape {
         }
     }
 
-    /// `phases.<id>`.
-    pub fn of_phase(phase: &Phase, at: At) -> Self {
-        let output = Self::of_output(phase, at);
+    /// `phases.<id>`. `called` is the outputs of the workflow that it uses, where they are known.
+    pub fn of_phase(phase: &Phase, at: At, called: Option<&[String]>) -> Self {
+        let output = Self::of_output(phase, at, called);
         match phase.for_each {
             Some(_) => Self::result(Self::list(output.clone()), Self::result(output, Self::Any, true), false),
             None => Self::result(output, Self::Any, false),
@@ -86,8 +86,8 @@ impl Shape {
     }
 
     /// The result of one item, or one pass.
-    pub fn of_pass(phase: &Phase, at: At) -> Self {
-        Self::result(Self::of_output(phase, at), Self::Any, false)
+    pub fn of_pass(phase: &Phase, at: At, called: Option<&[String]>) -> Self {
+        Self::result(Self::of_output(phase, at, called), Self::Any, false)
     }
 
     fn result(output: Shape, item_result: Shape, has_item: bool) -> Self {
@@ -115,7 +115,7 @@ impl Shape {
         )
     }
 
-    fn of_output(phase: &Phase, at: At) -> Self {
+    fn of_output(phase: &Phase, at: At, called: Option<&[String]>) -> Self {
         let outputs = phase.outputs.iter().flat_map(|outputs| outputs.0.keys());
         match &phase.output_schema {
             _ if !at.dropped().is_empty() => Self::Any,
@@ -123,6 +123,9 @@ impl Shape {
             None if phase.phases.is_some() && !at.key("outputs").dropped().is_empty() => Self::Any,
             None if phase.phases.is_some() => Self::written_record(outputs.map(|name| (&**name, Self::Any))),
             None if phase.workers.is_some() || phase.planner.is_some() || phase.queue.is_some() => Self::of_swarm(),
+            None if phase.uses.is_some() => {
+                called.map_or(Self::Any, |names| Self::written_record(names.iter().map(|name| (&**name, Self::Any))))
+            }
             None if phase.ask.is_some() => Self::Plain("it is the answer, which has no fields"),
             None if phase.prompt.is_none() && phase.prompt_file.is_none() && phase.run.is_none() => Self::of_review(),
             None => Self::Plain("it is text; give the phase an `output_schema` to get fields"),

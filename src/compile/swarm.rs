@@ -14,6 +14,7 @@ use crate::workflow::diagnostic::Code;
 use crate::workflow::node::At;
 use crate::workflow::phase::{ListOrExpression, Phase};
 use crate::workflow::root::Isolation;
+use crate::workflow::source::tidy;
 use crate::workflow::swarm as written;
 use crate::workflow::task::{MAX_TASKS, Task};
 
@@ -59,7 +60,7 @@ impl Compiler<'_> {
 
     fn check_swarm_can_work(&mut self, phase: &Phase, at: At, workers: &[Rc<Worker>]) {
         let place = ["workers", "planner", "queue"].iter().find_map(|key| at.get(key)).unwrap_or(at).key_place();
-        if self.workflow.value.workspace.isolation == Isolation::None {
+        if self.whole.isolation == Isolation::None {
             self.diagnostics
                 .error(Code::InvalidValue, place.clone(), "a swarm needs worktrees, and `isolation` is `none`")
                 .help("remove `workspace.isolation`, or use `for_each`");
@@ -157,6 +158,17 @@ impl Compiler<'_> {
     /// An input that is null or empty stands for no folder.
     fn queue_dir(&mut self, written: &str, at: At) -> Option<PathBuf> {
         if !written.contains("{{") {
+            if at.source.repository().is_some()
+                && (written.starts_with('/') || tidy(written.as_ref()).starts_with(".."))
+            {
+                self.diagnostics
+                    .error(
+                        Code::InvalidValue,
+                        at.place(),
+                        "a fetched workflow cannot name a folder outside the project",
+                    )
+                    .help("take the folder as an input");
+            }
             return Some(written.into());
         }
         let value = self.lone_tag(written, at.place())?;

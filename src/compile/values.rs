@@ -55,7 +55,7 @@ impl Compiler<'_> {
         let mut parts = Vec::new();
         for (index, name) in files.iter().flat_map(|files| &files.0).enumerate() {
             let path = at.source.dir().join(name);
-            match self.files.read(&path) {
+            match self.files.read_beside(at.source, name) {
                 Ok(source) => parts.push(self.template_from(&source.text, &Place::whole(&source))),
                 Err(why) => {
                     let place = at.key("prompt_file").item(index).place();
@@ -197,6 +197,19 @@ impl Compiler<'_> {
         let path: Vec<_> = names.iter().map(|name| Segment::Field((*name).to_owned())).collect();
         if let Err(mistake) = self.follow(&path, &mut Uses::default()) {
             self.report_at(place, mistake);
+            return None;
+        }
+        if self.late_inputs.contains(names[1]) {
+            self.diagnostics
+                .error(
+                    Code::Input,
+                    place,
+                    format!(
+                        "`inputs.{}` must be known before the run starts, and the caller works it out during the run",
+                        names[1]
+                    ),
+                )
+                .help("under `with`, give it a plain value or one of the caller's own inputs");
             return None;
         }
         let pointer: String = names[2..].iter().map(|name| format!("/{name}")).collect();

@@ -51,7 +51,11 @@ impl Engine<'_> {
         start: Option<&CommitId>,
     ) -> Result<(Conclusion, Context), Abort> {
         let heads: Vec<_> = start.into_iter().cloned().collect();
-        let ran = self.run_graph(context, &group.graph, &heads).await?;
+        let inside = match &group.callee {
+            Some(callee) => &self.enter(context, callee, start).await?,
+            None => context,
+        };
+        let ran = self.run_graph(inside, &group.graph, &heads).await?;
         let mut error = ran.failure;
         let join = self.join(context, &ran.flows).await?;
         error =
@@ -69,7 +73,7 @@ impl Engine<'_> {
         conclusion.flows = commit.as_slice().to_vec();
         (conclusion.result.output, conclusion.result.start, conclusion.result.commit) =
             (output, start.cloned(), commit);
-        Ok((conclusion, ran.context))
+        Ok((conclusion, if group.callee.is_some() { context.clone() } else { ran.context }))
     }
 
     async fn run_command(

@@ -32,6 +32,7 @@ impl Context {
             is_follow_up: self.is_follow_up,
             task: self.task.clone(),
             venue: Venue::Pooled,
+            workflow: self.workflow,
         }
     }
 }

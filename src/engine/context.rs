@@ -26,6 +26,10 @@ pub struct Context {
     pub phase: Option<PhaseRef>,
     /// While `until` is tested: the pass that has just ended, which stands for its phase.
     pub pass: Option<(PhaseRef, Rc<Conclusion>)>,
+    /// Inside a called workflow, its inputs.
+    pub inputs_of_callee: Option<Rc<serde_json::Map<String, Value>>>,
+    /// The place of the workflow's folder in the plan's `dirs`.
+    pub workflow: usize,
     /// `item`, `index` and `iteration`, innermost last.
     pub variables: Vec<(String, Rc<Value>)>,
     /// The id of the swarm's task that this is for.

@@ -48,11 +48,14 @@ impl Engine<'_> {
     }
 
     /// Only what `uses` names, since results can be large and a diff has to be made.
-    async fn data(&self, context: &Context, uses: &Uses) -> Result<Value, Abort> {
+    pub(super) async fn data(&self, context: &Context, uses: &Uses) -> Result<Value, Abort> {
         if uses.paths.is_empty() {
             return Ok(json!({}));
         }
         let mut data = self.base_data();
+        if let Some(inputs) = &context.inputs_of_callee {
+            data["inputs"] = Map::clone(inputs).into();
+        }
         for (name, value) in context.variables.iter().filter(|(name, _)| uses.reads_root(name)) {
             data[name] = Value::clone(value);
         }

@@ -5,6 +5,7 @@
 mod action;
 mod agent;
 mod budget;
+mod callee;
 mod calls;
 mod chain;
 mod check;

@@ -1,6 +1,7 @@
 //! The only place that runs git.
 
 mod command;
+mod fetch;
 mod land;
 mod merge;
 mod repo;
@@ -11,6 +12,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use command::is_busy;
+pub use fetch::{Fetched, fetch};
 pub use merge::{Conflict, Join, TreeMerge};
 pub use repo::{Range, Repo, version};
 pub use worktree::{SCRATCH, Worktree};

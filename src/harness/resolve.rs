@@ -46,6 +46,15 @@ impl Registry {
         self.harnesses.get(name)
     }
 
+    /// Adds a called workflow's harness under its name, or under that with a number if it is taken, and says which.
+    pub fn adopt(&mut self, harness: &Rc<Harness>) -> String {
+        let names =
+            [harness.name.clone()].into_iter().chain((2..).map(|number: u32| format!("{}_{number}", harness.name)));
+        let name = names.into_iter().find(|name| self.get(name).is_none()).unwrap_or_default();
+        self.harnesses.insert(name.clone(), harness.clone());
+        name
+    }
+
     pub fn lineage(&self, model: &Model) -> String {
         self.get(&model.harness).map_or_else(|| model.harness.clone(), |harness| harness.lineage(model))
     }
@@ -151,7 +160,12 @@ impl<'a> Resolver<'a> {
                     .help(format!("write it as [{}]", program.split_whitespace().collect::<Vec<_>>().join(", ")));
             }
             harness.program = beside(at.source.dir(), &program);
-            if program.starts_with('.') && !harness.program.exists() {
+            let is_relative = program.contains('/') && !program.starts_with(['/', '~']);
+            if let Some(Err(why)) = is_relative.then(|| at.source.beside(&program)) {
+                self.diagnostics
+                    .error(Code::UnreadableFile, at.item(0).place(), why)
+                    .help("keep the program in the repository");
+            } else if program.starts_with('.') && !harness.program.exists() {
                 self.diagnostics
                     .error(
                         Code::UnreadableFile,

@@ -50,3 +50,12 @@ pub fn replace_file(path: &Path, contents: &[u8], durable: bool) -> io::Result<(
         _ => Ok(()),
     }
 }
+
+/// Writes a new file, and its folder. Says false, and changes nothing, if there is one already.
+pub fn create_file(path: &Path, contents: &[u8]) -> io::Result<bool> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    match File::create_new(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        file => file?.write_all(contents).map(|()| true),
+    }
+}

@@ -27,6 +27,12 @@ impl Home {
         Ok(Self { dir: state.join("flow"), config_path: config.join("flow/config.yaml") })
     }
 
+    /// For commands that need no state, unless a workflow has to be fetched.
+    pub fn locate_or_scratch() -> Self {
+        let dir = std::env::temp_dir().join(format!("flow-{}", std::process::id()));
+        Self::locate().unwrap_or_else(|_| Self { config_path: dir.join("config.yaml"), dir })
+    }
+
     /// Makes the folder, for its owner alone: prompts and replies are kept in it.
     pub fn create(mut self) -> Result<Self> {
         for dir in [self.dir.join("runs"), self.worktrees(), self.slots(), self.queue(), self.cool_downs()] {
@@ -62,6 +68,11 @@ impl Home {
     /// The numbers that `FLOW_SLOT` hands out.
     pub fn slots(&self) -> PathBuf {
         self.dir.join("slots")
+    }
+
+    /// The files of a commit that holds workflows.
+    pub fn fetched(&self, commit: &str) -> PathBuf {
+        self.dir.canonicalize().unwrap_or_else(|_| self.dir.clone()).join(crate::workflow::source::FETCHED).join(commit)
     }
 
     pub fn worktrees(&self) -> PathBuf {

@@ -10,7 +10,7 @@ mod slots;
 pub mod trash;
 
 pub use cool_down::CoolDown;
-pub use files::{disk_usage, remove_all, replace_file};
+pub use files::{create_file, disk_usage, remove_all, replace_file};
 pub use home::Home;
 pub use lock::Lock;
 pub use slots::{Admission, LENDER, MachineCaps, Ticket, census};

@@ -69,7 +69,10 @@ impl Local {
             Some(model) if self.settings.harnesses.get(&model.harness).is_some_and(|harness| !harness.has_tools()) => {
                 Class::Http(model.harness.clone())
             }
-            Some(model) => Class::Agent(model.harness.clone()),
+            // A called workflow's harness may go by another name, and is still under the cap of its own.
+            Some(model) => Class::Agent(
+                self.settings.harnesses.get(&model.harness).map_or(&model.harness, |harness| &harness.name).clone(),
+            ),
             None => Class::Command,
         }
     }

@@ -78,6 +78,9 @@ pub struct Request {
     pub task: Option<String>,
     #[serde(default)]
     pub venue: Venue,
+    /// Which of the run's workflows defines its phase: 0 is the one that was run.
+    #[serde(default)]
+    pub workflow: usize,
 }
 
 /// Where a call runs.

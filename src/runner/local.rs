@@ -30,7 +30,7 @@ pub struct LocalSettings {
     pub run: String,
     pub home: Home,
     pub project: PathBuf,
-    pub workflow_dir: PathBuf,
+    pub workflow_dirs: Vec<PathBuf>,
     pub repo: Option<Rc<Repo>>,
     /// None without isolation.
     pub base: Option<CommitId>,
@@ -137,15 +137,15 @@ impl Local {
                     "the diff is too long for a prompt, and it has no tools to read a file with",
                 ));
             }
-            if let Some(mock) = &self.settings.mock {
-                return mock.answer(call, &dir, cwd).await;
-            }
-            if let (Some(range), Some(repo)) = (attached_diff, &self.settings.repo) {
+            if let (Some(range), Some(repo), None) = (attached_diff, &self.settings.repo, &self.settings.mock) {
                 let file = if call.request.start.is_some() { cwd } else { &dir.0 }.join(ATTACHED_DIFF);
                 crate::machine::remove_all(&file).on("replace", &file)?;
                 repo.write_diff(range, &file, false).await?;
                 afterword = prompts::attached_diff(&file.to_string_lossy());
             }
+        }
+        if let Some(mock) = self.settings.mock.as_ref().filter(|mock| mock.stands_in_for(call)) {
+            return mock.answer(call, &dir, cwd).await;
         }
         if process::is_in_tmux(&self.settings, call.request) {
             let socket = crate::bridge::socket(&dir.0).to_string_lossy().into_owned();

@@ -1,5 +1,6 @@
 //! `--mock FILE`: scripted replies in place of agents. Commands, worktrees and commits stay real.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fs;
 use std::path::{Component, Path};
@@ -12,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Call;
-use super::call::{Role, Work};
+use super::call::{Request, Role, Work};
 use crate::error::{OnPath, Result};
 use crate::harness::decode::Usage;
 use crate::harness::{Failure, FailureKind};
@@ -22,22 +23,27 @@ use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::document::Document;
 use crate::workflow::forms::{Length, Text};
 use crate::workflow::harness::ErrorKind;
+use crate::workflow::node::At;
 use crate::workflow::source::Source;
+
+/// How the failure of an agent call that no rule fits begins.
+pub const UNMOCKED: &str = "no mock rule fits";
 
 /// Scripted replies for `flow run --mock`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Script {
+pub struct Script {
     /// The first rule that fits an agent call answers it.
     replies: Vec<Rule>,
 }
 
+/// An answer for the calls that it fits.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Rule {
+pub struct Rule {
     /// Fits a phase with this path. `*` stands for anything.
     phase: Option<String>,
-    /// Fits an `agent`, `reviewer`, `planner`, `worker` or `resolver`.
+    /// Fits an `agent`, `reviewer`, `planner`, `worker` or `resolver`. With `command` or `check` it stands in for one, which would otherwise run.
     role: Option<Role>,
     /// Fits the task with this id. `*` stands for anything.
     task: Option<String>,
@@ -56,6 +62,8 @@ struct Rule {
     files: IndexMap<String, Text>,
     /// Fail in this way instead of replying.
     fail: Option<ErrorKind>,
+    /// The exit code of a command or a check. Default: 0.
+    exit_code: Option<u8>,
     /// How long the call takes.
     delay: Option<Length>,
     /// What the call costs.
@@ -72,45 +80,79 @@ fn matcher(pattern: &str) -> Option<GlobMatcher> {
     Some(Glob::new(&parts.join("*")).ok()?.compile_matcher())
 }
 
-impl Mock {
-    pub fn load(source: Rc<Source>, diagnostics: &mut Diagnostics) -> Option<Self> {
-        let document = Document::<Script>::load(source, diagnostics)?;
-        for (index, rule) in document.value.replies.iter().enumerate() {
-            let at = document.at().key("replies").item(index);
-            for path in rule
-                .files
-                .keys()
-                .filter(|path| !Path::new(path).components().all(|part| matches!(part, Component::Normal(_))))
-            {
-                diagnostics.error(
-                    Code::InvalidValue,
-                    at.key("files").key(path).key_place(),
-                    format!("`{path}` is not a path inside the project"),
-                );
-            }
-            if let Some(Err(why)) = rule.delay.as_ref().map(Length::parse) {
-                diagnostics.error(Code::InvalidValue, at.key("delay").place(), why);
-            }
-        }
-        Some(Self { rules: RefCell::new(document.value.replies) })
+/// `at` is the map of files.
+pub fn check_paths(files: &IndexMap<String, Text>, at: At, diagnostics: &mut Diagnostics) {
+    let is_inside = |path: &str| {
+        !path.is_empty()
+            && Path::new(path).components().all(|part| matches!(part, Component::Normal(name) if name != ".git"))
+    };
+    for path in files.keys().filter(|path| !is_inside(path)) {
+        diagnostics.error(
+            Code::InvalidValue,
+            at.key(path).key_place(),
+            format!("`{path}` is not a path inside the project"),
+        );
     }
+}
 
-    fn pick(&self, call: Call) -> Option<Rule> {
-        let request = call.request;
-        let Work::Agent { model, prompt, .. } = &request.work else { return None };
+impl Rule {
+    fn fits(&self, request: &Request) -> bool {
         let fits = |pattern: &Option<String>, text: &str| {
             pattern.as_deref().is_none_or(|glob| matcher(glob).is_some_and(|glob| glob.is_match(text)))
         };
+        let (model, text) = match &request.work {
+            Work::Agent { model, prompt, .. } => (model.to_string(), prompt.as_str().into()),
+            Work::Command { program, .. } => (String::new(), Cow::from(program.to_string())),
+        };
+        self.times != Some(0)
+            && self.role.map_or(request.work.model().is_some(), |role| role == request.role)
+            && self.round.is_none_or(|round| round == request.round)
+            && self.when.as_ref().is_none_or(|words| text.contains(words))
+            && fits(&self.phase, &request.phase)
+            && fits(&self.task, request.task.as_deref().unwrap_or_default())
+            && fits(&self.model, &model)
+    }
+}
+
+impl Mock {
+    pub fn new(rules: Vec<Rule>) -> Self {
+        Self { rules: rules.into() }
+    }
+
+    pub fn load(source: Rc<Source>, diagnostics: &mut Diagnostics) -> Option<Self> {
+        let document = Document::<Script>::load(source, diagnostics)?;
+        Self::check(&document.value.replies, document.at().key("replies"), diagnostics);
+        Some(Self::new(document.value.replies))
+    }
+
+    /// `at` is the list of rules.
+    pub fn check(rules: &[Rule], at: At, diagnostics: &mut Diagnostics) {
+        for (index, rule) in rules.iter().enumerate() {
+            let at = at.item(index);
+            check_paths(&rule.files, at.key("files"), diagnostics);
+            if let Some(Err(why)) = rule.delay.as_ref().map(Length::parse) {
+                diagnostics.error(Code::InvalidValue, at.key("delay").place(), why);
+            }
+            if rule.exit_code.is_some() && !matches!(rule.role, Some(Role::Command | Role::Check)) {
+                diagnostics
+                    .error(
+                        Code::MisplacedKey,
+                        at.key("exit_code").key_place(),
+                        "`exit_code` is for a command or a check",
+                    )
+                    .help("add `role: command` or `role: check`; an agent fails with `fail`");
+            }
+        }
+    }
+
+    /// It does for every agent, so that none is ever run.
+    pub fn stands_in_for(&self, call: Call) -> bool {
+        call.request.work.model().is_some() || self.rules.borrow().iter().any(|rule| rule.fits(call.request))
+    }
+
+    fn pick(&self, call: Call) -> Option<Rule> {
         let mut rules = self.rules.borrow_mut();
-        let rule = rules.iter_mut().find(|rule| {
-            rule.times != Some(0)
-                && rule.role.is_none_or(|role| role == request.role)
-                && rule.round.is_none_or(|round| round == request.round)
-                && rule.when.as_ref().is_none_or(|words| prompt.contains(words))
-                && fits(&rule.phase, &request.phase)
-                && fits(&rule.task, request.task.as_deref().unwrap_or_default())
-                && fits(&rule.model, &model.to_string())
-        })?;
+        let rule = rules.iter_mut().find(|rule| rule.fits(call.request))?;
         rule.times = rule.times.map(|times| times - 1);
         Some(rule.clone())
     }
@@ -121,10 +163,7 @@ impl Mock {
             fs::write(dir.input(), prompt).on("write in", &dir.0)?;
         }
         let Some(rule) = self.pick(call) else {
-            let message = format!(
-                "no rule in the mock file fits the {} of `{}` in round {}",
-                request.role, request.phase, request.round
-            );
+            let message = format!("{UNMOCKED} the {} of `{}` in round {}", request.role, request.phase, request.round);
             return Ok(Report::not_run(FailureKind::Setup, message));
         };
         for (path, Text(text)) in &rule.files {
@@ -134,24 +173,23 @@ impl Mock {
                 .and_then(|()| fs::write(&path, text))
                 .on("write", &path)?;
         }
-        let mut failure = rule.fail.map(|kind| Failure::new(kind.into(), "the mock file says so"));
+        let mut failure = rule.fail.map(|kind| Failure::new(kind.into(), "the mock says so"));
+        let code = rule.exit_code.map_or(i32::from(failure.is_some()), i32::from);
+        failure = failure.or((code != 0).then(|| Failure::new(FailureKind::Exit, format!("exited with code {code}"))));
         if let Some(delay) = rule.delay.and_then(|delay| delay.parse().ok()) {
             tokio::select! {
                 () = tokio::time::sleep(delay) => {}
                 why = call.cancellation.cancelled() => failure = Some(why.failure()),
             }
         }
-        let output = rule.reply.as_ref().map_or("Done.".into(), show).into_owned();
+        let output = rule
+            .reply
+            .as_ref()
+            .map_or(if request.work.model().is_some() { "Done." } else { "" }.into(), show)
+            .into_owned();
         fs::write(dir.log(), format!("{output}\n")).on("write in", &dir.0)?;
         let usage = Usage { cost_usd: rule.cost_usd, ..Usage::default() };
-        let report = Report {
-            exit_code: Some(i32::from(failure.is_some())),
-            failure,
-            output,
-            usage,
-            ran: true,
-            ..Report::default()
-        };
+        let report = Report { exit_code: Some(code), failure, output, usage, ran: true, ..Report::default() };
         dir.write_report(&report, false)?;
         Ok(report)
     }

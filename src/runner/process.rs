@@ -85,7 +85,10 @@ pub fn spec(
         ("FLOW_ROUND", request.round.to_string()),
         ("FLOW_MODEL", request.work.model().map(ToString::to_string).unwrap_or_default()),
         ("FLOW_TASK", request.task.clone().unwrap_or_default()),
-        ("FLOW_WORKFLOW_DIR", settings.workflow_dir.to_string_lossy().into_owned()),
+        (
+            "FLOW_WORKFLOW_DIR",
+            settings.workflow_dirs.get(request.workflow).map(|dir| dir.display().to_string()).unwrap_or_default(),
+        ),
     ];
     spec.env.extend(flow_variables.map(|(name, value)| (name.to_owned(), value)));
     // Should the worktree lose its `.git`, the agent's git must not find a repository above it.

@@ -172,6 +172,9 @@ pub struct Recipe {
     pub keep_worktrees: bool,
     #[serde(default)]
     pub land: Option<Via>,
+    /// The commit of each repository that it uses, as in `flow.lock`.
+    #[serde(default)]
+    pub pins: BTreeMap<String, String>,
 }
 
 /// A step's path and generation, and a hash of its inputs.

@@ -285,7 +285,7 @@ impl Walker<'_> {
 
     fn include(&mut self, name: &str, cursor: &mut Cursor) -> Template {
         let path = cursor.origin.place.source.dir().join(name);
-        let source = match self.files.read(&path) {
+        let source = match self.files.read_beside(&cursor.origin.place.source, name) {
             Ok(source) => source,
             Err(why) => {
                 self.mistake(Code::UnreadableFile, cursor, name, format!("cannot include `{name}`: {why}"))

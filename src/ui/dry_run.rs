@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::indent;
 use crate::compile::Plan;
-use crate::compile::plan::{Action, AgentAction, Bound, Command, Graph, Items, Phase, Review, Swarm};
+use crate::compile::plan::{Action, AgentAction, Bound, Callee, Command, Graph, Items, Phase, Review, Swarm};
 use crate::queue::{Folder, Scanner};
 use crate::runner::Program;
 use crate::template::{RenderError, Segment, Template, WorktreeFiles};
@@ -90,9 +90,20 @@ fn list(graph: &Graph, prefix: &str, data: &Value, entries: &mut Vec<Entry>) {
         let prefix = format!("{}/", entry.phase);
         entries.push(entry);
         if let Action::Group(group) = &phase.action {
-            list(&group.graph, &prefix, &data, entries);
+            let inside = group.callee.as_ref().map(|callee| data_inside(callee, &data));
+            list(&group.graph, &prefix, inside.as_ref().unwrap_or(&data), entries);
         }
     }
+}
+
+fn data_inside(callee: &Callee, data: &Value) -> Value {
+    let mut inputs: Map<_, _> =
+        callee.inputs.iter().map(|(name, input)| (name.clone(), input.default.clone().unwrap_or_default())).collect();
+    for (name, argument) in &callee.arguments {
+        let value = argument.value(&mut |template| Ok((render(template, data), with_placeholders(template, data))));
+        inputs.extend(value.ok().filter(|value| !value.is_null()).map(|value| (name.clone(), value)));
+    }
+    json!({ "inputs": inputs, "run": data["run"], "phases": {} })
 }
 
 impl Entry {
@@ -150,7 +161,7 @@ impl Entry {
             Action::Review(review) => self.add_review(review, data),
             Action::Question(question) => self.add("ask", render(&question.text, data)),
             Action::Swarm(swarm) => self.add_swarm(swarm, data),
-            Action::Group(_) => {}
+            Action::Group(group) => self.add("uses", group.callee.as_ref().map(|callee| callee.name.clone())),
         }
     }
 
@@ -237,14 +248,18 @@ fn joined(parts: &[Bound<Template>], data: &Value) -> String {
     prompts::join(parts.iter().map(|part| render(part, data)))
 }
 
-fn render(template: &Bound<Template>, known: &Value) -> String {
+fn with_placeholders(template: &Bound<Template>, known: &Value) -> Value {
     let mut data = known.clone();
     for path in &template.uses.paths {
         if matches!(path.first(), Some(Segment::Field(root)) if root == "phases" || known.get(root).is_none()) {
             plant(&mut data, path, "");
         }
     }
-    let mut files = WorktreeFiles::new();
+    data
+}
+
+fn render(template: &Bound<Template>, known: &Value) -> String {
+    let (data, mut files) = (with_placeholders(template, known), WorktreeFiles::new());
     loop {
         match template.code.render(&data, &files) {
             Ok(text) => return text,

@@ -3,6 +3,7 @@
 pub mod board;
 pub mod diagnostics;
 pub mod dry_run;
+pub mod graph;
 pub mod json;
 pub mod logs;
 pub mod monitor;

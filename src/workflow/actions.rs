@@ -12,10 +12,11 @@ pub enum ActionKind {
     Question,
     Swarm,
     Group,
+    Call,
     Review,
 }
 
-use ActionKind::{Agent, Command, Group, Question, Review, Swarm};
+use ActionKind::{Agent, Call, Command, Group, Question, Review, Swarm};
 
 impl ActionKind {
     fn described(self) -> &'static str {
@@ -24,6 +25,7 @@ impl ActionKind {
             Command => "a command phase (`run`)",
             Question => "a question (`ask`)",
             Swarm => "a swarm (`workers`)",
+            Call => "a phase that calls a workflow (`uses`)",
             Group => "a group (`phases`)",
             Review => "a phase that only reviews",
         }
@@ -40,6 +42,7 @@ const CHOOSERS: &[(&str, ActionKind)] = &[
     ("planner", Swarm),
     ("queue", Swarm),
     ("phases", Group),
+    ("uses", Call),
     ("review", Review),
 ];
 
@@ -55,12 +58,14 @@ const OWNERS: &[(&str, &[ActionKind])] = &[
     ("options", &[Question]),
     ("free_text", &[Question]),
     ("outputs", &[Group]),
+    ("with", &[Call]),
+    ("agents", &[Call]),
     ("output_schema", &[Agent, Command]),
     ("message", &[Agent, Command, Swarm]),
     ("timeout", &[Agent, Command, Review, Swarm, Group]),
     ("idle_timeout", &[Agent, Command, Review, Swarm, Group]),
     ("wait_for_reset", &[Agent, Review, Swarm, Group]),
-    ("env", &[Agent, Command, Review, Swarm, Group]),
+    ("env", &[Agent, Command, Review, Swarm, Group, Call]),
 ];
 
 /// Keys that mean nothing without another.
@@ -85,7 +90,7 @@ pub fn check(id: &str, phase: At, diagnostics: &mut Diagnostics) -> Option<Actio
         if phase.dropped().is_empty() {
             diagnostics
                 .error(Code::MissingKey, phase.key_place(), format!("the phase `{id}` has no action"))
-                .help("give it one of `prompt`, `prompt_file`, `run`, `review`, `ask`, `workers` or `phases`");
+                .help("give it one of `prompt`, `prompt_file`, `run`, `review`, `ask`, `workers`, `uses` or `phases`");
         }
         return None;
     };

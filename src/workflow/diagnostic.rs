@@ -37,6 +37,8 @@ pub enum Code {
     TemplatedScript,
     Quorum,
     Input,
+    Fetch,
+    Import,
 }
 
 #[derive(Clone, Debug)]

@@ -28,6 +28,8 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
     ("allow_failure", &["continue_on_error", "continue-on-error"]),
     ("candidates", &["reviewers", "seats", "agent", "agents", "model"]),
     ("for_each", &["matrix"]),
+    ("uses", &["workflow", "call", "include"]),
+    ("with", &["inputs", "args", "params"]),
 ];
 
 /// Keys that are often written one level too high.

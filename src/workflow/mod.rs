@@ -1,6 +1,7 @@
 //! The language: its types, its schema, and loading with positions. Nothing here knows of running.
 
 pub mod actions;
+pub mod address;
 pub mod agent;
 pub mod built_in;
 pub mod config;

@@ -10,7 +10,7 @@ use super::agent::{Agent, Review};
 use super::forms::{CommandOr, Count, Env, ID_PATTERN, Length, Named, Strings, Text, TextOrList, Wait, inline_schema};
 use super::swarm::{Planner, Queue, Worker};
 
-/// One step of a workflow. It has exactly one action: `prompt` or `prompt_file`, `run`, `review`, `ask`, `workers`, or `phases`.
+/// One step of a workflow. It has exactly one action: `prompt` or `prompt_file`, `run`, `review`, `ask`, `workers`, `uses`, or `phases`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Phase {
@@ -42,6 +42,13 @@ pub struct Phase {
     pub planner: Option<Planner>,
     /// The swarm's tasks: a list, an expression or a folder of files.
     pub queue: Option<Queue>,
+    /// Another workflow to run: a file such as ./review.yaml, a built-in name, `<git url>//<path>@<ref>` or `github:<owner>/<repo>/<path>@<ref>`.
+    #[schemars(length(min = 1))]
+    pub uses: Option<String>,
+    /// That workflow's inputs. Text is a template, and one lone tag keeps its type.
+    pub with: Option<Named<Value>>,
+    /// Agents to put in place of that workflow's named ones.
+    pub agents: Option<Named<Agent>>,
     /// The phases of a group, by id.
     #[schemars(extend("minProperties" = 1))]
     pub phases: Option<Named<Phase>>,

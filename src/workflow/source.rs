@@ -1,13 +1,18 @@
 //! The files that a workflow is made of, as text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
+use super::address::{Address, Remote};
 use crate::digest::Digest;
+use crate::error::Error;
 
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
+pub const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+/// The cache's folder in the state folder. Each folder in it is named by its commit.
+pub const FETCHED: &str = "fetched-workflows";
 
 #[derive(Debug)]
 pub struct Source {
@@ -20,6 +25,72 @@ pub struct Source {
 impl Source {
     pub fn dir(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new("/"))
+    }
+
+    /// The root of its repository's files, if it was fetched.
+    pub fn repository(&self) -> Option<&Path> {
+        let is_root = |dir: &&Path| {
+            dir.parent().is_some_and(|cache| cache.ends_with(FETCHED))
+                && dir.file_name().and_then(|name| name.to_str()).is_some_and(is_commit_id)
+        };
+        self.path.ancestors().filter(is_root).last()
+    }
+
+    /// The file that this one names. Every name in a workflow goes through here, so a fetched one cannot reach the user's files.
+    pub fn beside(&self, name: &str) -> Result<PathBuf, String> {
+        let path = self.dir().join(name);
+        match self.repository() {
+            Some(root) if !is_inside(&path, root) => {
+                Err("a fetched workflow cannot name a file outside its repository".to_owned())
+            }
+            _ => Ok(path),
+        }
+    }
+}
+
+pub fn is_commit_id(text: &str) -> bool {
+    [40, 64].contains(&text.len()) && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// Without `.` and, where it can be, without `..`. It follows no link.
+pub fn tidy(path: &Path) -> PathBuf {
+    let mut tidied = PathBuf::new();
+    for part in path.components().filter(|part| *part != Component::CurDir) {
+        match (part, tidied.file_name()) {
+            (Component::ParentDir, Some(_)) => _ = tidied.pop(),
+            _ => tidied.push(part),
+        }
+    }
+    tidied
+}
+
+/// Both as it is written and with its links followed. A link that leads nowhere might come to lead outside.
+fn is_inside(path: &Path, root: &Path) -> bool {
+    let nearest = path.ancestors().find(|path| path.symlink_metadata().is_ok()).filter(|_| root.exists());
+    let is_really = |path: &Path| {
+        path.canonicalize().is_ok_and(|real| root.canonicalize().is_ok_and(|root| real.starts_with(root)))
+    };
+    tidy(path).starts_with(root) && nearest.is_none_or(is_really)
+}
+
+pub fn with_extension(stem: &Path) -> Option<PathBuf> {
+    EXTENSIONS.iter().map(|extension| stem.with_added_extension(extension)).find(|path| path.is_file())
+}
+
+/// The file that an address names, among its repository's files. It may leave out the extension, or `/flow.yaml`.
+pub fn workflow_in(root: &Path, address: &Address) -> Result<PathBuf, Error> {
+    let (written, name) = (root.join(&address.path), address.path.display());
+    let path = Some(written.clone())
+        .filter(|path| path.is_file())
+        .or_else(|| with_extension(&written))
+        .or_else(|| with_extension(&written.join("flow")));
+    match path {
+        _ if !is_inside(path.as_ref().unwrap_or(&written), root) => {
+            Err(Error::usage(format!("`{name}` in {} leads outside its repository", address.remote))
+                .help("name a file that is in it"))
+        }
+        Some(path) => Ok(path),
+        None => Err(Error::usage(format!("{} has no file `{name}`", address.remote)).help(suggest_file(&written))),
     }
 }
 
@@ -82,11 +153,14 @@ pub fn offset_of(text: &str, line: usize, column: usize) -> usize {
 pub struct Files {
     texts: BTreeMap<PathBuf, String>,
     recent: Vec<Digest>,
+    /// Where each repository's files are, or why they cannot be had.
+    checkouts: BTreeMap<Remote, Result<PathBuf, Error>>,
+    wanted: BTreeSet<Remote>,
 }
 
 impl Files {
     pub fn from_copy(texts: BTreeMap<PathBuf, String>) -> Self {
-        Self { texts, recent: Vec::new() }
+        Self { texts, ..Self::default() }
     }
 
     pub fn into_copy(self) -> BTreeMap<PathBuf, String> {
@@ -96,6 +170,25 @@ impl Files {
     /// Stands for the contents of the files read since the last call.
     pub fn take_recent(&mut self) -> Vec<Digest> {
         std::mem::take(&mut self.recent)
+    }
+
+    /// None if it has yet to be fetched, and it is then among the wanted.
+    pub fn checkout(&mut self, remote: &Remote) -> Option<Result<PathBuf, Error>> {
+        let checkout = self.checkouts.get(remote).cloned();
+        self.wanted.extend(checkout.is_none().then(|| remote.clone()));
+        checkout
+    }
+
+    pub fn take_wanted(&mut self) -> BTreeSet<Remote> {
+        std::mem::take(&mut self.wanted)
+    }
+
+    pub fn provide(&mut self, remote: Remote, checkout: Result<PathBuf, Error>) {
+        self.checkouts.insert(remote, checkout);
+    }
+
+    pub fn read_beside(&mut self, source: &Source, name: &str) -> Result<Rc<Source>, String> {
+        self.read(&source.beside(name)?)
     }
 
     pub fn read(&mut self, path: &Path) -> Result<Rc<Source>, String> {

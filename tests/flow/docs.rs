@@ -12,7 +12,7 @@ fn pages() -> Vec<(PathBuf, String)> {
         .collect()
 }
 
-/// A `yaml` block is a workflow, unless it is marked `yaml config` or `yaml mock`.
+/// A `yaml` block is a workflow, unless it is marked `yaml config`, `yaml test` or `yaml mock`.
 #[test]
 fn every_example_is_valid() {
     let mut examples = 0;
@@ -24,6 +24,7 @@ fn every_example_is_valid() {
             project.workflow("phases: {a: {prompt: x}}");
             let ran = match kind.trim() {
                 "config" => project.write("../state/config.yaml", text).flow(&["validate"]),
+                "test" => project.write("a.test.yaml", text).flow(&["test"]),
                 "mock" => project.write("mock.yaml", text).flow(&["run", "--dry-run", "--mock", "mock.yaml"]),
                 _ => project.workflow(text).flow(&["validate"]),
             };
@@ -48,7 +49,8 @@ fn every_link_leads_somewhere() {
             assert!(target.exists(), "{link} in {}", path.display());
             let text = std::fs::read_to_string(target).unwrap_or_default();
             let is_anchor = |line: &str| {
-                line.starts_with('#') && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-") == anchor
+                line.starts_with('#')
+                    && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace('.', "") == anchor
             };
             assert!(anchor.is_empty() || text.lines().any(is_anchor), "{link} in {}", path.display());
         }

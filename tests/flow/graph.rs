@@ -261,7 +261,7 @@ replies:
         (&json!(2), &json!(0.75), &json!(2))
     );
     assert_eq!(project.show(&run["branch"], "src/f"), "longer");
-    assert_has(&run["phases"]["other"]["error"], "no rule in the mock file");
+    assert_has(&run["phases"]["other"]["error"], "no mock rule fits");
 }
 
 #[test]

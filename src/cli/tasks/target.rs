@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use crate::cli::locate;
 use crate::cli::runs::Runs;
-use crate::compile::{Bindings, Plan, compile};
+use crate::compile::{Bindings, Plan};
 use crate::error::{Error, OnPath, Result};
+use crate::library::{Fetching, Library};
 use crate::machine::Lock;
 use crate::queue::{self, Folder, Scanner, Tray};
 use crate::store::swarm::{SwarmEvent, SwarmState, TaskStatus};
@@ -103,7 +104,7 @@ impl Target {
         let mut finished = None;
         for id in ids {
             let state = runs.store.load(&id)?;
-            let Some((path, dir)) = Self::swarm_of(&runs, &state, phase)? else { continue };
+            let Some((path, dir)) = Self::swarm_of(&runs, &state, phase).await? else { continue };
             let found = ((id, path), dir.map(|dir| Folder(state.origin.project.join(dir))));
             if choice.run.is_none() && state.recipe.mock.is_some() && found.1.is_some() {
                 // A mocked run leaves the folder as it is.
@@ -117,8 +118,11 @@ impl Target {
         if let Some(run) = &choice.run {
             return Err(Error::usage(format!("run {run} has no swarm")).help("--dir names a folder of tasks"));
         }
-        let compile = |path: PathBuf| compile(&path, runs.home.config(), Bindings::default(), &mut Files::default()).0;
-        let mut swarms = swarms_of(locate::workflow(None).ok().and_then(compile));
+        let mut library = Library::new(&runs.home, &project, Fetching::default());
+        let mut swarms = match locate::default_workflow() {
+            Some(path) => swarms_of(library.compile(&path, Bindings::default(), &mut Files::default()).await.0),
+            None => Vec::new(),
+        };
         let has_swarms = !swarms.is_empty();
         swarms.retain(|(_, dir)| dir.is_some());
         let (swarm, folder) = match (choose(swarms, phase, |_| false)?.and_then(|(_, dir)| dir), finished) {
@@ -144,10 +148,12 @@ impl Target {
     }
 
     /// Of the swarms that have begun and those that are still to, the one that has not ended.
-    fn swarm_of(runs: &Runs, state: &RunState, phase: Option<&str>) -> Result<Option<Found>> {
+    async fn swarm_of(runs: &Runs, state: &RunState, phase: Option<&str>) -> Result<Option<Found>> {
         let recipe = &state.recipe;
         let bindings = Bindings { inputs: Some(&recipe.inputs), are_stored: true, agents: &recipe.agents };
-        let plan = compile(&recipe.path, runs.home.config(), bindings, &mut Files::from_copy(recipe.files.clone())).0;
+        let mut library = Library::new(&runs.home, &state.origin.project, Fetching::default());
+        library.pins = recipe.pins.clone();
+        let plan = library.compile(&recipe.path, bindings, &mut Files::from_copy(recipe.files.clone())).await.0;
         let begun = crate::ui::swarm::current(state)
             .filter_map(|(path, swarm)| Some((path.clone(), swarm.opening.as_ref()?.dir.clone())));
         let mut swarms: Vec<Found> = begun.collect();

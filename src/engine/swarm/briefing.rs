@@ -20,7 +20,12 @@ impl Coordinator<'_> {
         if !prompt.is_empty() {
             return self.engine.render_prompt(context, prompt, Some(self.start)).await;
         }
-        let goal = self.engine.plan.inputs.get("goal").map(|goal| show(goal).into_owned());
+        let goal = context
+            .inputs_of_callee
+            .as_deref()
+            .unwrap_or(&self.engine.plan.inputs)
+            .get("goal")
+            .map(|goal| show(goal).into_owned());
         Ok(goal.filter(|goal| !goal.trim().is_empty()).or(self.phase.description.clone()).unwrap_or_default())
     }
 

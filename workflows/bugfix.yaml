@@ -1,0 +1,84 @@
+description: Write a test that is seen to fail because of a bug, and then fix the bug.
+
+inputs:
+  goal: { description: "The bug: what happens, and what should" }
+  check: { description: "A shell command that must pass, such as `npm test`", default: "" }
+
+agents:
+  coder: auto
+  reviewer: auto
+
+phases:
+  # Its commit is where the review begins, so that the test is reviewed with the fix.
+  start: { run: "true" }
+
+  reproduce:
+    needs: start
+    description: Write a test until it fails for the bug.
+    repeat: { until: phases.red.status == 'succeeded', max: 3 }
+    phases:
+      write:
+        agent: coder
+        continue: write
+        prompt: |
+          {{#if previous}}
+          That does not show the bug:
+
+          {{previous.output.report}}
+
+          Change the test so that it runs, and fails because of the bug. Do not fix the bug yet.
+          {{else}}
+          This bug was reported:
+
+          {{inputs.goal}}
+
+          Find its cause, and add to the project's tests the smallest one that fails because of it and will pass once
+          it is fixed. Do not fix the bug yet. Nobody is there to answer questions. Give as `command` a shell command
+          that runs just this test, from the project's root.
+          {{/if}}
+        message: "Add a failing test: {{inputs.goal}}"
+        output_schema:
+          type: object
+          required: [command]
+          properties: { command: { type: string, minLength: 1 } }
+      red:
+        needs: write
+        allow_failure: true
+        propagate: false
+        # The coder's command runs as its tests would under any check.
+        env: { TEST: "{{phases.write.output.command}}", WROTE: "{{len phases.write.changed}}{{#if previous}}+{{/if}}" }
+        run: |
+          [ "$WROTE" != 0 ] || { echo "No test was added."; exit 1; }
+          code=0
+          bash -e -o pipefail -c "$TEST" 2>&1 || code=$?
+          case $code in
+            0) echo "The test passes."; exit 1 ;;
+            126 | 127) echo "The test could not be run."; exit 1 ;;
+          esac
+    outputs:
+      command: phases.write.output.command
+      report: phases.red.output
+
+  fix:
+    needs: reproduce
+    agent: coder
+    prompt: |
+      Fix this bug, at its cause and wherever else the same mistake is made:
+
+      {{inputs.goal}}
+
+      A test for it has been added, which `{{phases.reproduce.output.command}}` runs. It now fails like this:
+
+      {{phases.reproduce.output.report}}
+
+      Make it pass without weakening it, and change nothing else. Nobody is there to answer questions. End with a
+      short account of the cause and the fix.
+    message: "Fix: {{inputs.goal}}"
+    check:
+      env: { TEST: "{{phases.reproduce.output.command}}", CHECK: "{{inputs.check}}" }
+      run: bash -e -o pipefail -c "$TEST" && bash -e -o pipefail -c "$CHECK"
+    review: { candidates: [reviewer], since: "{{phases.start.commit}}" }
+
+outputs:
+  summary: phases.fix.output
+  test: phases.reproduce.output.command

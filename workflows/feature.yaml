@@ -1,0 +1,82 @@
+description: Design a feature, have you approve the design, build it with a swarm, and put it to a panel.
+
+inputs:
+  goal: { description: What to build }
+  count: { description: How many workers, type: integer, default: 3 }
+  check: { description: "A shell command that must pass, such as `npm test`", default: "" }
+
+agents:
+  architect: { model: auto, access: read }
+  coder: auto
+  reviewer: auto
+
+x-check: &check [bash, -e, -o, pipefail, -c, "{{inputs.check}}"]
+x-panel: &panel
+  candidates:
+    - reviewer
+    - { model: reviewer, persona: security }
+    - { model: reviewer, persona: tests }
+  since: "{{phases.design.commit}}"
+  prompt: |
+    Each part of this change was reviewed by itself. Judge the whole: does it do all of the following, do its parts
+    fit together, and is anything missing or done twice?
+
+    {{inputs.goal}}
+
+phases:
+  design:
+    agent: architect
+    prompt: |
+      Design this change to the project in your working directory:
+
+      {{inputs.goal}}
+
+      Read the code that it touches, and change nothing. A person will approve your design, and several workers will
+      then build it side by side from your words alone. Reply with only the design, in a page at most: what users will
+      see, the files and interfaces involved, how it will be tested, what is left out, and each assumption or risk
+      that the person should weigh.
+
+  approve:
+    needs: design
+    ask: |
+      {{phases.design.output}}
+
+      Build it like this?
+
+  build:
+    needs: approve
+    planner:
+      agent: architect
+      prompt: &brief |
+        The goal: {{inputs.goal}}
+
+        Its approved design:
+
+        {{phases.design.output}}
+    workers: [{ agent: coder, count: "{{inputs.count}}", prompt: *brief }]
+    check: *check
+    review: { candidates: [reviewer] }
+
+  panel:
+    needs: build
+    # `mend` takes it from there.
+    allow_failure: true
+    review: *panel
+
+  mend:
+    needs: panel
+    if: phases.panel.status != 'succeeded'
+    agent: coder
+    prompt: |
+      This was built in your working directory: {{inputs.goal}}
+
+      A panel has not approved it: {{phases.panel.error}}
+
+      {{#each phases.panel.review.findings}}
+      - {{file}} {{message}}
+      {{/each}}
+
+      Check each point against the code, and fix its cause. Nobody is there to answer questions. End with what you
+      changed for each point.
+    check: *check
+    review: *panel

@@ -1,0 +1,43 @@
+description: Review this branch against its base, or a text. It exits 0 only on approval, so it can gate CI.
+
+inputs:
+  base: { description: "The branch to compare with; by default the remote's own, else main or master", default: "" }
+  text: { description: "Review this instead; text=@FILE reads a file", default: "" }
+  goal: { description: What the change is meant to do, default: "" }
+  reviewers: { description: "The seats of the panel, of which a majority must approve", type: array, default: [reviewer] }
+
+agents:
+  reviewer: auto
+
+x-panel: &panel
+  candidates: "{{inputs.reviewers}}"
+  prompt: |
+    {{#if inputs.goal}}
+    It is meant to do this: {{inputs.goal}}
+
+    Does it? Is it correct, safe and tested, and does it hold anything that does not belong?
+    {{/if}}
+
+phases:
+  base:
+    if: inputs.text == ''
+    env: { BASE: "{{inputs.base}}" }
+    run: |
+      if [ -n "$BASE" ]; then set -- "$BASE" "origin/$BASE"; else set -- origin/HEAD origin/main origin/master main master; fi
+      for name; do
+        if git rev-parse --quiet --verify --end-of-options "$name^{commit}" >/dev/null; then echo "$name"; exit; fi
+      done
+      echo "there is no branch called any of: $*; fetch it, or name another with base=NAME" >&2
+      exit 1
+
+  changes:
+    needs: base
+    if: inputs.text == ''
+    review: { <<: *panel, since: "{{phases.base.output}}" }
+
+  text:
+    if: inputs.text != ''
+    review: { <<: *panel, subject: "{{inputs.text}}" }
+
+outputs:
+  review: "inputs.text == '' ? phases.changes.review : phases.text.review"

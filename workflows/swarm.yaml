@@ -1,0 +1,35 @@
+description: Have a planner split a goal into tasks, and workers do them side by side.
+
+inputs:
+  goal: { description: What to build }
+  spec: { description: "More about it; spec=@FILE reads a file", default: "" }
+  tasks: { description: "A folder of task files to do as well, such as `tasks`", default: "" }
+  count: { description: How many workers, type: integer, default: 4 }
+  check: { description: "A shell command that must pass, such as `npm test`", default: "" }
+
+agents:
+  planner: auto
+  coder: auto
+  reviewer: auto
+
+phases:
+  build:
+    planner:
+      agent: planner
+      prompt: |
+        The goal: {{inputs.goal}}
+
+        {{inputs.spec}}
+    workers:
+      - agent: coder
+        count: "{{inputs.count}}"
+        prompt: |
+          Your task is a part of this goal: {{inputs.goal}}
+
+          {{inputs.spec}}
+    queue: { dir: "{{inputs.tasks}}" }
+    check: [bash, -e, -o, pipefail, -c, "{{inputs.check}}"]
+    review: { candidates: [reviewer] }
+
+outputs:
+  merged: phases.build.output.merged
