@@ -70,11 +70,11 @@ fn entries(dir: &Path) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// The harness of each call that holds a slot, and how many more wait for one.
-pub fn census(dir: &Path) -> (Vec<String>, usize) {
+/// The harness of each call that holds a slot, and whether any run waits for one.
+pub fn census(dir: &Path) -> (Vec<String>, bool) {
     let alive = entries(dir).unwrap_or_default().into_iter().filter(|entry| Lock::is_held(&dir.join(entry.name())));
     let (running, waiting): (Vec<_>, Vec<_>) = alive.partition(|entry| entry.is_running);
-    (running.into_iter().map(|entry| entry.harness).collect(), waiting.len())
+    (running.into_iter().map(|entry| entry.harness).collect(), !waiting.is_empty())
 }
 
 impl Ticket {

@@ -13,7 +13,7 @@ use crate::keeper::{self, CallDir};
 use crate::machine::{CoolDown, Home, census};
 use crate::runner::{CallId, Role};
 use crate::store::swarm::{Attempt, Stage, SwarmState, WorkerState};
-use crate::store::{CallState, Landing, RunState, RunStatus, StepKey, UnitPath};
+use crate::store::{CallState, Landing, PhaseStatus, RunState, RunStatus, StepKey, UnitPath};
 use crate::text;
 
 /// A call that has said nothing for this long is `quiet`.
@@ -126,14 +126,14 @@ pub struct Machine {
     /// The harness of each slot in use.
     pub slots: Vec<String>,
     pub cap: u32,
-    pub waiting: usize,
+    pub has_waiting: bool,
     pub cool_downs: Vec<CoolDown>,
 }
 
 impl Machine {
     pub fn of(home: &Home, cap: u32) -> Self {
-        let (slots, waiting) = census(&home.queue());
-        Self { slots, cap, waiting, cool_downs: CoolDown::all(home) }
+        let (slots, has_waiting) = census(&home.queue());
+        Self { slots, cap, has_waiting, cool_downs: CoolDown::all(home) }
     }
 }
 
@@ -246,7 +246,14 @@ impl<'a> Scene<'a> {
             (None, Some(&activity)) if self.has_engine() || activity == "waiting" => activity.to_owned(),
             // It had begun when its run stopped or crashed.
             (None, _) if unit.is_some() && self.status != RunStatus::Waiting => self.status.to_string(),
-            (None, _) => "pending".to_owned(),
+            (None, _) => match path.and_ancestors().find_map(|around| self.state.conclusion(&around)) {
+                Some(_) if path.name().ends_with(']') => "ended",
+                // What is around it has ended without starting it.
+                Some(around) if matches!(around.result.status, PhaseStatus::Failed | PhaseStatus::Blocked) => "blocked",
+                Some(_) => "skipped",
+                None => "pending",
+            }
+            .to_owned(),
         };
         let description = self.state.descriptions.get(path.as_str()).map(|description| text::headline(description, 80));
         PhaseCard {

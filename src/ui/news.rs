@@ -60,7 +60,8 @@ pub fn of(state: &RunState, event: &Event) -> Vec<(Option<UnitPath>, String)> {
                 .map(|started| format!(" in {}", elapsed(started, result.ended_at)))
                 .unwrap_or_default();
             let details: String = details(result).iter().map(|detail| format!(", {detail}")).collect();
-            about(path, format!("{}{time}{details}", painted(result.status).for_stderr()))
+            let which = if path.is_repetition() { path.name().replace(['[', ']'], " ") } else { String::new() };
+            about(path, format!("{which}{}{time}{details}", painted(result.status).for_stderr()))
         }
         Event::Swarm { path, change } => {
             let news = state.swarms.get(path).map(|swarm| super::swarm::news(path, swarm, change));

@@ -63,7 +63,7 @@ fn every_api_route_needs_the_token_and_foreign_hosts_and_origins_are_refused() {
     let status =
         |path: &str, headers: &[(&str, &str)], body: Option<&Value>| server.send(path, headers, body).status().as_u16();
     let bearer = ("authorization", &*format!("Bearer {}", server.token));
-    let of_run = ["", "/phase", "/calls", "/calls/1", "/calls/1/output", "/reviews", "/tasks", "/diff"]
+    let of_run = ["", "/phase?phase=a", "/calls", "/calls/1", "/calls/1/output", "/reviews", "/tasks", "/diff"]
         .map(|view| format!("/api/runs/{run}{view}"));
     wait_until("the call", || project.view()["phases"]["a"]["status"] == "running");
     for path in
@@ -236,7 +236,7 @@ fn in_chromium_a_live_run_is_watched_answered_and_seen_to_end() {
     project.sign("more");
     line.mend();
     browser.sees("first words\nmore words");
-    assert_eq!(browser.evaluate("document.querySelector('.trouble').innerText"), "");
+    wait_until("the warning to go", || browser.evaluate("document.querySelector('.trouble').innerText") == "");
     browser.errors();
 
     project.sign("go");
@@ -313,4 +313,27 @@ fn in_chromium_a_call_is_cancelled_and_a_run_is_stopped_and_resumed() {
     browser.clicks("Overview").sees("working\tbot:two").clicks("Stop").confirms().sees("stopping");
     project.sign("bot:two");
     browser.clicks("Resume").sees("the run succeeded");
+}
+
+#[test]
+#[ignore = "needs Chromium and ChromeDriver"]
+fn in_chromium_the_second_click_of_a_double_one_answers_nothing() {
+    let project = Project::new();
+    let run = project.run("phases: {wipe: {ask: Wipe it?}}", 3)["id"].as_str().unwrap().to_owned();
+    let (server, browser) = (Server::start(&project), Browser::open(&project));
+    browser.visit(&server.address()).clicks(&run).sees("Wipe it?");
+    browser.evaluate("document.querySelector('.choices button').dispatchEvent(new MouseEvent('click', {detail: 2}))");
+    browser.clicks("no").sees("the run failed");
+}
+
+#[test]
+fn a_nested_phase_has_the_status_of_its_latest_pass_or_of_what_never_started_it() {
+    let project = Project::new();
+    let workflow = "phases:
+      off: {if: 'false', phases: {inner: {run: x}}}
+      loop: {repeat: {until: iteration == 2, max: 2}, phases: {pick: {if: iteration == 2, ask: Go?}}}";
+    let (run, server) = (project.run(workflow, 3)["id"].as_str().unwrap().to_owned(), Server::start(&project));
+    let page = |path| server.ask(&format!("/api/runs/{run}/phase?phase={path}"), None);
+    assert_eq!(["off/inner", "loop/pick"].map(|path| page(path).1["phase"]["status"].take()), ["skipped", "waiting"]);
+    assert_eq!(page("nope").0, 404);
 }

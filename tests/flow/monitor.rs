@@ -252,6 +252,19 @@ fn in_tmux_keys_cancel_stop_and_resume_and_leaving_touches_no_run() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn in_tmux_pasted_text_is_an_answer_and_never_keys() {
+    let project = Project::new();
+    project.run("phases: {notes: {ask: Any notes?, free_text: true}}", 3);
+    let pane = Pane::open(&project, "flow monitor --interval 0.1");
+    pane.sees("Any notes?").tmux(&["set-buffer", "Fine.\nAlso sync, quickly."]);
+    pane.tmux(&["paste-buffer", "-p"]);
+    pane.types(&["a"]).sees("any text").tmux(&["paste-buffer", "-p"]);
+    pane.sees("> Fine.⏎Also").types(&["Enter"]).sees("exit=0");
+    assert_eq!(project.view()["phases"]["notes"]["output"], "Fine.\nAlso sync, quickly.");
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn in_tmux_a_panic_gives_the_terminal_back() {
     let project = Project::new();
     let pane = Pane::open(&project, "__FLOW_PANIC_AT_KEY=1 flow monitor --stay");

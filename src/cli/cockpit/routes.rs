@@ -23,7 +23,7 @@ use crate::error::{Cause, Error, Result};
 use crate::git::{Range, Repo};
 use crate::keeper::CallDir;
 use crate::runner::CallId;
-use crate::store::{CallState, UnitPath};
+use crate::store::CallState;
 use crate::text;
 use crate::ui::logs::Tail;
 use crate::ui::web;
@@ -78,8 +78,8 @@ pub fn all(desk: Handle, guard: Guard) -> Router {
         .route(
             "/api/runs/{run}/phase",
             of_run(|watch, home, options| {
-                let path = UnitPath::default().phase(&options.phase.unwrap_or_default());
-                Ok(json!(web::phase(&watch.scene(home), &path)))
+                let page = web::phase(&watch.scene(home), &options.phase.unwrap_or_default());
+                Ok(json!(page.ok_or_else(|| Error::usage("the run has no such phase"))?))
             }),
         )
         .route(

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crossterm::event::{Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use crossterm::event::{
+    DisableBracketedPaste, EnableBracketedPaste, Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers,
+};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
@@ -46,6 +48,7 @@ struct Restore;
 
 impl Drop for Restore {
     fn drop(&mut self) {
+        let _ = crossterm::execute!(std::io::stdout(), DisableBracketedPaste);
         let _ = ratatui::try_restore();
     }
 }
@@ -54,6 +57,8 @@ pub async fn run(monitor: &mut Monitor, interval: Duration, stays: bool) -> Resu
     let unusable = |error| Error::new(format!("cannot use the terminal: {error}")).help("--once needs none");
     let (mut signals, _restore) = (Signals::new()?, Restore);
     let (mut terminal, mut keys) = (ratatui::try_init().map_err(unusable)?, EventStream::new());
+    // Pasted text would otherwise be taken for keys, and could stop a run.
+    crossterm::execute!(std::io::stdout(), EnableBracketedPaste).map_err(unusable)?;
     let (overview, screen) = (monitor.overview(), Screen::new());
     let mut session =
         Session { monitor, overview, screen, intent: None, following: None, commands: FuturesUnordered::new() };
@@ -64,6 +69,7 @@ pub async fn run(monitor: &mut Monitor, interval: Duration, stays: bool) -> Resu
             () = signals.any() => return Ok(()),
             event = keys.next() => match event {
                 Some(Ok(Event::Key(key))) if key.kind != KeyEventKind::Release && !session.press(key) => return Ok(()),
+                Some(Ok(Event::Paste(text))) => session.paste(&text),
                 Some(Ok(_)) => continue,
                 // The terminal is gone.
                 Some(Err(_)) | None => return Ok(()),
@@ -124,6 +130,12 @@ impl Session<'_> {
         true
     }
 
+    fn paste(&mut self, text: &str) {
+        if let Focus::Prompt(Prompt { typed: Some(typed), .. }) = &mut self.screen.focus {
+            typed.push_str(&text.replace("\r\n", "\n").replace('\r', "\n"));
+        }
+    }
+
     fn close(&mut self) {
         (self.screen.focus, self.intent, self.following) = (Focus::Runs, None, None);
     }
@@ -151,10 +163,15 @@ impl Session<'_> {
                     Pager::of(format!("flow view {run}"), &console::strip_ansi_codes(&view.unwrap_or_default()));
                 return self.screen.focus = Focus::Pager(pager);
             }
-            (KeyCode::Char('c'), Some(call)) => confirm(
-                format!("Cancel call {call} of run {run}? The next model in its chain is tried."),
-                Action::Cancel { call },
-            ),
+            (KeyCode::Char('c'), Some(call)) => {
+                let Some(state) = self.monitor.watches.get(&run).and_then(|watch| watch.state.calls.get(&call)) else {
+                    return;
+                };
+                let sequel =
+                    if state.request.work.model().is_some() { "Its chain moves on, if it can." } else { "It fails." };
+                let what = format!("{} for {}", ui::news::doing(state), state.path.public());
+                confirm(format!("Cancel call {call} of run {run}, {what}? {sequel}"), Action::Cancel { call })
+            }
             (KeyCode::Char('c' | 'f'), None) => Err("Move to a worker or a call that is running first.".to_owned()),
             (KeyCode::Char('s'), _) => {
                 confirm(format!("Stop run {run} once its running calls have ended?"), Action::Stop {})

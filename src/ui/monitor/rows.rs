@@ -73,7 +73,7 @@ pub fn header(overview: &Overview, width: usize) -> Line<'static> {
     let mut line = Line::from(joined(["flow".bold()].into_iter().chain(tally), "  "));
     let machine = &overview.machine;
     let mut totals = vec![format!("slots {}/{}", machine.slots.len(), machine.cap)];
-    totals.extend((machine.waiting > 0).then(|| format!("{} waiting for one", machine.waiting)));
+    totals.extend(machine.has_waiting.then(|| "more are wanted".to_owned()));
     totals.extend(overview.total_cost().map(|cost| format!("total {}", text::dollars(cost))));
     let totals = totals.join(" · ");
     line.push_span(" ".repeat(width.saturating_sub(line.width() + measure_text_width(&totals)).max(2)));

@@ -65,7 +65,8 @@ impl Prompt {
         let more = if self.text.has_more() { "↓ there is more" } else { "" };
         frame.render_widget(Text::from(vec![more.yellow().into(), self.hint.as_str().dim().into()]), hint);
         if let Some(typed) = &self.typed {
-            let line = Line::from(format!("> {}", text::tail(typed, usize::from(input.width).saturating_sub(3))));
+            let typed = typed.replace('\n', "⏎").replace(char::is_control, " ");
+            let line = Line::from(format!("> {}", text::tail(&typed, usize::from(input.width).saturating_sub(3))));
             frame.set_cursor_position((input.x + line.width() as u16, input.y));
             frame.render_widget(line, input);
         }

@@ -24,20 +24,33 @@ pub struct PhasePage {
     has_changes: bool,
 }
 
-pub fn phase(scene: &Scene, path: &UnitPath) -> PhasePage {
+/// A path without its tries and passes leads to the latest. None if the run can have no such phase.
+pub fn phase(scene: &Scene, written: &str) -> Option<PhasePage> {
+    let (state, exact) = (scene.state, UnitPath::default().phase(written));
+    let mut begun = state.units.keys().chain(state.calls.values().map(|call| &call.path));
+    let is_defined = || {
+        state.outline.iter().any(|phase| phase.path == exact.definition())
+            || state.phases.iter().any(|id| id == written)
+    };
+    let path = match state.units.contains_key(&exact) {
+        true => &exact,
+        false => begun
+            .rfind(|path| **path == exact || (!path.is_repetition() && path.public() == written))
+            .or_else(|| is_defined().then_some(&exact))?,
+    };
     let result = scene.state.conclusion(path).map(|ended| &ended.result);
     let output =
         result.map(|result| &result.output).filter(|output| !output.is_null()).map(|output| match output.is_string() {
             true => show(output).into_owned(),
             false => format!("{output:#}"),
         });
-    PhasePage {
+    Some(PhasePage {
         phase: scene.phase(path.clone(), &[]),
         children: scene.children(path),
         error: result.and_then(|result| result.error.as_deref()).map(|error| shown(error, MAX_TEXT_BYTES)),
         output: output.map(|output| shown(&output, MAX_TEXT_BYTES)),
         has_changes: result.is_some_and(|result| result.changed.as_ref().is_some_and(|files| !files.is_empty())),
-    }
+    })
 }
 
 #[derive(Serialize)]

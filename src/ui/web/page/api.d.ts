@@ -11,7 +11,7 @@ interface RunRow {
 }
 
 interface CoolDown { harness: string; model: string | null; until: Time; message: string }
-interface Surroundings { project: string; machine: { slots: string[]; cap: number; waiting: number; cool_downs: CoolDown[] } }
+interface Surroundings { project: string; machine: { slots: string[]; cap: number; has_waiting: boolean; cool_downs: CoolDown[] } }
 
 interface PhaseCard {
   path: string; status: string; needs: string[]; started_at: Time | null; ended_at: Time | null; cost_usd: Dollars; detail: string;

@@ -65,7 +65,8 @@ export async function call({ board, rest }) {
   /** @type {Output} */
   const more = await ask(`${path}/output`, before.tail);
   followed = { address: path, text: (before.text + more.text).slice(-MOST_OUTPUT_CHARACTERS), tail: more.tail };
-  const cancel = () => confirm(`Cancel call ${page.id}? The next model in its chain is tried.`) && act(board.id, { action: "cancel", call: page.id });
+  const sequel = page.model ? "Its chain moves on, if it can." : "It fails.";
+  const cancel = () => confirm(`Cancel call ${page.id}, ${page.model ?? page.role} for ${page.phase}? ${sequel}`) && act(board.id, { action: "cancel", call: page.id });
   const tokens = page.input_tokens > 0 && ` · ${page.input_tokens.toLocaleString("en")} tokens in, ${page.output_tokens.toLocaleString("en")} out`;
   return [
     h(

@@ -95,7 +95,7 @@ export async function phase({ board, query }) {
       "div.title",
       {},
       h("h2.mono", {}, trail),
-      (page.phase.started_at !== null || !calls.items.length) && badge(page.phase.status),
+      (page.phase.status !== "pending" || !calls.items.length) && badge(page.phase.status),
       h("span.faint", {}, page.error ? "" : page.phase.detail),
       (page.has_changes || isTask) && h("a.push", { href: address(board, "diff", path) }, "Its changes"),
     ),

@@ -68,13 +68,13 @@ function draw() {
     h("nav", { "aria-label": "Main" }, link("/", "Runs", "r"), link("/harnesses", "Harnesses", "h")),
     h("span.project", { title: surroundings?.project }, surroundings?.project.split("/").pop()),
     machine?.cool_downs.map(({ harness, model, until }) => h("a.badge.warn", { href: "/harnesses" }, `${model ?? harness} cools until ${when(until)}`)),
-    machine && h("span.slots", {}, `${machine.slots.length} of ${count(machine.cap, "slot")}`, machine.waiting > 0 && `, ${machine.waiting} waiting`),
+    machine && h("span.slots", {}, `${machine.slots.length} of ${count(machine.cap, "slot")}`, machine.has_waiting && ", and more are wanted"),
     h("button.quiet", { "data-key": "t", onclick: changeTheme }, `Theme: ${theme()}`),
     h("button.quiet", { "data-key": "?", popovertarget: "keys" }, "Keys"),
   );
   const trouble = {
     live: "",
-    lost: "The server is lost, so this page is out of date. It will carry on when the server is back.",
+    lost: "The server is lost, so this page is out of date. It carries on if the connection comes back; a new flow ui prints a new address.",
     refused: "The server does not know this page. Open the address that flow ui printed, with its token.",
   }[news.link];
   const { message } = news;
@@ -106,9 +106,10 @@ function followLink(event) {
 
 /** @param {KeyboardEvent} event */
 function pressKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || (event.target instanceof Element && event.target.matches("textarea"))) return;
+  if (event.target instanceof HTMLTextAreaElement) return event.key === "Escape" ? event.target.blur() : undefined;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
   const step = { j: 1, k: -1 }[event.key];
-  const links = [...document.querySelectorAll("main :is(tbody, .graph, .column, .rows) a")];
+  const links = [...document.querySelectorAll("main :is(tbody, .graph, .mosaic, .column, .rows) a")];
   const target = step
     ? links[Math.max(0, links.findIndex((link) => link === document.activeElement) + step)]
     : event.key.length === 1 && document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);

@@ -84,7 +84,10 @@ function question(board, asked) {
     event.preventDefault();
     answer(/** @type {HTMLFormElement} */ (event.target).querySelector("textarea")?.value ?? "");
   };
-  const choices = asked.options.map((option) => h("button", { type: "button", onclick: () => answer(option) }, option));
+  // The second click of a double one may land on the next question, which has moved up.
+  /** @param {Event} event */
+  const isRepeat = (event) => event instanceof UIEvent && event.detail > 1;
+  const choices = asked.options.map((option) => h("button", { type: "button", onclick: (event) => void (isRepeat(event) || answer(option)) }, option));
   const typed = [h("textarea", { "aria-label": "Your answer", rows: 2, required: true }), h("button.primary", {}, "Answer")];
   return h(
     "form.question",
