@@ -5,11 +5,12 @@ tests:
       - { phase: "attempts/each[0]", files: { first: Hello } }
       - { phase: "attempts/each[1]", fail: unknown, files: { second: Broken } }
       - { phase: "attempts/each[2]", files: { third: Good day } }
+      - { phase: judge, times: 1, reply: { best: 3 } }
       - { phase: judge, reply: { best: 2 } }
       - { role: reviewer, reply: "VERDICT: APPROVED" }
     expect:
       phases:
-        judge: { prompt_contains: [+Hello, +Good day, 'number="2"'], prompt_omits: Broken }
+        judge: { prompt_contains: [+Hello, +Good day, 'number="2"', no attempt 3], prompt_omits: Broken }
         keep: { prompt_contains: +Good day }
       files: { first: false, second: false, third: Good day }
 

@@ -13,6 +13,7 @@ agents:
 phases:
   attempts:
     for_each: lists.range(inputs.count)
+    max_parallel: "{{inputs.count}}"
     propagate: false
     allow_failure: true
     agent: coder
@@ -33,6 +34,11 @@ phases:
   judge:
     needs: none
     agent: judge
+    repeat:
+      until: >-
+        phases.judge.output.best < size(phases.attempts.items)
+        && phases.attempts.items[phases.judge.output.best].status == 'succeeded'
+      max: 2
     prompt: |
       Several attempts were made at this task:
 
@@ -52,7 +58,7 @@ phases:
       {{/each}}
       Your working directory holds the project as it was before them. Choose the attempt that does the whole task
       correctly; among those, the best tested; and among those, the simplest. Judge by the diffs, not by what their
-      authors claim. Give its number as `best`.
+      authors claim. Give its number as `best`.{{#if previous}} There is no attempt {{previous.output.best}}.{{/if}}
     output_schema:
       type: object
       required: [best]
@@ -62,9 +68,7 @@ phases:
 
   keep:
     needs: judge
-    start_from: >-
-      phases.attempts.items[phases.judge.output.best].status == 'succeeded'
-      ? phases.attempts.items[phases.judge.output.best].commit : 'an attempt that failed'
+    start_from: phases.attempts.items[phases.judge.output.best].commit
     review:
       candidates: [reviewer]
       since: "{{phases.judge.commit}}"

@@ -22,3 +22,12 @@ tests:
     expect:
       status: failed
       phases: { fix: { status: blocked } }
+
+  - name: a command that fails is no test
+    inputs: { goal: It is broken }
+    replies:
+      - { phase: reproduce/write, times: 2, reply: { command: test -e fixed } }
+      - { phase: reproduce/write, files: { test.sh: "true" }, reply: { command: sh test.sh ( } }
+    expect:
+      status: failed
+      phases: { fix: { status: blocked } }

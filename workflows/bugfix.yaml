@@ -46,9 +46,10 @@ phases:
         allow_failure: true
         propagate: false
         # The coder's command runs as its tests would under any check.
-        env: { TEST: "{{phases.write.output.command}}", WROTE: "{{len phases.write.changed}}{{#if previous}}+{{/if}}" }
+        env: { TEST: "{{phases.write.output.command}}", START: "{{phases.start.commit}}" }
         run: |
-          [ "$WROTE" != 0 ] || { echo "No test was added."; exit 1; }
+          if git diff --quiet "$START" HEAD 2>/dev/null; then echo "No test was added."; exit 1; fi
+          bash -n -c "$TEST" 2>&1 || { echo "The test could not be run."; exit 1; }
           code=0
           bash -e -o pipefail -c "$TEST" 2>&1 || code=$?
           case $code in
@@ -77,7 +78,10 @@ phases:
     check:
       env: { TEST: "{{phases.reproduce.output.command}}", CHECK: "{{inputs.check}}" }
       run: bash -e -o pipefail -c "$TEST" && bash -e -o pipefail -c "$CHECK"
-    review: { candidates: [reviewer], since: "{{phases.start.commit}}" }
+    review:
+      candidates: [reviewer]
+      since: "{{phases.start.commit}}"
+      prompt: Is the bug fixed at its cause, and nothing else broken? Would the new test still fail without the fix?
 
 outputs:
   summary: phases.fix.output

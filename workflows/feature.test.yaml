@@ -34,3 +34,9 @@ tests:
     expect:
       status: failed
       phases: { build: { status: blocked } }
+
+  - name: an empty plan is no success
+    inputs: { goal: Add a greeting }
+    answers: { approve: "yes" }
+    replies: [{ role: planner, reply: { tasks: [] } }, { reply: "VERDICT: APPROVED" }]
+    expect: { status: failed }

@@ -57,8 +57,13 @@ phases:
     check: *check
     review: { candidates: [reviewer] }
 
-  panel:
+  none:
     needs: build
+    if: phases.build.output.merged == 0
+    run: echo "no task was planned, so nothing was built" >&2; exit 1
+
+  panel:
+    needs: none
     # `mend` takes it from there.
     allow_failure: true
     review: *panel

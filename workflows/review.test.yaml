@@ -26,3 +26,9 @@ tests:
     expect:
       status: failed
       phases: { base: { error: there is no branch } }
+
+  - name: an empty text is no approval, whatever the branch holds
+    inputs: { text: "" }
+    branch_files: { new.txt: New }
+    replies: [{ reply: "VERDICT: APPROVED" }]
+    expect: { status: failed }

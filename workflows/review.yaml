@@ -2,7 +2,7 @@ description: Review this branch against its base, or a text. It exits 0 only on 
 
 inputs:
   base: { description: "The branch to compare with; by default the remote's own, else main or master", default: "" }
-  text: { description: "Review this instead; text=@FILE reads a file", default: "" }
+  text: { description: "Review this instead; text=@FILE reads a file", default: null }
   goal: { description: What the change is meant to do, default: "" }
   reviewers: { description: "The seats of the panel, of which a majority must approve", type: array, default: [reviewer] }
 
@@ -20,7 +20,7 @@ x-panel: &panel
 
 phases:
   base:
-    if: inputs.text == ''
+    if: inputs.text == null
     env: { BASE: "{{inputs.base}}" }
     run: |
       if [ -n "$BASE" ]; then set -- "$BASE" "origin/$BASE"; else set -- origin/HEAD origin/main origin/master main master; fi
@@ -32,12 +32,12 @@ phases:
 
   changes:
     needs: base
-    if: inputs.text == ''
+    if: inputs.text == null
     review: { <<: *panel, since: "{{phases.base.output}}" }
 
   text:
-    if: inputs.text != ''
+    if: inputs.text != null
     review: { <<: *panel, subject: "{{inputs.text}}" }
 
 outputs:
-  review: "inputs.text == '' ? phases.changes.review : phases.text.review"
+  review: "inputs.text == null ? phases.changes.review : phases.text.review"

@@ -13,3 +13,8 @@ tests:
       phases:
         build/task[roof]: { prompt_contains: [Build a shed, It is green., Lay the roof] }
       files: { roof: tiles, door: oak }
+
+  - name: an empty plan is no success
+    inputs: { goal: Build a shed }
+    replies: [{ role: planner, reply: { tasks: [] } }]
+    expect: { status: failed }

@@ -31,5 +31,10 @@ phases:
     check: [bash, -e, -o, pipefail, -c, "{{inputs.check}}"]
     review: { candidates: [reviewer] }
 
+  none:
+    needs: build
+    if: phases.build.output.merged == 0
+    run: echo "no task was planned, so nothing was built" >&2; exit 1
+
 outputs:
   merged: phases.build.output.merged

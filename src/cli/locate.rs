@@ -13,9 +13,13 @@ use crate::{testing, text, ui};
 
 const FOLDERS: [&str; 2] = ["workflows", ".flow/workflows"];
 
+fn here() -> Result<PathBuf> {
+    std::env::current_dir().on("read", Path::new("the current folder"))
+}
+
 /// The repository's root, or the current folder outside one. It runs no git, so that listing runs is quick.
 pub fn project() -> Result<PathBuf> {
-    let here = std::env::current_dir().on("read", Path::new("the current folder"))?;
+    let here = here()?;
     let is_root = |dir: &&Path| dir.join(".git").is_file() || dir.join(".git/HEAD").exists();
     Ok(here.ancestors().find(is_root).unwrap_or(&here).to_owned())
 }
@@ -25,13 +29,38 @@ fn has_extension(path: &Path) -> bool {
 }
 
 /// The project's own workflow of that name.
-pub fn in_project(name: &Path) -> Option<PathBuf> {
+fn in_project(name: &Path) -> Option<PathBuf> {
     let project = project().ok().filter(|_| !name.to_string_lossy().contains('/'))?;
     FOLDERS
         .iter()
         .map(|folder| project.join(folder).join(name))
-        .chain([name.to_owned()])
         .find_map(|stem| with_extension(&stem))
+        .or_else(|| with_extension(name).filter(|file| may_go_by(file, name)))
+}
+
+/// A stray file, such as that of `flow run review --json > review.json`, does not hide a built-in.
+fn may_go_by(file: &Path, name: &Path) -> bool {
+    let is_a_runs_report = || read_text(file).is_ok_and(|text| text.contains("\"unpriced_calls\""));
+    built_in::find(&name.to_string_lossy()).is_none() || (is_workflow(file) && !is_a_runs_report())
+}
+
+pub fn by_name(name: &str) -> Option<PathBuf> {
+    in_project(name.as_ref()).or_else(|| built_in::find(name))
+}
+
+/// As [`workflow`], but a folder stands for the workflows and tests in it.
+pub async fn workflows(written: Option<&str>, library: &mut Library) -> Result<Vec<PathBuf>> {
+    // A name goes before a folder that happens to be called the same.
+    let Some(dir) = written.map(Path::new).filter(|path| path.is_dir() && in_project(path).is_none()) else {
+        return Ok(vec![workflow(written, library).await?]);
+    };
+    let mut files = files_below(dir);
+    files.retain(|file| testing::subject_of(file).is_some() || is_workflow(file));
+    if files.is_empty() {
+        return Err(Error::usage(format!("there is no workflow in {}", dir.display()))
+            .help("a workflow is a YAML or JSON file with `phases`"));
+    }
+    Ok(files)
 }
 
 pub fn default_workflow() -> Option<PathBuf> {
@@ -41,7 +70,8 @@ pub fn default_workflow() -> Option<PathBuf> {
 /// flow.yaml, and those in the project's folders of workflows.
 pub fn project_workflows(project: &Path) -> Vec<PathBuf> {
     let named = FOLDERS.iter().flat_map(|folder| files_below(&project.join(folder))).filter(|file| is_workflow(file));
-    default_workflow().into_iter().chain(named).collect()
+    let nearest = default_workflow().filter(|_| here().is_ok_and(|here| here != project));
+    with_extension(&project.join("flow")).into_iter().chain(nearest).chain(named).collect()
 }
 
 pub async fn workflow(written: Option<&str>, library: &mut Library) -> Result<PathBuf> {
@@ -53,13 +83,13 @@ pub async fn workflow(written: Option<&str>, library: &mut Library) -> Result<Pa
     };
     let path = Path::new(written);
     if is_address(written) && !path.exists() {
-        return library.locate(written).await;
+        return library.locate(written, &here()?).await;
     }
-    if written.contains('/') || has_extension(path) || (path.exists() && !path.is_dir()) {
+    if written.contains('/') || has_extension(path) || (path.exists() && !path.is_dir() && may_go_by(path, path)) {
         return Ok(path.to_owned());
     }
     let own = project_workflows(&project()?);
-    in_project(path).or_else(|| built_in::find(written)).ok_or_else(|| {
+    by_name(written).ok_or_else(|| {
         let names =
             own.iter().filter_map(|file| file.file_stem()?.to_str()).chain(built_in::names().map(|name| name as &str));
         Error::usage(format!("there is no workflow called `{written}`")).help(text::suggest(written, names))
@@ -91,7 +121,7 @@ pub fn files_below(dir: &Path) -> Vec<PathBuf> {
 }
 
 /// A guess that lets in a broken workflow, and leaves out the other files that projects have.
-pub fn is_workflow(file: &Path) -> bool {
+fn is_workflow(file: &Path) -> bool {
     let has_key = |text: &str, key: &str| {
         text.lines().any(|line| {
             line.trim_start_matches(['{', '\u{feff}'])

@@ -8,11 +8,11 @@ use crate::error::Result;
 use crate::library::{Fetching, Library, LockFile};
 use crate::machine::Home;
 use crate::workflow::source::Files;
-use crate::{text, ui};
+use crate::{testing, text, ui};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files, names or git addresses [default: flow.yaml, and all in workflows/ and .flow/workflows/]
+    /// Files, folders, names or git addresses [default: flow.yaml, and all in workflows/ and .flow/workflows/]
     #[arg(value_name = "WORKFLOW")]
     workflows: Vec<String>,
     /// Move their pins to where each tag or branch now is
@@ -35,8 +35,9 @@ pub async fn main(args: Args) -> Result<Exit> {
     let before = lock.read()?;
     let mut paths = if args.workflows.is_empty() { locate::project_workflows(&project) } else { Vec::new() };
     for written in &args.workflows {
-        paths.push(locate::workflow(Some(written), &mut library).await?);
+        paths.extend(locate::workflows(Some(written), &mut library).await?);
     }
+    paths.retain(|path| testing::subject_of(path).is_none());
     let mut errors = 0;
     for path in &paths {
         let (_, diagnostics) = library.compile(path, Bindings::default(), &mut Files::default()).await;

@@ -20,7 +20,7 @@ pub fn refuse_without_commits(prepared: &Prepared, recipe: &Recipe, why: &str) -
 }
 
 /// A slip in `queue.dir` would otherwise make an empty folder, and a run that succeeds at nothing.
-pub fn check_folders(prepared: &Prepared) -> Result<()> {
+pub fn check_folders(prepared: &Prepared, notices: &mut Vec<String>) -> Result<()> {
     for (path, swarm, is_sure) in prepared.plan.swarms() {
         let Some(dir) = &swarm.dir else { continue };
         let is_fed = swarm.planner.is_some()
@@ -36,6 +36,7 @@ pub fn check_folders(prepared: &Prepared) -> Result<()> {
             let message = format!("`{path}` has no tasks: there is no folder {}", dir.join("pending").display());
             return Err(Error::usage(message).help(help));
         }
+        notices.extend((!folder.is_dir()).then(|| format!("there is no folder {} yet, so it is made", dir.display())));
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use crate::compile::plan::Action;
 use crate::compile::{Bindings, Plan};
 use crate::engine::{base_data, render_command, render_env};
 use crate::error::{Error, Result};
@@ -11,7 +12,7 @@ use crate::git::Repo;
 use crate::library::{Fetching, Library};
 use crate::machine::{Home, Lock};
 use crate::queue::Folder;
-use crate::runner::{Caps, Local, LocalSettings, Mock, Setup};
+use crate::runner::{Caps, Local, LocalSettings, Mock, Mockable, Setup};
 use crate::store::{Recipe, RunState};
 use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::source::Files;
@@ -28,6 +29,12 @@ pub struct Prepared {
     pub not_copied: Vec<String>,
     pub own_files: Vec<PathBuf>,
     folder_locks: Option<Vec<Lock>>,
+}
+
+/// The plan's phases, as mock rules name them.
+pub fn mockable(plan: &Plan) -> Vec<Mockable> {
+    let phases = plan.graph.walk().into_iter();
+    phases.map(|(path, phase, _)| Mockable { path, is_command: matches!(phase.action, Action::Command(_)) }).collect()
 }
 
 impl Prepared {
@@ -48,10 +55,11 @@ impl Prepared {
         let (plan, mut diagnostics) = library.compile(&recipe.path, bindings, &mut files).await;
         recipe.pins.clone_from(&library.pins);
         let mock = recipe.mock.as_ref().and_then(|path| {
-            let mut found = Diagnostics::default();
+            let (mut found, phases) = (Diagnostics::default(), plan.as_ref().map(mockable).unwrap_or_default());
             let unreadable =
                 |why| _ = found.error(Code::UnreadableFile, None, format!("cannot read {}: {why}", path.display()));
-            let mock = files.read(path).map_err(unreadable).ok().and_then(|source| Mock::load(source, &mut found));
+            let mock =
+                files.read(path).map_err(unreadable).ok().and_then(|source| Mock::load(source, &phases, &mut found));
             diagnostics.extend(found.into_sorted());
             mock
         });
@@ -83,7 +91,7 @@ impl Prepared {
         Ok(Self { plan, mock, project: project.to_owned(), repo, private, not_copied, own_files, folder_locks: None })
     }
 
-    /// For a stored run.
+    /// For a stored run. A recipe with no files is read afresh, at the pins of `flow.lock`.
     pub async fn again(home: &Home, state: &RunState, recipe: &mut Recipe, json: bool) -> Result<Option<Self>> {
         let project = &state.origin.project;
         let is_gone = || {
@@ -93,9 +101,17 @@ impl Prepared {
         if !project.is_dir() {
             return Err(is_gone());
         }
-        let mut library = Library::new(home, project, Fetching::default());
-        library.pins = recipe.pins.clone();
+        let mut library = Library::new(home, project, Fetching { locked: recipe.locked, offline: recipe.offline });
+        let is_afresh = recipe.files.is_empty();
+        match &recipe.address {
+            _ if !is_afresh => library.pins = recipe.pins.clone(),
+            Some((written, dir)) => recipe.path = library.locate(written, dir).await?,
+            None => {}
+        }
         let Some(prepared) = Self::compile(&mut library, recipe, project, json, true).await? else { return Ok(None) };
+        if is_afresh {
+            library.save().await?;
+        }
         match (&state.origin.base, &prepared.repo) {
             (Some(base), Some(repo)) if repo.resolve(base.as_str()).await?.is_none() => Err(is_gone()),
             (Some(_), None) => Err(is_gone()),

@@ -65,7 +65,6 @@ pub async fn main(args: Args) -> Result<Exit> {
     args.spending.apply_to(&mut recipe);
     if args.reload {
         recipe.files.clear();
-        recipe.pins.clear();
     }
     let Some(mut prepared) = Prepared::again(&runs.home, &state, &mut recipe, args.launch.json).await? else {
         return Ok(Exit::Usage);

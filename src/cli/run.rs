@@ -113,6 +113,9 @@ pub async fn start(
     };
     let mut recipe = Recipe {
         path: absolute(&path)?,
+        address: library.entry.clone(),
+        locked: args.fetching.locked,
+        offline: args.fetching.offline,
         inputs,
         agents,
         land: args.land,
@@ -146,7 +149,7 @@ pub async fn start(
     if prepared.mock.is_none() {
         start::check_harnesses(&prepared.plan, &[], &mut notices)?;
     }
-    preflight::check_folders(&prepared)?;
+    preflight::check_folders(&prepared, &mut notices)?;
     prepared.lock_folders()?;
     let runs = Runs::open()?;
     if args.probe {

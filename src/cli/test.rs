@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::prepared::Prepared;
+use super::prepared::{Prepared, mockable};
 use super::signals::Signals;
 use super::{Exit, host, locate, run, start};
 use crate::compile::Bindings;
@@ -15,12 +15,11 @@ use crate::error::{Error, OnPath, Result};
 use crate::git::Repo;
 use crate::library::{Fetching, Library};
 use crate::machine::{Home, remove_all};
-use crate::runner::{Mock, check_paths};
+use crate::runner::Mock;
 use crate::store::{Event, Journal, Recipe, RunState, RunStatus, Store};
 use crate::template::show;
 use crate::testing::{self, Case, Suite};
 use crate::workflow::address::is_address;
-use crate::workflow::built_in;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::workflow::document::Document;
 use crate::workflow::forms::Text;
@@ -125,16 +124,11 @@ pub async fn load(file: &Path, library: &mut Library) -> (Option<(Suite, PathBuf
         return (None, diagnostics.into_sorted());
     };
     let at = document.at();
-    for (index, case) in document.value.tests.iter().enumerate() {
-        let at = at.key("tests").item(index);
-        Mock::check(&case.replies, at.key("replies"), &mut diagnostics);
-        check_paths(&case.files, at.key("files"), &mut diagnostics);
-        check_paths(&case.branch_files, at.key("branch_files"), &mut diagnostics);
-    }
     let unnamed = || Error::usage("there is no workflow named like this file").help("name one with `workflow`");
     let workflow = match document.value.workflow.as_deref() {
-        Some(written) if is_address(written) => library.locate(written).await,
-        Some(written) => Ok(built_in::find(written).unwrap_or_else(|| at.source.dir().join(written))),
+        Some(written) if is_address(written) => library.locate(written, at.source.dir()).await,
+        Some(written) if written.contains(['/', '.']) => Ok(at.source.dir().join(written)),
+        Some(name) => locate::workflow(Some(name), library).await,
         None => testing::subject_of(&at.source.path).and_then(|stem| with_extension(&stem)).ok_or_else(unnamed),
     };
     let workflow = workflow.map_err(|error| {
@@ -142,10 +136,15 @@ pub async fn load(file: &Path, library: &mut Library) -> (Option<(Suite, PathBuf
             .error(Code::UnreadableFile, at.get("workflow").unwrap_or(at.key("tests")).place(), error.message)
             .help = error.help;
     });
-    let mut found = diagnostics.into_sorted();
-    if let Ok(workflow) = &workflow {
-        found.extend(library.compile(workflow, Bindings::default(), &mut Files::default()).await.1);
+    let (plan, mut found) = match &workflow {
+        Ok(workflow) => library.compile(workflow, Bindings::default(), &mut Files::default()).await,
+        Err(()) => (None, Vec::new()),
+    };
+    let phases = plan.as_ref().map(mockable).unwrap_or_default();
+    for (index, case) in document.value.tests.iter().enumerate() {
+        case.check(at.key("tests").item(index), &phases, &mut diagnostics);
     }
+    found.extend(diagnostics.into_sorted());
     let is_sound = ui::diagnostics::errors_in(&found) == 0;
     (workflow.ok().filter(|_| is_sound).map(|workflow| (document.value, workflow)), found)
 }
@@ -225,12 +224,19 @@ async fn try_case(
             break ending;
         }
     };
+    let listing = match &ending.commit {
+        Some(commit) => repo.files(commit).await?,
+        None => Vec::new(),
+    };
     let mut files = HashMap::new();
     for path in case.expect.files.keys() {
         let bytes = match &ending.commit {
             Some(commit) => repo.read(commit, path, MAX_FILE_BYTES as usize).await?,
             None => std::fs::read(project.join(path)).ok(),
         };
+        let is_folder = listing.iter().any(|(file, _)| Path::new(file).starts_with(path))
+            || (ending.commit.is_none() && project.join(path).is_dir());
+        let bytes = bytes.or_else(|| is_folder.then(Vec::new));
         files.extend(bytes.map(|bytes| (&**path, String::from_utf8_lossy(&bytes).into_owned())));
     }
     journal.append(Event::RunEnded { ending })?;

@@ -1,10 +1,10 @@
 //! `flow validate`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{Exit, locate};
 use crate::compile::Bindings;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::library::{Fetching, Library};
 use crate::machine::Home;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
@@ -29,7 +29,7 @@ pub async fn main(args: &Args) -> Result<Exit> {
         if args.files.is_empty() { vec![None] } else { args.files.iter().map(|file| Some(&**file)).collect() };
     let mut all = Vec::new();
     for written in written {
-        match find(written, &mut library).await {
+        match locate::workflows(written, &mut library).await {
             Ok(paths) => {
                 for path in paths {
                     all.extend(check(&path, &mut library, args.json).await);
@@ -53,20 +53,6 @@ pub async fn main(args: &Args) -> Result<Exit> {
         ui::out_json(&ui::diagnostics::to_json(&all));
     }
     Ok(if ui::diagnostics::errors_in(&all) == 0 { Exit::Success } else { Exit::Usage })
-}
-
-async fn find(written: Option<&str>, library: &mut Library) -> Result<Vec<PathBuf>> {
-    // A name goes before a folder that happens to be called the same.
-    let Some(dir) = written.map(Path::new).filter(|path| path.is_dir() && locate::in_project(path).is_none()) else {
-        return Ok(vec![locate::workflow(written, library).await?]);
-    };
-    let mut files = locate::files_below(dir);
-    files.retain(|file| testing::subject_of(file).is_some() || locate::is_workflow(file));
-    if files.is_empty() {
-        return Err(Error::usage(format!("there is no workflow in {}", dir.display()))
-            .help("a workflow is a YAML or JSON file with `phases`"));
-    }
-    Ok(files)
 }
 
 async fn check(path: &Path, library: &mut Library, is_quiet: bool) -> Vec<Diagnostic> {

@@ -9,7 +9,7 @@ use crate::text;
 use crate::workflow::agent::{self as written, Access, Transport};
 use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::node::At;
-use crate::workflow::source::{Place, suggest_file};
+use crate::workflow::source::Place;
 
 const MAX_CHAIN: usize = 100;
 
@@ -145,7 +145,6 @@ impl<'a> Compiler<'a> {
         if let Some((_, text)) = PERSONAS.iter().find(|(built_in, _)| *built_in == name) {
             return Some(Persona { text: (*text).to_owned(), identity: name.to_owned() });
         }
-        let path = at.source.dir().join(name);
         match self.files.read_beside(at.source, name) {
             Ok(source) => {
                 return Some(Persona {
@@ -156,7 +155,7 @@ impl<'a> Compiler<'a> {
             Err(why) if name.contains(['.', '/']) => self
                 .diagnostics
                 .error(Code::UnreadableFile, at.place(), format!("cannot read `{name}`: {why}"))
-                .help(suggest_file(&path)),
+                .help(at.source.hint_for(name)),
             Err(_) => self
                 .diagnostics
                 .error(Code::UnknownPersona, at.place(), format!("unknown persona `{name}`"))

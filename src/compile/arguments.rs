@@ -1,6 +1,6 @@
 //! Compiles `with`, and holds it to the called workflow's inputs.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
@@ -14,6 +14,7 @@ use crate::workflow::document::Document;
 use crate::workflow::node::{At, Kind};
 use crate::workflow::phase::Phase;
 use crate::workflow::root::{Input, InputType, Workflow};
+use crate::workflow::source::Place;
 
 #[derive(Default)]
 pub struct Arguments {
@@ -21,7 +22,7 @@ pub struct Arguments {
     /// The callee's inputs whose values are known now.
     pub known: Map<String, Value>,
     /// Those that only a run can tell.
-    pub late: HashSet<String>,
+    pub late: HashMap<String, Place>,
 }
 
 /// The path of a text that is one tag and nothing else.
@@ -35,7 +36,12 @@ impl Compiler<'_> {
     pub(super) fn arguments(&mut self, phase: &Phase, phase_at: At, callee: Option<&Document<Workflow>>) -> Arguments {
         let (at, mut arguments) = (phase_at.key("with"), Arguments::default());
         let given = phase.with.iter().flat_map(|with| with.0.keys());
-        arguments.all = given.map(|name| (name.clone(), self.argument(at.key(name)))).collect();
+        let mut faulty = Vec::new();
+        for name in given {
+            let before = self.diagnostics.reported();
+            arguments.all.push((name.clone(), self.argument(at.key(name))));
+            faulty.extend((self.diagnostics.reported() > before).then_some(name));
+        }
         let Some(callee) = callee.filter(|callee| !callee.at().lost("inputs")) else { return arguments };
         let (declared, declared_at) = (&callee.value.inputs.0, callee.at().key("inputs"));
         let unknown: Vec<_> =
@@ -50,7 +56,7 @@ impl Compiler<'_> {
                 .help(text::suggest(name, declared.keys().map(String::as_str)));
         }
         for (name, input) in declared {
-            if !inputs::is_sound(name, input, declared_at.key(name), self.diagnostics) {
+            if !inputs::is_sound(name, input, declared_at.key(name), self.diagnostics) || faulty.contains(&name) {
                 continue;
             }
             let Some((_, argument)) = arguments.all.iter().find(|(given, _)| given == name) else {
@@ -71,7 +77,7 @@ impl Compiler<'_> {
                 argument.templates().into_iter().flat_map(|template| &template.uses.paths).map(|path| {
                     match path.as_slice() {
                         [Segment::Field(root), Segment::Field(name), ..]
-                            if root == "inputs" && !self.late_inputs.contains(name) =>
+                            if root == "inputs" && !self.late_inputs.contains_key(name) =>
                         {
                             Some(name)
                         }
@@ -87,7 +93,7 @@ impl Compiler<'_> {
                 }
                 None => Some(Err(String::new())),
             };
-            arguments.late.extend(matches!(value, Some(Err(_))).then(|| name.clone()));
+            arguments.late.extend(matches!(value, Some(Err(_))).then(|| (name.clone(), at.key(name).place())));
             let misfit = match value.and_then(Result::ok).map(|value| inputs::admit(input, value)) {
                 Some(Ok(value)) => arguments.known.insert(name.clone(), value).and(None),
                 // A null default of the caller's stands for a value that the command line will give.

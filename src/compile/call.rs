@@ -62,7 +62,8 @@ impl Compiler<'_> {
             self.diagnostics.error(code, at.place(), message).help(help);
             None
         };
-        if is_address(written) {
+        // With its ref forgotten, an address may be a path too, to files that nothing pins.
+        if is_address(written) || written.contains("//") {
             let address = match Address::parse(written, at.source.dir()) {
                 Ok(address) if address.remote.is_relative && at.source.repository().is_some() => {
                     return refuse(
@@ -84,11 +85,9 @@ impl Compiler<'_> {
         if written.contains(['/', '.']) {
             return match at.source.beside(written) {
                 Ok(path) => Some(tidy_if_same(path)),
-                Err(why) => refuse(
-                    Code::UnreadableFile,
-                    format!("cannot use `{written}`: {why}"),
-                    "keep the file in the repository".to_owned(),
-                ),
+                Err(why) => {
+                    refuse(Code::UnreadableFile, format!("cannot use `{written}`: {why}"), at.source.hint_for(written))
+                }
             };
         }
         built_in::find(written).or_else(|| {

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 use super::Bindings;
 use crate::template::show;
 use crate::text;
+use crate::workflow::built_in;
 use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::document::Document;
 use crate::workflow::node::At;
@@ -19,6 +20,12 @@ pub fn bind(workflow: &Document<Workflow>, bindings: Bindings, diagnostics: &mut
         let written: Vec<_> = given.into_iter().flatten().filter(|(key, _)| key == name).collect();
         match (written.as_slice(), &input.default) {
             _ if !is_sound => {}
+            // As when a shell variable is not set. A user's own workflow may want that.
+            ([(_, text)], None) if text.trim().is_empty() && built_in::text(&at.source.path).is_some() => {
+                diagnostics
+                    .error(Code::Input, at.key_place(), format!("the input `{name}` is empty"))
+                    .help(format!("write {name}=\"…\", or {name}=@FILE to read it from a file"));
+            }
             ([(_, text)], _) => match parse(input, text) {
                 Ok(value) => drop(values.insert(name.clone(), value)),
                 Err((why, help)) => {

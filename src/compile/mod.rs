@@ -15,7 +15,7 @@ mod shape;
 mod swarm;
 mod values;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -28,7 +28,7 @@ use crate::workflow::config::Config;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::workflow::document::Document;
 use crate::workflow::root::{Isolation, Workflow};
-use crate::workflow::source::{Files, Source, short_name, suggest_file};
+use crate::workflow::source::{Files, Place, Source, short_name, suggest_file};
 pub use inputs::admit as admit_input;
 pub use phase::MAX_ITEMS;
 pub use plan::Plan;
@@ -139,7 +139,7 @@ struct Outside {
     harnesses: Registry,
     aliases: HashMap<String, String>,
     inputs: Map<String, Value>,
-    late_inputs: HashSet<String>,
+    late_inputs: HashMap<String, Place>,
     rebound: HashMap<String, agents::Resolved>,
 }
 
@@ -157,8 +157,8 @@ struct Compiler<'a> {
     aliases: HashMap<String, String>,
     /// The inputs whose values are known.
     inputs: Map<String, Value>,
-    /// Those that the caller works out during the run.
-    late_inputs: HashSet<String>,
+    /// Those that the caller works out during the run, and where it does.
+    late_inputs: HashMap<String, Place>,
     /// The caller's `agents`.
     rebound: HashMap<String, agents::Resolved>,
     scope: references::Scope<'a>,

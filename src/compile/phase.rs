@@ -213,7 +213,7 @@ impl<'a> Compiler<'a> {
             // The mistake has been reported, so this plan will never run.
             _ => {
                 self.scope.is_incomplete = true;
-                Action::Group(Box::new(Group::default()))
+                Action::Group(Box::default())
             }
         }
     }

@@ -14,7 +14,7 @@ use crate::workflow::document::steps;
 use crate::workflow::forms::{self, Count, Length, Named, Strings, Text, TextOrList};
 use crate::workflow::node::{At, Kind};
 use crate::workflow::root::InputType;
-use crate::workflow::source::{Place, suggest_file};
+use crate::workflow::source::Place;
 
 const MAX_COUNT: u32 = 10_000;
 const SCHEMA_KEYWORDS: &str = "type enum const properties required items additionalProperties patternProperties propertyNames \
@@ -54,14 +54,13 @@ impl Compiler<'_> {
     pub(super) fn prompt(&mut self, files: Option<&Strings>, text: Option<&str>, at: At) -> Vec<Bound<Template>> {
         let mut parts = Vec::new();
         for (index, name) in files.iter().flat_map(|files| &files.0).enumerate() {
-            let path = at.source.dir().join(name);
             match self.files.read_beside(at.source, name) {
                 Ok(source) => parts.push(self.template_from(&source.text, &Place::whole(&source))),
                 Err(why) => {
                     let place = at.key("prompt_file").item(index).place();
                     self.diagnostics
                         .error(Code::UnreadableFile, place, format!("cannot read `{name}`: {why}"))
-                        .help(suggest_file(&path));
+                        .help(at.source.hint_for(name));
                 }
             }
         }
@@ -199,17 +198,11 @@ impl Compiler<'_> {
             self.report_at(place, mistake);
             return None;
         }
-        if self.late_inputs.contains(names[1]) {
+        if let Some(given_at) = self.late_inputs.get(names[1]) {
+            let message = format!("the called workflow must know `{}` before the run starts", names[1]);
             self.diagnostics
-                .error(
-                    Code::Input,
-                    place,
-                    format!(
-                        "`inputs.{}` must be known before the run starts, and the caller works it out during the run",
-                        names[1]
-                    ),
-                )
-                .help("under `with`, give it a plain value or one of the caller's own inputs");
+                .error(Code::Input, given_at.clone(), message)
+                .help("give it a plain value, or one of this workflow's own inputs");
             return None;
         }
         let pointer: String = names[2..].iter().map(|name| format!("/{name}")).collect();

@@ -82,6 +82,9 @@ fn review(phase: &Fields, fallback: &[String]) -> Option<(Value, bool)> {
     if quorum == 0 && !candidates.is_empty() {
         reviewer.warn("require", "a quorum is at least 1", "`on_exhausted: accept` lets the work through without it");
     }
+    if quorum > 0 && candidates.is_empty() {
+        reviewer.warn("require", "no reviewer is named, so this phase is not reviewed", "add `review: {}` to have one");
+    }
     let review = json!({ "candidates": candidates, "quorum": quorum.max(1), "cross_lineage": is_cross.then_some(true), "fallback": fallback });
     (!candidates.is_empty()).then_some((review, quorum == 0))
 }
@@ -156,6 +159,8 @@ pub fn convert(template: &Fields) -> Value {
             if review.is_some() {
                 converted["max_rounds"] = rounds.into();
                 converted["on_exhausted"] = json!(if only_advises == Some(true) { Some("accept") } else { exhausted });
+            } else {
+                phase.leave_out(&["iterate"], "with no review there is only one round");
             }
         }
         converted["review"] = json!(review);

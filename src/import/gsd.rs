@@ -42,26 +42,61 @@ impl Known {
             let Some(name) = self.param(found).map(id_of) else { return found[0].to_owned() };
             let variable = format!("PARAM_{}", name.to_uppercase().replace('-', "_"));
             env.insert(variable.clone(), format!("{{{{inputs.{name}}}}}").into());
-            let is_in_single_quotes = text[..found.get_match().start()].matches('\'').count() % 2 == 1;
-            if is_in_single_quotes { format!("'\"${variable}\"'") } else { format!("${{{variable}}}") }
+            if open_quote(&text[..found.get_match().start()]) == Some('\'') {
+                format!("'\"${variable}\"'")
+            } else {
+                format!("${{{variable}}}")
+            }
         };
         PLACEHOLDER.replace_all(text, replace).into_owned()
     }
 }
 
+/// The quotation mark that is open at the end of some shell script.
+fn open_quote(script: &str) -> Option<char> {
+    let (mut open, mut characters) = (None, script.chars());
+    while let Some(character) = characters.next() {
+        match (open, character) {
+            (None | Some('"'), '\\') => _ = characters.next(),
+            (None, '"' | '\'') => open = Some(character),
+            (Some(mark), _) if mark == character => open = None,
+            _ => {}
+        }
+    }
+    open
+}
+
 /// A JavaScript pattern as a POSIX one, as far as that goes.
 fn posix_pattern(owner: &Fields) -> Option<String> {
     let written = owner.text("pattern")?;
-    let classes = [
-        (r"[\w", "[[:alnum:]_"),
-        (r"[\d", "[0-9"),
-        (r"\d", "[0-9]"),
-        (r"\w", "[[:alnum:]_]"),
-        (r"\s", "[[:space:]]"),
-        (r"\S", "[^[:space:]]"),
-    ];
-    let pattern = classes.iter().fold(written, |pattern, (theirs, ours)| pattern.replace(theirs, ours));
-    if ["(?", "+?", "*?", r"\b", r"\D", r"\W", r"\n"].iter().any(|part| pattern.contains(part)) {
+    let mut is_foreign = ["(?", "+?", "*?"].iter().any(|part| written.contains(part));
+    let (mut pattern, mut is_in_class, mut characters) = (String::new(), false, written.chars());
+    while let Some(character) = characters.next() {
+        let escaped = if character == '\\' { characters.next() } else { None };
+        let class = [('d', "0-9"), ('w', "[:alnum:]_"), ('s', "[:space:]")]
+            .into_iter()
+            .find(|(letter, _)| escaped.is_some_and(|escaped| escaped.eq_ignore_ascii_case(letter)));
+        match (escaped, class) {
+            (Some(letter), Some((_, class))) if is_in_class && letter.is_lowercase() => pattern += class,
+            (Some(letter), Some((_, class))) if !is_in_class => {
+                pattern += &format!("[{}{class}]", if letter.is_uppercase() { "^" } else { "" });
+            }
+            // In a POSIX class a backslash escapes nothing.
+            (Some(mark), None) if is_in_class && mark.is_ascii_punctuation() && !"]-^".contains(mark) => {
+                pattern.push(mark)
+            }
+            (Some('/'), _) => pattern.push('/'),
+            (Some(other), _) => {
+                is_foreign |= is_in_class || other.is_alphabetic();
+                pattern.extend(['\\', other]);
+            }
+            (None, _) => {
+                is_in_class = (is_in_class || character == '[') && character != ']';
+                pattern.push(character);
+            }
+        }
+    }
+    if is_foreign {
         owner.warn(
             "pattern",
             "this pattern uses what only JavaScript's have",
@@ -140,6 +175,9 @@ fn convert_step(step: &Fields, known: &Known) -> Vec<(String, Value)> {
     let mut review = Value::Null;
     if let Some(verify) = &verify {
         match verify.required("policy").as_str() {
+            "content-heuristic" if files.is_empty() => {
+                verify.leave_out(&["policy", "minSize", "pattern"], "the step `produces` no file to check");
+            }
             "content-heuristic" => {
                 let (size, pattern) = (verify.number("minSize"), posix_pattern(verify));
                 tests.extend(

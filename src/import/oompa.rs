@@ -69,7 +69,7 @@ pub fn convert(config: &Fields, project: &Path) -> Value {
             |keys: &[&str]| keys.iter().filter_map(|key| worker.number(key)).collect::<Vec<_>>().first().copied();
         let turn_caps = ["max_working_resumes", "max_resumes", "max_cycles"];
         workers.push(json!({
-            "agent": model(&worker.text("model").unwrap_or_default(), worker.text("harness")),
+            "agent": model(&worker.as_text().or_else(|| worker.text("model")).unwrap_or_default(), worker.text("harness")),
             "count": worker.number("count").filter(|count| *count != 1),
             "can_plan": worker.flag("can_plan").unwrap_or(true).then_some(true),
             "max_tasks": first_of(&["max_cycle", "runs", "iterations"]).unwrap_or(10),
@@ -93,14 +93,14 @@ pub fn convert(config: &Fields, project: &Path) -> Value {
     if common.is_none() {
         workers.iter_mut().zip(&panels).for_each(|(worker, panel)| worker["review"] = panel.review());
     }
-    let oldest_planner = config.text("plan_model").map(|written| json!({ "agent": model(&written, None) }));
+    let oldest_planner = || config.text("plan_model").map(|written| json!({ "agent": model(&written, None) }));
     let planner = config.map("planner").map(|planner| {
         let agent = model(&planner.required("model"), planner.text("harness"));
         json!({ "agent": agent, "max_pending": planner.number("max_pending"), "prompt": prompts.of(&planner) })
     });
     json!({
         "phases": { "swarm": {
-            "planner": planner.or(oldest_planner),
+            "planner": planner.or_else(oldest_planner),
             "workers": workers,
             "queue": { "dir": "tasks", "wait": wait.map(|seconds| format!("{seconds}s")) },
             "review": common.map(Reviewers::review),

@@ -22,6 +22,12 @@ struct Contents {
     pins: Pins,
 }
 
+/// All that every version has in common.
+#[derive(Deserialize)]
+struct Stamp {
+    version: u32,
+}
+
 pub struct LockFile(PathBuf);
 
 impl LockFile {
@@ -38,13 +44,13 @@ impl LockFile {
                 .help("mend it, or delete it and run `flow lock`")
         };
         let text = read_text(&self.0).map_err(broken)?;
-        let contents: Contents =
-            serde_saphyr::from_str(&text).map_err(|error| broken(error.without_snippet().to_string()))?;
-        if contents.version > VERSION {
+        if serde_saphyr::from_str::<Stamp>(&text).is_ok_and(|stamp| stamp.version > VERSION) {
             return Err(
                 Error::usage(format!("{} was written by a newer flow", short_name(&self.0))).help("upgrade flow")
             );
         }
+        let contents: Contents =
+            serde_saphyr::from_str(&text).map_err(|error| broken(error.without_snippet().to_string()))?;
         match contents.pins.iter().find(|(_, commit)| !is_commit_id(commit)) {
             Some((name, _)) => Err(broken(format!("the pin of {name} is not the full id of a commit"))),
             None => Ok(contents.pins),

@@ -34,11 +34,20 @@ pub struct Library {
     pub updates: bool,
     /// What has been settled for this command. It goes before the lock.
     pub pins: Pins,
+    /// What was last given to [`locate`](Self::locate).
+    pub entry: Option<(String, PathBuf)>,
 }
 
 impl Library {
     pub fn new(home: &Home, project: &Path, fetching: Fetching) -> Self {
-        Self { home: home.clone(), project: project.to_owned(), fetching, updates: false, pins: Pins::new() }
+        Self {
+            home: home.clone(),
+            project: project.to_owned(),
+            fetching,
+            updates: false,
+            pins: Pins::new(),
+            entry: None,
+        }
     }
 
     pub async fn compile(
@@ -60,10 +69,10 @@ impl Library {
         }
     }
 
-    /// The file that an address on the command line names.
-    pub async fn locate(&mut self, written: &str) -> Result<PathBuf> {
-        let here = std::env::current_dir().on("read", Path::new("the current folder"))?;
-        let address = Address::parse(written, &here)
+    /// The file that an address names, where it was written in `dir`.
+    pub async fn locate(&mut self, written: &str, dir: &Path) -> Result<PathBuf> {
+        self.entry = Some((written.to_owned(), dir.to_owned()));
+        let address = Address::parse(written, dir)
             .map_err(|why| Error::usage(format!("cannot use `{written}`: {why}")).help(FORMS))?;
         workflow_in(&self.check_out(&address.remote).await?, &address)
     }

@@ -19,6 +19,7 @@ use crate::harness::decode::Usage;
 use crate::harness::{Failure, FailureKind};
 use crate::keeper::{CallDir, Report};
 use crate::template::show;
+use crate::text;
 use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::document::Document;
 use crate::workflow::forms::{Length, Text};
@@ -41,7 +42,7 @@ pub struct Script {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
-    /// Fits a phase with this path. `*` stands for anything.
+    /// Fits a phase with this path, or each of its items. `*` stands for anything.
     phase: Option<String>,
     /// Fits an `agent`, `reviewer`, `planner`, `worker` or `resolver`. With `command` or `check` it stands in for one, which would otherwise run.
     role: Option<Role>,
@@ -68,6 +69,33 @@ pub struct Rule {
     delay: Option<Length>,
     /// What the call costs.
     cost_usd: Option<f64>,
+}
+
+/// A phase of the workflow's.
+pub struct Mockable {
+    pub path: String,
+    pub is_command: bool,
+}
+
+/// A path without its items and other parts.
+fn definition(path: &str) -> String {
+    path.split('/').filter(|part| !part.contains('[')).collect::<Vec<_>>().join("/")
+}
+
+impl Mockable {
+    /// Why no phase can have this path, and the fix. With no phases known, nothing can be told.
+    pub fn refuse(phases: &[Self], written: &str) -> Option<(String, String)> {
+        let (path, is_start) =
+            written.split_once('*').map_or((definition(written), false), |(start, _)| (definition(start), true));
+        let fits = |phase: &Self| {
+            let may_be_item =
+                path.strip_prefix(&phase.path).is_some_and(|rest| rest.starts_with('/') && "/each".starts_with(rest));
+            phase.path == path || (is_start && (phase.path.starts_with(&path) || may_be_item))
+        };
+        (!phases.is_empty() && !path.is_empty() && !phases.iter().any(fits)).then(|| {
+            (format!("there is no phase `{written}`"), text::suggest(&path, phases.iter().map(|phase| &*phase.path)))
+        })
+    }
 }
 
 pub struct Mock {
@@ -108,7 +136,7 @@ impl Rule {
             && self.role.map_or(request.work.model().is_some(), |role| role == request.role)
             && self.round.is_none_or(|round| round == request.round)
             && self.when.as_ref().is_none_or(|words| text.contains(words))
-            && fits(&self.phase, &request.phase)
+            && (fits(&self.phase, &request.phase) || self.phase == Some(definition(&request.phase)))
             && fits(&self.task, request.task.as_deref().unwrap_or_default())
             && fits(&self.model, &model)
     }
@@ -119,10 +147,28 @@ impl Mock {
         Self { rules: rules.into() }
     }
 
-    pub fn load(source: Rc<Source>, diagnostics: &mut Diagnostics) -> Option<Self> {
+    pub fn load(source: Rc<Source>, phases: &[Mockable], diagnostics: &mut Diagnostics) -> Option<Self> {
         let document = Document::<Script>::load(source, diagnostics)?;
-        Self::check(&document.value.replies, document.at().key("replies"), diagnostics);
+        let (rules, at) = (&document.value.replies, document.at().key("replies"));
+        Self::check(rules, at, diagnostics);
+        // One file may serve several workflows.
+        for (index, (why, help)) in Self::strays(rules, phases) {
+            diagnostics.error(Code::UnknownPhase, at.item(index).key("phase").place(), why).help(help).as_warning();
+        }
         Some(Self::new(document.value.replies))
+    }
+
+    /// The rules that can fit nothing, by index. One that was meant for a command would let it run.
+    pub fn strays(rules: &[Rule], phases: &[Mockable]) -> Vec<(usize, (String, String))> {
+        let flaw = |rule: &Rule| {
+            let written = rule.phase.as_deref()?;
+            let is_command = phases.iter().any(|phase| phase.is_command && phase.path == definition(written));
+            let lacks_role = (is_command && rule.role.is_none()).then(|| {
+                (format!("`{written}` is a command, so it would really run"), "add `role: command`".to_owned())
+            });
+            lacks_role.or_else(|| Mockable::refuse(phases, written))
+        };
+        rules.iter().enumerate().filter_map(|(index, rule)| Some((index, flaw(rule)?))).collect()
     }
 
     /// `at` is the list of rules.

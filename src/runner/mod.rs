@@ -18,7 +18,7 @@ use crate::harness::{Failure, Model};
 pub use call::{CallId, Cancellation, Keep, Outcome, Program, Request, Role, Session, Site, Venue, Work};
 pub use limiter::Caps;
 pub use local::{Local, LocalSettings};
-pub use mock::{Mock, Rule as MockRule, Script as MockScript, UNMOCKED, check_paths};
+pub use mock::{Mock, Mockable, Rule as MockRule, Script as MockScript, UNMOCKED, check_paths};
 pub use setup::Setup;
 
 /// What the engine needs of whatever makes its calls.

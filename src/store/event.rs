@@ -175,6 +175,13 @@ pub struct Recipe {
     /// The commit of each repository that it uses, as in `flow.lock`.
     #[serde(default)]
     pub pins: BTreeMap<String, String>,
+    /// The git address that led to `path`, and the folder in which it was written.
+    #[serde(default)]
+    pub address: Option<(String, PathBuf)>,
+    #[serde(default)]
+    pub locked: bool,
+    #[serde(default)]
+    pub offline: bool,
 }
 
 /// A step's path and generation, and a hash of its inputs.

@@ -11,7 +11,7 @@ use super::helpers::{BLOCKS, FIND, INLINE, SHOW};
 use super::reference::{Origin, Reference, Segment};
 use crate::text;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
-use crate::workflow::source::{Files, Place, Span, offset_of, suggest_file};
+use crate::workflow::source::{Files, Place, Span, offset_of};
 
 const MAX_NESTING: usize = 32;
 const MAX_INCLUDES: usize = 1000;
@@ -284,12 +284,11 @@ impl Walker<'_> {
     }
 
     fn include(&mut self, name: &str, cursor: &mut Cursor) -> Template {
-        let path = cursor.origin.place.source.dir().join(name);
         let source = match self.files.read_beside(&cursor.origin.place.source, name) {
             Ok(source) => source,
             Err(why) => {
-                self.mistake(Code::UnreadableFile, cursor, name, format!("cannot include `{name}`: {why}"))
-                    .help(suggest_file(&path));
+                let hint = cursor.origin.place.source.hint_for(name);
+                self.mistake(Code::UnreadableFile, cursor, name, format!("cannot include `{name}`: {why}")).help(hint);
                 return Template::default();
             }
         };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Expected, ExpectedPhase};
+use super::{Expected, ExpectedFile, ExpectedPhase};
 use crate::runner::{UNMOCKED, Work};
 use crate::store::{RunState, UnitPath};
 use crate::text;
@@ -33,12 +33,12 @@ pub fn judge(
     for (path, phase) in &expected.phases {
         flaws.extend(judge_phase(path, phase, state, asked).into_iter().map(|flaw| format!("`{path}`: {flaw}")));
     }
-    flaws.extend(expected.files.iter().filter_map(|(path, Text(words))| {
-        match (files.get(&**path), &**words) {
-            (None, "false") => None,
-            (Some(_), "false") => Some(format!("the result has the file {path}")),
+    flaws.extend(expected.files.iter().filter_map(|(path, wanted)| {
+        match (files.get(&**path), wanted) {
+            (None, ExpectedFile::IsThere(false)) | (Some(_), ExpectedFile::IsThere(true)) => None,
+            (Some(_), ExpectedFile::IsThere(false)) => Some(format!("the result has the file {path}")),
             (None, _) => Some(format!("the result has no file {path}")),
-            (Some(text), _) => (!text.contains(words))
+            (Some(text), ExpectedFile::Holds(Text(words))) => (!text.contains(words))
                 .then(|| format!("{path} does not hold {words:?}, but {:?}", text::abridge(text, 300))),
         }
     }));
@@ -48,13 +48,21 @@ pub fn judge(
 fn judge_phase(path: &str, expected: &ExpectedPhase, state: &RunState, asked: &[(UnitPath, String)]) -> Vec<String> {
     let is_named = |unit: &UnitPath| unit.as_str() == path || (!unit.is_repetition() && unit.public() == path);
     let unit = state.units.iter().rfind(|(unit, _)| is_named(unit));
-    let calls: Vec<_> = state.calls.values().filter(|call| call.path.is_within(path)).collect();
+    // Without an index, a path covers every item.
+    let is_covered =
+        |unit: &UnitPath| unit.is_within(path) || UnitPath::default().phase(&unit.definition()).is_within(path);
+    let calls: Vec<_> = state.calls.values().filter(|call| is_covered(&call.path)).collect();
     let definition = UnitPath::default().phase(path).definition();
-    if unit.is_none() && calls.is_empty() && state.outline.iter().all(|phase| phase.path != definition) {
-        return vec![format!(
-            "there is no such phase; {}",
-            text::suggest(path, state.outline.iter().map(|phase| &*phase.path))
-        )];
+    let ran_as = state.units.keys().filter(|unit| unit.definition() == definition && !unit.is_repetition());
+    let ran_as: indexmap::IndexSet<_> = ran_as.map(|unit| format!("`{}`", unit.public())).collect();
+    let is_of_result =
+        expected.status.is_some() || expected.output.is_some() || expected.error.is_some() || expected.rounds.is_some();
+    if state.outline.iter().all(|phase| phase.path != definition) {
+        let known = state.outline.iter().map(|phase| &*phase.path);
+        return vec![format!("there is no such phase; {}", text::suggest(path, known))];
+    }
+    if unit.is_none() && !ran_as.is_empty() && (is_of_result || (calls.is_empty() && path != definition)) {
+        return vec![format!("no such phase ran; name one of {}", text::list(ran_as, 5))];
     }
     let (result, mut flaws) = (unit.and_then(|(_, unit)| unit.ended.as_ref()).map(|ended| &ended.result), Vec::new());
     let unended =
@@ -69,7 +77,7 @@ fn judge_phase(path: &str, expected: &ExpectedPhase, state: &RunState, asked: &[
         expected
             .error
             .iter()
-            .filter(|Text(words)| !error.contains(words))
+            .filter(|Text(words)| error.is_empty() || !error.contains(words))
             .map(|Text(words)| format!("its error does not hold {words:?}, but {error:?}")),
     );
     flaws.extend(
@@ -85,7 +93,7 @@ fn judge_phase(path: &str, expected: &ExpectedPhase, state: &RunState, asked: &[
         .iter()
         .filter_map(|call| if let Work::Agent { prompt, .. } = &call.request.work { Some(prompt) } else { None });
     let prompts: Vec<_> =
-        prompts.chain(asked.iter().filter(|(unit, _)| unit.is_within(path)).map(|(_, text)| text)).collect();
+        prompts.chain(asked.iter().filter(|(unit, _)| is_covered(unit)).map(|(_, text)| text)).collect();
     let is_in_one = |words: &&String| prompts.iter().any(|prompt| prompt.contains(*words));
     let first = prompts
         .first()
@@ -98,6 +106,8 @@ fn judge_phase(path: &str, expected: &ExpectedPhase, state: &RunState, asked: &[
             .filter(|words| !is_in_one(words))
             .map(|words| format!("no prompt holds {words:?}; {first}")),
     );
+    let has_nothing_to_omit = prompts.is_empty() && !expected.prompt_omits.0.is_empty();
+    flaws.extend(has_nothing_to_omit.then(|| "it has no prompt for `prompt_omits` to look at".to_owned()));
     flaws.extend(expected.prompt_omits.0.iter().filter(is_in_one).map(|words| format!("a prompt holds {words:?}")));
     flaws
 }
@@ -106,7 +116,7 @@ fn judge_phase(path: &str, expected: &ExpectedPhase, state: &RunState, asked: &[
 fn difference(name: &str, expected: &Value, actual: Option<&Value>) -> Option<String> {
     match (expected, actual) {
         (_, None) => Some(format!("there is no {name}")),
-        (Value::Object(fields), Some(Value::Object(actual))) => {
+        (Value::Object(fields), Some(Value::Object(actual))) if !fields.is_empty() => {
             fields.iter().find_map(|(key, value)| difference(&format!("{name}.{key}"), value, actual.get(key)))
         }
         (Value::Array(items), Some(Value::Array(actual))) if items.len() == actual.len() => {

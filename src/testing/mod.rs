@@ -9,8 +9,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::runner::MockRule;
+use crate::runner::{Mock, MockRule, Mockable, check_paths};
+use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::forms::{Named, Strings, Text};
+use crate::workflow::node::At;
 pub use judge::judge;
 
 const SUFFIXES: [&str; 3] = [".test.yaml", ".test.yml", ".test.json"];
@@ -23,9 +25,9 @@ pub struct Suite {
     /// Where editors find this schema.
     #[serde(rename = "$schema")]
     _schema: Option<String>,
-    /// A file relative to this one, a built-in name or a git address. Default: this file's name without `.test`.
+    /// A file relative to this one, a name as for `flow run`, or a git address. Default: this file's name without `.test`.
     pub workflow: Option<String>,
-    /// The tests.
+    /// One or more tests.
     #[schemars(length(min = 1))]
     pub tests: Vec<Case>,
 }
@@ -67,9 +69,17 @@ pub struct Expected {
     /// By the phase's path, such as `release/each[2]/confirm`.
     #[serde(default)]
     pub phases: IndexMap<String, ExpectedPhase>,
-    /// Text that each file of the result holds, by path. `false` means that there is no such file.
+    /// Text that each file of the result holds, by path; or `true` or `false`, for whether it is there.
     #[serde(default)]
-    pub files: IndexMap<String, Text>,
+    #[schemars(with = "IndexMap<String, Text>")]
+    pub files: IndexMap<String, ExpectedFile>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum ExpectedFile {
+    IsThere(bool),
+    Holds(Text),
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -79,6 +89,8 @@ pub struct ExpectedPhase {
     #[schemars(extend("enum" = ["succeeded", "failed", "skipped", "blocked", "waiting", "pending"]))]
     pub status: Option<String>,
     /// Its output. A map need only name the fields that matter.
+    #[serde(default, deserialize_with = "even_null")]
+    #[schemars(with = "Value")]
     pub output: Option<Value>,
     /// Text that its error holds.
     pub error: Option<Text>,
@@ -92,6 +104,27 @@ pub struct ExpectedPhase {
     /// Texts that are in none of them.
     #[serde(default)]
     pub prompt_omits: Strings,
+}
+
+fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+impl Case {
+    /// Reports what is wrong before it runs.
+    pub fn check(&self, at: At, phases: &[Mockable], diagnostics: &mut Diagnostics) {
+        Mock::check(&self.replies, at.key("replies"), diagnostics);
+        check_paths(&self.files, at.key("files"), diagnostics);
+        check_paths(&self.branch_files, at.key("branch_files"), diagnostics);
+        let rules = Mock::strays(&self.replies, phases).into_iter();
+        let rules = rules.map(|(index, flaw)| (at.key("replies").item(index).key("phase").place(), flaw));
+        let answers = self.answers.keys();
+        let answers =
+            answers.filter_map(|path| Some((at.key("answers").key(path).key_place(), Mockable::refuse(phases, path)?)));
+        for (place, (why, help)) in rules.chain(answers) {
+            diagnostics.error(Code::UnknownPhase, place, why).help(help);
+        }
+    }
 }
 
 /// The workflow that a test file is named after. None if it is not a test file.

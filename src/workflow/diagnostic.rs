@@ -91,6 +91,10 @@ impl Diagnostics {
         self.0.push_mut(Diagnostic { severity: Severity::Error, code, message, help: None, place, file: None })
     }
 
+    pub fn reported(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn has_errors(&self) -> bool {
         self.0.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
     }

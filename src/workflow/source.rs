@@ -46,6 +46,12 @@ impl Source {
             _ => Ok(path),
         }
     }
+
+    /// For a file that this one names, and that could not be read.
+    pub fn hint_for(&self, name: &str) -> String {
+        let outside = |_| "its author must move the file into the repository, or take its text as an input".to_owned();
+        self.beside(name).map_or_else(outside, |path| suggest_file(&path))
+    }
 }
 
 pub fn is_commit_id(text: &str) -> bool {

@@ -1,13 +1,16 @@
 //! Tests of the real binary, with real git, in an environment whose PATH holds no agent but stand-ins.
 
+mod authoring;
 mod browser;
 mod cleanup;
 mod cockpit;
 mod crash_sweep;
 mod crashes;
 mod docs;
+mod editors;
 mod graph;
 mod harnesses;
+mod importing;
 mod landing;
 mod limits;
 mod looking;
@@ -19,6 +22,7 @@ mod real_clis;
 mod resume;
 mod rounds;
 mod scheduler_property;
+mod sharing;
 mod stopping;
 mod stored_format;
 mod support;
@@ -27,6 +31,8 @@ mod swarms;
 mod task_folders;
 mod templates;
 mod terminal;
+mod testing;
 mod transports;
+mod uses;
 mod validate;
 mod worktrees;

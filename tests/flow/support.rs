@@ -32,7 +32,7 @@ const TOOLS: &[&str] = &[
     "head", "tr", "wc", "sed", "printf", "echo", "yes", "basename", "dirname", "uname", "setsid", "nohup", "sort",
     "mv",
 ];
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Project {
     _scratch: TempDir,
@@ -78,6 +78,10 @@ impl Project {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
         self
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.dir.join(path)).unwrap()
     }
 
     pub fn workflow(&self, yaml: &str) -> &Self {

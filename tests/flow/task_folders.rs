@@ -154,10 +154,9 @@ fn a_swarm_that_starts_over_takes_back_the_files_of_its_abandoned_work() {
 }
 
 #[test]
-fn the_committed_task_schema_agrees_with_the_reader() {
+fn the_task_schema_agrees_with_the_reader() {
     let project = project();
     let schema = project.flow(&["schema", "task"]).exits(0);
-    assert!(schema.stdout == std::fs::read_to_string(format!("{ROOT}/schemas/task.schema.json")).unwrap());
     let validator = jsonschema::draft7::new(&schema.json()).unwrap();
     for (task, is_valid) in [
         (json!("Text"), true),

@@ -167,7 +167,7 @@ fn what_is_too_large_is_refused_by_its_limit() {
 }
 
 #[test]
-fn the_committed_schema_is_the_printed_one_and_describes_every_key() {
+fn the_committed_schemas_are_the_printed_ones_and_describe_every_key() {
     fn assert_described(schema: &Value) {
         for (key, property) in schema["properties"].as_object().into_iter().flatten() {
             assert!(*property == false || property["description"].is_string(), "`{key}` has no description");
@@ -179,27 +179,30 @@ fn the_committed_schema_is_the_printed_one_and_describes_every_key() {
             .chain(schema.as_array().into_iter().flatten())
             .for_each(assert_described);
     }
-    let printed = Project::without_git().flow(&["schema"]).exits(0);
-    let committed = std::fs::read_to_string(format!("{ROOT}/schemas/workflow.schema.json")).unwrap();
-    assert!(printed.stdout == committed, "run `cargo run -- schema > schemas/workflow.schema.json`");
-    assert_described(&printed.json());
+    for kind in ["workflow", "config", "task", "test", "mock"] {
+        let printed = Project::without_git().flow(&["schema", kind]).exits(0);
+        let committed = std::fs::read_to_string(format!("{ROOT}/schemas/{kind}.schema.json")).unwrap();
+        assert!(printed.stdout == committed, "run `cargo run -- schema {kind} > schemas/{kind}.schema.json`");
+        assert_described(&printed.json());
+    }
 }
 
 #[test]
 fn the_editors_schema_and_validate_agree_on_which_keys_go_together() {
     let project = Project::without_git();
-    project.write("p.md", "x");
+    project.write("p.md", "x").write("w.yaml", "phases: {a: {run: x}}");
     let editor = jsonschema::validator_for(&project.flow(&["schema"]).json()).unwrap();
     let keys = json!({
         "prompt": "x", "prompt_file": "p.md", "run": "x", "ask": "x", "phases": {"b": {"run": "x"}}, "review": {},
-        "queue": {"tasks": ["x"]}, "planner": {"prompt": "x"},
+        "queue": {"tasks": ["x"]}, "planner": {"prompt": "x"}, "uses": "./w.yaml",
         "agent": "claude", "stdin": "x", "options": ["a"], "free_text": true, "outputs": {}, "check": "x", "max_rounds": 2,
         "on_exhausted": "ask", "output_schema": {}, "message": "x", "timeout": 5, "idle_timeout": "5m", "env": {"A": 1},
         "for_each": [1], "as": "x", "max_parallel": 2, "sequential": true, "if_needs": "ended", "retries": 1,
+        "with": {}, "agents": {},
     });
     let keys = keys.as_object().unwrap();
     let mut cases = Vec::new();
-    for (action, first) in keys.iter().take(9) {
+    for (action, first) in keys.iter().take(10) {
         for (key, second) in keys {
             let (file, workflow) =
                 (format!("{action}-{key}.json"), json!({ "phases": { "a": { action: first, key: second } } }));
