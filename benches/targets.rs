@@ -6,12 +6,17 @@
 #[path = "../tests/flow/support.rs"]
 mod support;
 
+#[cfg(feature = "temporal")]
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/flow/pool.rs"]
+mod pool;
+
 use std::process::Stdio;
 use std::time::Instant;
 
 use support::{FLOW, Project, ROOT};
 
-const GROUPS: [(&str, fn()); 9] = [
+const GROUPS: &[(&str, fn())] = &[
     ("memory", memory),
     ("validate", validate),
     ("chain", chain),
@@ -21,6 +26,8 @@ const GROUPS: [(&str, fn()); 9] = [
     ("many-runs", many_runs),
     ("long-run", long_run),
     ("dashboards", dashboards),
+    #[cfg(feature = "temporal")]
+    ("runners", runners),
 ];
 
 fn main() {
@@ -267,4 +274,30 @@ fn dashboards() {
     }
     let _stream = get(&format!("events?run={run}"));
     report_load("the cockpit's server, idle with a page open", server.pid());
+}
+
+/// It needs the Temporal CLI. The server, the remote and all the runners share this machine.
+#[cfg(feature = "temporal")]
+fn runners() {
+    let project = Project::new();
+    project.agent("bot", "sleep $NAP; echo work >$NAME; echo done");
+    let pool = pool::Pool::started(&project);
+    let seconds = |queue: &str, calls: usize, more: &str, repeats| {
+        let phase = format!("for_each: lists.range({calls}), runs_on: {queue}, agent: bot, prompt: x");
+        project.workflow(&format!("env: {{NAP: 0}}\nphases: {{a: {{{phase}, {more}}}}}"));
+        time(&project, &["run"], 0, repeats) / 1000.0
+    };
+    let mut runners = vec![pool.runner_with("r0", 4, &[])];
+    let [there, here] =
+        ["pool", "local"].map(|queue| seconds(queue, 50, "sequential: true, env: {NAME: 'f{{index}}'}", 3));
+    println!("a runner adds {:.0} ms to each of 50 instant calls in a chain", (there - here) * 1000.0 / 50.0);
+    let fan = || seconds("pool", 96, "env: {NAME: 'f{{index}}', NAP: 5}", 1);
+    let one = fan();
+    runners.extend(["r1", "r2", "r3"].map(|name| pool.runner_with(name, 4, &[])));
+    let four = fan();
+    let met = if one / four >= 3.2 { "met" } else { "MISSED" };
+    println!(
+        "96 calls of 5 s: {one:.1} s on one runner of four slots, {four:.1} s on four: {:.2} x, target 3.2 {met}",
+        one / four
+    );
 }

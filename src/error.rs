@@ -18,6 +18,8 @@ pub enum Cause {
     /// A bad flag, file or input.
     Usage,
     DiskFull,
+    /// A server, a remote or a queue's runners cannot be reached.
+    Unreachable,
     Other,
 }
 

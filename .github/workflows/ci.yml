@@ -14,12 +14,13 @@ env:
 jobs:
   linux:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
           node-version: 24
+      - uses: temporalio/setup-temporal@v0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component rustfmt,clippy
       - name: Allow the user namespaces that the rig needs
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0

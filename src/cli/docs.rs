@@ -8,7 +8,7 @@ macro_rules! pages {
     ($($topic:literal: $about:literal),* $(,)?) => { [$(($topic, $about, include_str!(concat!("../../docs/", $topic, ".md")))),*] };
 }
 
-const PAGES: [(&str, &str, &str); 16] = pages![
+const PAGES: [(&str, &str, &str); 17] = pages![
     "walk-through": "From nothing to a reviewed branch",
     "workflows": "The built-in workflows, and their inputs",
     "language": "Every key, templates and expressions, checks and reviews",
@@ -22,6 +22,7 @@ const PAGES: [(&str, &str, &str); 16] = pages![
     "harnesses": "The agent CLIs, your own programs, the config file",
     "transports": "HTTP APIs, ACP and tmux",
     "limits": "Budgets, caps and cool-downs",
+    "runners": "Many machines, through Temporal",
     "importing": "Coming from oompa, chorus or gsd-2",
     "architecture": "A map of the code",
     "performance": "Measured figures, and their method",

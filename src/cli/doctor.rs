@@ -31,6 +31,9 @@ pub struct Args {
     /// End this harness's cool-down, as after buying more quota
     #[arg(long, value_name = "HARNESS", conflicts_with_all = ["probe", "json"])]
     reset: Option<String>,
+    /// Also ask whether a runner serves this queue [default: those of flow.yaml]
+    #[arg(long = "queue", value_name = "NAME", value_parser = crate::compile::check_queue_name)]
+    queues: Vec<String>,
     /// Print the findings as JSON, with each harness's command line
     #[arg(long)]
     json: bool,
@@ -191,12 +194,19 @@ pub async fn main(args: Args) -> Result<Exit> {
     }
     let is_installed = |model: &&Model| findings.iter().any(|found| found.installed && found.name == model.harness);
     let auto = harnesses.auto.iter().filter(is_installed).min_by_key(|model| CoolDown::of(&home, model).is_some());
-    let problems: Vec<_> =
-        [git.as_ref().err(), state.as_ref().err()].into_iter().flatten().map(ToString::to_string).collect();
+    let pool = super::pool::examine(&home, user.temporal(), args.queues).await;
+    let problems = [git.as_ref().err(), state.as_ref().err()]
+        .into_iter()
+        .chain(pool.iter().map(|(_, found)| found.as_ref().err()));
+    let problems: Vec<_> = problems.flatten().map(ToString::to_string).collect();
     if args.json {
+        let temporal = pool.iter().map(|(name, found)| {
+            json!({ "name": name, "ok": found.is_ok(), "note": found.clone().unwrap_or_else(|error| error.to_string()) })
+        });
+        let temporal: Vec<_> = temporal.collect();
         let (state, config) = (home.dir.to_string_lossy(), home.config_path.to_string_lossy());
         ui::out_json(
-            &json!({ "git": git.as_ref().ok(), "state": state, "config": config, "auto": auto, "harnesses": findings, "problems": problems }),
+            &json!({ "git": git.as_ref().ok(), "state": state, "config": config, "auto": auto, "harnesses": findings, "problems": problems, "temporal": temporal }),
         );
     } else {
         let shown = |path: &Path| text::printable(&path.to_string_lossy()).into_owned();
@@ -213,6 +223,9 @@ pub async fn main(args: Args) -> Result<Exit> {
             row("state", state.is_ok(), state.map_or_else(|error| error.to_string(), |home| shown(&home.dir))),
             row("config", !has_errors, config),
         ];
+        rows.extend(pool.iter().map(|(name, found)| {
+            row(name, found.is_ok(), text::headline(&found.clone().unwrap_or_else(|error| error.to_string()), 600))
+        }));
         rows.extend(findings.iter().map(|found| row(found.name, found.is_well(), found.note())));
         ui::out(ui::table(&rows));
         ui::out(match auto {

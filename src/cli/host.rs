@@ -12,7 +12,7 @@ use crate::engine::{Control, Engine, Stop};
 use crate::error::Result;
 use crate::git::{Range, Repo};
 use crate::machine::{Home, Lock};
-use crate::runner::{Caps, Local, Runner};
+use crate::runner::{Caps, Runner};
 use crate::store::{Ending, Event, Journal, Order, Outline, RunState, RunStatus};
 use crate::ui;
 use crate::ui::progress::Progress;
@@ -21,6 +21,9 @@ use crate::workflow::forms::parse_duration;
 const TICK: Duration = Duration::from_millis(100);
 /// Given up when the run ends, so that even a full disk has room to record why.
 const RESERVE_BYTES: usize = 256 << 10;
+
+/// How many calls runners are taken to have room for, unless the workflow has a cap.
+const WIDTH_OF_A_POOL: u32 = 128;
 
 /// How to start an engine.
 #[derive(Default, clap::Args)]
@@ -68,9 +71,17 @@ pub fn engine_started(plan: &Plan) -> Event {
     Event::EngineStarted { pid: std::process::id(), phases, descriptions, outline, budget: plan.budget }
 }
 
-pub fn engine<'a>(prepared: &'a Prepared, journal: &'a Journal, runner: &'a Local, control: &'a Control) -> Engine<'a> {
+pub fn engine<'a>(
+    prepared: &'a Prepared,
+    journal: &'a Journal,
+    runner: &'a dyn Runner,
+    control: &'a Control,
+) -> Engine<'a> {
     let (plan, caps) = (&prepared.plan, Caps::from(&prepared.plan.concurrency));
-    let width = (caps.agents.min(plan.machine_caps.total), caps.commands);
+    let width = match plan.queues().is_empty() {
+        true => (caps.agents.min(plan.machine_caps.total), caps.commands),
+        false => [plan.concurrency.total, plan.concurrency.commands].map(|cap| cap.unwrap_or(WIDTH_OF_A_POOL)).into(),
+    };
     Engine { plan, journal, runner, repo: prepared.repo.as_deref(), control, width }
 }
 
@@ -97,7 +108,7 @@ impl Host {
         let (control, is_interactive, was_interrupted) =
             (Control::default(), terminal::is_interactive(), Cell::new(false));
         control.stays_for_answers.set(is_interactive || self.is_detached);
-        let engine = engine(&prepared, journal, &runner, &control);
+        let engine = engine(&prepared, journal, &*runner, &control);
         let notifier = notify::Notifier { home: &self.home, plan, journal, progress, told: Default::default() };
         let attend = async {
             let ask = async {
@@ -112,7 +123,7 @@ impl Host {
             tokio::join!(
                 note_stop,
                 signals.pass_on(&control, progress, &was_interrupted),
-                self.tick(&control, &runner),
+                self.tick(&control, &*runner),
                 ask,
                 notifier.tell_of_questions()
             );
@@ -120,21 +131,21 @@ impl Host {
         };
         let ending = tokio::select! {
             biased;
-            ending = engine.run(self.retry) => ending,
+            ending = async { control.unless_stopped(runner.open()).await; engine.run(self.retry).await } => ending,
             never = attend => never,
         };
         progress.release();
         progress.clear();
         let _ = std::fs::remove_file(reserve);
         let status = ending.status;
-        self.end(ending, &runner).await?;
+        self.end(ending, &*runner).await?;
         drop(lock);
         self.report(prepared.repo.as_deref()).await;
         notifier.tell_of_end().await;
         Ok(if was_interrupted.get() && status == RunStatus::Stopped { Exit::Interrupted } else { status.into() })
     }
 
-    async fn tick(&self, control: &Control, runner: &Local) {
+    async fn tick(&self, control: &Control, runner: &dyn Runner) {
         let Watched { journal, progress } = &self.watched;
         let run = journal.state().id.clone();
         loop {
@@ -172,10 +183,13 @@ impl Host {
         }
     }
 
-    async fn end(&self, ending: Ending, runner: &Local) -> Result<()> {
+    async fn end(&self, ending: Ending, runner: &dyn Runner) -> Result<()> {
         let journal = &self.watched.journal;
         let is_over =
             matches!(ending.status, RunStatus::Succeeded | RunStatus::Failed) && journal.state().open_calls.is_empty();
+        let is_settled = journal.state().open_calls.is_empty();
+        runner.close(is_settled).await;
+        runner.take_notices().into_iter().for_each(|notice| _ = journal.notice(notice));
         if is_over && journal.state().recipe.keep_worktrees {
             journal.notice(format!("this run's worktrees are kept in {}", self.home.worktrees().display()))?;
         } else if is_over {

@@ -21,12 +21,15 @@ mod lock;
 mod logs;
 mod monitor;
 mod notify;
+#[cfg_attr(not(feature = "temporal"), path = "pool_absent.rs")]
+mod pool;
 mod preflight;
 mod prepared;
 mod probe;
 mod prompt;
 mod resume;
 mod run;
+mod runner;
 mod runs;
 mod schema;
 mod signals;
@@ -109,6 +112,8 @@ enum Command {
     Cleanup(cleanup::Args),
     /// Say what is installed, and how to fix what is not
     Doctor(doctor::Args),
+    /// Make the calls that phases with `runs_on` send to a queue
+    Runner(runner::Args),
     /// Print the JSON Schema of workflows, or of another kind of file
     Schema(schema::Args),
     /// Print a page of the manual
@@ -199,6 +204,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Worktrees(args) => worktrees::main(args).await,
         Command::Cleanup(args) => cleanup::main(args).await,
         Command::Doctor(args) => doctor::main(args).await,
+        Command::Runner(args) => runner::main(args).await,
         Command::Demo(args) => demo::main(args).await,
         Command::Engine(args) => detach::engine(args).await,
         Command::Schema(args) => Ok(schema::main(&args)),

@@ -12,7 +12,14 @@ pub fn refuse_without_commits(prepared: &Prepared, recipe: &Recipe, why: &str) -
     let swarm = prepared.plan.swarms().next().map(|(path, ..)| format!("the swarm `{path}`"));
     let landing =
         Some(via(&prepared.plan, recipe)).filter(|via| *via != Via::Branch).map(|via| format!("`land: {via}`"));
-    match swarm.or(landing) {
+    let sent = prepared
+        .plan
+        .queues()
+        .keys()
+        .next()
+        .filter(|_| prepared.mock.is_none())
+        .map(|path| format!("`runs_on` of `{path}`"));
+    match swarm.or(landing).or(sent) {
         Some(what) => Err(Error::usage(format!("{what} needs commits, and {why}"))
             .help("run it in a git repository that has a commit, with `isolation: worktree`")),
         None => Ok(()),

@@ -12,7 +12,7 @@ use crate::git::Repo;
 use crate::library::{Fetching, Library};
 use crate::machine::{Home, Lock};
 use crate::queue::Folder;
-use crate::runner::{Caps, Local, LocalSettings, Mock, Mockable, Setup};
+use crate::runner::{Caps, Local, LocalSettings, Mock, Mockable, Runner, Setup};
 use crate::store::{Recipe, RunState};
 use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::source::Files;
@@ -129,13 +129,14 @@ impl Prepared {
         Ok(())
     }
 
-    pub fn runner(&mut self, home: &Home, state: &RunState) -> Result<Local> {
+    pub fn runner(&mut self, home: &Home, state: &RunState) -> Result<Box<dyn Runner>> {
+        let pool = super::pool::settings(home, self)?;
         let (plan, data) = (&self.plan, base_data(&self.plan, &state.id, &state.origin));
         let setup = plan.workspace.setup.as_ref().map(|setup| {
             let (program, env) = (render_command(&setup.run, &data)?, render_env(&plan.env, &data)?);
             Ok::<_, String>(Setup::new(program, setup.watch.as_deref(), env, plan.workspace.setup_limits))
         });
-        Ok(Local::new(LocalSettings {
+        let local = Local::new(LocalSettings {
             run: state.id.clone(),
             home: home.clone(),
             project: self.project.clone(),
@@ -148,6 +149,7 @@ impl Prepared {
             private: self.private.clone(),
             setup: setup.transpose().map_err(Error::usage)?,
             mock: self.mock.take(),
-        }))
+        });
+        Ok(super::pool::runner(local, pool, plan, &state.recipe))
     }
 }

@@ -76,13 +76,19 @@ impl Prober<'_> {
                 task: None,
                 venue: Venue::Project,
                 workflow: 0,
+                queue: None,
             };
-            match runner.obstacle(model) {
+            match runner.obstacle(model, None) {
                 Some(obstacle) => Ok(Outcome::not_run(obstacle)),
                 None => {
                     runner
                         .call(
-                            Call { id: CallId(id), request: &request, cancellation: &Cancellation::default() },
+                            Call {
+                                id: CallId(id),
+                                request: &request,
+                                cancellation: &Cancellation::default(),
+                                on_placed: &|_| {},
+                            },
                             &|_| Ok(true),
                         )
                         .await
@@ -98,7 +104,7 @@ impl Prober<'_> {
 /// Probes each distinct model of a plan, and gives those that failed.
 pub async fn plan(home: &Home, plan: &Plan, data: &Value) -> Result<Vec<(Model, Failure)>> {
     let (mut models, auto) = (IndexSet::new(), plan.harnesses.first_installed());
-    for (_, agent, review, _) in plan.cast() {
+    for (_, agent, review, _) in plan.local_cast() {
         let author = agent.map_or(&[][..], |agent| &agent.chain);
         let panel = review
             .into_iter()

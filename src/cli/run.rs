@@ -149,6 +149,9 @@ pub async fn start(
     if prepared.mock.is_none() {
         start::check_harnesses(&prepared.plan, &[], &mut notices)?;
     }
+    if super::pool::settings(&home, &prepared)?.is_some() && !prepared.private.is_empty() {
+        notices.push("the files of `workspace.copy` stay on this machine, so runners work without them".to_owned());
+    }
     preflight::check_folders(&prepared, &mut notices)?;
     prepared.lock_folders()?;
     let runs = Runs::open()?;

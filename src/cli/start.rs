@@ -192,7 +192,7 @@ pub fn check_harnesses(plan: &Plan, probed: &[(Model, Failure)], notices: &mut V
             .clone()
             .or(failed.map(|(model, failure)| format!("{model}: {failure}")))
     };
-    for (path, agent, review, is_sure) in plan.cast() {
+    for (path, agent, review, is_sure) in plan.local_cast() {
         // Why none of them can answer, if none can.
         let mut blocked = |chain: &[Model]| {
             chain.iter().map(&mut find_obstacle).collect::<Vec<_>>().into_iter().collect::<Option<Vec<_>>>()

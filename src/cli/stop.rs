@@ -7,7 +7,7 @@ use super::runs::{RunArg, Runs};
 use crate::error::{Error, Result};
 use crate::keeper::{self, Cancel};
 use crate::runner::CallId;
-use crate::store::{Ending, Event, Journal, Order, RunState, RunStatus};
+use crate::store::{CallState, Ending, Event, Journal, Order, RunState, RunStatus};
 use crate::{text, ui};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -102,6 +102,11 @@ async fn end_keepers(runs: &Runs, state: &RunState, only: Option<CallId>, why: C
     let mut kept = runs.kept_calls(state);
     kept.retain(|(call, _)| only.is_none_or(|only| call.id == only));
     kept.iter().try_for_each(|(_, dir)| dir.cancel(why))?;
+    let is_sent = |call: &&CallState| call.request.queue.is_some() && only.is_none_or(|only| call.id == only);
+    let sent: Vec<_> = state.running_calls().filter(is_sent).map(|call| call.id).collect();
+    if !sent.is_empty() && !runs.is_live(&state.id) {
+        super::pool::cancel(&runs.home, &state.id, &sent, why).await?;
+    }
     wait_until(&state.id, || Ok(!kept.iter().any(|(_, dir)| keeper::is_running(dir)))).await
 }
 

@@ -169,7 +169,7 @@ async fn try_case(
     let scratch =
         tempfile::Builder::new().prefix("flow-test-").tempdir().on("make a folder in", &std::env::temp_dir())?;
     // The user's config still names agents and harnesses. None of them is run, and nor is its `notify`.
-    let home = Home { dir: scratch.path().join("state"), config_path: home.config_path.clone() }.create()?;
+    let home = Home { dir: scratch.path().join("state"), ..home.clone() }.create()?;
     let project = home.dir.with_file_name("project");
     std::fs::create_dir(&project).on("make", &project)?;
     write_files(&project, &case.files)?;
@@ -196,7 +196,7 @@ async fn try_case(
     journal.append(Event::RunStarted { origin, recipe })?;
     journal.append(host::engine_started(&prepared.plan))?;
     let (runner, control) = (prepared.runner(&home, &journal.state())?, Control::default());
-    let engine = host::engine(&prepared, &journal, &runner, &control);
+    let engine = host::engine(&prepared, &journal, &*runner, &control);
     let (mut asked, mut flaws, mut is_interrupted) = (Vec::new(), Vec::new(), false);
     let ending = loop {
         let interrupt = async {

@@ -23,7 +23,7 @@ const MAX_DEPTH: usize = 16;
 
 impl Compiler<'_> {
     /// None after a mistake, or while its repository has yet to be fetched.
-    pub(super) fn call(&mut self, phase: &Phase, written: &str, at: At) -> Option<Group> {
+    pub(super) fn call(&mut self, phase: &Phase, written: &str, at: At, runs_on: Option<String>) -> Option<Group> {
         let document =
             self.find_callee(written, at.key("uses")).and_then(|path| self.load_callee(path, written, at.key("uses")));
         let arguments = self.arguments(phase, at, document.as_deref());
@@ -40,7 +40,7 @@ impl Compiler<'_> {
         self.whole.open.push(source.clone());
         let mut inner =
             Compiler::new(&document, self.config, outside, self.bindings, self.files, self.diagnostics, self.whole);
-        let (env, graph, outputs) = inner.contents();
+        let (env, graph, outputs) = inner.contents(runs_on);
         self.whole.open.pop();
         let callee = Callee {
             name: written.to_owned(),

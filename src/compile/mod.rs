@@ -24,7 +24,7 @@ use serde_json::{Map, Value};
 
 use crate::harness::Registry;
 use crate::machine::{MachineCaps, default_agent_cap};
-use crate::workflow::config::Config;
+use crate::workflow::config::{Config, Temporal};
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::workflow::document::Document;
 use crate::workflow::root::{Isolation, Workflow};
@@ -32,6 +32,9 @@ use crate::workflow::source::{Files, Place, Source, short_name, suggest_file};
 pub use inputs::admit as admit_input;
 pub use phase::MAX_ITEMS;
 pub use plan::Plan;
+#[cfg(not(feature = "temporal"))]
+pub use settings::NEEDS_FEATURE;
+pub use settings::check_queue_name;
 
 /// What the command line adds to a workflow.
 #[derive(Clone, Copy, Default)]
@@ -94,6 +97,10 @@ impl UserSettings {
             }
         }
         Self { document, harnesses }
+    }
+
+    pub fn temporal(&self) -> Option<&Temporal> {
+        self.document.as_ref()?.value.temporal.as_ref()
     }
 
     pub fn machine_caps(&self) -> MachineCaps {
@@ -176,7 +183,7 @@ impl<'a> Compiler<'a> {
     ) -> Self {
         let Outside { mut harnesses, mut aliases, inputs, late_inputs, rebound } = outside;
         if let Some(at) = workflow.at().get("harnesses") {
-            harnesses.add_layer(&workflow.value.harnesses, at, diagnostics);
+            harnesses.add_workflows_layer(&workflow.value.harnesses, at, diagnostics);
         }
         if whole.open.len() == 1 {
             whole.harnesses = harnesses.clone();
@@ -203,12 +210,12 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// All of a workflow that counts when it is called.
-    fn contents(&mut self) -> (plan::Env, plan::Graph, plan::Outputs) {
+    /// All of a workflow that counts when it is called. It runs where its caller does, unless it says otherwise.
+    fn contents(&mut self, runs_on: Option<String>) -> (plan::Env, plan::Graph, plan::Outputs) {
         let (workflow, at) = (&self.workflow.value, self.workflow.at());
         self.check_named_agents();
         let env = self.env(workflow.env.as_ref(), at.key("env"));
-        let inherited = self.defaults();
+        let inherited = self.defaults(runs_on);
         let graph = self.enter_graph(&workflow.phases, at.key("phases"), &inherited);
         (env, graph, self.outputs(&workflow.outputs, at.key("outputs")))
     }
@@ -216,7 +223,7 @@ impl<'a> Compiler<'a> {
     fn plan(mut self, machine_caps: MachineCaps) -> Plan {
         let (workflow, at) = (&self.workflow.value, self.workflow.at());
         let (workspace, land, notify, budget) = (self.workspace(), self.land(), self.notify(), self.budget());
-        let (env, graph, outputs) = self.contents();
+        let (env, graph, outputs) = self.contents(None);
         let land = self.finish_land(land);
         self.check_agent_flags();
         settings::check_harness_caps(at, &self.whole.harnesses, self.diagnostics);

@@ -27,6 +27,7 @@ pub struct Inherited {
     pub timeouts: Timeouts,
     pub retries: u32,
     pub max_rounds: u32,
+    pub runs_on: Option<String>,
 }
 
 impl<'a> Compiler<'a> {
@@ -62,8 +63,10 @@ impl<'a> Compiler<'a> {
                 .wait(phase.wait_for_reset.as_ref(), at.key("wait_for_reset"))
                 .unwrap_or(inherited.timeouts.wait_for_reset),
         };
+        let runs_on = self.runs_on(phase.runs_on.as_deref(), at.key("runs_on"), inherited.runs_on.clone());
         let mut contents = self.files.take_recent();
-        let action = self.action(kind, phase, at, &Inherited { timeouts, ..inherited.clone() });
+        let action =
+            self.action(kind, phase, at, &Inherited { timeouts, runs_on: runs_on.clone(), ..inherited.clone() });
         contents.extend(self.files.take_recent());
         self.scope.repeated = Some(myself);
         let repeat = phase.repeat.as_ref().map(|repeat| self.repeat(repeat, at.key("repeat")));
@@ -89,6 +92,7 @@ impl<'a> Compiler<'a> {
             env,
             message,
             timeouts,
+            runs_on,
             is_continued: false,
             action,
         }
@@ -208,7 +212,7 @@ impl<'a> Compiler<'a> {
                 Action::Group(Box::new(Group { graph, outputs: outputs.unwrap_or_default(), callee: None }))
             }
             (Some(ActionKind::Call), written::Phase { uses: Some(uses), .. }) => {
-                Action::Group(Box::new(self.call(phase, uses, at).unwrap_or_default()))
+                Action::Group(Box::new(self.call(phase, uses, at, inherited.runs_on.clone()).unwrap_or_default()))
             }
             // The mistake has been reported, so this plan will never run.
             _ => {
@@ -301,7 +305,8 @@ impl<'a> Compiler<'a> {
 }
 
 fn fingerprint(at: At, mut contents: Vec<Digest>, action: &Action) -> Digest {
-    let changes_nothing = ["description", "timeout", "idle_timeout", "wait_for_reset", "max_parallel", "phases"];
+    let changes_nothing =
+        ["description", "timeout", "idle_timeout", "wait_for_reset", "max_parallel", "runs_on", "phases"];
     let mut keys: Vec<&str> = at.keys().filter(|key| !changes_nothing.contains(key)).collect();
     keys.sort_unstable();
     let definition: Vec<_> = keys.into_iter().map(|key| (key, at.key(key).node.to_json())).collect();

@@ -67,6 +67,19 @@ impl Plan {
         cast
     }
 
+    /// The queue of each phase that sends calls to one, by its path.
+    pub fn queues(&self) -> IndexMap<String, &str> {
+        let phases = self.graph.walk().into_iter();
+        let callers = phases.filter(|(_, phase, _)| !matches!(phase.action, Action::Group(_) | Action::Question(_)));
+        callers.filter_map(|(path, phase, _)| Some((path, phase.runs_on.as_deref()?))).collect()
+    }
+
+    /// As [`cast`](Self::cast), less what runners call.
+    pub fn local_cast(&self) -> Vec<(String, Option<&Agent>, Option<&Review>, bool)> {
+        let queues = self.queues();
+        self.cast().into_iter().filter(|(path, ..)| !queues.contains_key(path)).collect()
+    }
+
     /// Each swarm, with its path and whether it is sure to be reached.
     pub fn swarms(&self) -> impl Iterator<Item = (String, &Swarm, bool)> {
         self.graph.walk().into_iter().filter_map(|(path, phase, is_sure)| match &phase.action {
@@ -189,6 +202,8 @@ pub struct Phase {
     pub env: Env,
     pub message: Option<Bound<Template>>,
     pub timeouts: Timeouts,
+    /// The queue whose runners make its calls.
+    pub runs_on: Option<String>,
     /// Whether some phase goes on with this one's conversation.
     pub is_continued: bool,
     pub action: Action,

@@ -12,19 +12,58 @@ use crate::workflow::agent::Access;
 use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::forms::CommandOr;
 use crate::workflow::node::At;
+use crate::workflow::root::Isolation;
 
 const DEFAULT_MAX_ROUNDS: u32 = 3;
 const DEFAULT_WAIT_FOR_RESET: Duration = Duration::from_secs(6 * 3600);
 
+const LOCAL: &str = "local";
+pub const NEEDS_FEATURE: &str =
+    "build flow with the feature `temporal`: in its source, run `cargo install --path . --features temporal`";
+
+pub fn check_queue_name(name: &str) -> Result<String, String> {
+    let is_plain = name.chars().all(|character| character.is_ascii_alphanumeric() || "_-".contains(character));
+    match is_plain && (1..=100).contains(&name.len()) && name != LOCAL {
+        true => Ok(name.to_owned()),
+        false => Err("a queue's name is up to 100 letters, digits, `_` and `-`, and is not `local`".to_owned()),
+    }
+}
+
 impl Compiler<'_> {
-    pub(super) fn defaults(&mut self) -> Inherited {
+    pub(super) fn defaults(&mut self, runs_on: Option<String>) -> Inherited {
         let (defaults, at) = (&self.workflow.value.defaults, self.workflow.at().key("defaults"));
         Inherited {
             agent: self.agent(defaults.agent.as_ref().map(|agent| (agent, at.key("agent"))), Access::Write),
             timeouts: self.default_timeouts(),
             retries: defaults.retries.unwrap_or(0),
             max_rounds: self.count(defaults.max_rounds.as_ref(), at.key("max_rounds")).unwrap_or(DEFAULT_MAX_ROUNDS),
+            runs_on: self.runs_on(defaults.runs_on.as_deref(), at.key("runs_on"), runs_on),
         }
+    }
+
+    /// None for this machine.
+    pub(super) fn runs_on(&mut self, written: Option<&str>, at: At, inherited: Option<String>) -> Option<String> {
+        let queue = match written {
+            None => return inherited,
+            Some(tag) if tag.contains("{{") => crate::template::show(&self.lone_tag(tag, at.place())?).into_owned(),
+            Some(name) => name.to_owned(),
+        };
+        if queue.is_empty() || queue == LOCAL {
+            return None;
+        }
+        if let Err(why) = check_queue_name(&queue) {
+            self.diagnostics.error(Code::InvalidValue, at.place(), why);
+        } else if self.whole.isolation == Isolation::None {
+            self.diagnostics
+                .error(Code::InvalidValue, at.place(), "work reaches a runner as commits, and `isolation` is `none`")
+                .help("remove one of the two");
+        } else if cfg!(not(feature = "temporal")) {
+            self.diagnostics
+                .error(Code::Feature, at.place(), "this build of flow can only mock `runs_on`")
+                .help(NEEDS_FEATURE)
+                .as_warning();
+        }
+        Some(queue)
     }
 
     fn default_timeouts(&mut self) -> Timeouts {

@@ -33,6 +33,7 @@ impl Context {
             task: self.task.clone(),
             venue: Venue::Pooled,
             workflow: self.workflow,
+            queue: self.queue.clone(),
         }
     }
 }
@@ -102,8 +103,11 @@ impl Engine<'_> {
             step: step.clone(),
             request: request.clone(),
         })?;
-        // A harness that is not there, or is cooling down, takes no slot.
-        if let Some(obstacle) = request.work.model().and_then(|model| self.runner.obstacle(model)) {
+        // A harness that is not there, or is cooling down, takes no slot. What one runner lacks, another may have.
+        let obstacle = request.work.model().and_then(|model| self.runner.obstacle(model, request.queue.as_deref()));
+        if let Some(obstacle) =
+            obstacle.filter(|obstacle| request.queue.is_none() || obstacle.kind != FailureKind::Setup)
+        {
             return self.end_call(id, Ok(Outcome::not_run(obstacle)));
         }
         let cancellation = self.control.open_call(id);
@@ -115,7 +119,8 @@ impl Engine<'_> {
             self.control.start_call(id);
             self.journal.append(Event::CallStarted { id, site }).map(|()| true)
         };
-        let outcome = self.runner.call(Call { id, request: &request, cancellation: &cancellation }, &on_start).await;
+        let call = Call { id, request: &request, cancellation: &cancellation, on_placed: &self.placer(id) };
+        let outcome = self.runner.call(call, &on_start).await;
         let was_interrupted = outcome.as_ref().is_ok_and(|outcome| {
             outcome.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Interrupted)
         });
@@ -125,6 +130,15 @@ impl Engine<'_> {
             self.control.stop(super::Stop::AfterCalls, &format!("call {id} was ended by a signal"));
         }
         Ok(())
+    }
+
+    fn placer(&self, id: CallId) -> impl Fn(&str) {
+        move |runner| {
+            if self.journal.state().calls.get(&id).is_some_and(|call| call.runner.as_deref() != Some(runner)) {
+                // A journal that cannot be written stops the run when the call ends.
+                let _ = self.journal.append(Event::CallPlaced { id, runner: runner.to_owned() });
+            }
+        }
     }
 
     fn end_call(&self, id: CallId, outcome: crate::error::Result<Outcome>) -> Result<(), Halt> {
@@ -142,14 +156,14 @@ impl Engine<'_> {
                 .open_calls
                 .iter()
                 .filter_map(|id| state.calls.get(id))
-                .map(|call| (call.clone(), self.control.open_call(call.id)))
+                .map(|call| (call.clone(), self.control.open_call(call.id), self.placer(call.id)))
                 .collect()
         };
-        let settling = open.iter().map(|(call, cancellation)| {
+        let settling = open.iter().map(|(call, cancellation, on_placed)| {
             let id = call.id;
             let adopted = call.started_at.map(|_| {
                 self.control.start_call(id);
-                self.runner.settle(Call { id, request: &call.request, cancellation }, call.site)
+                self.runner.settle(Call { id, request: &call.request, cancellation, on_placed }, call.site)
             });
             async move {
                 match adopted {

@@ -81,11 +81,15 @@ fn failure_of(call: &CallState) -> Option<&Failure> {
 }
 
 impl Engine<'_> {
+    fn obstacle(&self, context: &Context, model: &Model) -> Option<Failure> {
+        self.runner.obstacle(model, context.queue.as_deref())
+    }
+
     /// The models that `auto` may be, in order: the healthy ones, or else those that are only cooling down.
-    pub(super) fn available(&self) -> Vec<&Model> {
+    pub(super) fn available(&self, context: &Context) -> Vec<&Model> {
         let with_obstacle = |kind| {
             let all = self.plan.harnesses.auto.iter();
-            all.filter(|model| self.runner.obstacle(model).map(|obstacle| obstacle.kind) == kind).collect::<Vec<_>>()
+            all.filter(|model| self.obstacle(context, model).map(|obstacle| obstacle.kind) == kind).collect::<Vec<_>>()
         };
         Some(with_obstacle(None))
             .filter(|healthy| !healthy.is_empty())
@@ -140,7 +144,7 @@ impl Engine<'_> {
         // `auto` is whichever harness is healthy, so it moves on from one that has just run out.
         let has_run_out =
             turn.agent.has_auto() && attempts.iter().any(|call| call.failure_kind() == Some(FailureKind::Quota));
-        let healthy = if has_run_out { self.available().into_iter().cloned().collect() } else { Vec::new() };
+        let healthy = if has_run_out { self.available(context).into_iter().cloned().collect() } else { Vec::new() };
         let is_new =
             |model: &Model| tries_of(attempts, model).is_empty() && turn.spent.iter().all(|(spent, _)| spent != model);
         let next = match turn.seat {
@@ -187,7 +191,7 @@ impl Engine<'_> {
         loop {
             let resets = cooling
                 .iter()
-                .map(|model| (self.runner.obstacle(model).and_then(|obstacle| obstacle.resets_at), *model));
+                .map(|model| (self.obstacle(context, model).and_then(|obstacle| obstacle.resets_at), *model));
             let is_moot = turn.seat.is_some_and(|(seating, _)| seating.rules.is_decided(&seating.said.borrow()));
             match resets.min_by_key(|(reset, _)| *reset) {
                 Some((None, model)) if !is_moot && !patience.is_zero() => return Ok(Some(model.clone())),
@@ -208,11 +212,11 @@ impl Engine<'_> {
     }
 
     /// The agent's chain with `auto` as `choice`, or as the first that is installed.
-    pub(super) fn resolve_chain(&self, agent: &Agent, choice: Option<&Model>) -> Vec<Model> {
+    pub(super) fn resolve_chain(&self, context: &Context, agent: &Agent, choice: Option<&Model>) -> Vec<Model> {
         let resolve = |model: &Model| match model.is_auto() {
             true => {
                 let chosen =
-                    choice.or_else(|| self.available().first().copied()).or(self.plan.harnesses.auto.first())?;
+                    choice.or_else(|| self.available(context).first().copied()).or(self.plan.harnesses.auto.first())?;
                 Some(Model { effort: model.effort.clone().or(chosen.effort.clone()), ..chosen.clone() })
             }
             false => Some(model.clone()),
@@ -266,6 +270,7 @@ impl Engine<'_> {
         let session = conversation
             .session
             .as_ref()
+            .filter(|session| session.is_on(context.queue.as_deref()))
             .filter(|_| !harness.fixes_access() || conversation.access == turn.agent.access)?;
         if turn.agent.transport.unwrap_or(harness.transport) == Transport::Tmux {
             return None;

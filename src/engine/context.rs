@@ -30,6 +30,8 @@ pub struct Context {
     pub inputs_of_callee: Option<Rc<serde_json::Map<String, Value>>>,
     /// The place of the workflow's folder in the plan's `dirs`.
     pub workflow: usize,
+    /// The queue whose runners make its calls.
+    pub queue: Option<String>,
     /// `item`, `index` and `iteration`, innermost last.
     pub variables: Vec<(String, Rc<Value>)>,
     /// The id of the swarm's task that this is for.

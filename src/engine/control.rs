@@ -71,6 +71,10 @@ impl Control {
         self.reason()
     }
 
+    pub async fn unless_stopped(&self, work: impl Future<Output = ()>) {
+        self.stopping.run_until_cancelled(work).await;
+    }
+
     pub(super) fn reason(&self) -> String {
         self.reason.borrow().clone()
     }

@@ -109,6 +109,9 @@ impl Engine<'_> {
             Err(Abort::Halt(Halt::Broken(error))) if error.cause == Cause::DiskFull => {
                 ended(RunStatus::Stopped, format!("the disk is full ({error})"))
             }
+            Err(Abort::Halt(Halt::Broken(error))) if error.cause == Cause::Unreachable => {
+                ended(RunStatus::Stopped, error.to_string())
+            }
             Err(Abort::Halt(Halt::Broken(error))) => ended(RunStatus::Failed, error.to_string()),
         }
     }

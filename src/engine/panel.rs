@@ -60,7 +60,7 @@ impl Engine<'_> {
         let carried = |index| submission.answers.get(index).cloned().flatten().map_or(Said::NotYet, Said::Answer);
         let seating = Seating {
             rules: Rules { review, harnesses: &self.plan.harnesses },
-            chains: self.seat_chains(review, conversation.map(|conversation| &conversation.model)),
+            chains: self.seat_chains(context, review, conversation.map(|conversation| &conversation.model)),
             holders: indices.clone().map(|index| format!("{}/round[{round}]/seat[{index}]", context.path)).collect(),
             said: indices.clone().map(carried).collect::<Vec<_>>().into(),
         };

@@ -35,6 +35,7 @@ impl Engine<'_> {
         // A failure that the run moved past is final.
         context.retry &= !phase.allow_failure;
         context.may_fail |= phase.allow_failure;
+        context.queue.clone_from(&phase.runs_on);
         let body = async |context: &Context| {
             match (phase.if_needs, needs.obstacle) {
                 (IfNeeds::Succeeded, Some(obstacle)) => {

@@ -186,10 +186,14 @@ impl<'a> Job<'a> {
     /// The model that answered last goes first.
     fn chain(&self) -> Vec<Model> {
         let answered = self.rounds.conversation.as_ref().map(|conversation| &conversation.model);
-        let is_one_of_auto = |model: &&Model| self.engine.available().iter().any(|auto| auto.harness == model.harness);
+        let is_one_of_auto =
+            |model: &&Model| self.engine.available(&self.context).iter().any(|auto| auto.harness == model.harness);
         let has_auto = self.action.agent.has_auto();
-        let mut chain =
-            self.engine.resolve_chain(&self.action.agent, answered.filter(|model| has_auto && is_one_of_auto(model)));
+        let mut chain = self.engine.resolve_chain(
+            &self.context,
+            &self.action.agent,
+            answered.filter(|model| has_auto && is_one_of_auto(model)),
+        );
         chain.sort_by_key(|model| Some(model) != answered);
         chain
     }

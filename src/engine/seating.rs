@@ -20,10 +20,10 @@ pub struct Seating<'a> {
 
 impl Engine<'_> {
     /// An `auto` seat gets the lineage with the fewest seats so far, and the author's last.
-    pub(super) fn seat_chains(&self, review: &Review, author: Option<&Model>) -> Vec<Vec<Model>> {
+    pub(super) fn seat_chains(&self, context: &Context, review: &Review, author: Option<&Model>) -> Vec<Vec<Model>> {
         let lineage = |model: &Model| self.plan.harnesses.lineage(model);
         let available =
-            if review.seats.iter().any(|seat| seat.agent.has_auto()) { self.available() } else { Vec::new() };
+            if review.seats.iter().any(|seat| seat.agent.has_auto()) { self.available(context) } else { Vec::new() };
         let mut seated: Vec<_> = review.seats.iter().filter_map(|seat| seat.agent.chain.first()).map(lineage).collect();
         let authors = author.map(lineage);
         let chain = |seat: &Seat| {
@@ -32,7 +32,7 @@ impl Engine<'_> {
             };
             let choice = available.iter().copied().filter(|_| seat.agent.has_auto()).min_by_key(use_of);
             seated.extend(choice.map(lineage));
-            self.resolve_chain(&seat.agent, choice)
+            self.resolve_chain(context, &seat.agent, choice)
         };
         review.seats.iter().map(chain).collect()
     }
@@ -64,7 +64,7 @@ impl Engine<'_> {
             .collect();
         let lineage = |model: &Model| self.plan.harnesses.lineage(model);
         let mut shared =
-            seating.rules.review.fallback.iter().flat_map(|model| self.expand_auto(model)).collect::<Vec<_>>();
+            seating.rules.review.fallback.iter().flat_map(|model| self.expand_auto(context, model)).collect::<Vec<_>>();
         shared.sort_by_key(|model| {
             had.iter().filter(|models| models.first().is_some_and(|now| lineage(now) == lineage(model))).count()
         });
@@ -72,7 +72,7 @@ impl Engine<'_> {
         all.filter(|model| !had.iter().flatten().any(|other| other.is_same_as(model))).collect()
     }
 
-    fn expand_auto(&self, model: &Model) -> Vec<Model> {
-        if model.is_auto() { self.available().into_iter().cloned().collect() } else { vec![model.clone()] }
+    fn expand_auto(&self, context: &Context, model: &Model) -> Vec<Model> {
+        if model.is_auto() { self.available(context).into_iter().cloned().collect() } else { vec![model.clone()] }
     }
 }

@@ -4,6 +4,8 @@ mod command;
 mod fetch;
 mod land;
 mod merge;
+#[cfg(feature = "temporal")]
+mod parcel;
 mod repo;
 mod worktree;
 
@@ -14,6 +16,8 @@ use serde::{Deserialize, Serialize};
 pub use command::is_busy;
 pub use fetch::{Fetched, fetch};
 pub use merge::{Conflict, Join, TreeMerge};
+#[cfg(feature = "temporal")]
+pub use parcel::Packed;
 pub use repo::{Range, Repo, version};
 pub use worktree::{SCRATCH, Worktree};
 

@@ -52,6 +52,17 @@ pub struct Harness {
     pub login_args: Option<Strings>,
     pub install: Option<String>,
     pub login: Option<String>,
+    /// What workflows have said of it and of those that it may extend, outermost first.
+    #[cfg_attr(not(feature = "temporal"), expect(dead_code))]
+    pub layers: Vec<std::rc::Rc<Layer>>,
+}
+
+/// One workflow's `harnesses`, which a runner lays over its own config.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "temporal"), expect(dead_code))]
+pub struct Layer {
+    pub dir: PathBuf,
+    pub written: serde_json::Value,
 }
 
 /// How a harness is driven in tmux.

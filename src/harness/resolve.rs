@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 
-use super::definition::{Groups, Harness, Word};
+use super::definition::{Groups, Harness, Layer, Word};
 use super::model::{AUTO, Model};
 use crate::template::{Segment, Template};
 use crate::text;
@@ -24,6 +24,7 @@ pub struct Registry {
     harnesses: IndexMap<String, Rc<Harness>>,
     /// What `auto` tries, in order.
     pub auto: Vec<Model>,
+    layers: Vec<Rc<Layer>>,
 }
 
 impl Registry {
@@ -72,13 +73,24 @@ impl Registry {
         self.harnesses.values()
     }
 
+    /// Puts a harness under a name that may not be its own.
+    #[cfg(feature = "temporal")]
+    pub fn insert(&mut self, name: &str, harness: Rc<Harness>) {
+        self.harnesses.insert(name.to_owned(), harness);
+    }
+
+    pub fn add_workflows_layer(&mut self, layer: &Harnesses, at: At, diagnostics: &mut Diagnostics) {
+        self.layers.push(Rc::new(Layer { dir: at.source.dir().to_owned(), written: at.to_json_as_spelt() }));
+        self.add_layer(layer, at, diagnostics);
+    }
+
     pub fn add_layer(&mut self, layer: &Harnesses, at: At, diagnostics: &mut Diagnostics) {
         let mut resolver = Resolver { below: self, layer, at, diagnostics, resolving: Vec::new() };
         let resolved: Vec<_> = layer.0.keys().map(|name| resolver.resolve(name)).collect();
         // A definition that was refused still counts as known, so that its users are not blamed too.
         let refused = at.dropped().iter().map(|name| Harness { name: name.clone(), ..Harness::default() });
         for harness in resolved.into_iter().chain(refused) {
-            self.harnesses.insert(harness.name.clone(), Rc::new(harness));
+            self.harnesses.insert(harness.name.clone(), Rc::new(Harness { layers: self.layers.clone(), ..harness }));
         }
     }
 }

@@ -151,7 +151,7 @@ impl CallDir {
         read(&self.0.join("outcome.json"))
     }
 
-    pub(super) fn write_live(&self, live: &Live) -> Result<()> {
+    pub fn write_live(&self, live: &Live) -> Result<()> {
         write(&self.0.join("live.json"), live, false)
     }
 

@@ -9,6 +9,8 @@ mod supervise;
 mod tree;
 
 pub use client::{Keeper, is_running};
+#[cfg(feature = "temporal")]
+pub use files::Live;
 pub use files::{CallDir, Cancel, Reading, Report, Spec};
 pub use supervise::main;
 

@@ -12,25 +12,27 @@ use crate::error::{Error, OnPath, Result};
 pub struct Home {
     pub dir: PathBuf,
     pub config_path: PathBuf,
+    /// For a runner's folder: the state folder, whose slots and cool-downs it shares.
+    pub shared: Option<PathBuf>,
 }
 
 impl Home {
     pub fn locate() -> Result<Self> {
         if let Some(dir) = std::env::var_os("FLOW_HOME").filter(|dir| !dir.is_empty()) {
             let dir = std::path::absolute(&dir).on("find", Path::new(&dir))?;
-            return Ok(Self { config_path: dir.join("config.yaml"), dir });
+            return Ok(Self { config_path: dir.join("config.yaml"), dir, shared: None });
         }
         let platform = etcetera::base_strategy::choose_native_strategy()
             .map_err(|_| Error::usage("there is no home folder to keep runs in").help("set FLOW_HOME or HOME"))?;
         let state = platform.state_dir().unwrap_or_else(|| platform.data_dir());
         let config = if cfg!(target_os = "macos") { platform.data_dir() } else { platform.config_dir() };
-        Ok(Self { dir: state.join("flow"), config_path: config.join("flow/config.yaml") })
+        Ok(Self { dir: state.join("flow"), config_path: config.join("flow/config.yaml"), shared: None })
     }
 
     /// For commands that need no state, unless a workflow has to be fetched.
     pub fn locate_or_scratch() -> Self {
         let dir = std::env::temp_dir().join(format!("flow-{}", std::process::id()));
-        Self::locate().unwrap_or_else(|_| Self { config_path: dir.join("config.yaml"), dir })
+        Self::locate().unwrap_or_else(|_| Self { config_path: dir.join("config.yaml"), dir, shared: None })
     }
 
     /// Makes the folder, for its owner alone: prompts and replies are kept in it.
@@ -56,18 +58,22 @@ impl Home {
         self.dir.join("journal.db")
     }
 
+    fn machine(&self) -> &Path {
+        self.shared.as_ref().unwrap_or(&self.dir)
+    }
+
     /// The calls that run or wait under the machine's caps.
     pub fn queue(&self) -> PathBuf {
-        self.dir.join("queue")
+        self.machine().join("queue")
     }
 
     pub fn cool_downs(&self) -> PathBuf {
-        self.dir.join("cool-downs")
+        self.machine().join("cool-downs")
     }
 
     /// The numbers that `FLOW_SLOT` hands out.
     pub fn slots(&self) -> PathBuf {
-        self.dir.join("slots")
+        self.machine().join("slots")
     }
 
     /// The files of a commit that holds workflows.

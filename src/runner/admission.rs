@@ -22,7 +22,7 @@ const LOOK_AT_LEAST_EVERY: Duration = Duration::from_millis(500);
 const DEFAULT_COOL_DOWN: SignedDuration = SignedDuration::from_mins(15);
 
 pub struct Door {
-    limiter: Limiter,
+    pub limiter: Limiter,
     /// One call of each harness at a time queues for the machine, so runs take turns and few calls poll.
     turnstile: Limiter,
     config: PathBuf,
@@ -64,7 +64,7 @@ impl Door {
 }
 
 impl Local {
-    fn class_of(&self, request: &Request) -> Class {
+    pub(super) fn class_of(&self, request: &Request) -> Class {
         match request.work.model() {
             Some(model) if self.settings.harnesses.get(&model.harness).is_some_and(|harness| !harness.has_tools()) => {
                 Class::Http(model.harness.clone())

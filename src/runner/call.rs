@@ -81,6 +81,9 @@ pub struct Request {
     /// Which of the run's workflows defines its phase: 0 is the one that was run.
     #[serde(default)]
     pub workflow: usize,
+    /// The queue whose runners make it. None for this machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
 }
 
 /// Where a call runs.
@@ -172,6 +175,25 @@ pub struct Session {
     pub(super) id: String,
     pub(super) site: Option<Site>,
     pub(super) totals: Usage,
+    /// The runner that has it, and whose worktree `site` is. None for this machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) runner: Option<Box<RunnerId>>,
+}
+
+impl Session {
+    /// Whether a call that is sent to this queue, or to none, can go on with it.
+    pub fn is_on(&self, queue: Option<&str>) -> bool {
+        self.runner.as_ref().map(|runner| &*runner.queue) == queue
+    }
+}
+
+/// A `flow runner`. Part of the stored format, and the same in every version of what runners say.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RunnerId {
+    pub name: String,
+    pub queue: String,
+    /// The task queue that it alone serves.
+    pub inbox: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -204,7 +204,7 @@ impl Local {
         }
         let totals = totals.or(request.work.session().map(|session| session.totals)).unwrap_or_default();
         let session = session.filter(|id| !id.starts_with('-') && harness.is_some_and(|harness| harness.can_resume()));
-        let session = session.map(|id| Session { call: call.id, id, site, totals });
+        let session = session.map(|id| Session { call: call.id, id, site, totals, runner: None });
         let mut outcome =
             Outcome { failure, commit: None, output, exit_code, stderr, usage, session, denials, site, ran };
         if let Some(mut lease) = lease
@@ -220,7 +220,7 @@ impl Local {
 }
 
 impl Runner for Local {
-    fn obstacle(&self, model: &Model) -> Option<Failure> {
+    fn obstacle(&self, model: &Model, _queue: Option<&str>) -> Option<Failure> {
         let missing = match self.settings.harnesses.get(&model.harness) {
             _ if self.settings.mock.is_some() => None,
             Some(harness) => harness.locate().is_none().then(|| harness.not_installed()),
@@ -262,7 +262,7 @@ impl Runner for Local {
     }
 
     fn hold(&self, session: &Session, holder: &str) {
-        session.site.inspect(|site| self.pool.hold(*site, holder));
+        session.site.filter(|_| session.runner.is_none()).inspect(|site| self.pool.hold(*site, holder));
     }
 
     fn release(&self, holder: &str) {

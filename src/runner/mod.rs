@@ -8,6 +8,8 @@ mod local;
 mod mock;
 mod pool;
 mod process;
+#[cfg(feature = "temporal")]
+pub mod remote;
 mod setup;
 
 use futures_util::future::LocalBoxFuture;
@@ -25,8 +27,13 @@ pub use setup::Setup;
 ///
 /// An `Err` means that flow itself cannot go on, as when the disk is full; the call is left open, to be settled later.
 pub trait Runner {
-    /// Why a model cannot be called now, if it cannot.
-    fn obstacle(&self, model: &Model) -> Option<Failure>;
+    /// Learns what it needs to before the first call.
+    fn open(&self) -> LocalBoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    /// Why a model cannot be called now, on this machine or by a queue's runners, if it cannot.
+    fn obstacle(&self, model: &Model, queue: Option<&str>) -> Option<Failure>;
 
     /// Waits for room, and runs the request if `on_start` then agrees.
     fn call<'a>(
@@ -55,6 +62,11 @@ pub trait Runner {
     /// Removes the worktrees, once what they hold is safe.
     fn clean_up(&self) -> LocalBoxFuture<'_, Result<()>>;
 
+    /// Tidies what it has put on other machines. `is_settled` says that no call is open.
+    fn close(&self, _is_settled: bool) -> LocalBoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
     /// What the user should be told, since the last time that this was asked.
     fn take_notices(&self) -> Vec<String>;
 }
@@ -64,4 +76,7 @@ pub struct Call<'a> {
     pub id: CallId,
     pub request: &'a Request,
     pub cancellation: &'a Cancellation,
+    /// Is told the name of each runner that takes it.
+    #[cfg_attr(not(feature = "temporal"), expect(dead_code))]
+    pub on_placed: &'a dyn Fn(&str),
 }

@@ -90,6 +90,11 @@ pub fn spec(
             settings.workflow_dirs.get(request.workflow).map(|dir| dir.display().to_string()).unwrap_or_default(),
         ),
     ];
+    // With these a call could have any runner of the pool run anything.
+    if settings.home.shared.is_some() {
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        spec.unset_env.extend(names.filter(|name| name.starts_with("TEMPORAL_")));
+    }
     spec.env.extend(flow_variables.map(|(name, value)| (name.to_owned(), value)));
     // Should the worktree lose its `.git`, the agent's git must not find a repository above it.
     if request.start.is_some() && settings.home.dir.ancestors().any(|dir| dir.join(".git").exists()) {

@@ -21,31 +21,32 @@ const MANIFESTS: &str = "**/{package.json,package-lock.json,npm-shrinkwrap.json,
     Cargo.toml,Cargo.lock,go.mod,go.sum,pyproject.toml,poetry.lock,uv.lock,Pipfile,Pipfile.lock,requirements*.txt,setup.py,\
     Gemfile,Gemfile.lock,composer.json,composer.lock,pom.xml,build.gradle,build.gradle.kts,mix.exs,mix.lock,deps.edn}";
 
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Setup {
     pub program: Program,
     pub env: Vec<(String, String)>,
     pub limits: Limits,
-    watch: GlobSet,
+    watch: Vec<String>,
 }
 
 impl Setup {
     pub fn new(program: Program, watch: Option<&[String]>, env: Vec<(String, String)>, limits: Limits) -> Self {
-        let globs = watch.map_or_else(
+        let watch = watch.map_or_else(
             || vec![MANIFESTS.to_owned()],
             |watch| {
                 let paths = watch.iter().map(|path| path.trim_start_matches("./").trim_end_matches('/'));
                 paths.flat_map(|path| [path.to_owned(), format!("{path}/**")]).collect()
             },
         );
-        // Validation has refused bad globs.
-        let watch = GlobSet::new(globs.iter().filter_map(|glob| Glob::new(glob).ok())).unwrap_or_default();
         Self { program, env, limits, watch }
     }
 
     /// Differs between two commits when setup must run again to go from one to the other.
     pub async fn fingerprint(&self, repo: &Repo, commit: &CommitId) -> Result<Digest> {
+        // Validation has refused bad globs.
+        let watch = GlobSet::new(self.watch.iter().filter_map(|glob| Glob::new(glob).ok())).unwrap_or_default();
         let mut files = repo.files(commit).await?;
-        files.retain(|(path, _)| self.watch.is_match(path));
+        files.retain(|(path, _)| watch.is_match(path));
         Ok(Digest::of(&(&self.program, files)))
     }
 }

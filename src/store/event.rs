@@ -82,6 +82,11 @@ pub enum Event {
         id: CallId,
         site: Option<Site>,
     },
+    /// A `flow runner` has taken it.
+    CallPlaced {
+        id: CallId,
+        runner: String,
+    },
     CallEnded {
         id: CallId,
         outcome: Rc<Outcome>,

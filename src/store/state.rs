@@ -48,6 +48,8 @@ pub struct CallState {
     pub path: UnitPath,
     pub request: Rc<Request>,
     pub site: Option<Site>,
+    /// The name of the `flow runner` that last took it.
+    pub runner: Option<String>,
     pub opened_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
@@ -210,6 +212,7 @@ impl RunState {
                         path,
                         request,
                         site: None,
+                        runner: None,
                         opened_at: at,
                         started_at: None,
                         ended_at: None,
@@ -224,6 +227,9 @@ impl RunState {
                     (call.site, call.started_at) = (*site, Some(at));
                     self.agent_calls += u32::from(call.request.work.model().is_some());
                 }
+            }
+            Event::CallPlaced { id, runner } => {
+                self.calls.get_mut(id).into_iter().for_each(|call| call.runner = Some(runner.clone()))
             }
             Event::CallEnded { id, outcome } => self.end_call(*id, outcome, at),
             Event::ModelSwapped { path, from, to, why } => {

@@ -50,12 +50,14 @@ pub fn cost(known: Option<f64>, unpriced_calls: u32) -> Option<String> {
     }
 }
 
-/// The model, or else the role.
+/// The model, or else the role; and its runner.
 pub fn who(call: &CallState) -> String {
-    call.request
-        .work
-        .model()
-        .map_or_else(|| call.request.role.to_string(), |model| text::headline(&model.to_string(), 60))
+    let model = call.request.work.model().map(|model| text::headline(&model.to_string(), 60));
+    model.unwrap_or_else(|| call.request.role.to_string()) + &on_runner(call)
+}
+
+fn on_runner(call: &CallState) -> String {
+    call.runner.as_ref().map(|name| format!(" on {}", text::headline(name, 40))).unwrap_or_default()
 }
 
 pub fn indent(text: &str, margin: &str) -> String {

@@ -86,7 +86,7 @@ fn call(call: &CallState) -> Vec<String> {
         call.path.public(),
         call.request.role.to_string(),
         call.request.round.to_string(),
-        call.request.work.model().map(|_| who(call)).unwrap_or_default(),
+        call.request.work.model().map_or_else(|| super::on_runner(call).trim_start().to_owned(), |_| who(call)),
         call.started_at.map(|started| elapsed(started, call.ended_at)).unwrap_or_default(),
         if usage.input_tokens > 0 {
             format!("{} in, {} out", usage.input_tokens, usage.output_tokens)

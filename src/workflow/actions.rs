@@ -66,6 +66,7 @@ const OWNERS: &[(&str, &[ActionKind])] = &[
     ("idle_timeout", &[Agent, Command, Review, Swarm, Group]),
     ("wait_for_reset", &[Agent, Review, Swarm, Group]),
     ("env", &[Agent, Command, Review, Swarm, Group, Call]),
+    ("runs_on", &[Agent, Command, Review, Swarm, Group, Call]),
 ];
 
 /// Keys that mean nothing without another.

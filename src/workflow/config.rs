@@ -30,6 +30,21 @@ pub struct Config {
     pub auto: Option<Strings>,
     /// A command, run with the event as JSON on standard input when any run ends, stops or waits for an answer.
     pub notify: Option<TextOrList>,
+    /// How `runs_on` and `flow runner` reach each other.
+    pub temporal: Option<Temporal>,
+}
+
+/// A Temporal server and a git remote. TLS and an API key come from Temporal's own environment variables.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(not(feature = "temporal"), expect(dead_code))]
+pub struct Temporal {
+    /// The server, as `host:port`. `TEMPORAL_ADDRESS` goes before it. Default: `localhost:7233`.
+    pub address: Option<String>,
+    /// `TEMPORAL_NAMESPACE` goes before it. Default: `default`.
+    pub namespace: Option<String>,
+    /// The repository through which commits and prompts travel: an address, or the name of a remote of the project's.
+    pub git_remote: Option<String>,
 }
 
 /// Caps for the whole machine.

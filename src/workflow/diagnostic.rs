@@ -39,6 +39,7 @@ pub enum Code {
     Input,
     Fetch,
     Import,
+    Feature,
 }
 
 #[derive(Clone, Debug)]

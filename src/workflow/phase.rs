@@ -102,6 +102,8 @@ pub struct Phase {
     pub wait_for_reset: Option<Wait>,
     /// More environment variables. Values are templates.
     pub env: Option<Env>,
+    /// The queue whose `flow runner`s make its calls, or `local`. It may be one lone tag over `inputs`.
+    pub runs_on: Option<String>,
     /// With `false`, the phase's commit does not flow on to its dependants or the run's result.
     pub propagate: Option<bool>,
     /// A CEL expression naming the commit to start from, in place of the merge of the needs.

@@ -108,6 +108,8 @@ pub struct Defaults {
     pub retries: Option<u32>,
     /// How many rounds of work, check and review there may be. Default: 3.
     pub max_rounds: Option<Count>,
+    /// The queue whose `flow runner`s make the calls. It may be one lone tag over `inputs`. Default: `local`.
+    pub runs_on: Option<String>,
 }
 
 /// Caps on a run's processes.

@@ -16,11 +16,16 @@ mod limits;
 mod looking;
 mod monitor;
 mod panels;
+#[cfg(feature = "temporal")]
+mod pool;
 mod processes;
 mod questions;
 mod real_clis;
 mod resume;
 mod rounds;
+#[cfg(feature = "temporal")]
+mod runners;
+mod runs_on;
 mod scheduler_property;
 mod sharing;
 mod stopping;

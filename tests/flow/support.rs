@@ -288,6 +288,10 @@ impl Running {
         String::from_utf8_lossy(&fs::read(&self.stdout).unwrap()).into_owned()
     }
 
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned()
+    }
+
     pub fn signal(self, number: i32) -> Ran {
         signal(self.pid(), number);
         self.finish()
@@ -295,7 +299,7 @@ impl Running {
 
     pub fn finish(mut self) -> Ran {
         wait_until("flow to exit", || self.child.try_wait().unwrap().is_some());
-        let stderr = String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned();
+        let stderr = self.stderr();
         assert!(!stderr.contains("panicked"), "{stderr}");
         Ran { code: self.child.wait().unwrap().code(), stdout: self.stdout(), stderr }
     }

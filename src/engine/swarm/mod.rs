@@ -124,7 +124,7 @@ impl Coordinator<'_> {
         let context = self.context;
         let basis = Digest::of(&(self.start, &context.upstream, context.epoch));
         self.put_back_abandoned_files(&basis)?;
-        let first_model = |agent| self.engine.resolve_chain(agent, None).first().map(ToString::to_string);
+        let first_model = |agent| self.engine.resolve_chain(context, agent, None).first().map(ToString::to_string);
         self.record(SwarmEvent::Opened(Opening {
             basis,
             inputs: context.inputs.clone(),

@@ -60,6 +60,7 @@ pub struct CallRow {
     role: Role,
     round: u32,
     model: Option<String>,
+    runner: Option<String>,
     status: &'static str,
     error: Option<String>,
     opened_at: Timestamp,
@@ -79,7 +80,8 @@ impl CallRow {
             phase: call.path.public(),
             role: call.request.role,
             round: call.request.round,
-            model: call.request.work.model().map(|_| crate::ui::who(call)),
+            model: call.request.work.model().map(|model| text::headline(&model.to_string(), 60)),
+            runner: call.runner.as_ref().map(|name| text::headline(name, 40)),
             status: call.status(),
             error: outcome
                 .and_then(|outcome| outcome.failure.as_ref())

@@ -35,7 +35,7 @@ interface Board {
 interface PhasePage { phase: PhaseCard; children: PhaseCard[]; error: string | null; output: string | null; has_changes: boolean }
 
 interface CallRow {
-  id: number; phase: string; role: string; round: number; model: string | null; status: string; error: string | null;
+  id: number; phase: string; role: string; round: number; model: string | null; runner: string | null; status: string; error: string | null;
   opened_at: Time; started_at: Time | null; ended_at: Time | null; cost_usd: Dollars; input_tokens: number; output_tokens: number;
 }
 interface CallPage extends CallRow { prompt: string; stderr: string | null }

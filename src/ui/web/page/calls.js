@@ -10,7 +10,7 @@ const MOST_OUTPUT_CHARACTERS = 300_000;
 const link = (board, row) => h("a", { href: address(board, `calls/${row.id}`) }, `#${row.id}`);
 
 /** @param {CallRow} row */
-const who = (row) => [row.model ?? row.role, h("span.faint", {}, `${row.model ? ` ${row.role}` : ""} r${row.round}`)];
+const who = (row) => [row.model ?? row.role, h("span.faint", {}, `${row.model ? ` ${row.role}` : ""} r${row.round}${row.runner ? ` on ${row.runner}` : ""}`)];
 
 /** @param {Board} board @param {CallRow} row */
 const time = (board, row) => elapsed(row.started_at, row.ended_at ?? board.ended_at);
