@@ -148,6 +148,12 @@ impl Sweep<'_> {
         let dir = self.runs.home.run(self.run);
         if self.note(&dir, false, reason) {
             if let Some(repo) = repo {
+                let state = self.runs.store.load(self.run);
+                if state.is_ok_and(|state| state.calls.values().any(|call| call.request.queue.is_some()))
+                    && let Err(error) = super::pool::forget(&self.runs.home, repo, self.run).await
+                {
+                    ui::say(text::printable(&format!("note: {error}")));
+                }
                 repo.delete_refs(refs.iter().map(|(name, _)| &**name)).await?;
             }
             self.runs.store.forget(self.run)?;

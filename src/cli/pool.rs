@@ -13,7 +13,6 @@ use crate::library::{Fetching, Library};
 use crate::machine::Home;
 use crate::runner::remote::{self, Link, Remote, Station};
 use crate::runner::{CallId, Local, Runner};
-use crate::store::Recipe;
 use crate::workflow::config::Temporal;
 use crate::workflow::diagnostic::Diagnostics;
 use crate::workflow::source::Files;
@@ -32,17 +31,17 @@ fn git_remote(home: &Home, config: Option<&Temporal>) -> Result<String> {
 }
 
 /// The server and the git remote, if the run sends any calls to runners.
-pub fn settings(home: &Home, prepared: &Prepared) -> Result<Option<(Link, String)>> {
-    if prepared.mock.is_some() || prepared.plan.queues().is_empty() {
+pub fn settings(home: &Home, prepared: &Prepared, in_flight: &[&str]) -> Result<Option<(Link, String)>> {
+    if prepared.mock.is_some() || (prepared.plan.queues().is_empty() && in_flight.is_empty()) {
         return Ok(None);
     }
     let user = user(home);
     Ok(Some((Link::new(user.temporal())?, git_remote(home, user.temporal())?)))
 }
 
-pub fn runner(local: Local, settings: Option<(Link, String)>, plan: &Plan, recipe: &Recipe) -> Box<dyn Runner> {
+pub fn runner(local: Local, settings: Option<(Link, String)>, plan: &Plan, in_flight: &[&str]) -> Box<dyn Runner> {
     match settings {
-        Some(settings) => Box::new(Remote::new(local, settings, plan, recipe.files.values())),
+        Some(settings) => Box::new(Remote::new(local, settings, plan, in_flight)),
         None => Box::new(local),
     }
 }
@@ -50,6 +49,13 @@ pub fn runner(local: Local, settings: Option<(Link, String)>, plan: &Plan, recip
 /// For calls whose engine is gone.
 pub async fn cancel(home: &Home, run: &str, calls: &[CallId], why: Cancel) -> Result<()> {
     remote::cancel(&Link::new(user(home).temporal())?, home, run, calls, why).await
+}
+
+/// For a run that is being removed.
+pub async fn forget(home: &Home, repo: &Repo, run: &str) -> Result<()> {
+    let user = user(home);
+    remote::bid_farewell(&Link::new(user.temporal())?, home, run).await;
+    remote::remove_refs(repo, &repo.address_of(&git_remote(home, user.temporal())?).await?, run, |_| true).await
 }
 
 /// Pushes a ref and removes it again, since a dry run would not meet the remote's hooks.

@@ -130,7 +130,8 @@ impl Prepared {
     }
 
     pub fn runner(&mut self, home: &Home, state: &RunState) -> Result<Box<dyn Runner>> {
-        let pool = super::pool::settings(home, self)?;
+        let in_flight: Vec<_> = state.running_calls().filter_map(|call| call.request.queue.as_deref()).collect();
+        let pool = super::pool::settings(home, self, &in_flight)?;
         let (plan, data) = (&self.plan, base_data(&self.plan, &state.id, &state.origin));
         let setup = plan.workspace.setup.as_ref().map(|setup| {
             let (program, env) = (render_command(&setup.run, &data)?, render_env(&plan.env, &data)?);
@@ -150,6 +151,6 @@ impl Prepared {
             setup: setup.transpose().map_err(Error::usage)?,
             mock: self.mock.take(),
         });
-        Ok(super::pool::runner(local, pool, plan, &state.recipe))
+        Ok(super::pool::runner(local, pool, plan, &in_flight))
     }
 }

@@ -71,7 +71,8 @@ pub async fn main(args: Args) -> Result<Exit> {
     };
     prepared.lock_folders()?;
 
-    let (adopted, has_changed) = (runs.kept_calls(&state).len(), recipe != state.recipe);
+    let sent = state.running_calls().filter(|call| call.request.queue.is_some()).count();
+    let (adopted, has_changed) = (runs.kept_calls(&state).len() + sent, recipe != state.recipe);
     let is_outdated = |(path, copy): (&std::path::PathBuf, &String)| {
         crate::workflow::source::read_text(path).is_ok_and(|now| now != *copy)
     };

@@ -149,7 +149,7 @@ pub async fn start(
     if prepared.mock.is_none() {
         start::check_harnesses(&prepared.plan, &[], &mut notices)?;
     }
-    if super::pool::settings(&home, &prepared)?.is_some() && !prepared.private.is_empty() {
+    if super::pool::settings(&home, &prepared, &[])?.is_some() && !prepared.private.is_empty() {
         notices.push("the files of `workspace.copy` stay on this machine, so runners work without them".to_owned());
     }
     preflight::check_folders(&prepared, &mut notices)?;

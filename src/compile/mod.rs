@@ -115,6 +115,7 @@ struct Whole {
     open: Vec<Rc<Source>>,
     documents: HashMap<PathBuf, Option<Rc<Document<Workflow>>>>,
     dirs: IndexSet<PathBuf>,
+    named_files: IndexSet<(PathBuf, String)>,
     /// The plan's. Two files may define a harness of one name, so those of called workflows may be renamed in it.
     harnesses: Registry,
     renamed: HashMap<(PathBuf, String), String>,
@@ -131,6 +132,7 @@ impl Whole {
             open: vec![source.clone()],
             documents: HashMap::new(),
             dirs: [source.dir().to_owned()].into(),
+            named_files: IndexSet::new(),
             harnesses: Registry::default(),
             renamed: HashMap::new(),
             agent_names: IndexSet::new(),
@@ -214,6 +216,10 @@ impl<'a> Compiler<'a> {
     fn contents(&mut self, runs_on: Option<String>) -> (plan::Env, plan::Graph, plan::Outputs) {
         let (workflow, at) = (&self.workflow.value, self.workflow.at());
         self.check_named_agents();
+        ["env", "harnesses", "workspace"]
+            .into_iter()
+            .filter_map(|key| at.get(key))
+            .for_each(|at| self.note_named_files(at));
         let env = self.env(workflow.env.as_ref(), at.key("env"));
         let inherited = self.defaults(runs_on);
         let graph = self.enter_graph(&workflow.phases, at.key("phases"), &inherited);
@@ -232,6 +238,7 @@ impl<'a> Compiler<'a> {
             name: workflow.name.clone().unwrap_or_else(|| stem.into_owned()),
             description: workflow.description.clone(),
             dirs: self.whole.dirs.iter().cloned().collect(),
+            named_files: self.whole.named_files.iter().cloned().collect(),
             declared_inputs: workflow.inputs.0.clone(),
             inputs: self.inputs,
             named_agents: workflow.agents.0.keys().cloned().collect(),

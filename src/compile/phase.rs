@@ -64,6 +64,9 @@ impl<'a> Compiler<'a> {
                 .unwrap_or(inherited.timeouts.wait_for_reset),
         };
         let runs_on = self.runs_on(phase.runs_on.as_deref(), at.key("runs_on"), inherited.runs_on.clone());
+        let is_sent =
+            |key: &&str| if matches!(kind, Some(ActionKind::Group)) { *key == "env" } else { runs_on.is_some() };
+        at.keys().filter(is_sent).for_each(|key| self.note_named_files(at.key(key)));
         let mut contents = self.files.take_recent();
         let action =
             self.action(kind, phase, at, &Inherited { timeouts, runs_on: runs_on.clone(), ..inherited.clone() });

@@ -24,6 +24,9 @@ pub struct Plan {
     pub description: Option<String>,
     /// The folder of the workflow's file, and then those of the workflows that it calls.
     pub dirs: Vec<PathBuf>,
+    /// What the calls of runners name below `$FLOW_WORKFLOW_DIR`, each with that folder.
+    #[cfg_attr(not(feature = "temporal"), expect(dead_code))]
+    pub named_files: Vec<(PathBuf, String)>,
     pub declared_inputs: IndexMap<String, Input>,
     pub inputs: Map<String, Value>,
     pub named_agents: Vec<String>,

@@ -1,7 +1,10 @@
 //! Compiles the top-level keys that govern a whole run.
 
 use std::path::{Component, Path};
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use regex::Regex;
 
 use super::Compiler;
 use super::phase::Inherited;
@@ -38,6 +41,18 @@ impl Compiler<'_> {
             retries: defaults.retries.unwrap_or(0),
             max_rounds: self.count(defaults.max_rounds.as_ref(), at.key("max_rounds")).unwrap_or(DEFAULT_MAX_ROUNDS),
             runs_on: self.runs_on(defaults.runs_on.as_deref(), at.key("runs_on"), runs_on),
+        }
+    }
+
+    pub(super) fn note_named_files(&mut self, at: At) {
+        static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"FLOW_WORKFLOW_DIR\}?\\?"?/([^\s"'`;|&<>()$,*\]}\\]+)"#).expect("the pattern is valid")
+        });
+        let text = at.node.to_json().to_string();
+        // The pattern is slow to compile.
+        if text.contains("FLOW_WORKFLOW_DIR") {
+            let names = NAMED.captures_iter(&text).map(|found| found[1].trim_end_matches(['.', ':']).to_owned());
+            self.whole.named_files.extend(names.map(|name| (at.source.dir().to_owned(), name)));
         }
     }
 

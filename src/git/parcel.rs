@@ -62,9 +62,13 @@ impl Repo {
         self.reach(&fetch, address, &[refs]).await.map(drop)
     }
 
-    pub async fn refs_at(&self, address: &str, pattern: String) -> Result<Vec<String>> {
+    pub async fn refs_at(&self, address: &str, pattern: String) -> Result<Vec<(String, CommitId)>> {
         let listing = self.reach(&["ls-remote", "--refs"], address, &[pattern]).await?.line();
-        Ok(listing.lines().filter_map(|line| Some(line.split_once('\t')?.1.to_owned())).collect())
+        Ok(listing
+            .lines()
+            .filter_map(|line| line.split_once('\t'))
+            .map(|(id, name)| (name.to_owned(), CommitId(id.to_owned())))
+            .collect())
     }
 
     pub async fn pack(&self, contents: Vec<(String, Packed)>, about: &[&CommitId]) -> Result<CommitId> {
@@ -90,6 +94,11 @@ impl Repo {
         let ignored: Vec<_> = ignored.records().collect();
         paths.retain(|path| !ignored.contains(&format!("./{}", path.display())));
         Ok(paths)
+    }
+
+    /// The patterns that this clone alone ignores.
+    pub fn excludes(&self) -> PathBuf {
+        self.common_dir.join("info/exclude")
     }
 
     fn with_index(&self, index: &Path, files: &Path) -> Git {

@@ -13,7 +13,7 @@ use super::local::Local;
 use crate::compile::UserSettings;
 use crate::error::Result;
 use crate::harness::{Failure, FailureKind, Model, reset_time};
-use crate::machine::{Admission, CoolDown, MachineCaps, Ticket};
+use crate::machine::{Admission, CoolDown, Home, MachineCaps, Ticket};
 use crate::workflow::diagnostic::Diagnostics;
 
 /// How often the first waiter looks for a free slot. Those behind it look less often.
@@ -61,6 +61,17 @@ impl Door {
         }
         known.1.clone()
     }
+}
+
+pub fn cooling(home: &Home, model: &Model) -> Option<Failure> {
+    let cool_down = CoolDown::of(home, model)?;
+    let message = format!(
+        "{} (`flow doctor --reset {}` ends that), after: {}",
+        cool_down.describe(),
+        model.harness,
+        cool_down.message
+    );
+    Some(Failure { resets_at: Some(cool_down.until), ..Failure::new(FailureKind::Quota, message) })
 }
 
 impl Local {
@@ -117,14 +128,7 @@ impl Local {
     }
 
     pub(super) fn cooling(&self, model: &Model) -> Option<Failure> {
-        let cool_down = CoolDown::of(&self.settings.home, model).filter(|_| self.settings.mock.is_none())?;
-        let message = format!(
-            "{} (`flow doctor --reset {}` ends that), after: {}",
-            cool_down.describe(),
-            model.harness,
-            cool_down.message
-        );
-        Some(Failure { resets_at: Some(cool_down.until), ..Failure::new(FailureKind::Quota, message) })
+        cooling(&self.settings.home, model).filter(|_| self.settings.mock.is_none())
     }
 
     /// Tells every run on the machine of a quota failure.

@@ -41,7 +41,19 @@ impl<'a> Pool<'a> {
         self.server.take().unwrap().signal(libc::SIGKILL);
     }
 
-    pub fn database(&self) -> PathBuf {
+    pub fn lose_database(&self) {
+        ["db", "db-wal", "db-shm"]
+            .iter()
+            .for_each(|kind| _ = std::fs::remove_file(self.database().with_extension(kind)));
+    }
+
+    /// How many worktrees and runs' folders a runner has.
+    pub fn leftovers(&self, runner: &str) -> usize {
+        let dir = self.state(runner).join("runners/pool.1");
+        ["worktrees", "runs"].iter().map(|kind| dir.join(kind).read_dir().unwrap().count()).sum()
+    }
+
+    fn database(&self) -> PathBuf {
         self.project.root.join("temporal.db")
     }
 

@@ -77,8 +77,7 @@ fn a_reviewed_swarm_on_two_runners_ends_as_it_does_here_even_with_replies_of_5_m
     assert!(project.lines("calls").iter().all(|call| call.ends_with(" one") || call.ends_with(" two")));
     assert_as_local(&project, &pool, &run);
     for (name, runner) in ["one", "two"].into_iter().zip(runners) {
-        let left = |dir| pool.state(name).join("runners/pool.1").join(dir).read_dir().unwrap().count();
-        wait_until("the runner to clear up", || left("worktrees") + left("runs") == 0);
+        wait_until("the runner to clear up", || pool.leftovers(name) == 0);
         runner.signal(libc::SIGTERM).exits(0);
     }
 }
@@ -136,9 +135,7 @@ fn a_server_that_restarts_with_or_without_its_database_repeats_no_running_call()
         pool.kill_server();
         wait_for(|| Some(engine.stderr()).filter(|said| !said.contains("cannot reach Temporal")));
         if !keeps_database {
-            ["db", "db-wal", "db-shm"]
-                .iter()
-                .for_each(|kind| _ = std::fs::remove_file(pool.database().with_extension(kind)));
+            pool.lose_database();
         }
         pool.start_server();
         wait_until("the other tasks to merge", || project.flow(&["monitor", "--once"]).stdout.contains("2/4"));
@@ -196,15 +193,17 @@ fn the_workflows_own_files_travel_and_secrets_do_not() {
     project.write("copied", "secret-copied").write("ignored", "secret-ignored").write(".key", "secret-hidden");
     project.write("stray", "secret-stray").write("ci/data/named", "named");
     project.program("../project/ci/own.sh", r#"cat "${0%/*}/tracked""#);
-    project.write("../lib/note", "outside").write("../lib/other", "secret-outside");
+    project.git(&["init", "-q", "../lib"]);
+    project.write("../lib/.gitignore", "token").write("../lib/data/token", "secret-token");
+    project.write("../lib/data/note", "outside").write("../lib/other", "secret-outside");
     project.write(
         "../lib/flow.yaml",
-        "{phases: {a: {run: cat $FLOW_WORKFLOW_DIR/note}}, outputs: {note: phases.a.output}}",
+        "{phases: {a: {run: cat $FLOW_WORKFLOW_DIR/data/*}}, outputs: {note: phases.a.output}}",
     );
     project.write(
         "ci/flow.yaml",
         r#"
-workspace: { copy: copied, setup: echo ready >ignored }
+workspace: { copy: copied, setup: 'echo ready >ignored; [ -e copied ] || echo secret"-"made >copied' }
 defaults: { runs_on: pool }
 harnesses: { own: { command: [./own.sh] }, mine: { extends: bot, env: { TONE: loud } } }
 phases:
@@ -215,14 +214,14 @@ phases:
     env: { DECLARED: declared }
     run: |
       cat "$FLOW_WORKFLOW_DIR/data/named" ignored; echo "$DECLARED$INHERITED$TEMPORAL_GRPC_META_KEY"
-      cat copied $FLOW_WORKFLOW_DIR/../copied $FLOW_WORKFLOW_DIR/../ignored $FLOW_WORKFLOW_DIR/../.key 2>/dev/null || true
-  here: { runs_on: local, run: cat copied }
+      cat $FLOW_WORKFLOW_DIR/../copied $FLOW_WORKFLOW_DIR/../ignored $FLOW_WORKFLOW_DIR/../.key 2>/dev/null || true
+  here: { runs_on: local, run: 'cat copied; : $FLOW_WORKFLOW_DIR/../stray' }
 "#,
     );
     let mut command = project.command(FLOW);
     let ran =
         Running::start(command.env("INHERITED", "secret-inherited").args(["run", "ci/flow.yaml", "--json"])).finish();
-    let run = ran.exits(0).says("stay on this machine").json();
+    let run = ran.exits(0).says("stay on this machine").says("on disk: ci/data/named, ci/own.sh").json();
     let outputs: Value = run["phases"].as_object().unwrap().values().map(|phase| phase["output"].clone()).collect();
     assert_eq!(
         outputs,
@@ -331,4 +330,67 @@ phases: {a: {agent: [codex, spent, bot], prompt: x}, b: {needs: a, agent: [spent
     assert_eq!((project.lines("calls").len(), &run["calls"]), (1, &json!(3)));
     project.flow(&["view"]).says("on one, codex is not installed").says("cooling down").omits("claude");
     project.flow(&["doctor"]).omits("cooling down");
+}
+
+#[test]
+#[ignore = "needs the Temporal CLI"]
+fn a_runner_that_is_cooling_down_or_asleep_holds_up_no_other() {
+    let project = Project::new();
+    project.agent(
+        "bot",
+        "[ $RUNNER != spent ] || { echo 'You have hit your usage limit' >&2; exit 1; }; sleep 1; echo ok",
+    );
+    let pool = Pool::started(&project);
+    let asleep = pool.runner("asleep");
+    let _runners = ["spent", "fresh"].map(|name| pool.runner_with(name, 1, &[]));
+    signal(asleep.pid(), libc::SIGSTOP);
+    project.run("phases: {a: {for_each: lists.range(6), runs_on: pool, agent: bot, prompt: x, wait_for_reset: 2m}}", 0);
+}
+
+#[test]
+#[ignore = "needs the Temporal CLI"]
+fn a_call_in_flight_is_adopted_by_a_reload_without_its_queue() {
+    let project = Project::new();
+    let pool = Pool::started(&project);
+    let _runner = pool.runner("one");
+    let workflow = "defaults: {runs_on: pool}\nphases: {a: {run: note calls; await go}}";
+    let engine = project.workflow(workflow).spawn(&["run"]);
+    project.await_lines("calls", 1);
+    engine.signal(libc::SIGKILL);
+    project.sign("go");
+    project.workflow(&workflow.replace("pool", "local")).flow(&["resume", "--reload"]).exits(0);
+    assert_eq!((project.lines("calls").len(), pool.refs()), (1, String::new()));
+}
+
+#[test]
+#[ignore = "needs the Temporal CLI"]
+fn a_run_whose_engine_and_deliveries_are_gone_can_still_be_killed_and_cleaned_up() {
+    let project = Project::new();
+    let pool = Pool::started(&project);
+    let _runner = pool.runner("one");
+    let engine = project.workflow("phases: {a: {runs_on: pool, run: 'note pids $$; await never'}}").spawn(&["run"]);
+    wait_until("the call to be taken", || {
+        project.note("pids") != "" && project.flow(&["view"]).stdout.contains("on one")
+    });
+    engine.signal(libc::SIGKILL);
+    pool.kill_server();
+    project.flow(&["kill"]).exits(1).says("cannot reach Temporal");
+    pool.lose_database();
+    pool.start_server();
+    project.flow(&["kill"]).exits(0);
+    assert!(!project.processes().contains(&project.lines("pids")[0].parse().unwrap()));
+    project.flow(&["cleanup", "--force", project.view()["id"].as_str().unwrap()]).exits(0);
+    assert_eq!(pool.refs(), "");
+    wait_until("the runner to clear up", || pool.leftovers("one") == 0);
+}
+
+#[test]
+#[ignore = "needs the Temporal CLI"]
+fn a_result_is_collected_though_its_runner_died_before_it_could_say_so() {
+    let project = Project::new();
+    let pool = Pool::started(&project);
+    let runner = pool.runner("one");
+    project.program("../remote.git/hooks/post-receive", &format!("! grep -q result || kill -9 {}", runner.pid()));
+    project.run("phases: {a: {runs_on: pool, run: note calls; sleep 1}}", 0);
+    assert_eq!(project.lines("calls").len(), 1);
 }

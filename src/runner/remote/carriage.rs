@@ -31,6 +31,10 @@ pub fn unusable(verb: &str, address: &str, error: Error) -> Error {
     let (shown, why) = (public(address), error.message.replace(address, &public(address)));
     match error.cause {
         Cause::DiskFull => error,
+        _ if why.contains("shallow update") => {
+            unreachable(format!("cannot {verb} {shown}: it lacks the history that this shallow clone lacks too"))
+                .help("run `git fetch --unshallow`, or use the remote that it was cloned from")
+        }
         _ => unreachable(format!("cannot {verb} {shown}: {why}"))
             .help("`temporal.git_remote` must take refs below refs/flow/ without asking for anything"),
     }

@@ -3,21 +3,20 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::link::{Link, Standing};
+use super::link::Standing;
 use super::logs::Mirror;
-use super::queues::{OFFERS, Queue, refusal};
+use super::queues::{Queue, refusal};
+use super::record::Record;
 use super::sender::Remote;
-use super::wire::{Answer, Message, Reply, Ticket};
-use crate::error::{OnPath, Result};
+use super::wire::{Answer, Reply, Ticket};
+use crate::error::Result;
 use crate::harness::{Failure, FailureKind};
 use crate::keeper::{CallDir, Cancel, Live};
-use crate::machine::{Home, replace_file};
 use crate::runner::call::RunnerId;
 use crate::runner::limiter::Slot;
-use crate::runner::{Call, CallId, Outcome};
+use crate::runner::{Call, Outcome};
 
 /// How long a server, or a queue's runners, may be away in mid-run before the run stops.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
@@ -27,51 +26,17 @@ const OWN_RUNNER_PATIENCE: [Duration; 2] = [Duration::from_secs(5), Duration::fr
 const QUEUE_PATIENCE: Duration = Duration::from_secs(600);
 /// A call that brings its runners down must not go through them all.
 const MOST_LOSSES: u32 = 3;
+/// How often what one runner refuses is offered again, in case there is another.
+const OFFERS: usize = 5;
 const LOOK_EVERY: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
 
-/// The latest delivery, written before it is sent. Part of the stored format.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Record {
-    number: u32,
-    /// The runner that has, or may have, the call.
-    pub runner: Option<RunnerId>,
-    /// Whether it went to that runner alone.
-    is_addressed: bool,
-}
-
-impl Record {
-    pub fn read(dir: &CallDir) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(dir.0.join("delivery.json")).ok()?).ok()
-    }
-
-    fn write(&self, dir: &CallDir, is_durable: bool) -> Result<()> {
-        let path = dir.0.join("delivery.json");
-        replace_file(&path, &serde_json::to_vec(self).unwrap_or_default(), is_durable).on("write", &path)
-    }
-
-    fn id(&self, run: &str, call: CallId) -> String {
-        format!("flow-{run}-{call}-{}", self.number)
-    }
-}
-
-/// Ends calls whose engine is gone, and waits a while for their runners to save their work.
-pub async fn cancel(link: &Link, home: &Home, run: &str, calls: &[CallId], why: Cancel) -> Result<()> {
-    let ids = calls.iter().filter_map(|call| Some(Record::read(&CallDir(home.call(run, call)))?.id(run, *call)));
-    let ending = ids.map(async |id| {
-        link.withdraw(&id, Some(why)).await?;
-        let _ = tokio::time::timeout(Duration::from_secs(30), link.ended(&id)).await;
-        Ok(())
-    });
-    futures_util::future::join_all(ending).await.into_iter().collect()
-}
-
-fn gone(runner: &str) -> String {
-    format!("its runner, {}, is gone", crate::text::headline(runner, 40))
+fn name_of(runner: &RunnerId) -> String {
+    crate::text::headline(&runner.name, 40)
 }
 
 /// The engine then makes the call again, with the conversation in its prompt.
-fn conversation_gone(runner: &str) -> Outcome {
-    Outcome::not_run(Failure::new(FailureKind::ConversationGone, gone(runner)))
+fn conversation_gone(why: String) -> Outcome {
+    Outcome::not_run(Failure::new(FailureKind::ConversationGone, why))
 }
 
 fn lost_for_good() -> Outcome {
@@ -92,15 +57,14 @@ pub struct Delivery<'a> {
 }
 
 impl<'a> Delivery<'a> {
-    pub fn of(remote: &'a Remote, queue: &'a Queue, call: Call<'a>, place: Option<Slot>) -> Self {
+    pub fn of(remote: &'a Remote, queue: &'a Queue, call: Call<'a>, ticket: Ticket, place: Option<Slot>) -> Self {
         let dir = remote.local.dir(call);
-        let own = call.request.work.session().and_then(|session| session.runner.as_deref().cloned());
-        let record = Record::read(&dir).unwrap_or(Record { runner: own, ..Record::default() });
+        let runner = call.request.work.session().and_then(|session| session.runner.as_deref().cloned());
+        let record = match Record::read(&dir) {
+            Some(old) => Record { ticket: Ticket { delivery: old.ticket.delivery, ..ticket }, ..old },
+            None => Record { ticket, runner, is_addressed: false, takers: Default::default() },
+        };
         Self { remote, queue, call, mirror: Mirror::of(&dir), dir, record, place, troubled_since: None }
-    }
-
-    fn id(&self) -> String {
-        self.record.id(self.remote.run(), self.call.id)
     }
 
     fn cancelled(&self) -> Option<Cancel> {
@@ -108,52 +72,75 @@ impl<'a> Delivery<'a> {
     }
 
     pub async fn follow(mut self) -> Result<Outcome> {
-        let (mut losses, mut refusals, is_conversation) = (0, 0, self.call.request.work.session().is_some());
+        let (mut losses, mut refusers, is_conversation) = (0, Vec::new(), self.call.request.work.session().is_some());
         // What an earlier engine was refused may have been mended since.
-        let mut is_inherited = self.record.number > 0;
+        let mut is_inherited = self.record.ticket.delivery > 0;
         if !is_inherited {
             self.send().await?;
         }
         loop {
             let standing = self.watch().await?;
-            if let Standing::Answered(Reply { runner, answer }) = &standing {
-                let is_last = refusals >= OFFERS || is_conversation;
-                match answer {
+            let is_last = refusers.len() >= OFFERS && !self.queue.has_runner_besides(&refusers);
+            match standing {
+                Standing::Answered(Reply { runner, answer }) => match answer {
                     Answer::Done(result, name) => {
-                        self.place_with(runner)?;
-                        return self.remote.collect(self.call, result, name).await;
+                        self.place_with(&runner)?;
+                        return self.remote.collect(self.call, &result, &name).await;
                     }
-                    Answer::Refused(why) if is_last && !is_inherited => return Err(refusal(runner, why)),
-                    Answer::Unable(failure) if is_last => return Ok(self.unable(runner, failure)),
-                    // If the call was made, and only its result could not be sent, no other runner should make it.
-                    Answer::Unsent(why) if !is_inherited => return Err(refusal(runner, why)),
-                    Answer::Unsent(_) => self.record.runner = Some(runner.clone()),
+                    // The call was made, so no other runner should make it.
+                    Answer::Unsent(why) => {
+                        self.place_with(&runner)?;
+                        is_inherited.then_some(()).ok_or_else(|| refusal(&runner, &why))?;
+                    }
                     Answer::Lost if losses + 1 >= MOST_LOSSES => return Ok(lost_for_good()),
                     Answer::Lost => losses += 1,
-                    Answer::Leaving if is_conversation => return Ok(conversation_gone(&runner.name)),
+                    Answer::Refused(_) if is_inherited => {}
+                    _ if is_conversation => {
+                        return Ok(conversation_gone(format!(
+                            "its runner, {}, cannot go on with it",
+                            name_of(&runner)
+                        )));
+                    }
+                    Answer::Refused(why) if is_last => return Err(refusal(&runner, &why)),
+                    Answer::Unable(failure) if is_last => return Ok(self.unable(&runner, &failure)),
                     other => {
-                        refusals += u32::from(!matches!(other, Answer::Busy | Answer::Leaving));
-                        self.record.runner.take_if(|_| !is_conversation);
+                        self.queue.hear(&runner);
+                        self.record.runner = None;
+                        refusers.extend((!matches!(other, Answer::Busy | Answer::Leaving)).then_some(runner));
+                        // An idle runner takes every offer, until a busy one is free.
+                        if refusers.len() > OFFERS {
+                            tokio::time::sleep(LOOK_EVERY[1]).await;
+                        }
                     }
+                },
+                Standing::Withdrawn(Some(why)) if self.record.runner.is_none() => {
+                    return Ok(Outcome::not_run(why.failure()));
                 }
-            }
-            match (standing, self.cancelled()) {
-                (Standing::Withdrawn(Some(why)), _) => return Ok(Outcome::not_run(why.failure())),
-                // Its runner may still be at work on it, and must be told.
-                (Standing::Lost, Some(_)) if self.record.runner.is_some() && losses == 0 => losses += 1,
-                (_, Some(why)) => return Ok(Outcome::not_run(why.failure())),
-                (Standing::Unclaimed, _) if self.record.is_addressed => {
-                    let name = self.record.runner.take().map(|runner| runner.name).unwrap_or_default();
-                    losses += 1;
-                    if is_conversation {
-                        return Ok(conversation_gone(&name));
-                    } else if losses >= MOST_LOSSES {
-                        return Ok(lost_for_good());
+                Standing::Lost(Some(runner)) => self.place_with(&runner)?,
+                Standing::Unclaimed if self.record.is_addressed => {
+                    if let Some(outcome) = self.remote.collect_if_pushed(self.call).await? {
+                        return Ok(outcome);
                     }
-                    self.remote.tell(format!("call {} is made again: {}", self.call.id, gone(&name)));
-                    self.mirror = Mirror::restart(&self.dir);
+                    let name = self.record.runner.take().as_ref().map(name_of).unwrap_or_default();
+                    losses += 1;
+                    match self.cancelled() {
+                        Some(_) => {}
+                        None if is_conversation => {
+                            return Ok(conversation_gone(format!("its runner, {name}, is gone")));
+                        }
+                        None if losses >= MOST_LOSSES => return Ok(lost_for_good()),
+                        None => {
+                            self.remote
+                                .tell(format!("call {} is made again: its runner, {name}, is gone", self.call.id));
+                            self.mirror = Mirror::restart(&self.dir);
+                        }
+                    }
                 }
                 _ => {}
+            }
+            // A runner that may still be at work on it must be told.
+            if let Some(why) = self.cancelled().filter(|_| self.record.runner.is_none()) {
+                return Ok(Outcome::not_run(why.failure()));
             }
             is_inherited = false;
             self.send().await?;
@@ -161,25 +148,22 @@ impl<'a> Delivery<'a> {
     }
 
     fn unable(&self, runner: &RunnerId, failure: &Failure) -> Outcome {
-        let message = format!("on {}, {}", crate::text::headline(&runner.name, 40), failure.message);
+        let message = format!("on {}, {}", name_of(runner), failure.message);
         let failure = Failure { message, ..failure.clone() };
         self.call.request.work.model().inspect(|model| self.queue.note(model, &failure));
         Outcome::not_run(failure)
     }
 
     async fn send(&mut self) -> Result<()> {
-        (self.record.number, self.record.is_addressed) = (self.record.number + 1, self.record.runner.is_some());
-        self.record.write(&self.dir, true)?;
+        let message = self.record.next_delivery(&self.dir, self.cancelled())?;
         let (remote, queue) = (self.remote, self.call.request.queue.clone().unwrap_or_default());
         let _ = self.dir.write_live(&Live { activity: format!("waiting for a runner of {queue}"), cost_usd: None });
-        let message =
-            Message::Call(Ticket { call: self.call.id, delivery: self.record.number, ..remote.ticket().await? });
         loop {
             let (to, within) = match &self.record.runner {
                 Some(runner) => (&runner.inbox, OWN_RUNNER_PATIENCE[usize::from(remote.has_had_outage())]),
                 None => (&queue, QUEUE_PATIENCE),
             };
-            let sent = remote.link.send(to, &self.id(), &message, within).await;
+            let sent = remote.link.send(to, &self.record.id(), &message, within).await;
             if self.bear(sent).await?.is_some() {
                 return Ok(());
             }
@@ -204,25 +188,24 @@ impl<'a> Delivery<'a> {
     fn place_with(&mut self, runner: &RunnerId) -> Result<()> {
         self.place = None;
         (self.call.on_placed)(&runner.name);
-        if self.record.runner.replace(runner.clone()).as_ref() == Some(runner) {
+        self.queue.hear(runner);
+        if self.record.runner.as_ref() == Some(runner) && self.record.takers.contains(runner) {
             return Ok(());
         }
+        self.record.place_with(runner);
         self.record.write(&self.dir, false)
     }
 
     /// Until the latest delivery's standing is final.
     async fn watch(&mut self) -> Result<Standing> {
-        let (link, id, began) = (&self.remote.link, self.id(), Instant::now());
-        let (mut ended, mut is_withdrawn) = (std::pin::pin!(link.ended(&id).fuse()), false);
+        let (link, id, began) = (&self.remote.link, self.record.id(), Instant::now());
+        let (mut ended, mut is_withdrawn) =
+            (std::pin::pin!(link.ended(&id).fuse()), self.record.ticket.cancel.is_some());
         let mut pause = LOOK_EVERY[0];
         loop {
             tokio::select! {
                 () = &mut ended => {}
                 why = self.call.cancellation.cancelled(), if !is_withdrawn => {
-                    // One that is sent only to end its call must reach the runner first.
-                    if self.record.is_addressed && began.elapsed() < LOOK_EVERY[1] {
-                        tokio::time::sleep(LOOK_EVERY[1]).await;
-                    }
                     is_withdrawn = link.withdraw(&id, Some(why)).await.map(|()| true)?;
                 }
                 () = tokio::time::sleep(pause) => pause = (pause * 3 / 2).min(LOOK_EVERY[1]),

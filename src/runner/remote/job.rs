@@ -3,10 +3,11 @@
 use super::carriage::{persistently, unusable};
 use super::logs;
 use super::tenant::{Begun, Tenant};
-use super::wire::{Answer, ORDER_FILE, OUTCOME_FILE, Order, Ticket, refs_of};
+use super::wire::{Answer, ORDER_FILE, OUTCOME_FILE, Order, Returns, Ticket, refs_of};
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Packed};
 use crate::harness::FailureKind;
+use crate::keeper::CallDir;
 use crate::machine::remove_all;
 use crate::runner::call::RunnerId;
 use crate::runner::{Call, Cancellation, Runner};
@@ -16,6 +17,7 @@ const MOST_ORDER_BYTES: usize = 256 << 20;
 pub struct Job<'a> {
     pub tenant: &'a Tenant,
     pub ticket: &'a Ticket,
+    pub dir: &'a CallDir,
     pub runner: &'a RunnerId,
     pub cancellation: &'a Cancellation,
     /// Is given what the runner's own output should say.
@@ -33,8 +35,12 @@ impl Job<'_> {
             let fetched = persistently(async || repo.receive(address, format!("+{refs}*:{refs}*")).await).await;
             fetched.map_err(|error| unusable("fetch from", address, error))
         };
-        let mut is_fetched = false;
-        self.tenant.has_fetched.get_or_try_init(async || fetch().await.map(|()| is_fetched = true)).await?;
+        // No other runner should be offered a call that this one has begun, just because the remote is away.
+        let mut is_fetched =
+            Begun::of(self.dir).site().is_some() || repo.resolve(&format!("{refs}unsent")).await?.is_some();
+        if !is_fetched {
+            self.tenant.has_fetched.get_or_try_init(async || fetch().await.map(|()| is_fetched = true)).await?;
+        }
         if !is_fetched {
             fetch().await?;
         }
@@ -54,6 +60,7 @@ impl Job<'_> {
             }
         };
         let name = format!("{refs}result.{}", self.ticket.delivery);
+        self.tenant.pushed.borrow_mut().push(name.clone());
         Ok(match persistently(async || repo.send(address, &[format!("+{result}:{name}")]).await).await {
             Ok(()) => Answer::Done(result, name),
             Err(error) => Answer::Unsent(unusable("push to", address, error).to_string()),
@@ -70,8 +77,8 @@ impl Job<'_> {
         self.tenant.keep_only(&local, &holders);
         let call =
             Call { id: self.ticket.call, request: &request, cancellation: self.cancellation, on_placed: &|_| {} };
-        let (dir, what) = (local.dir(call), format!("{} ({})", request.phase, request.role));
-        let begun = Begun::of(&dir);
+        let (dir, what) = (self.dir, format!("{} ({})", request.phase, request.role));
+        let begun = Begun::of(dir);
         let mut outcome = match (begun.site(), request.work.model().and_then(|model| local.obstacle(model, None))) {
             (Some(site), _) => local.settle(call, Some(site)).await?,
             (None, Some(obstacle)) => return Ok(Err(Answer::Unable(obstacle))),
@@ -80,7 +87,8 @@ impl Job<'_> {
                 local.call(call, &|site| begun.mark(site).map(|()| true)).await?
             }
         };
-        local.take_notices().iter().for_each(|notice| (self.say)(notice));
+        let notices = local.take_notices();
+        notices.iter().for_each(|notice| (self.say)(notice));
         (self.say)(
             &outcome.failure.as_ref().map_or(format!("{what} succeeded"), |why| format!("{what} failed, {why}")),
         );
@@ -93,9 +101,10 @@ impl Job<'_> {
         // The worktree's number means nothing to the engine, which only hands the session back.
         outcome.site = None;
         outcome.session.iter_mut().for_each(|session| session.runner = Some(self.runner.clone().into()));
-        let mut contents = logs::pack(&dir);
-        contents.push((OUTCOME_FILE.to_owned(), Packed::File(serde_json::to_vec(&outcome).unwrap_or_default())));
-        let result = repo.pack(contents, &Vec::from_iter(&outcome.commit)).await?;
+        let mut contents = logs::pack(dir);
+        let returns = Returns { outcome, notices };
+        contents.push((OUTCOME_FILE.to_owned(), Packed::File(serde_json::to_vec(&returns).unwrap_or_default())));
+        let result = repo.pack(contents, &Vec::from_iter(&returns.outcome.commit)).await?;
         repo.keep(&format!("{}unsent", self.refs()), &result).await?;
         begun.clear(&local);
         Ok(Ok(result))

@@ -3,26 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::error::{Error, Result};
-use crate::git::{CommitId, Repo};
+use crate::error::{Error, OnPath, Result};
+use crate::git::{CommitId, Range, Repo};
 use crate::harness::Registry;
-use crate::runner::{LocalSettings, Setup};
+use crate::runner::{Local, Setup};
 use crate::workflow::config::Config;
 use crate::workflow::diagnostic::Diagnostics;
 use crate::workflow::document::Document;
 use crate::workflow::source::{Source, tidy};
 
 const MOST_BYTES: u64 = 64 << 20;
-
-static NAMED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"FLOW_WORKFLOW_DIR\}?\\?"?/([^\s"'`;|&<>()$,*\]}\\]+)"#).expect("the pattern is valid")
-});
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Kit {
@@ -31,6 +25,9 @@ pub struct Kit {
     /// Only those that a workflow defines or changes. The user's config never travels.
     harnesses: Vec<Definition>,
     pub setup: Option<Setup>,
+    /// Only the names of the files of `workspace.copy`, so that those which a runner makes are not committed either.
+    pub private: BTreeSet<String>,
+    excludes: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,45 +45,60 @@ struct Definition {
     layers: Vec<(usize, Value)>,
 }
 
-/// The files that are named after `$FLOW_WORKFLOW_DIR` in a workflow's texts.
-pub fn named_in<'a>(texts: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
-    texts
-        .flat_map(|text| NAMED.captures_iter(text))
-        .map(|found| found[1].trim_end_matches(['.', ':']).to_owned())
-        .collect()
+fn files_below(path: &Path, skips_hidden: bool) -> Vec<PathBuf> {
+    let walk = ignore::WalkBuilder::new(path).standard_filters(false).hidden(skips_hidden).build().flatten();
+    walk.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir())).map(|entry| entry.into_path()).collect()
 }
 
-/// Hidden files are left out, since that is where keys are kept.
-fn files_at(dir: &Path, name: &Path) -> Vec<PathBuf> {
+/// The files at a name, less those that are hidden, ignored, or reached through a link: that is where keys are kept.
+async fn named_files(dir: &Path, name: &Path) -> Result<Vec<PathBuf>> {
     let path = tidy(&dir.join(name));
     let is_hidden = name.iter().any(|part| part != "." && part != ".." && part.as_encoded_bytes().starts_with(b"."));
-    let walk = ignore::WalkBuilder::new(path).standard_filters(false).hidden(true).build().flatten();
-    walk.filter(|entry| !is_hidden && entry.file_type().is_some_and(|kind| !kind.is_dir()))
-        .map(|entry| entry.into_path())
-        .collect()
+    let around = if path.is_dir() && !path.is_symlink() { &path } else { path.parent().unwrap_or(&path) };
+    if is_hidden || !around.canonicalize().is_ok_and(|real| real == around) {
+        return Ok(Vec::new());
+    }
+    let files =
+        if around == path { files_below(&path, true) } else { Vec::from_iter(path.is_file().then(|| path.clone())) };
+    let Some(repo) = Repo::discover(around).await? else { return Ok(files) };
+    let files = files.iter().filter_map(|file| Some(file.strip_prefix(&repo.root).ok()?.to_owned())).collect();
+    Ok(repo.unignored(files).await?.iter().map(|file| repo.root.join(file)).collect())
 }
 
 impl Kit {
-    pub async fn gather(settings: &LocalSettings, repo: &Repo, named: &BTreeSet<String>) -> Result<Self> {
+    /// `named` are files, each with its workflow's folder, and `copied` is `workspace.copy`.
+    pub async fn gather(local: &Local, repo: &Repo, named: &[(PathBuf, String)], copied: &[String]) -> Result<Self> {
+        let settings = &local.settings;
         let own = || {
             settings.harnesses.names().zip(settings.harnesses.all()).filter(|(_, harness)| !harness.layers.is_empty())
         };
         let mut folders = Vec::new();
         for dir in &settings.workflow_dirs {
             let programs = own().filter_map(|(_, harness)| harness.program.strip_prefix(dir).ok());
-            folders.push(Folder::gather(settings, repo, dir, programs.chain(named.iter().map(Path::new))).await?);
+            let named = named.iter().filter(|(of, _)| of == dir).map(|(_, name)| Path::new(name));
+            folders.push(Folder::gather(local, repo, dir, programs.chain(named)).await?);
         }
         let place = |dir: &PathBuf| settings.workflow_dirs.iter().position(|known| known == dir).unwrap_or_default();
         let harnesses = own().map(|(name, harness)| Definition {
             names: (name.to_owned(), harness.name.clone()),
             layers: harness.layers.iter().map(|layer| (place(&layer.dir), layer.written.clone())).collect(),
         });
-        Ok(Self { folders, harnesses: harnesses.collect(), setup: settings.setup.clone() })
+        let of_copied: String = copied.iter().map(|path| format!("\n/{path}")).collect();
+        Ok(Self {
+            folders,
+            harnesses: harnesses.collect(),
+            setup: settings.setup.clone(),
+            private: settings.private.clone(),
+            excludes: std::fs::read_to_string(repo.excludes()).unwrap_or_default() + &of_copied + "\n",
+        })
     }
 
     /// Puts its files below `dir`, and gives the workflow folders.
     pub async fn unpack(&self, repo: &Repo, dir: &Path) -> Result<Vec<PathBuf>> {
-        let mut dirs = Vec::new();
+        let (mut dirs, excludes) = (Vec::new(), repo.excludes());
+        let made = excludes.parent().map_or(Ok(()), std::fs::create_dir_all);
+        made.and_then(|()| crate::machine::replace_file(&excludes, self.excludes.as_bytes(), false))
+            .on("write", &excludes)?;
         for Folder { tree, path } in &self.folders {
             let root = dir.join(tree.as_str());
             if !root.exists() {
@@ -125,38 +137,40 @@ impl Kit {
 impl Folder {
     /// In the project: the run's base, with the named files as they now are. Fetched: its whole repository.
     /// Anywhere else: the named files alone.
-    async fn gather(
-        settings: &LocalSettings,
-        repo: &Repo,
-        dir: &Path,
-        named: impl Iterator<Item = &Path>,
-    ) -> Result<Self> {
+    async fn gather(local: &Local, repo: &Repo, dir: &Path, named: impl Iterator<Item = &Path>) -> Result<Self> {
+        let settings = &local.settings;
         let dir = dir.canonicalize().unwrap_or_else(|_| tidy(dir));
         let source = Source { name: String::new(), path: dir.join("flow.yaml"), text: String::new() };
         let is_in_project = dir.starts_with(&repo.root) && source.repository().is_none();
-        let (root, files): (&Path, BTreeSet<_>) = match source.repository() {
-            Some(root) => (root, files_at(root, "".as_ref()).into_iter().chain(files_at(&dir, "".as_ref())).collect()),
-            None if is_in_project => (&repo.root, named.flat_map(|name| files_at(&dir, name)).collect()),
-            None => ("/".as_ref(), named.flat_map(|name| files_at(&dir, name)).collect()),
-        };
-        // A name must not lead to the project's private files from outside, or through a link to a folder.
-        let is_direct =
-            |file: &PathBuf| file.parent().is_some_and(|dir| dir.canonicalize().is_ok_and(|real| real == dir));
-        let files = files.into_iter().filter(|file| {
-            is_direct(file) && (is_in_project || source.repository().is_some() || !file.starts_with(&repo.root))
-        });
-        let mut files: Vec<_> = files.filter_map(|file| Some(file.strip_prefix(root).ok()?.to_owned())).collect();
-        if is_in_project {
-            files.retain(|file| !settings.private.contains(&*file.to_string_lossy()));
-            files = repo.unignored(files).await?;
+        let root = source.repository().unwrap_or(if is_in_project { &repo.root } else { "/".as_ref() });
+        let mut files = BTreeSet::from_iter(source.repository().into_iter().flat_map(|root| files_below(root, false)));
+        for name in named.filter(|_| source.repository().is_none()) {
+            files.extend(named_files(&dir, name).await?);
         }
+        files.retain(|file| {
+            !file.strip_prefix(&repo.root).is_ok_and(|file| settings.private.contains(&*file.to_string_lossy()))
+        });
+        let files: Vec<_> = files.iter().filter_map(|file| Some(file.strip_prefix(root).ok()?.to_owned())).collect();
         let bytes: u64 =
             files.iter().filter_map(|file| root.join(file).symlink_metadata().ok()).map(|file| file.len()).sum();
         if bytes > MOST_BYTES {
             return Err(Error::new(format!("the files that {} needs are over the limit of 64 MiB", dir.display()))
                 .help("name fewer after $FLOW_WORKFLOW_DIR, or fetch them in `workspace.setup`"));
         }
-        let tree = repo.tree_with(settings.base.as_ref().filter(|_| is_in_project), root, &files).await?;
+        let base = settings.base.as_ref().filter(|_| is_in_project);
+        let tree = repo.tree_with(base, root, &files).await?;
+        let uncommitted = match base {
+            Some(base) => repo.changed(&Range { from: base.clone(), to: tree.clone() }).await?,
+            None => files
+                .iter()
+                .filter(|_| source.repository().is_none())
+                .map(|file| root.join(file).display().to_string())
+                .collect(),
+        };
+        if !uncommitted.is_empty() {
+            let notice = format!("runners get these as they are on disk: {}", crate::text::list(uncommitted, 8));
+            local.notices.borrow_mut().push(notice);
+        }
         Ok(Self { tree, path: dir.strip_prefix(root).unwrap_or(&dir).to_owned() })
     }
 }

@@ -18,6 +18,7 @@ use super::unreachable;
 use super::wire::{Beat, Envelope, Message, Reply, version};
 use crate::error::{Error, Result};
 use crate::keeper::Cancel;
+use crate::runner::call::RunnerId;
 use crate::workflow::config::Temporal;
 
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -58,7 +59,7 @@ pub enum Standing {
     /// No runner took it in time.
     Unclaimed,
     /// Its runner fell silent, or the server has forgotten it.
-    Lost,
+    Lost(Option<RunnerId>),
     /// With why, if that was to end the call.
     Withdrawn(Option<Cancel>),
 }
@@ -148,7 +149,7 @@ impl Link {
         let handle = self.client().await?.get_activity_handle(Letterbox::deliver, id, None);
         let found = match self.soon(handle.describe(options)).await? {
             Ok(found) => found,
-            Err(ActivityInteractionError::NotFound(_)) => return Ok(Standing::Lost),
+            Err(ActivityInteractionError::NotFound(_)) => return Ok(Standing::Lost(None)),
             Err(ActivityInteractionError::Rpc(status)) => return Err(self.refused(&status)),
             Err(other) => return Err(self.silent(&other.to_string())),
         };
@@ -161,7 +162,7 @@ impl Link {
             (ActivityExecutionStatus::Canceled, _) => Standing::Withdrawn(cancel_of(found.canceled_reason())),
             (ActivityExecutionStatus::Terminated, _) => Standing::Withdrawn(Some(Cancel::Alone)),
             (ActivityExecutionStatus::TimedOut, _) if found.last_started_time().is_none() => Standing::Unclaimed,
-            _ => Standing::Lost,
+            _ => Standing::Lost(beat.map(|beat| beat.runner)),
         })
     }
 

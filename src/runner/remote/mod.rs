@@ -13,15 +13,16 @@ mod kit;
 mod link;
 mod logs;
 mod queues;
+mod record;
 mod sender;
 mod station;
 mod tenant;
 mod wire;
 
 pub use carriage::{public, unusable};
-pub use delivery::cancel;
 pub use link::Link;
 pub use queues::roll_call;
+pub use record::{bid_farewell, cancel, remove_refs};
 pub use sender::Remote;
 pub use station::Station;
 

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::time::Duration;
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -19,8 +20,10 @@ use crate::text;
 const ROLL_CALL_PATIENCE: Duration = Duration::from_secs(5);
 /// How long the answer to a roll call holds.
 const ROLL_CALL_EVERY: Duration = Duration::from_secs(10);
-/// How often what one runner refuses is offered again, in case another takes it.
-pub const OFFERS: u32 = 5;
+/// Several go at once, since a runner that is asleep or of another version may take some.
+const ROLL_CALLS: u32 = 6;
+/// A runner that has not been heard of for this long is not waited for.
+const HEARD_LATELY: Duration = Duration::from_secs(15);
 /// So many calls wait in Temporal, where the budget and a stop no longer hold them back. The rest wait in the engine.
 const BACKLOG: u32 = 4;
 
@@ -32,14 +35,18 @@ pub fn refusal(runner: &RunnerId, why: &str) -> Error {
 pub async fn roll_call(link: &Link, queue: &str) -> Result<(RunnerId, Vec<String>)> {
     let mut error = unreachable(format!("no runner serves the queue `{queue}` of Temporal at {}", link.address()))
         .help(format!("start one with `flow runner --queue {queue}`"));
-    for _ in 0..OFFERS {
+    let ask = async || {
         let id = fresh_id("flow-roll-call");
         link.send(&roll_call_queue(queue), &id, &Message::RollCall, ROLL_CALL_PATIENCE).await?;
         let _ = tokio::time::timeout(ROLL_CALL_PATIENCE, link.ended(&id)).await;
-        match link.standing(&id).await? {
+        link.standing(&id).await
+    };
+    let mut asked: FuturesUnordered<_> = (0..ROLL_CALLS).map(|_| ask()).collect();
+    while let Some(standing) = asked.next().await {
+        match standing? {
             Standing::Answered(Reply { runner, answer: Answer::Present(harnesses) }) => return Ok((runner, harnesses)),
             Standing::Answered(Reply { runner, answer: Answer::Refused(why) }) => error = refusal(&runner, &why),
-            _ => break,
+            _ => {}
         }
     }
     Err(error)
@@ -53,6 +60,7 @@ pub struct Queue {
     pub was_ever_served: Cell<bool>,
     installed: RefCell<Option<Vec<String>>>,
     cooling: RefCell<HashMap<Model, Failure>>,
+    heard: RefCell<HashMap<String, Instant>>,
 }
 
 impl Queue {
@@ -65,6 +73,7 @@ impl Queue {
             was_ever_served: false.into(),
             installed: None.into(),
             cooling: RefCell::default(),
+            heard: RefCell::default(),
         }
     }
 
@@ -82,6 +91,15 @@ impl Queue {
 
     pub async fn place_in_backlog(&self, is_follow_up: bool) -> Slot {
         self.backlog.acquire(Class::Command, is_follow_up).await
+    }
+
+    pub fn hear(&self, runner: &RunnerId) {
+        self.heard.borrow_mut().insert(runner.inbox.clone(), Instant::now());
+    }
+
+    pub fn has_runner_besides(&self, runners: &[RunnerId]) -> bool {
+        let is_other = |inbox: &String| runners.iter().all(|runner| runner.inbox != *inbox);
+        self.heard.borrow().iter().any(|(inbox, at)| at.elapsed() < HEARD_LATELY && is_other(inbox))
     }
 
     /// After every offer of a call has met it.

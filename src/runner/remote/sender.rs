@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -10,27 +11,26 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::carriage::{persistently, public, unusable};
-use super::delivery::{Delivery, Record};
-use super::kit::{Kit, named_in};
-use super::link::{Link, fresh_id};
+use super::delivery::Delivery;
+use super::kit::Kit;
+use super::link::Link;
 use super::queues::Queue;
-use super::wire::{Message, ORDER_FILE, OUTCOME_FILE, Order, Ticket, refs_of};
+use super::record::{REFS_IN_A_PUSH, bid_farewell, remove_refs};
+use super::wire::{ORDER_FILE, OUTCOME_FILE, Order, Returns, Ticket, refs_of};
 use super::{logs, unreachable};
 use crate::compile::Plan;
 use crate::error::{Error, OnPath, Result};
 use crate::git::{self, CommitId, Packed, Repo};
 use crate::harness::{Failure, Model};
-use crate::keeper::{CallDir, Cancel};
-use crate::runner::call::RunnerId;
+use crate::keeper::Cancel;
 use crate::runner::limiter::{Class, Slot};
-use crate::runner::{Call, CallId, Local, Outcome, Request, Runner, Session, Site, Work};
+use crate::runner::{Call, Local, Outcome, Request, Runner, Session, Site, Work};
 
 /// As JSON, the largest output may be six times its size.
 const MOST_OUTCOME_BYTES: usize = 128 << 20;
 const OUTAGE_IS_RECENT: Duration = Duration::from_secs(60);
-/// A runner that is down when its run ends still clears up if it is back by then.
-const FAREWELL_PATIENCE: Duration = Duration::from_secs(24 * 3600);
-const REFS_IN_A_PUSH: usize = 500;
+/// How long the git remote may still take, once a call or the run is ending.
+const LAST_PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Remote {
     pub(super) local: Local,
@@ -40,7 +40,8 @@ pub struct Remote {
     queues: HashMap<String, Queue>,
     /// The default cap on commands is about this machine's cores.
     caps_commands: bool,
-    named_files: BTreeSet<String>,
+    named_files: Vec<(PathBuf, String)>,
+    copied: Vec<String>,
     kit: OnceCell<Kit>,
     holders: RefCell<BTreeSet<String>>,
     /// The refs of calls that have been journaled. They leave with the next push, which they still make smaller.
@@ -48,22 +49,29 @@ pub struct Remote {
     last_outage: Cell<Option<Instant>>,
 }
 
+/// A remote that hangs must not hold up the end of a call.
+async fn unless_hung<T>(call: Call<'_>, reach: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        reached = reach => reached,
+        _ = call.cancellation.cancelled().then(|_| tokio::time::sleep(LAST_PATIENCE)) => {
+            Err(unreachable("the git remote does not answer"))
+        }
+    }
+}
+
 impl Remote {
-    /// `texts` are the workflow's files.
-    pub fn new<'a>(
-        local: Local,
-        (link, git_remote): (Link, String),
-        plan: &Plan,
-        texts: impl Iterator<Item = &'a String>,
-    ) -> Self {
+    /// `more_queues` are those of calls in flight, which a reloaded plan may no longer have.
+    pub fn new(local: Local, (link, git_remote): (Link, String), plan: &Plan, more_queues: &[&str]) -> Self {
+        let queues = plan.queues().into_values().chain(more_queues.iter().copied());
         Self {
             local,
             link,
             git_remote,
             address: OnceCell::new(),
-            queues: plan.queues().into_values().map(|name| (name.to_owned(), Queue::new(name))).collect(),
+            queues: queues.map(|name| (name.to_owned(), Queue::new(name))).collect(),
             caps_commands: plan.concurrency.commands.is_some(),
-            named_files: named_in(texts),
+            named_files: plan.named_files.clone(),
+            copied: plan.workspace.copy.clone(),
             kit: OnceCell::new(),
             holders: RefCell::default(),
             spent: RefCell::default(),
@@ -84,11 +92,6 @@ impl Remote {
         let find = async || self.repo()?.0.address_of(&self.git_remote).await;
         let found = self.address.get_or_init(find).await.clone();
         found.map_err(|error| unreachable(error.message).help("change `temporal.git_remote` in the config file"))
-    }
-
-    pub(super) async fn ticket(&self) -> Result<Ticket> {
-        let (base, git_remote) = (self.repo()?.1.clone(), public(&self.address().await?));
-        Ok(Ticket { run: self.run().to_owned(), call: CallId(0), delivery: 0, base, git_remote })
     }
 
     pub(super) fn tell(&self, notice: String) {
@@ -117,7 +120,7 @@ impl Remote {
 
     async fn push_order(&self, call: Call<'_>) -> Result<()> {
         let ((repo, _), address, request) = (self.repo()?, self.address().await?, call.request);
-        let kit = self.kit.get_or_try_init(|| Kit::gather(&self.local.settings, repo, &self.named_files)).await?;
+        let kit = self.kit.get_or_try_init(|| Kit::gather(&self.local, repo, &self.named_files, &self.copied)).await?;
         self.holders.borrow_mut().extend(request.holder.clone());
         let order = Order {
             request: request.clone(),
@@ -179,43 +182,45 @@ impl Remote {
         if let Work::Agent { prompt, .. } = &call.request.work {
             std::fs::write(dir.input(), prompt).on("write in", &dir.0)?;
         }
-        Delivery::of(self, queue, call, place).follow().await
+        let ticket = Ticket {
+            run: self.run().to_owned(),
+            call: call.id,
+            delivery: 0,
+            base: self.repo()?.1.clone(),
+            git_remote: public(&self.address().await?),
+            model: call.request.work.model().cloned(),
+            cancel: None,
+        };
+        Delivery::of(self, queue, call, ticket, place).follow().await
+    }
+
+    /// For a runner that is gone, but may have finished first.
+    pub(super) async fn collect_if_pushed(&self, call: Call<'_>) -> Result<Option<Outcome>> {
+        let (address, results) = (self.address().await?, format!("{}result.*", refs_of(self.run(), call.id)));
+        let found = unless_hung(call, self.repo()?.0.refs_at(&address, results)).await;
+        match found.map_err(|error| unusable("fetch from", &address, error))?.pop() {
+            Some((name, result)) => self.collect(call, &result, &name).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     pub(super) async fn collect(&self, call: Call<'_>, result: &CommitId, name: &str) -> Result<Outcome> {
         let ((repo, _), address, refs) = (self.repo()?, self.address().await?, refs_of(self.run(), call.id));
         let damaged = || unreachable(format!("the result of call {} is not one that flow can read", call.id));
         name.strip_prefix(&refs).filter(|rest| !rest.contains([':', '*'])).ok_or_else(damaged)?;
-        let fetched = persistently(async || repo.receive(&address, name.to_owned()).await).await;
+        let fetched = unless_hung(call, persistently(async || repo.receive(&address, name.to_owned()).await)).await;
         fetched.map_err(|error| unusable("fetch from", &address, error))?;
         let result = repo.resolve(result.as_str()).await?.ok_or_else(damaged)?;
         let json = repo.read(&result, OUTCOME_FILE, MOST_OUTCOME_BYTES).await?.unwrap_or_default();
-        let outcome: Outcome = serde_json::from_slice(&json).map_err(|_| damaged())?;
+        let Returns { outcome, notices } = serde_json::from_slice(&json).map_err(|_| damaged())?;
         if let Some(commit) = outcome.commit.as_ref().filter(|commit| Some(*commit) != call.request.start.as_ref()) {
             repo.resolve(&format!("{result}^")).await?.filter(|parent| parent == commit).ok_or_else(damaged)?;
             repo.keep(&git::call_ref(self.run(), &call.request.phase, call.id), commit).await?;
         }
         logs::unpack(repo, &result, &self.local.dir(call)).await?;
+        notices.iter().for_each(|notice| self.tell(format!("the runner of call {} says: {notice}", call.id)));
         self.spent.borrow_mut().extend([format!("{refs}order"), name.to_owned()]);
         Ok(outcome)
-    }
-
-    async fn remove_refs(&self, is_settled: bool) -> Result<()> {
-        let ((repo, _), address) = (self.repo()?, self.address().await?);
-        let mut names = self.spent.take();
-        if is_settled {
-            names = repo.refs_at(&address, format!("refs/flow/{}/call.*", self.run())).await?;
-        }
-        for names in names.chunks(REFS_IN_A_PUSH) {
-            repo.send(&address, &names.iter().map(|name| format!(":{name}")).collect::<Vec<_>>()).await?;
-        }
-        Ok(())
-    }
-
-    /// Those that have taken any of the run's calls, under any engine.
-    fn runners(&self) -> BTreeSet<RunnerId> {
-        let calls = self.local.settings.home.run(self.run()).join("calls").read_dir().into_iter().flatten().flatten();
-        calls.filter_map(|entry| Record::read(&CallDir(entry.path()))?.runner).collect()
     }
 }
 
@@ -248,7 +253,7 @@ impl Runner for Remote {
         Box::pin(async move {
             let _slot = slot;
             // The order may have been removed from the remote since.
-            self.push_order(call).await?;
+            unless_hung(call, self.push_order(call)).await?;
             self.deliver(queue, call, None).await
         })
     }
@@ -273,24 +278,25 @@ impl Runner for Remote {
 
     fn clean_up(&self) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async {
-            let farewell = Message::Farewell { run: self.run().to_owned() };
-            let bid = async |runner: RunnerId| {
-                let id = fresh_id("flow-farewell");
-                // A runner that does not hear it clears up after some days.
-                let _ = self.link.send(&runner.inbox, &id, &farewell, FAREWELL_PATIENCE).await;
-            };
-            join_all(self.runners().into_iter().map(bid)).await;
+            bid_farewell(&self.link, &self.local.settings.home, self.run()).await;
             self.local.clean_up().await
         })
     }
 
     fn close(&self, is_settled: bool) -> LocalBoxFuture<'_, ()> {
         Box::pin(async move {
-            if self.kit.initialized()
-                && let Err(error) = self.remove_refs(is_settled).await
-            {
-                let why = crate::text::headline(&error.message, 300);
-                self.tell(format!("refs below refs/flow/{}/ may be left on the remote: {why}", self.run()));
+            let (spent, Some(Ok(address)), Ok((repo, _))) = (self.spent.take(), self.address.get(), self.repo()) else {
+                return;
+            };
+            let removing =
+                remove_refs(repo, address, self.run(), |name| is_settled || spent.iter().any(|spent| spent == name));
+            let removed = tokio::time::timeout(LAST_PATIENCE, removing).await;
+            if let Err(why) = removed.unwrap_or_else(|_| Err(Error::new("the git remote does not answer"))) {
+                self.tell(format!(
+                    "{}; `flow cleanup {}` tries again",
+                    crate::text::headline(&why.message, 400),
+                    self.run()
+                ));
             }
         })
     }

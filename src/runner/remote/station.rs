@@ -5,25 +5,27 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::{FutureExt, LocalBoxFuture, Shared, try_join_all};
+use futures_util::future::{FutureExt, LocalBoxFuture, Shared, join_all, try_join_all};
 use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_sdk::activities::ActivityContext;
 use temporalio_sdk::runtime::PollerBehavior;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, Worker, WorkerOptions};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, Semaphore, mpsc};
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::Instant;
 
 use super::job::Job;
 use super::link::{Arrival, Letterbox, Link, fresh_id};
 use super::logs;
+use super::record::remove_refs;
 use super::tenant::Tenant;
 use super::wire::{Answer, Beat, Envelope, Message, Reply, Ticket, roll_call_queue, version};
 use crate::compile::UserSettings;
 use crate::error::{Error, OnPath, Result};
-use crate::keeper::CallDir;
+use crate::keeper::{CallDir, Cancel};
 use crate::machine::{Home, Lock, census, create_file};
+use crate::runner::admission::cooling;
 use crate::runner::call::RunnerId;
 use crate::runner::{CallId, Cancellation};
 use crate::workflow::diagnostic::Diagnostics;
@@ -55,6 +57,7 @@ pub struct Station {
     say: fn(&str),
     tenants: Mutex<HashMap<String, Rc<Tenant>>>,
     running: RefCell<HashMap<(String, CallId), Running>>,
+    room: Semaphore,
     is_draining: Cell<bool>,
     _alone: Lock,
 }
@@ -90,6 +93,7 @@ impl Station {
             say,
             tenants: Mutex::default(),
             running: RefCell::default(),
+            room: Semaphore::new(0),
             is_draining: false.into(),
             _alone,
         })
@@ -132,6 +136,7 @@ impl Station {
         ];
         let mut workers = queues.into_iter().map(worker).collect::<Result<Vec<_>>>()?;
         let stops: Vec<_> = workers.iter().map(Worker::shutdown_handle).collect();
+        self.room.add_permits(self.slots);
         let station = Rc::new(self);
         (station.say)(&format!(
             "{} serves the queue {} of Temporal at {}, with {}",
@@ -179,9 +184,8 @@ impl Station {
             Ok(Message::Call(ticket)) if is_run_id(&ticket.run) && is_commit_id(ticket.base.as_str()) => {
                 self.take_call(&context, ticket).await
             }
-            Ok(Message::Farewell { run }) if is_run_id(&run) => {
-                let station = self.clone();
-                spawn_local(async move { station.forget(&run).await });
+            Ok(Message::Farewell { run, last_call }) if is_run_id(&run) => {
+                spawn_local(self.clone().part_from(run, last_call));
                 Some(Answer::Goodbye)
             }
             _ => Some(Answer::Refused("it cannot read the message".to_owned())),
@@ -204,18 +208,23 @@ impl Station {
     }
 
     /// Conversations come by the inbox, and other runs use the machine too, so Temporal's own count is not enough.
-    fn has_room(&self, machine_cap: usize) -> bool {
-        self.running.borrow().len() < self.slots && census(&self.home.queue()).0.len() < machine_cap
+    fn has_room(&self, machine_cap: Option<usize>) -> bool {
+        self.running.borrow().len() < self.slots
+            && machine_cap.is_none_or(|cap| census(&self.home.queue()).0.len() < cap)
     }
 
     /// None if the delivery is over before the call is.
     async fn take_call(self: &Rc<Self>, context: &ActivityContext, ticket: Ticket) -> Option<Answer> {
         let (key, began) = ((ticket.run.clone(), ticket.call), Instant::now());
-        let (is_new, machine_cap) =
-            (|| !self.running.borrow().contains_key(&key), self.user().machine_caps().total as usize);
+        let (dir, cancel) = (CallDir(self.home.call(&ticket.run, ticket.call)), ticket.cancel);
+        let is_new = || !self.running.borrow().contains_key(&key) && !dir.0.exists();
+        let machine_cap = ticket.model.as_ref().map(|_| self.user().machine_caps().total as usize);
         let is_addressed = context.info().task_queue == self.id.inbox;
-        if self.is_draining.get() && is_new() {
-            return Some(Answer::Leaving);
+        match ticket.model.as_ref().and_then(|model| cooling(&self.home, model)) {
+            _ if !is_new() => {}
+            _ if self.is_draining.get() => return Some(Answer::Leaving),
+            Some(failure) => return Some(Answer::Unable(failure)),
+            None => {}
         }
         while is_new() && !is_addressed && !self.has_room(machine_cap) {
             if began.elapsed() > WAIT_FOR_ROOM {
@@ -223,9 +232,9 @@ impl Station {
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        let dir = CallDir(self.home.call(&ticket.run, ticket.call));
         let Running { cancellation, mut answer } =
             self.running.borrow_mut().entry(key.clone()).or_insert_with(|| self.start(ticket)).clone();
+        cancel.inspect(|why| cancellation.cancel(*why));
         let mut is_told_why = false;
         loop {
             let beat = Beat { runner: self.id.clone(), live: dir.happening(), logs: logs::excerpts(&dir) };
@@ -251,10 +260,23 @@ impl Station {
         let work = async move {
             let say = |news: &str| (station.say)(&format!("run {} call {}: {news}", ticket.run, ticket.call));
             let answer = async {
-                let tenant = station.tenant(&ticket).await?;
-                Job { tenant: &tenant, ticket: &ticket, runner: &station.id, cancellation: &ending, say: &say }
-                    .run()
-                    .await
+                // Only what comes by the inbox ever waits here.
+                let _slot = tokio::select! {
+                    slot = station.room.acquire() => slot.ok(),
+                    _ = ending.cancelled() => None,
+                };
+                let (tenant, dir) =
+                    (station.tenant(&ticket).await?, CallDir(station.home.call(&ticket.run, ticket.call)));
+                Job {
+                    tenant: &tenant,
+                    ticket: &ticket,
+                    dir: &dir,
+                    runner: &station.id,
+                    cancellation: &ending,
+                    say: &say,
+                }
+                .run()
+                .await
             };
             let answer = answer.await.unwrap_or_else(|error| Answer::Refused(error.to_string()));
             station.running.borrow_mut().remove(&(ticket.run, ticket.call));
@@ -278,6 +300,27 @@ impl Station {
         }
         let tenant = Rc::new(Tenant::open(&self.home, ticket, git_remote).await?);
         Ok(tenants.entry(ticket.run.clone()).or_insert(tenant).clone())
+    }
+
+    /// What is still running was made again elsewhere, so nobody waits for it.
+    async fn part_from(self: Rc<Self>, run: String, last_call: CallId) {
+        let calls = self.home.run(&run).join("calls").read_dir().into_iter().flatten().flatten();
+        let calls = calls.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(CallId));
+        let of_run =
+            |((other, call), running): (&(String, CallId), &Running)| (*other == run).then(|| (*call, running.clone()));
+        let running: Vec<_> = self.running.borrow().iter().filter_map(of_run).collect();
+        if calls.chain(running.iter().map(|(call, _)| *call)).any(|call| call > last_call) {
+            return;
+        }
+        running.iter().for_each(|(_, running)| running.cancellation.cancel(Cancel::WithRun));
+        join_all(running.into_iter().map(|(_, running)| running.answer)).await;
+        let tenant = self.tenants.lock().await.get(&run).cloned();
+        if let Some(tenant) = tenant {
+            let pushed = tenant.pushed.take();
+            let _ =
+                remove_refs(&tenant.repo, &tenant.git_remote, &run, |name| pushed.iter().any(|own| own == name)).await;
+        }
+        self.forget(&run).await;
     }
 
     async fn forget(&self, run: &str) {

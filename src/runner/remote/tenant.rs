@@ -36,6 +36,8 @@ pub struct Tenant {
     /// With the digest of its kit. Calls hold it to read, so a new kit waits for them.
     local: tokio::sync::RwLock<Option<(Digest, Local)>>,
     holders: RefCell<Vec<String>>,
+    /// The refs that this runner has put on the remote.
+    pub pushed: RefCell<Vec<String>>,
     /// The first fetch may bring the whole history, which the others need not do too.
     pub has_fetched: tokio::sync::OnceCell<()>,
 }
@@ -96,6 +98,7 @@ impl Tenant {
             git_remote,
             local: None.into(),
             holders: RefCell::default(),
+            pushed: RefCell::default(),
             has_fetched: Default::default(),
         })
     }
@@ -122,7 +125,7 @@ impl Tenant {
             // The engine keeps to the run's caps, and the station to its slots.
             caps: Caps { agents: u32::MAX, per_harness: Default::default(), any_harness: u32::MAX, commands: u32::MAX },
             machine_caps: user.machine_caps(),
-            private: Default::default(),
+            private: kit.map(|kit| kit.private.clone()).unwrap_or_default(),
             setup: kit.and_then(|kit| kit.setup.clone()),
             mock: None,
         });

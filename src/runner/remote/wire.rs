@@ -6,9 +6,9 @@ use serde_json::Value;
 use super::kit::Kit;
 use super::logs::Excerpt;
 use crate::git::CommitId;
-use crate::harness::Failure;
-use crate::keeper::Live;
-use crate::runner::call::{CallId, Request, RunnerId};
+use crate::harness::{Failure, Model};
+use crate::keeper::{Cancel, Live};
+use crate::runner::call::{CallId, Outcome, Request, RunnerId};
 
 /// Raise it with any change to this file, or to what it holds, within one release.
 const PROTOCOL: u32 = 1;
@@ -34,13 +34,14 @@ pub struct Envelope {
 pub enum Message {
     RollCall,
     Call(Ticket),
-    /// The run has ended, so its worktrees can go.
+    /// The run has ended, so its worktrees can go, unless it has been resumed and has sent a later call.
     Farewell {
         run: String,
+        last_call: CallId,
     },
 }
 
-/// Where to find an order.
+/// Where to find an order. Part of the stored format.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ticket {
     pub run: String,
@@ -48,6 +49,10 @@ pub struct Ticket {
     pub delivery: u32,
     pub base: CommitId,
     pub git_remote: String,
+    /// So that a runner can hand the call back without fetching it.
+    pub model: Option<Model>,
+    /// It is delivered only to be ended.
+    pub cancel: Option<Cancel>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,6 +88,12 @@ pub struct Beat {
     pub runner: RunnerId,
     pub live: Live,
     pub logs: [Excerpt; 2],
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Returns {
+    pub outcome: Outcome,
+    pub notices: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
