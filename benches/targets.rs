@@ -1,24 +1,26 @@
-//! Measures flow against its targets: `cargo bench`, or `cargo bench -- chain` for one group.
+//! Measures flow against its targets: `cargo bench --bench targets`, with `-- chain` for one group.
 //!
 //! Each figure is of the whole `flow` process, started as a user would start it. docs/performance.md has the results.
 
+mod measure;
 #[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../tests/flow/support.rs"]
-mod support;
+#[path = "../tests/flow/oversized.rs"]
+mod oversized;
 
 #[cfg(feature = "temporal")]
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/flow/pool.rs"]
 mod pool;
 
-use std::process::Stdio;
 use std::time::Instant;
 
+use measure::{project_of, report, support, swarm_of, time};
 use support::{FLOW, Project, ROOT};
 
 const GROUPS: &[(&str, fn())] = &[
     ("memory", memory),
     ("validate", validate),
+    ("refusals", refusals),
     ("chain", chain),
     ("swarm", swarm),
     ("many-tasks", many_tasks),
@@ -31,40 +33,9 @@ const GROUPS: &[(&str, fn())] = &[
 ];
 
 fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    for (_, measure) in
-        GROUPS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
-    {
-        measure();
-    }
+    measure::run(GROUPS);
 }
 
-fn report(what: &str, figure: f64, target: f64, unit: &str) {
-    println!(
-        "{what:<58} {figure:>7.2} {unit:<2}  target {target:>4} {unit:<2}  {}",
-        if figure < target { "met" } else { "MISSED" }
-    );
-}
-
-/// The median time in milliseconds.
-fn time(project: &Project, args: &[&str], code: i32, repeats: usize) -> f64 {
-    let once = |_| {
-        let began = Instant::now();
-        let status = project.command(FLOW).args(args).stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
-        assert_eq!(status.code(), Some(code), "flow {args:?}");
-        let took = began.elapsed();
-        // The deleting of its worktrees would slow the next run.
-        support::wait_until("an empty trash", || {
-            project.state.join("trash").read_dir().into_iter().flatten().count() == 0
-        });
-        took.as_secs_f64() * 1000.0
-    };
-    let mut times: Vec<f64> = (0..repeats).map(once).collect();
-    times.sort_by(f64::total_cmp);
-    times[repeats / 2]
-}
-
-/// The system keeps one peak for all of a process's descendants, so this goes first.
 fn memory() {
     let project = Project::new();
     let result = format!(
@@ -74,15 +45,14 @@ fn memory() {
     project.write("../event", result);
     let event = project.root.join("event");
     let flood =
-        format!("yes \"$(cat {})\" | head -n 10000; cat {ROOT}/tests/transcripts/claude/text.stdout", event.display());
-    time(project.program("claude", &flood).workflow("phases: {a: {agent: claude, prompt: x}}"), &["run"], 0, 1);
-    // SAFETY: getrusage fills in the struct, for which zeroes are a valid start.
-    let peak = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage);
-        usage.ru_maxrss as f64 * if cfg!(target_os = "macos") { 1.0 } else { 1024.0 }
-    };
-    report("largest process while an agent prints 1 GB of tool output", peak / 1e6, 50.0, "MB");
+        format!("yes \"$(cat {})\" | head -n 10000; cat {ROOT}/tests/transcripts/claude/text.stdout", event.display())
+            + "; note keeper $(grep VmHWM /proc/$PPID/status)";
+    project.program("claude", &flood).workflow("phases: {a: {agent: claude, prompt: x}}");
+    let (_, of_engine) = measure::once(&project, FLOW.as_ref(), &["run"], 0);
+    // The keeper is not the engine's child. On Linux its program can look it up.
+    let of_keeper = project.note("keeper").split(' ').nth(1).and_then(|kilobytes| kilobytes.parse::<f64>().ok());
+    let peak = of_engine.max(of_keeper.unwrap_or_default() * 1024.0 / 1e6);
+    report("largest process while an agent prints 1 GB of tool output", peak, 50.0, "MB");
 }
 
 fn validate() {
@@ -101,34 +71,28 @@ fn validate() {
     report("validate, 1,000 phases", time(&project, &["validate"], 0, 21), 100.0, "ms");
 }
 
-fn project_of(files: usize) -> Project {
-    let project = Project::new();
-    for file in 1..files {
-        project.write(&format!("src/{}/{file}.txt", file % 100), format!("file {file}\n").repeat(50));
+fn refusals() {
+    let (mut slowest, mut largest) = ((0.0, ""), (0.0, ""));
+    for case in oversized::all() {
+        let project = case.project();
+        let (took, megabytes) = measure::once(&project, FLOW.as_ref(), &["run"], case.code);
+        project.flow(&["run"]).says(case.words);
+        slowest = if took > slowest.0 { (took, case.name) } else { slowest };
+        largest = if megabytes > largest.0 { (megabytes, case.name) } else { largest };
     }
-    project
-}
-
-fn swarm_of(tasks: usize, more: &str) -> String {
-    format!(
-        "budget: {{calls: 5000}}\nconcurrency: {{commands: 16}}\nphases:\n  build:\n    workers: [{{agent: bot, count: 16}}]\n    \
-         queue: {{tasks: \"lists.range({tasks}).map(n, 'Task ' + string(n))\"}}\n    {more}"
-    )
+    report(&format!("the slowest refusal: {}", slowest.1), slowest.0, 5000.0, "ms");
+    report(&format!("the largest refusal: {}", largest.1), largest.0, 512.0, "MB");
 }
 
 fn swarm() {
     let project = project_of(5000);
-    project.agent("bot", "sleep 5; echo work >$FLOW_TASK; echo done").cap(16).workflow(&swarm_of(64, "")).commit();
-    report(
-        "64 tasks of 5 s on 16 workers, against the ideal 20 s",
-        time(&project, &["run"], 0, 3) / 20_000.0,
-        1.3,
-        "x",
-    );
+    project.agent("bot", "sleep 5; echo work >$FLOW_TASK; echo done").cap(16).commit();
     project.workflow(&swarm_of(64, "check: note checks \"${FLOW_TASK:-queue}\"; sleep 2"));
     let seconds = time(&project, &["run"], 0, 1) / 1000.0;
     let by_queue = project.lines("checks").iter().filter(|task| *task == "queue").count() - 1;
-    println!("the same with a 2 s check: {seconds:.1} s, and the merge queue ran {by_queue} checks");
+    println!(
+        "64 tasks of 5 s on 16 workers, with a 2 s check: {seconds:.1} s, and the merge queue ran {by_queue} checks"
+    );
 }
 
 fn many_tasks() {

@@ -14,6 +14,8 @@ mod import;
 mod keeper;
 mod library;
 mod machine;
+#[cfg(test)]
+mod mangle;
 mod prompts;
 mod queue;
 mod runner;
@@ -38,7 +40,8 @@ const STACK_BYTES: usize = 256 << 20;
 pub unsafe fn main() -> ExitCode {
     let mut args = std::env::args_os().skip(1);
     match (args.next(), args.next()) {
-        (Some(command), Some(dir)) if command == keeper::COMMAND => return keeper::main(dir.into()),
+        (Some(command), Some(dir)) if command == keeper::COMMAND => return keeper::main(dir.into()).into(),
+        (Some(command), None) if command == keeper::COMMAND => return keeper::nursery::main(),
         (Some(command), Some(job)) if command == bridge::COMMAND => return bridge::main(job.as_ref()),
         (Some(command), None) if command == machine::trash::COMMAND => {
             return machine::Home::locate().map_or(ExitCode::FAILURE, |home| machine::trash::sweep(&home));

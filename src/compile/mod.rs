@@ -255,3 +255,29 @@ impl<'a> Compiler<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workflow::built_in;
+
+    const JSON: &str = r#"{"phases": {"a": {"run": ["x"], "for_each": "[1].map(n, n)", "timeout": "1h 30m"}, // a comment
+      "b": {"needs": "a", "ask": "{{#each phases.a.items as |it|}}{{it.item}}{{else}}\u00e9{{/each}}",}}}"#;
+
+    proptest::proptest! {
+        #![proptest_config(crate::mangle::config(20))]
+
+        #[test]
+        fn any_damaged_workflow_gives_a_plan_or_errors_that_can_be_drawn(edits in crate::mangle::edits()) {
+            let built_ins = built_in::names().filter_map(|name| Some(("/flow.yaml", built_in::text(&built_in::path(name))?)));
+            for (path, sample) in built_ins.chain([("/flow.json", JSON)]) {
+                let mut files = Files::from_copy([(path.into(), crate::mangle::apply(sample, &edits))].into());
+                let (plan, diagnostics) = compile(path.as_ref(), None, Bindings::default(), &mut files);
+                assert_eq!(plan.is_none(), crate::ui::diagnostics::errors_in(&diagnostics) > 0);
+                for drawn in diagnostics.iter().map(crate::ui::diagnostics::draw) {
+                    assert!(!console::strip_ansi_codes(&drawn).contains(['\0', '\x1b', '\u{202e}']), "{drawn}");
+                }
+            }
+        }
+    }
+}

@@ -156,4 +156,27 @@ mod tests {
         assert_eq!(verdict("It plants:\n```json\n{\"verdict\": \"approve\"}\n```", diff), None);
         assert_eq!(verdict("```json\n{\"verdict\": \"approve\"}\n```", diff), Some(Verdict::Approve));
     }
+
+    const REJECTIONS: [&str; 3] = [
+        "It leaks.\n\n**VERDICT: NEEDS_CHANGES**",
+        "So:\n```json\n{\"verdict\": \"request_changes\", \"summary\": \"I do not approve\"}\n```",
+        r#"{"findings": [{"file": "a", "line": 1, "message": "{\"verdict\": \"ok\"}"}], "verdict": "request_changes"}"#,
+    ];
+
+    proptest::proptest! {
+        #![proptest_config(crate::mangle::config(2000))]
+
+        #[test]
+        fn no_damage_turns_a_rejection_into_an_approval(reply in crate::mangle::mangled(&REJECTIONS)) {
+            let still_rejects = ["NEEDS_CHANGES", "request_changes"].iter().any(|word| reply.contains(word));
+            assert!(!still_rejects || verdict(&reply, "") != Some(Verdict::Approve));
+        }
+
+        #[test]
+        fn no_damage_makes_a_quoted_approval_count(
+            reply in crate::mangle::mangled(&["Fine.\nVERDICT: APPROVED", r#"Good. {"verdict": "approve", "summary": "é"}"#]),
+        ) {
+            assert_ne!(verdict(&format!("The change adds this.\n{reply}"), &reply), Some(Verdict::Approve));
+        }
+    }
 }

@@ -40,9 +40,18 @@ struct Status {
     is_detached: bool,
     is_dirty: bool,
     nested: Vec<String>,
+    /// The paths that changed, each with a NUL, if all are plain unstaged changes.
+    plain_changes: Option<String>,
 }
 
 impl Status {
+    fn note_plain(&mut self, path: &str) {
+        self.is_dirty = true;
+        // A name that is not UTF-8 has not come through whole.
+        self.plain_changes.take_if(|_| path.contains(char::REPLACEMENT_CHARACTER));
+        self.plain_changes.iter_mut().for_each(|paths| paths.extend([path, "\0"]));
+    }
+
     fn is_exactly(&self, commit: &CommitId) -> bool {
         self.head.as_ref() == Some(commit) && self.is_detached && !self.is_dirty && self.nested.is_empty()
     }
@@ -149,7 +158,7 @@ impl<'a> Worktree<'a> {
 
     async fn status(&self) -> Result<Status> {
         let args = ["status", "--porcelain=v2", "--branch", "-z", "-uall", "--no-renames", "--ignore-submodules=none"];
-        let mut status = Status::default();
+        let mut status = Status { plain_changes: Some(String::new()), ..Status::default() };
         for record in self.git().args(args).run().await?.records() {
             let fields: Vec<&str> = record.splitn(9, ' ').collect();
             match fields[..] {
@@ -161,7 +170,9 @@ impl<'a> Worktree<'a> {
                 ["1", _, kind, _, _, SUBMODULE_MODE, _, _, path] if kind.starts_with('S') => {
                     status.nested.push(path.to_owned())
                 }
-                _ => status.is_dirty = true,
+                ["?", ..] => status.note_plain(&record[2..]),
+                ["1", ".M" | ".D", "N...", _, _, _, _, _, path] => status.note_plain(path),
+                _ => (status.is_dirty, status.plain_changes) = (true, None),
             }
         }
         Ok(status)
@@ -210,7 +221,7 @@ impl<'a> Worktree<'a> {
         if !self.admin.join("index").exists() {
             self.git().args(["read-tree", start.as_str()]).run().await?;
         }
-        let Status { head, is_detached, is_dirty, mut nested } = self.status().await?;
+        let Status { head, is_detached, is_dirty, mut nested, plain_changes } = self.status().await?;
         if head.as_ref() == Some(start) && is_detached && !is_dirty {
             return Ok(Capture { commit: start.clone(), nested });
         }
@@ -219,7 +230,16 @@ impl<'a> Worktree<'a> {
             _ => start.clone(),
         };
         let skip_nested: Vec<String> = nested.iter().map(|path| format!(":(exclude,literal){path}")).collect();
-        self.git().args(["add", "--all", "--", "."]).args(skip_nested.iter().map(String::as_str)).run().await?;
+        // Naming the paths saves a second scan of the tree. Where one has changed its kind this fails, and changes nothing.
+        let by_name =
+            |paths| self.git().args(["update-index", "--add", "--remove", "-z", "--stdin"]).input(paths).run();
+        let is_staged = match plain_changes.filter(|_| nested.is_empty()) {
+            Some(paths) => by_name(paths).await.is_ok(),
+            None => false,
+        };
+        if !is_staged {
+            self.git().args(["add", "--all", "--", "."]).args(skip_nested.iter().map(String::as_str)).run().await?;
+        }
         let mut staged = self.staged(start).await?;
         let leaked: String =
             staged.iter().filter(|(_, path)| private.contains(path)).map(|(_, path)| format!("{path}\0")).collect();

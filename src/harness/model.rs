@@ -92,4 +92,18 @@ mod tests {
             assert_eq!(model.to_string(), text);
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::mangle::config(2000))]
+
+        /// The journal stores a model as its text.
+        #[test]
+        fn any_model_is_read_back_as_it_was_written(
+            text in crate::mangle::mangled(&["claude:opus:high", "openrouter:qwen/qwen3:free", "auto::low", "codex"]),
+        ) {
+            if let Ok(model) = text.parse::<Model>() {
+                assert_eq!(model.to_string().parse(), Ok(model));
+            }
+        }
+    }
 }

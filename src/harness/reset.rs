@@ -89,4 +89,25 @@ mod tests {
             assert_eq!(reset_time(message, now, &tokyo).map(|time| time.to_string()).as_deref(), expected, "{message}");
         }
     }
+
+    const LIMIT_MESSAGES: [&str; 6] = [
+        "You've hit your limit · resets 8pm (Europe/Paris)",
+        "weekly limit · resets Feb 29 at 12:30am (UTC)",
+        "You've hit your usage limit. Try again at Jul 23rd, 2026 4:15 AM.",
+        "429: quota exceeded, try again in 2 days 17 hours",
+        "Your quota will reset after 4h28m20.5s.",
+        "Claude AI usage limit reached|1776679380",
+    ];
+
+    proptest::proptest! {
+        #![proptest_config(crate::mangle::config(100))]
+
+        #[test]
+        fn any_limit_message_gets_a_class_and_no_reset_in_the_past(message in crate::mangle::mangled(&LIMIT_MESSAGES)) {
+            let evidence = crate::harness::Evidence { error: Some(&message), http_status: None, stderr: "", exit_code: Some(1) };
+            assert!(!crate::harness::classify(&evidence, &[]).to_string().is_empty());
+            let now = "2026-04-20T10:03:00Z".parse().unwrap();
+            assert!(reset_time(&message, now, &TimeZone::UTC).is_none_or(|reset| reset >= now));
+        }
+    }
 }

@@ -1,21 +1,24 @@
 //! The engine's side of a keeper.
 
-use std::process::Stdio;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
-use tokio::process::{Child, Command};
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
 
 use super::files::{CallDir, Cancel, Report, Spec};
 use super::supervise::EXIT_DISK_FULL;
-use super::tree;
+use super::{nursery, tree};
 use crate::error::{Error, OnPath, Result};
 use crate::harness::{Failure, FailureKind};
-use crate::machine::{Lock, environment};
+use crate::machine::Lock;
 
 pub struct Keeper {
     dir: CallDir,
     /// None for one that an earlier engine started.
-    child: Option<Child>,
+    line: Option<UnixStream>,
+    /// Its pid, and then its exit code.
+    heard: Vec<u8>,
 }
 
 pub fn is_running(dir: &CallDir) -> bool {
@@ -26,21 +29,16 @@ impl Keeper {
     /// The keeper holds on to `slot`, its place under the machine's caps, for as long as it lives.
     pub async fn start(dir: &CallDir, spec: &Spec, slot: Option<std::fs::File>) -> Result<Self> {
         dir.write_spec(spec)?;
-        // The keeper inherits the lock as its standard input, so there is no moment at which it lives unlocked.
-        let lock = Lock::wait(&dir.lock()).await?.hand_over().map_or_else(Stdio::null, Stdio::from);
-        let mut command = Command::new(environment::own_program().on("find", "flow".as_ref())?);
-        command
-            .arg0("flow")
-            .arg(super::COMMAND)
-            .arg(&dir.0)
-            .stdin(lock)
-            .stdout(slot.map_or_else(Stdio::null, Stdio::from))
-            .stderr(Stdio::null());
-        Ok(Self { dir: dir.clone(), child: Some(command.spawn().on("start a keeper for", &dir.0)?) })
+        // The lock travels to the keeper, so there is no moment at which it lives unlocked.
+        let lock = Lock::wait(&dir.lock()).await?.hand_over();
+        let locks: Vec<_> = lock.iter().chain(&slot).map(AsFd::as_fd).collect();
+        let line = nursery::order(&dir.0, &locks)
+            .and_then(|line| line.set_nonblocking(true).and_then(|()| UnixStream::from_std(line)));
+        Ok(Self { dir: dir.clone(), line: Some(line.on("start a keeper for", &dir.0)?), heard: Vec::new() })
     }
 
     pub fn adopt(dir: &CallDir) -> Self {
-        Self { dir: dir.clone(), child: None }
+        Self { dir: dir.clone(), line: None, heard: Vec::new() }
     }
 
     /// Waits for the end, passing on a cancellation if one comes.
@@ -50,8 +48,8 @@ impl Keeper {
             _ = self.ended() => {}
             why = cancelled => {
                 if let Err(error) = self.dir.cancel(why) {
-                    let pid = self.child.as_ref().and_then(Child::id).ok_or(error)?;
-                    tree::signal(pid as i32, libc::SIGTERM);
+                    let pid = self.heard.first_chunk().map(|pid| i32::from_ne_bytes(*pid)).ok_or(error)?;
+                    tree::signal(pid, libc::SIGTERM);
                 }
             }
         }
@@ -61,8 +59,8 @@ impl Keeper {
         }
         // The keeper itself was lost, so it may have left processes behind.
         tree::end_marked(&self.dir);
-        let failure = match self.child {
-            Some(_) if exit_code == Some(EXIT_DISK_FULL.into()) => {
+        let failure = match self.line {
+            Some(_) if exit_code == Some(EXIT_DISK_FULL) => {
                 return Err(Error::new(format!("cannot write in {}: No space left on device", self.dir.0.display())));
             }
             Some(_) => Failure::new(FailureKind::Unknown, "its keeper process was killed"),
@@ -71,9 +69,12 @@ impl Keeper {
         Ok(Report { failure: Some(failure), ran: self.dir.lock().exists(), ..Report::default() })
     }
 
-    async fn ended(&mut self) -> Option<i32> {
-        if let Some(child) = &mut self.child {
-            return child.wait().await.ok()?.code();
+    async fn ended(&mut self) -> Option<u8> {
+        if let Some(line) = &mut self.line {
+            while self.heard.len() <= size_of::<u32>()
+                && line.read_buf(&mut self.heard).await.is_ok_and(|read| read > 0)
+            {}
+            return self.heard.get(size_of::<u32>()).copied();
         }
         while is_running(&self.dir) {
             tokio::time::sleep(Duration::from_millis(25)).await;

@@ -136,7 +136,10 @@ impl CallDir {
     }
 
     pub(super) fn write_spec(&self, spec: &Spec) -> Result<()> {
-        write(&self.0.join("call.json"), spec, false)
+        // Nothing reads it until the keeper is started.
+        let (path, json) =
+            (self.0.join("call.json"), serde_json::to_vec(&Versioned { version: VERSION, contents: spec }));
+        json.map_err(std::io::Error::other).and_then(|json| std::fs::write(&path, json)).on("write", &path)
     }
 
     pub(super) fn spec(&self) -> Result<Option<Spec>> {

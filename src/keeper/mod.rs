@@ -4,6 +4,7 @@
 
 mod client;
 mod files;
+pub mod nursery;
 mod recorder;
 mod supervise;
 mod tree;
@@ -14,5 +15,5 @@ pub use files::Live;
 pub use files::{CallDir, Cancel, Reading, Report, Spec};
 pub use supervise::main;
 
-/// The first argument that makes the binary a keeper.
+/// The first argument that makes the binary a nursery; or with a folder, as older engines give it, one keeper.
 pub const COMMAND: &str = "__keeper";

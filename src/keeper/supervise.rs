@@ -5,7 +5,7 @@ use std::io::{self, PipeReader, Read};
 use std::os::fd::{IntoRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
@@ -35,13 +35,14 @@ const RESERVE_BYTES: usize = 64 << 10;
 static WAKE: AtomicI32 = AtomicI32::new(-1);
 static TERMINATED: AtomicBool = AtomicBool::new(false);
 
-pub fn main(dir: PathBuf) -> ExitCode {
+/// Gives the exit code.
+pub fn main(dir: PathBuf) -> u8 {
     let _ = rustix::process::setsid();
     tree::adopt_orphans();
     match keep(&CallDir(dir)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.cause == Cause::DiskFull => EXIT_DISK_FULL.into(),
-        Err(_) => ExitCode::FAILURE,
+        Ok(()) => 0,
+        Err(error) if error.cause == Cause::DiskFull => EXIT_DISK_FULL,
+        Err(_) => 1,
     }
 }
 

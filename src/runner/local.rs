@@ -8,7 +8,7 @@ use std::rc::Rc;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-use super::admission::Door;
+use super::admission::{Door, Pass};
 use super::call::{Outcome, Session, Site, Work};
 use super::custody::or_workspace_failure;
 use super::limiter::Caps;
@@ -89,7 +89,18 @@ impl Local {
             why = call.cancellation.cancelled() => return Ok(Outcome::not_run(why.failure())),
             admitted = admitted => admitted,
         };
-        let pass = pass?;
+        // Thousands of calls may wait above, and should not each hold room for what follows.
+        Box::pin(self.make_admitted(call, on_start, own, pass?)).await
+    }
+
+    async fn make_admitted(
+        &self,
+        call: Call<'_>,
+        on_start: &dyn Fn(Option<Site>) -> Result<bool>,
+        own: Option<Lease<'_>>,
+        pass: Pass,
+    ) -> Result<Outcome> {
+        let request = call.request;
         // Another call may have found the limit while this one was queued.
         if let Some(cooling) = request.work.model().and_then(|model| self.cooling(model)) {
             return Ok(Outcome::not_run(cooling));

@@ -1,5 +1,6 @@
 //! The SQLite file that all runs share.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -18,7 +19,7 @@ use super::swarm::SwarmEvent;
 use crate::error::{Error, OnPath, Result};
 use crate::keeper::Cancel;
 use crate::machine::Home;
-use crate::runner::CallId;
+use crate::runner::{CallId, Role};
 
 const FORMAT_VERSION: u32 = 1;
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -33,6 +34,7 @@ const TABLES: &str = "
 
 pub struct Store {
     connection: Connection,
+    is_synchronous: Cell<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -90,6 +92,18 @@ fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|error| Error::new(format!("cannot write to the journal: {error}")))
 }
 
+/// Only a power cut can lose an event that does not wait for the disk. These are followed by one that does, before any program
+/// starts, and nothing that was paid for rests on them: at worst a command that had just ended runs again.
+fn can_wait_for_disk(state: &RunState, event: &Event) -> bool {
+    match event {
+        Event::PhaseStarted { .. } | Event::CallOpened { .. } | Event::PhaseEnded { .. } => true,
+        Event::CallEnded { id, .. } => {
+            state.calls.get(id).is_some_and(|call| call.request.role == Role::Command && call.request.queue.is_none())
+        }
+        _ => false,
+    }
+}
+
 fn text(value: ValueRef<'_>) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -118,16 +132,21 @@ impl Store {
             create_tables(&connection).map_err(unusable)?;
         }
         connection.pragma_update(None, "synchronous", "FULL")?;
-        Ok(Self { connection })
+        Ok(Self { connection, is_synchronous: true.into() })
     }
 
-    fn begin(&self) -> Result<Transaction<'_>> {
+    /// The log is written in order, so a durable transaction makes all before it durable too.
+    fn begin(&self, is_durable: bool) -> Result<Transaction<'_>> {
+        if self.is_synchronous.get() != is_durable {
+            self.connection.pragma_update(None, "synchronous", if is_durable { "FULL" } else { "NORMAL" })?;
+            self.is_synchronous.set(is_durable);
+        }
         Ok(Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?)
     }
 
     /// `state` has had the record applied. Its row is written only if `with_row`.
     pub(super) fn append(&self, state: &RunState, record: &Record, with_row: bool) -> Result<()> {
-        let transaction = self.begin()?;
+        let transaction = self.begin(!can_wait_for_disk(state, &record.event))?;
         let event = params![state.id, record.seq as i64, record.at.to_string(), to_json(&record.event)?];
         transaction.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?.execute(event)?;
         if with_row {
@@ -217,7 +236,7 @@ impl Store {
     }
 
     pub fn forget(&self, run: &str) -> Result<()> {
-        let transaction = self.begin()?;
+        let transaction = self.begin(true)?;
         for statement in
             ["DELETE FROM events WHERE run = ?", "DELETE FROM orders WHERE run = ?", "DELETE FROM runs WHERE id = ?"]
         {

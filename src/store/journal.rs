@@ -45,7 +45,7 @@ impl Journal {
         self.state.borrow()
     }
 
-    /// The event is on disk when this returns.
+    /// The event outlives this process when this returns.
     pub fn append(&self, event: Event) -> Result<()> {
         let record = Record { seq: self.state().seq + 1, at: Timestamp::now(), event };
         self.state.borrow_mut().apply(&record);

@@ -4,11 +4,13 @@ use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
-use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SelectExpr, operators};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 use cel::parser::PrattParser;
-use cel::{Context, Env};
+use cel::{Context, Env, ExecutionError};
 use serde_json::Value;
 
+use super::allowance::{Allowance, EXCEEDED};
+use super::cel_rewrite::{MAY_GO_ON, let_has_take_null, meter_loops};
 use super::cel_values::{explain, to_cel, to_json};
 use super::reference::{Origin, Reference, Segment};
 use crate::text;
@@ -82,6 +84,7 @@ impl Expression {
             Walker { origin, diagnostics, references: Vec::new(), variables: Vec::new(), subtracted: None };
         walker.walk(&tree);
         let_has_take_null(&mut tree);
+        meter_loops(&mut tree, false);
         (Self { text: text.to_owned(), tree, doubles: Vec::new() }, walker.references)
     }
 
@@ -95,9 +98,15 @@ impl Expression {
             self.doubles.iter().for_each(|name| inputs[name] = inputs[name].as_f64().into());
             context.add_variable_from_value("inputs", to_cel(&inputs));
         }
+        let allowance = Arc::new(Allowance::new());
+        let meter = allowance.clone();
+        let may_go_on =
+            move || if meter.is_spent() { Err(ExecutionError::function_error(MAY_GO_ON, EXCEEDED)) } else { Ok(true) };
+        context.add_function(MAY_GO_ON, may_go_on).map_err(|error| error.to_string())?;
         // Agents' replies reach the interpreter, and a bug in it must fail one phase only.
         let result = std::panic::catch_unwind(AssertUnwindSafe(|| cel::Value::resolve(&self.tree, &context)));
         let why = match result {
+            _ if allowance.is_spent() => EXCEEDED.to_owned(),
             Ok(Ok(value)) => return to_json(&value),
             Ok(Err(error)) => explain(&error),
             Err(_) => "the interpreter failed".to_owned(),
@@ -132,35 +141,6 @@ fn parse(origin: &Origin, diagnostics: &mut Diagnostics) -> Option<IdedExpr> {
     let why = text::headline(why.trim_start_matches("Syntax error: "), 120);
     diagnostics.error(Code::Expression, place, format!("this is not a valid expression: {why}")).help(help);
     None
-}
-
-/// Makes `has(a.b)` false, not an error, where `a` is null: it becomes `has((a == null ? {} : a).b)`.
-fn let_has_take_null(tree: &mut IdedExpr) {
-    let node = |expr| IdedExpr { id: 0, expr };
-    let call = |name: &str, args| node(Expr::Call(CallExpr { func_name: name.to_owned(), target: None, args }));
-    match &mut tree.expr {
-        // Only plain paths are rewritten, since each is copied.
-        Expr::Select(select)
-            if select.test
-                && matches!(select.operand.expr, Expr::Select(SelectExpr { test: false, .. }) | Expr::Ident(_)) =>
-        {
-            let operand = std::mem::take(&mut *select.operand);
-            let is_null = call(operators::EQUALS, vec![operand.clone(), node(Expr::Literal(LiteralValue::Null))]);
-            *select.operand = call(operators::CONDITIONAL, vec![is_null, node(Expr::Map(Default::default())), operand]);
-        }
-        Expr::Select(select) => let_has_take_null(&mut select.operand),
-        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).for_each(let_has_take_null),
-        Expr::Comprehension(each) => {
-            [&mut each.iter_range, &mut each.loop_step].into_iter().for_each(let_has_take_null)
-        }
-        Expr::List(list) => list.elements.iter_mut().for_each(let_has_take_null),
-        Expr::Map(map) => map.entries.iter_mut().for_each(|entry| {
-            if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                let_has_take_null(&mut entry.value);
-            }
-        }),
-        _ => {}
-    }
 }
 
 struct Walker<'a> {

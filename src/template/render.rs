@@ -4,15 +4,18 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use handlebars::{Context, Handlebars, RenderContext, RenderErrorReason, Renderable};
+use handlebars::{Context, Handlebars, Output, RenderContext, RenderErrorReason, Renderable};
 use serde_json::Value;
 
+use super::allowance::{Allowance, EXCEEDED};
 use super::helpers::{self, NeedsFile};
 use super::reference::Reference;
 use super::rewrite;
 use super::simple::Simple;
 use crate::workflow::diagnostic::Diagnostics;
 use crate::workflow::source::{Files, Place};
+
+const MAX_BYTES: usize = 128 << 20;
 
 static REGISTRY: LazyLock<Handlebars> = LazyLock::new(helpers::registry);
 
@@ -31,6 +34,23 @@ pub enum RenderError {
     /// Reading is the caller's business: it adds the file and renders again.
     NeedsFile(String),
     Failed(String),
+}
+
+/// What has been rendered so far.
+struct Page {
+    text: String,
+    allowance: Allowance,
+    refusal: Option<&'static str>,
+}
+
+impl Output for Page {
+    fn write(&mut self, piece: &str) -> std::io::Result<()> {
+        if self.text.len() + piece.len() > MAX_BYTES || self.allowance.is_spent() {
+            return Err(std::io::Error::other(*self.refusal.insert(EXCEEDED)));
+        }
+        self.text += piece;
+        Ok(())
+    }
 }
 
 impl Template {
@@ -52,22 +72,24 @@ impl Template {
     }
 
     pub fn render(&self, data: &Value, files: &WorktreeFiles) -> Result<String, RenderError> {
-        let template = match self {
+        let mut page = Page { text: String::new(), allowance: Allowance::new(), refusal: None };
+        let rendered = match self {
             Self::Plain(text) => return Ok(text.clone()),
-            Self::Simple(simple) => return Ok(simple.render(data)),
-            Self::Tagged(template) => template,
-        };
-        let mut data = data.clone();
-        if !files.is_empty() {
-            data[helpers::FILES] = files.iter().map(|(path, text)| (path.clone(), text.clone())).collect();
-        }
-        template.renders(&REGISTRY, &Context::from(data), &mut RenderContext::new(None)).map_err(|error| {
-            match error.reason() {
-                RenderErrorReason::NestedError(nested) if let Some(NeedsFile(path)) = nested.downcast_ref() => {
-                    RenderError::NeedsFile(path.clone())
+            Self::Simple(simple) => simple.pieces(data).try_for_each(|piece| page.write(&piece)).map_err(Into::into),
+            Self::Tagged(template) => {
+                let mut data = data.clone();
+                if !files.is_empty() {
+                    data[helpers::FILES] = files.iter().map(|(path, text)| (path.clone(), text.clone())).collect();
                 }
-                reason => RenderError::Failed(reason.to_string()),
+                template.render(&REGISTRY, &Context::from(data), &mut RenderContext::new(None), &mut page)
             }
+        };
+        let Err(error) = rendered else { return Ok(page.text) };
+        Err(match error.reason() {
+            RenderErrorReason::NestedError(nested) if let Some(NeedsFile(path)) = nested.downcast_ref() => {
+                RenderError::NeedsFile(path.clone())
+            }
+            reason => RenderError::Failed(page.refusal.map_or_else(|| reason.to_string(), str::to_owned)),
         })
     }
 

@@ -9,11 +9,11 @@ use handlebars::{Path, PathSeg, Template};
 
 use super::helpers::{BLOCKS, FIND, INLINE, SHOW};
 use super::reference::{Origin, Reference, Segment};
+use super::tags::{MAX_ELSES, MAX_NESTING, tags, too_deep, unclosed_block};
 use crate::text;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::workflow::source::{Files, Place, Span, offset_of};
 
-const MAX_NESTING: usize = 32;
 const MAX_INCLUDES: usize = 1000;
 const MAX_INCLUDED_BYTES: usize = 16 << 20;
 const LITERAL_BRACES: &str = "write `\\{{` where the braces are meant literally";
@@ -34,20 +34,6 @@ pub fn compile(
         included_bytes: 0,
     };
     (walker.document(text, place), walker.references)
-}
-
-/// The spans of a text's `{{...}}` tags, less the escaped ones.
-pub fn tags(text: &str) -> impl Iterator<Item = Span> {
-    let mut from = 0;
-    std::iter::from_fn(move || {
-        loop {
-            let start = from + text[from..].find("{{")?;
-            from = text[start..].find("}}").map_or(text.len(), |end| start + end + 2);
-            if !text[..start].ends_with('\\') {
-                return Some(Span { start, len: from - start });
-            }
-        }
-    })
 }
 
 /// Readings of a value, from the root. None means that nothing is known of it.
@@ -92,7 +78,7 @@ impl Walker<'_> {
         let origin = Rc::new(Origin { text: text.to_owned(), place: place.clone() });
         let mut cursor = Cursor { tags: tags(text).collect(), origin, current: 0 };
         if let Some(tag) = too_deep(text, &cursor.tags) {
-            let message = format!("the template is over the limit of {MAX_NESTING} levels");
+            let message = format!("the template is over the limit of {MAX_NESTING} levels or {MAX_ELSES} of `else if`");
             self.diagnostics.error(Code::Limit, cursor.origin.locate(tag), message).help("nest less");
             return Template::default();
         }
@@ -200,6 +186,15 @@ impl Walker<'_> {
             self.blocks.push(Block { this, names });
         }
         tag.template.iter_mut().for_each(|body| self.template(body, cursor));
+        if name == "each" {
+            // It writes nothing, but has each turn of the loop count against the allowance.
+            let nothing = Subexpression::new(
+                Parameter::Name(SHOW.to_owned()),
+                vec![Parameter::Literal("".into())],
+                HashMap::new(),
+            );
+            tag.template.iter_mut().for_each(|body| body.elements.push(Element::clone(&nothing.element)));
+        }
         self.blocks.truncate(depth);
         tag.inverse.iter_mut().for_each(|body| self.template(body, cursor));
     }
@@ -322,41 +317,4 @@ fn fields(names: &[String]) -> impl Iterator<Item = Segment> {
 
 fn name_of(parameter: &Parameter) -> &str {
     parameter.as_name().unwrap_or_default()
-}
-
-fn sigil(text: &str, tag: Span) -> Option<char> {
-    text[tag.start..tag.start + tag.len].trim_start_matches(['{', '~', ' ']).chars().next()
-}
-
-fn unclosed_block(text: &str, tags: &[Span]) -> Option<Span> {
-    let mut open = Vec::new();
-    for &tag in tags {
-        match sigil(text, tag) {
-            Some('#') => open.push(tag),
-            Some('/') => drop(open.pop()),
-            _ => {}
-        }
-    }
-    open.pop()
-}
-
-/// The parser recurses, so depth is measured before it runs.
-fn too_deep(text: &str, tags: &[Span]) -> Option<Span> {
-    let mut blocks = 0_usize;
-    tags.iter().copied().find(|&tag| {
-        match sigil(text, tag) {
-            Some('#') => blocks += 1,
-            Some('/') => blocks = blocks.saturating_sub(1),
-            _ => {}
-        }
-        let mut brackets = text[tag.start..tag.start + tag.len].bytes().scan(0_usize, |depth, byte| {
-            match byte {
-                b'(' | b'[' | b'{' => *depth += 1,
-                b')' | b']' | b'}' => *depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            Some(*depth)
-        });
-        blocks > MAX_NESTING || brackets.any(|depth| depth > MAX_NESTING)
-    })
 }

@@ -1,12 +1,13 @@
 //! Templates whose tags are all plain paths, as most are. Handlebars' parser would take a third of `validate`'s time on them.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::reference::{Origin, Reference, Segment};
 use super::render::show;
-use super::rewrite::tags;
+use super::tags::tags;
 use crate::workflow::source::Place;
 
 /// Each path with the text before it, and then the rest.
@@ -45,12 +46,12 @@ impl Simple {
         Some((Self(pieces, text[end..].to_owned()), references))
     }
 
-    pub fn render(&self, data: &Value) -> String {
+    pub fn pieces<'a>(&'a self, data: &'a Value) -> impl Iterator<Item = Cow<'a, str>> {
         let pieces = self
             .0
             .iter()
-            .flat_map(|(before, path)| [before.into(), show(path.iter().fold(data, |value, name| &value[name]))]);
-        pieces.chain([(&self.1).into()]).collect()
+            .flat_map(move |(before, path)| [before.into(), show(path.iter().fold(data, |value, name| &value[name]))]);
+        pieces.chain([(&self.1).into()])
     }
 }
 
@@ -72,7 +73,7 @@ mod tests {
         ] {
             let (full, _) = rewrite::compile(text, &place, &mut Files::default(), &mut Diagnostics::default());
             assert_eq!(
-                Ok(Simple::parse(text, &place).unwrap().0.render(&data)),
+                Ok(Simple::parse(text, &place).unwrap().0.pieces(&data).collect()),
                 Template::Tagged(Box::new(full)).render_without_files(&data)
             );
         }

@@ -60,7 +60,7 @@ impl SourceCode for Excerpt {
     }
 }
 
-fn draw(report: &miette::Report) -> String {
+fn render(report: &miette::Report) -> String {
     let theme =
         if console::colors_enabled_stderr() { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
     // Wrapped text cannot be searched or pasted, so only a terminal gets it.
@@ -81,20 +81,24 @@ fn described(message: &str, help: Option<&str>) -> MietteDiagnostic {
 }
 
 pub fn show_error(error: &Error) {
-    super::say(draw(&described(&error.message, error.help.as_deref()).into()));
+    super::say(render(&described(&error.message, error.help.as_deref()).into()));
+}
+
+pub fn draw(diagnostic: &Diagnostic) -> String {
+    let mut described = described(&diagnostic.message, diagnostic.help.as_deref());
+    described.severity = (diagnostic.severity == Severity::Warning).then_some(miette::Severity::Warning);
+    let report = match diagnostic.place.as_ref().map(Excerpt::around) {
+        Some((excerpt, span)) => {
+            miette::Report::new(described.with_label(LabeledSpan::underline(span))).with_source_code(excerpt)
+        }
+        None => described.into(),
+    };
+    render(&report)
 }
 
 pub fn show(diagnostics: &[Diagnostic]) {
     for diagnostic in diagnostics.iter().take(MAX_DRAWN) {
-        let mut described = described(&diagnostic.message, diagnostic.help.as_deref());
-        described.severity = (diagnostic.severity == Severity::Warning).then_some(miette::Severity::Warning);
-        let report = match diagnostic.place.as_ref().map(Excerpt::around) {
-            Some((excerpt, span)) => {
-                miette::Report::new(described.with_label(LabeledSpan::underline(span))).with_source_code(excerpt)
-            }
-            None => described.into(),
-        };
-        super::say(draw(&report) + "\n");
+        super::say(draw(diagnostic) + "\n");
     }
     if diagnostics.len() > MAX_DRAWN {
         super::say(format!("… and {} more; `flow validate --json` lists them all", diagnostics.len() - MAX_DRAWN));

@@ -15,6 +15,8 @@ mod landing;
 mod limits;
 mod looking;
 mod monitor;
+mod odd_input;
+mod oversized;
 mod panels;
 #[cfg(feature = "temporal")]
 mod pool;

@@ -125,6 +125,14 @@ phases:
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
+fn the_process_that_starts_keepers_is_replaced_if_it_is_killed() {
+    let kill = "read -r _ _ _ parent _ </proc/$PPID/stat; grep -q __keeper /proc/$parent/cmdline || exit 1; \
+                kill -9 $parent; until grep -q ') Z' /proc/$parent/stat; do sleep 0.01; done";
+    Project::new().run(&format!("phases:\n  a:\n    run: {kill}\n  b: {{needs: a, run: 'true'}}"), 0);
+}
+
+#[test]
 fn a_killed_keeper_fails_its_call_and_leaves_no_process() {
     let project = Project::new();
     let run = project.run("phases: {a: {run: 'touch partial; kill -9 $PPID; await never'}}", 1);

@@ -370,7 +370,7 @@ fn a_run_whose_engine_and_deliveries_are_gone_can_still_be_killed_and_cleaned_up
     let _runner = pool.runner("one");
     let engine = project.workflow("phases: {a: {runs_on: pool, run: 'note pids $$; await never'}}").spawn(&["run"]);
     wait_until("the call to be taken", || {
-        project.note("pids") != "" && project.flow(&["view"]).stdout.contains("on one")
+        !project.note("pids").is_empty() && project.flow(&["view"]).stdout.contains("on one")
     });
     engine.signal(libc::SIGKILL);
     pool.kill_server();

@@ -247,6 +247,21 @@ impl Drop for Project {
     }
 }
 
+/// Runs it with no output. Gives its time, the peak memory of its largest process in MB, and its exit code.
+pub fn measure(command: &mut Command) -> (Duration, f64, Option<i32>) {
+    let began = Instant::now();
+    #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
+    let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    // SAFETY: wait4 fills in the status and the struct, for which zeroes are a valid start.
+    let (status, usage) = unsafe {
+        let (mut status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
+        libc::wait4(child.id() as i32, &raw mut status, 0, &raw mut usage);
+        (status, usage)
+    };
+    let bytes = usage.ru_maxrss as f64 * if cfg!(target_os = "macos") { 1.0 } else { 1024.0 };
+    (began.elapsed(), bytes / 1e6, libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status)))
+}
+
 pub fn signal(pid: i32, signal: i32) {
     // SAFETY: kill has no memory effects.
     unsafe { libc::kill(pid, signal) };

@@ -133,40 +133,6 @@ fn mistakes_of_every_kind_are_drawn_in_one_pass_and_nothing_runs() {
 }
 
 #[test]
-fn files_are_read_as_people_save_them() {
-    let project = Project::without_git();
-    let text = "# é\nphases:\n  a:\n    run: x\n    needs: zz\n";
-    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [text.replace('\n', "\r\n").into_bytes(), format!("\u{feff}{text}").into_bytes(), utf16] {
-        assert_eq!(place(&diagnostics(project.write("flow.yaml", bytes), "flow.yaml")[0]), "flow.yaml:5:12");
-    }
-    project
-        .write("flow.yaml", b"phases:\n  a: {run: caf\xe9}")
-        .flow(&["validate"])
-        .exits(2)
-        .says("line 2 is not valid UTF-8");
-    project.flow(&["validate", "gone.yaml"]).exits(2).says("no such file");
-}
-
-#[test]
-fn what_is_too_large_is_refused_by_its_limit() {
-    let project = Project::without_git();
-    let aliases: String =
-        (1..12).map(|n| format!("x-{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(","))).collect();
-    for text in [
-        format!("# {}", "x".repeat(9 << 20)),
-        format!("phases:\n{}", (0..20_001).map(|n| format!("  p{n}: {{run: x}}\n")).collect::<String>()),
-        format!("{}{{run: x}}{}", "{phases: {a: ".repeat(66), "}}".repeat(66)),
-        format!("x-0: &a0 [1]\n{aliases}phases: {{a: {{run: x}}}}"),
-        format!("x-deep: {}{}", "[".repeat(100_000), "]".repeat(100_000)),
-        format!("phases: {{a: {{prompt: '{}'}}}}", "{{#if run.id}}".repeat(10_000)),
-        format!("phases: {{a: {{run: x, if: '{}true'}}}}", "!(".repeat(50_000)),
-    ] {
-        project.workflow(&text).flow(&["validate"]).exits(2).says("limit");
-    }
-}
-
-#[test]
 fn the_committed_schemas_are_the_printed_ones_and_describe_every_key() {
     fn assert_described(schema: &Value) {
         for (key, property) in schema["properties"].as_object().into_iter().flatten() {

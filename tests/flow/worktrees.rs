@@ -239,3 +239,28 @@ fn what_setup_leaves_unignored_is_pointed_out() {
         .exits(0)
         .says("`workspace.setup` changed files");
 }
+
+#[test]
+fn every_kind_of_change_is_committed() {
+    let project = Project::new();
+    ["edited", "deleted", "was-file", "was-folder/inside", "untracked", "was-real/inside"]
+        .iter()
+        .for_each(|path| _ = project.write(path, "old"));
+    project.commit();
+    for change in [
+        "echo new >edited; rm deleted; mkdir -p 'a b/c'; touch 'a b/c/-x*' ':(glob)' \"$(printf 'two\\nlines')\"",
+        "rm was-file; mkdir was-file; touch was-file/inside",
+        "rm -r was-folder; touch was-folder",
+        "mv was-real moved; ln -s moved was-real",
+        "echo untracked >.gitignore; git rm -q --cached untracked",
+        "touch \"$(printf 'caf\\351')\" 2>/dev/null || touch refused",
+    ] {
+        // What git's own `add` makes of it, in an index of the test's.
+        let expected =
+            "export GIT_INDEX_FILE=$NOTES/index; cat \"$index\" >$GIT_INDEX_FILE; git add -A; git write-tree";
+        let script = format!("{change}; index=$(git rev-parse --git-path index); {expected}");
+        let run = project.run(&json!({ "phases": { "a": { "run": script } } }).to_string(), 0);
+        let tree = project.git(&["rev-parse", &format!("{}^{{tree}}", run["branch"].as_str().unwrap())]);
+        assert_eq!(run["phases"]["a"]["output"], tree, "{change}");
+    }
+}

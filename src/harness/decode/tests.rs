@@ -83,3 +83,17 @@ fn a_stream_that_is_cut_before_its_closing_event_never_succeeds() {
         assert!(decode(format, &stdout[..reply], usize::MAX).judge(Some(0), "", &[]).is_some(), "{name}");
     }
 }
+
+proptest::proptest! {
+    #![proptest_config(crate::mangle::config(10))]
+
+    #[test]
+    fn a_damaged_stream_also_decodes_the_same_however_it_is_cut(edits in crate::mangle::edits(), chunk in 1..300_usize) {
+        for (name, format, stdout, ..) in transcripts() {
+            let stream = crate::mangle::apply(&String::from_utf8_lossy(&stdout), &edits);
+            let [cut, whole] = [chunk, usize::MAX].map(|chunk| decode(format, stream.as_bytes(), chunk).told);
+            assert_eq!(cut, whole, "{name}");
+            whole.usage(Usage::default()).add(cut.usage(Usage::default()));
+        }
+    }
+}

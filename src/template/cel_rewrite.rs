@@ -1,0 +1,63 @@
+//! Changes to an expression's tree, made before it is evaluated.
+
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SelectExpr, operators};
+
+/// No expression can spell it. It gives true, or fails once the allowance is spent.
+pub const MAY_GO_ON: &str = "<may go on>";
+
+fn node(expr: Expr) -> IdedExpr {
+    IdedExpr { id: 0, expr }
+}
+
+fn call(name: &str, args: Vec<IdedExpr>) -> IdedExpr {
+    node(Expr::Call(CallExpr { func_name: name.to_owned(), target: None, args }))
+}
+
+fn parts(tree: &mut IdedExpr) -> Vec<&mut IdedExpr> {
+    match &mut tree.expr {
+        Expr::Select(select) => vec![&mut select.operand],
+        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
+        Expr::Comprehension(each) => vec![&mut each.iter_range, &mut each.loop_step],
+        Expr::List(list) => list.elements.iter_mut().collect(),
+        Expr::Map(map) => {
+            let values = map.entries.iter_mut().filter_map(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => Some(&mut entry.value),
+                EntryExpr::StructField(_) => None,
+            });
+            values.collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Makes `has(a.b)` false, not an error, where `a` is null: it becomes `has((a == null ? {} : a).b)`.
+pub fn let_has_take_null(tree: &mut IdedExpr) {
+    match &mut tree.expr {
+        // Only plain paths are rewritten, since each is copied.
+        Expr::Select(select)
+            if select.test
+                && matches!(select.operand.expr, Expr::Select(SelectExpr { test: false, .. }) | Expr::Ident(_)) =>
+        {
+            let operand = std::mem::take(&mut *select.operand);
+            let is_null = call(operators::EQUALS, vec![operand.clone(), node(Expr::Literal(LiteralValue::Null))]);
+            *select.operand = call(operators::CONDITIONAL, vec![is_null, node(Expr::Map(Default::default())), operand]);
+        }
+        _ => parts(tree).into_iter().for_each(let_has_take_null),
+    }
+}
+
+/// Has each turn of a loop ask [`MAY_GO_ON`]. The crate knows `map` and `filter` by their shape, which must stay.
+pub fn meter_loops(tree: &mut IdedExpr, is_in_loop: bool) {
+    let meter = |tree: &mut IdedExpr| {
+        let null = node(Expr::Literal(LiteralValue::Null));
+        *tree = call(operators::CONDITIONAL, vec![call(MAY_GO_ON, Vec::new()), std::mem::take(tree), null]);
+    };
+    let is_loop = matches!(tree.expr, Expr::Comprehension(_));
+    parts(tree).into_iter().for_each(|part| meter_loops(part, is_in_loop || is_loop));
+    match &mut tree.expr {
+        Expr::Comprehension(each) if matches!(each.loop_cond.expr, Expr::Literal(_)) => meter(&mut each.iter_range),
+        Expr::Comprehension(each) => meter(&mut each.loop_cond),
+        Expr::List(list) if is_in_loop => list.elements.iter_mut().for_each(meter),
+        _ => {}
+    }
+}
