@@ -4,7 +4,7 @@ inputs:
   base: { description: "The branch to compare with; by default the remote's own, else main or master", default: "" }
   text: { description: "Review this instead; text=@FILE reads a file", default: null }
   goal: { description: What the change is meant to do, default: "" }
-  reviewers: { description: "The seats of the panel, of which a majority must approve", type: array, default: [reviewer] }
+  reviewers: { description: "The seats of the panel, as in [claude, codex]; a majority must approve", type: array, default: [reviewer] }
 
 agents:
   reviewer: auto

@@ -91,7 +91,8 @@ impl Problem {
 
 impl Message {
     fn send(&self) {
-        crate::ui::out(serde_json::to_string(self).unwrap_or_default());
+        let line = serde_json::to_string(self).unwrap_or_default() + "\n";
+        let _ = std::io::Write::write_all(&mut std::io::stdout(), line.as_bytes());
     }
 }
 

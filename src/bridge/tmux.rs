@@ -12,7 +12,7 @@ use super::{Message, Pane, Problem};
 use crate::digest::Digest;
 use crate::harness::FailureKind;
 use crate::workflow::agent::Access;
-use crate::workflow::source::read_text;
+use crate::workflow::files::read_text;
 use crate::{prompts, text};
 
 const DONE: &str = "## DONE";

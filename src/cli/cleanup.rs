@@ -12,9 +12,9 @@ use super::Exit;
 use super::runs::Runs;
 use super::worktrees::{Standing, is_at_work, repo_of, standing};
 use crate::error::{OnPath, Result};
-use crate::git::{Repo, SCRATCH, Worktree};
+use crate::git::{self, CommitId, Repo, SCRATCH, Worktree};
 use crate::machine::{disk_usage, remove_all};
-use crate::store::{RunRow, RunStatus};
+use crate::store::RunRow;
 use crate::workflow::forms::parse_duration;
 use crate::{text, ui};
 
@@ -129,20 +129,15 @@ impl Sweep<'_> {
 
     async fn forget(&mut self, row: &RunRow, repo: Option<&Repo>, is_needed: bool) -> Result<()> {
         let refs = match repo {
-            Some(repo) => repo.refs(&format!("refs/flow/{}/", self.run)).await?,
+            Some(repo) => repo.refs(&git::run_refs(self.run)).await?,
             None => Vec::new(),
         };
-        let has_ended = row
-            .summary
-            .as_ref()
-            .is_some_and(|summary| matches!(summary.status, RunStatus::Succeeded | RunStatus::Failed));
+        let has_ended = row.summary.as_ref().is_some_and(|summary| summary.status.is_finished());
         let reason = match repo {
             _ if is_needed => Some("it is live, or a worktree of it stays"),
             _ if self.args.force => None,
             _ if !has_ended => Some("it has not finished"),
-            Some(repo) if repo.has_unlanded(refs.iter().map(|(_, commit)| commit)).await? => {
-                Some("its refs hold work that is on no branch")
-            }
+            Some(repo) if self.has_unlanded(repo, &refs).await? => Some("its refs hold work that is on no branch"),
             _ => None,
         };
         let dir = self.runs.home.run(self.run);
@@ -160,6 +155,16 @@ impl Sweep<'_> {
             remove_all(&dir).on("remove", &dir)?;
         }
         Ok(())
+    }
+
+    /// A squashed result is on no branch itself, but its work is wherever the squash is.
+    async fn has_unlanded(&self, repo: &Repo, refs: &[(String, CommitId)]) -> Result<bool> {
+        let landings = self.runs.store.load(self.run).map(|state| state.prepared_landings).unwrap_or_default();
+        let mut landed = Vec::new();
+        for (result, commit) in &landings {
+            landed.extend(repo.has_unlanded(&[commit], &[]).await.is_ok_and(|is_adrift| !is_adrift).then_some(result));
+        }
+        repo.has_unlanded(&refs.iter().map(|(_, commit)| commit).collect::<Vec<_>>(), &landed).await
     }
 
     /// Says whether to remove it now.

@@ -185,8 +185,7 @@ impl Host {
 
     async fn end(&self, ending: Ending, runner: &dyn Runner) -> Result<()> {
         let journal = &self.watched.journal;
-        let is_over =
-            matches!(ending.status, RunStatus::Succeeded | RunStatus::Failed) && journal.state().open_calls.is_empty();
+        let is_over = ending.status.is_finished() && journal.state().open_calls.is_empty();
         let is_settled = journal.state().open_calls.is_empty();
         runner.close(is_settled).await;
         runner.take_notices().into_iter().for_each(|notice| _ = journal.notice(notice));

@@ -7,7 +7,8 @@ use crate::compile::{Bindings, compile, read};
 use crate::error::{Error, OnPath, Result};
 use crate::machine::create_file;
 use crate::workflow::diagnostic::Diagnostics;
-use crate::workflow::source::{Files, short_name};
+use crate::workflow::files::Files;
+use crate::workflow::paths::short_name;
 use crate::{import, ui};
 
 #[derive(clap::Args)]

@@ -8,7 +8,8 @@ use crate::error::{Error, OnPath, Result};
 use crate::harness::Model;
 use crate::machine::{Home, create_file};
 use crate::workflow::diagnostic::Diagnostics;
-use crate::workflow::source::{read_text, short_name, with_extension};
+use crate::workflow::files::read_text;
+use crate::workflow::paths::{short_name, with_extension};
 use crate::workflow::{built_in, schema};
 use crate::{text, ui};
 

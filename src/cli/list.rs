@@ -46,7 +46,7 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
     let runs = Runs::open()?;
     let mut rows =
         runs.store.unfinished_runs()?.into_iter().map(|row| runs.with_status(row)).collect::<Result<Vec<_>>>()?;
-    rows.retain(|(_, status)| !matches!(status, Some(RunStatus::Succeeded | RunStatus::Failed | RunStatus::Stopped)));
+    rows.retain(|(_, status)| !status.is_some_and(RunStatus::is_over));
     show(&rows, args.json, "No run is running, waiting or crashed. `flow list` shows the latest.")?;
     for (row, _) in
         rows.iter().filter(|(_, status)| !args.json && matches!(status, Some(RunStatus::Running | RunStatus::Crashed)))

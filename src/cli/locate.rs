@@ -8,7 +8,8 @@ use crate::library::{Fetching, Library};
 use crate::machine::Home;
 use crate::workflow::address::is_address;
 use crate::workflow::built_in;
-use crate::workflow::source::{EXTENSIONS, Files, read_text, with_extension};
+use crate::workflow::files::{Files, read_text};
+use crate::workflow::paths::{EXTENSIONS, with_extension};
 use crate::{testing, text, ui};
 
 const FOLDERS: [&str; 2] = ["workflows", ".flow/workflows"];

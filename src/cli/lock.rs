@@ -7,7 +7,7 @@ use crate::compile::Bindings;
 use crate::error::Result;
 use crate::library::{Fetching, Library, LockFile};
 use crate::machine::Home;
-use crate::workflow::source::Files;
+use crate::workflow::files::Files;
 use crate::{testing, text, ui};
 
 #[derive(clap::Args)]

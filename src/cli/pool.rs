@@ -15,7 +15,7 @@ use crate::runner::remote::{self, Link, Remote, Station};
 use crate::runner::{CallId, Local, Runner};
 use crate::workflow::config::Temporal;
 use crate::workflow::diagnostic::Diagnostics;
-use crate::workflow::source::Files;
+use crate::workflow::files::Files;
 use crate::{text, ui};
 
 fn user(home: &Home) -> UserSettings {

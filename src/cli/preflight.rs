@@ -1,11 +1,12 @@
-//! Refuses a run whose swarms or landing are sure to fail, while nothing has been spent.
+//! Refuses a run that is sure to fail, while nothing has been spent.
 
 use super::prepared::Prepared;
 use crate::engine::{base_data, landing_target, via};
 use crate::error::{Error, Result};
+use crate::harness::Model;
 use crate::store::{Origin, Recipe};
 use crate::workflow::land::Via;
-use crate::workflow::source::suggest_file;
+use crate::workflow::paths::suggest_file;
 
 /// `why` says why the run has no isolation.
 pub fn refuse_without_commits(prepared: &Prepared, recipe: &Recipe, why: &str) -> Result<()> {
@@ -19,11 +20,32 @@ pub fn refuse_without_commits(prepared: &Prepared, recipe: &Recipe, why: &str) -
         .next()
         .filter(|_| prepared.mock.is_none())
         .map(|path| format!("`runs_on` of `{path}`"));
-    match swarm.or(landing).or(sent) {
+    let mut phases = prepared.plan.graph.walk().into_iter();
+    let restart = phases
+        .find(|(_, phase, is_sure)| *is_sure && phase.start_from.is_some() && phase.each.is_none())
+        .map(|(path, ..)| format!("`start_from` of `{path}`"));
+    match swarm.or(landing).or(sent).or(restart) {
         Some(what) => Err(Error::usage(format!("{what} needs commits, and {why}"))
             .help("run it in a git repository that has a commit, with `isolation: worktree`")),
         None => Ok(()),
     }
+}
+
+/// A resumed run would keep such a binding, and fail on it. Its other models may have done their work already.
+pub fn check_bindings(prepared: &Prepared, bindings: &[(String, String)]) -> Result<()> {
+    let plan = &prepared.plan;
+    let why_missing = |model: &str| {
+        let harness = plan.harnesses.get(&model.parse::<Model>().ok()?.harness)?;
+        let is_an_agent = plan.named_agents.iter().any(|agent| agent == model.trim());
+        (!is_an_agent && harness.locate().is_none()).then(|| harness.not_installed())
+    };
+    for (name, chain) in bindings.iter().filter(|_| prepared.mock.is_none() && plan.queues().is_empty()) {
+        if let Some(whys) = chain.split(',').map(why_missing).collect::<Option<Vec<_>>>() {
+            return Err(Error::usage(format!("`--agent {name}={chain}` cannot work: {}", whys.join("; ")))
+                .help("`flow doctor` shows what is installed"));
+        }
+    }
+    Ok(())
 }
 
 /// A slip in `queue.dir` would otherwise make an empty folder, and a run that succeeds at nothing.

@@ -15,7 +15,7 @@ use crate::queue::Folder;
 use crate::runner::{Caps, Local, LocalSettings, Mock, Mockable, Runner, Setup};
 use crate::store::{Recipe, RunState};
 use crate::workflow::diagnostic::{Code, Diagnostics};
-use crate::workflow::source::Files;
+use crate::workflow::files::Files;
 use crate::{text, ui};
 
 /// A recipe, compiled, and the project that it runs in.

@@ -60,7 +60,7 @@ pub async fn main(args: Args) -> Result<Exit> {
             )));
     }
     let mut recipe = state.recipe.clone();
-    recipe.agents.extend(args.agents);
+    recipe.agents.extend(args.agents.clone());
     recipe.yes |= args.yes;
     args.spending.apply_to(&mut recipe);
     if args.reload {
@@ -69,12 +69,13 @@ pub async fn main(args: Args) -> Result<Exit> {
     let Some(mut prepared) = Prepared::again(&runs.home, &state, &mut recipe, args.launch.json).await? else {
         return Ok(Exit::Usage);
     };
+    super::preflight::check_bindings(&prepared, &args.agents)?;
     prepared.lock_folders()?;
 
     let sent = state.running_calls().filter(|call| call.request.queue.is_some()).count();
     let (adopted, has_changed) = (runs.kept_calls(&state).len() + sent, recipe != state.recipe);
     let is_outdated = |(path, copy): (&std::path::PathBuf, &String)| {
-        crate::workflow::source::read_text(path).is_ok_and(|now| now != *copy)
+        crate::workflow::files::read_text(path).is_ok_and(|now| now != *copy)
     };
     let has_unread_edits = recipe.files.iter().any(is_outdated);
     let watched = host::journal(&runs.home, Journal::new(runs.store, state));

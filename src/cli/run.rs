@@ -13,8 +13,8 @@ use crate::machine::Home;
 use crate::store::{Event, Journal, Recipe, RunState};
 use crate::ui::dry_run::Preview;
 use crate::workflow::built_in;
+use crate::workflow::files::{read_text, read_text_from};
 use crate::workflow::land::Via;
-use crate::workflow::source::{read_text, read_text_from};
 use crate::{text, ui};
 
 #[derive(Default, clap::Args)]

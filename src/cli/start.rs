@@ -36,6 +36,12 @@ pub async fn origin(
         branch: format!("flow/{id}"),
         ..Origin::default()
     };
+    let is_here = |dir: &std::path::Path| std::env::current_dir().is_ok_and(|here| here == dir);
+    if recipe.path.parent().is_some_and(|dir| dir != prepared.project && is_here(dir))
+        && recipe.path.file_stem().is_some_and(|stem| stem == "flow")
+    {
+        notices.push("phases run at the root of the repository, not in this folder".to_owned());
+    }
     let wanted = args.base.as_ref().or(workspace.base.as_ref()).filter(|base| *base != "HEAD");
     let head = match &prepared.repo {
         Some(repo) if workspace.isolation == Isolation::Worktree => {
@@ -142,6 +148,7 @@ pub async fn fix_base(prepared: &Prepared, args: &Options, id: &str, origin: &mu
         let tree = repo.snapshot(&prepared.private.iter().cloned().collect::<Vec<_>>()).await?;
         if !repo.changed(&git::Range { from: base.clone(), to: tree.clone() }).await?.is_empty() {
             *base = repo.commit(&tree, &[base], "Uncommitted changes from the checkout").await?;
+            origin.base_is_snapshot = true;
         }
     }
     repo.keep(&git::run_ref(id, "base"), base).await

@@ -22,8 +22,9 @@ use crate::testing::{self, Case, Suite};
 use crate::workflow::address::is_address;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::workflow::document::Document;
+use crate::workflow::files::{Files, MAX_FILE_BYTES};
 use crate::workflow::forms::Text;
-use crate::workflow::source::{Files, MAX_FILE_BYTES, short_name, with_extension};
+use crate::workflow::paths::{short_name, with_extension};
 use crate::{text, ui};
 
 /// It is the run's id too, so that prompts are the same each time.
@@ -59,6 +60,11 @@ pub async fn main(args: Args) -> Result<Exit> {
         match path.is_dir() {
             true => {
                 files.extend(locate::files_below(path).into_iter().filter(|file| testing::subject_of(file).is_some()))
+            }
+            false if testing::subject_of(path).is_none() && is_workflow(path) => {
+                let tests = path.with_extension("test.yaml");
+                return Err(Error::usage(format!("{} is a workflow, not a file of tests", path.display()))
+                    .help(format!("its tests go in {}: `flow docs testing` shows one", tests.display())));
             }
             false => files.push(path.clone()),
         }
@@ -114,6 +120,12 @@ pub async fn main(args: Args) -> Result<Exit> {
     } else {
         Exit::Success
     })
+}
+
+fn is_workflow(file: &Path) -> bool {
+    let (mut files, mut ignored) = (Files::default(), Diagnostics::default());
+    let root = files.read(file).ok().and_then(|source| crate::workflow::syntax::parse(&source, &mut ignored));
+    root.is_some_and(|root| root.to_json().get("phases").is_some())
 }
 
 /// The tests and their workflow, unless either has a mistake.

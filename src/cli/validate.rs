@@ -8,7 +8,8 @@ use crate::error::Result;
 use crate::library::{Fetching, Library};
 use crate::machine::Home;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
-use crate::workflow::source::{Files, short_name};
+use crate::workflow::files::Files;
+use crate::workflow::paths::short_name;
 use crate::{testing, text, ui};
 
 #[derive(clap::Args)]

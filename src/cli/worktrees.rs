@@ -73,7 +73,7 @@ pub async fn standing(runs: &Runs, repo: Option<&Repo>, run: &str, path: PathBuf
     }
     let worktree = Worktree::new(repo, path);
     let is_saved = async || match worktree.head().await? {
-        Some(head) => Ok(Some(!worktree.is_dirty().await? && repo.is_kept(&format!("refs/flow/{run}/"), &head).await?)),
+        Some(head) => Ok(Some(!worktree.is_dirty().await? && repo.is_kept(&crate::git::run_refs(run), &head).await?)),
         None => Ok::<_, crate::error::Error>(None),
     };
     match is_saved().await {

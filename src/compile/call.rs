@@ -15,9 +15,10 @@ use crate::workflow::built_in;
 use crate::workflow::diagnostic::Code;
 use crate::workflow::document::Document;
 use crate::workflow::node::At;
+use crate::workflow::paths::{suggest_file, tidy, workflow_in};
 use crate::workflow::phase::Phase;
 use crate::workflow::root::Workflow;
-use crate::workflow::source::{Source, suggest_file, tidy, workflow_in};
+use crate::workflow::source::Source;
 
 const MAX_DEPTH: usize = 16;
 

@@ -5,11 +5,11 @@ use serde_json::{Map, Value};
 use super::Bindings;
 use crate::template::show;
 use crate::text;
-use crate::workflow::built_in;
 use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::document::Document;
 use crate::workflow::node::At;
 use crate::workflow::root::{Input, InputType, Workflow};
+use crate::workflow::{built_in, syntax};
 
 pub fn bind(workflow: &Document<Workflow>, bindings: Bindings, diagnostics: &mut Diagnostics) -> Map<String, Value> {
     let (declared, at) = (&workflow.value.inputs.0, workflow.at().key("inputs"));
@@ -126,8 +126,12 @@ fn check_declaration(name: &str, input: &Input, at: At, diagnostics: &mut Diagno
 
 fn parse(input: &Input, written: &str) -> Result<Value, (String, String)> {
     let value = match input.kind {
+        // A file's last newline is no part of the option that it names.
+        InputType::String if check_option(input, &written.into()).is_err() => {
+            Some(written.trim_end_matches('\n').into())
+        }
         InputType::String => Some(Value::from(written)),
-        _ => serde_json::from_str(written).ok().or_else(|| serde_saphyr::from_str(written).ok()),
+        _ => syntax::loose_json(written).or_else(|| serde_saphyr::from_str(written).ok()),
     };
     let value = value.filter(|value| fits(input.kind, value)).ok_or_else(|| {
         let example = match input.kind {

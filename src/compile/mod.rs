@@ -13,6 +13,7 @@ mod review;
 mod settings;
 mod shape;
 mod swarm;
+mod user;
 mod values;
 
 use std::collections::HashMap;
@@ -23,18 +24,21 @@ use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
 use crate::harness::Registry;
-use crate::machine::{MachineCaps, default_agent_cap};
-use crate::workflow::config::{Config, Temporal};
+use crate::machine::MachineCaps;
+use crate::workflow::config::Config;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::workflow::document::Document;
+use crate::workflow::files::Files;
+use crate::workflow::paths::{short_name, suggest_file};
 use crate::workflow::root::{Isolation, Workflow};
-use crate::workflow::source::{Files, Place, Source, short_name, suggest_file};
+use crate::workflow::source::{Place, Source};
 pub use inputs::admit as admit_input;
 pub use phase::MAX_ITEMS;
 pub use plan::Plan;
 #[cfg(not(feature = "temporal"))]
 pub use settings::NEEDS_FEATURE;
 pub use settings::check_queue_name;
+pub use user::UserSettings;
 
 /// What the command line adds to a workflow.
 #[derive(Clone, Copy, Default)]
@@ -72,41 +76,6 @@ pub fn read(path: &Path, files: &mut Files, diagnostics: &mut Diagnostics) -> Op
         diagnostics.error(Code::UnreadableFile, None, message).help(suggest_file(path)).file = Some(short_name(path));
     };
     files.read(path).inspect_err(report).ok()
-}
-
-/// The user's config file, and the harnesses that it gives on top of the built-in ones.
-pub struct UserSettings {
-    document: Option<Document<Config>>,
-    pub harnesses: Registry,
-}
-
-impl UserSettings {
-    pub fn load(path: Option<&Path>, diagnostics: &mut Diagnostics) -> Self {
-        let source = path.and_then(|path| read(path, &mut Files::default(), diagnostics));
-        let document: Option<Document<Config>> = source.and_then(|source| Document::load(source, diagnostics));
-        let mut harnesses = Registry::built_in();
-        if let Some(document) = &document {
-            harnesses.add_layer(&document.value.harnesses, document.at().key("harnesses"), diagnostics);
-            settings::check_harness_caps(document.at(), &harnesses, diagnostics);
-            if let Some(order) = &document.value.auto {
-                let at = document.at().key("auto");
-                let models = order.0.iter().enumerate().filter_map(|(index, text)| {
-                    agents::parse_model(text, at.item(index).place().into(), &harnesses, &[], diagnostics)
-                });
-                harnesses.auto = models.filter(|model| !model.is_auto()).collect();
-            }
-        }
-        Self { document, harnesses }
-    }
-
-    pub fn temporal(&self) -> Option<&Temporal> {
-        self.document.as_ref()?.value.temporal.as_ref()
-    }
-
-    pub fn machine_caps(&self) -> MachineCaps {
-        let written = self.document.as_ref().map(|config| config.value.concurrency.clone()).unwrap_or_default();
-        MachineCaps { total: written.total.unwrap_or_else(default_agent_cap), per_harness: written.per_harness }
-    }
 }
 
 /// What a workflow and all that it calls have in common.

@@ -1,6 +1,5 @@
 //! Compiles the top-level keys that govern a whole run.
 
-use std::path::{Component, Path};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -15,6 +14,7 @@ use crate::workflow::agent::Access;
 use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::forms::CommandOr;
 use crate::workflow::node::At;
+use crate::workflow::paths::in_checkout;
 use crate::workflow::root::Isolation;
 
 const DEFAULT_MAX_ROUNDS: u32 = 3;
@@ -101,9 +101,8 @@ impl Compiler<'_> {
         let (workspace, at) = (&self.workflow.value.workspace, self.workflow.at().key("workspace"));
         let mut copy = Vec::new();
         for (index, written) in workspace.copy.0.iter().enumerate() {
-            let parts: Vec<_> = Path::new(written).components().filter(|part| *part != Component::CurDir).collect();
-            if parts.is_empty() || !parts.iter().all(|part| matches!(part, Component::Normal(name) if *name != ".git"))
-            {
+            let path = in_checkout(written);
+            if path.is_none() {
                 self.diagnostics
                     .error(
                         Code::InvalidValue,
@@ -112,7 +111,7 @@ impl Compiler<'_> {
                     )
                     .help("name a file or folder below the repository's root, such as .env");
             }
-            copy.push(parts.iter().collect::<std::path::PathBuf>().to_string_lossy().into_owned());
+            copy.push(path.unwrap_or_default().to_string_lossy().into_owned());
         }
         let setup = workspace.setup.as_ref().map(|setup| match setup {
             CommandOr::Command(run) => Setup { run: self.command(run, at.key("setup")), watch: None },

@@ -12,9 +12,9 @@ use crate::digest::Digest;
 use crate::workflow::agent::Access;
 use crate::workflow::diagnostic::Code;
 use crate::workflow::node::At;
+use crate::workflow::paths::tidy;
 use crate::workflow::phase::{ListOrExpression, Phase};
 use crate::workflow::root::Isolation;
-use crate::workflow::source::tidy;
 use crate::workflow::swarm as written;
 use crate::workflow::task::{MAX_TASKS, Task};
 

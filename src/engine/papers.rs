@@ -49,9 +49,11 @@ impl Engine<'_> {
         }
         let author = submission.author.as_ref();
         if author.is_none() && subject.is_none() && diff.is_empty() {
-            return Err(Abort::Fail(
-                "there is nothing to review: no changes, and no `subject`. To review a branch, set `since`".to_owned(),
-            ));
+            return Err(Abort::Fail(match review.since {
+                Some(_) => "there is nothing to review: no commit has changed anything since the base".to_owned(),
+                None => "there is nothing to review: no changes, and no `subject`. To review a branch, set `since`"
+                    .to_owned(),
+            }));
         }
         let diff_is_cut = diff.len() > MAX_DIFF_BYTES;
         let reply = text::abridge(author.map_or("", |author| author.reply), MAX_REPLY_BYTES);
@@ -112,9 +114,9 @@ impl Engine<'_> {
             &(&since, submission.commit, after, &context.upstream),
         );
         match (self.step(step, find).await?, &since) {
-            (None, Some(since)) => {
-                Err(Abort::Fail(format!("`since` is `{since}`, which is not a ref that shares history with this work")))
-            }
+            (None, Some(since)) => Err(Abort::Fail(format!(
+                "`since` is `{since}`, which is not a ref that shares history with this work. In a shallow clone, run `git fetch --unshallow`"
+            ))),
             (range, _) => Ok(range),
         }
     }

@@ -12,13 +12,14 @@ use super::CommitId;
 use crate::error::{Error, Result};
 use crate::text;
 
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 8] = [
     "core.fsmonitor=false",
     // A commit must be on disk before the journal names it.
     "core.fsync=committed,reference",
     "core.fsyncMethod=batch",
     "core.safecrlf=false",
     "gc.auto=0",
+    "log.showSignature=false",
     "maintenance.auto=false",
     "submodule.recurse=false",
 ];

@@ -7,6 +7,7 @@ mod merge;
 #[cfg(feature = "temporal")]
 mod parcel;
 mod repo;
+mod scratch;
 mod worktree;
 
 use std::fmt;
@@ -42,6 +43,11 @@ impl fmt::Display for CommitId {
     }
 }
 
+/// What the names of all of a run's refs start with.
+pub fn run_refs(run: &str) -> String {
+    format!("refs/flow/{run}/")
+}
+
 /// The ref that holds what a call committed.
 pub fn call_ref(run: &str, phase: &str, call: impl fmt::Display) -> String {
     run_ref(run, &format!("{phase}-{call}"))
@@ -50,5 +56,5 @@ pub fn call_ref(run: &str, phase: &str, call: impl fmt::Display) -> String {
 /// The ref that keeps something of a run's reachable. Any text makes a valid name.
 pub fn run_ref(run: &str, name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-    format!("refs/flow/{run}/{}", crate::text::tail(&words.collect::<Vec<_>>().join("-"), 150))
+    format!("{}{}", run_refs(run), crate::text::tail(&words.collect::<Vec<_>>().join("-"), 150))
 }

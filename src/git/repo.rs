@@ -160,9 +160,10 @@ impl Repo {
         self.git().args(["update-ref", "--no-deref", "--stdin"]).input(script).run().await.map(drop)
     }
 
-    /// Whether any of `commits` holds work that no branch, tag or remote branch does.
-    pub async fn has_unlanded(&self, commits: impl Iterator<Item = &CommitId>) -> Result<bool> {
-        let tips: String = commits.map(|commit| format!("{commit}\n")).collect();
+    /// Whether any of `commits` holds work that no branch, tag or remote branch does, and none of `landed`.
+    pub async fn has_unlanded(&self, commits: &[&CommitId], landed: &[&CommitId]) -> Result<bool> {
+        let tips = commits.iter().map(|commit| format!("{commit}\n"));
+        let tips: String = tips.chain(landed.iter().map(|commit| format!("^{commit}\n"))).collect();
         let args =
             ["rev-list", "--max-count=1", "--no-merges", "--stdin", "--not", "--branches", "--tags", "--remotes"];
         Ok(!self.git().args(args).input(tips).run().await?.stdout.is_empty())
@@ -218,7 +219,7 @@ impl Repo {
     /// What the last few commits changed, latest first. A first commit adds everything, and so says nothing.
     pub async fn recently_changed(&self, commit: &CommitId) -> Result<Vec<String>> {
         let log = ["log", "-n5", "--first-parent", "-m", "--format=", "--name-only", "--no-renames", "-z"];
-        let git = self.git().setting("log.showRoot=false").setting("log.showSignature=false").args(log);
+        let git = self.git().setting("log.showRoot=false").args(log);
         let files: indexmap::IndexSet<_> =
             git.args([commit.as_str(), "--"]).limit(1 << 20).run().await?.records().collect();
         Ok(files.into_iter().collect())
@@ -251,21 +252,5 @@ impl Repo {
             .records()
             .filter_map(|record| record.split_once('\t').map(|(id, path)| (path.to_owned(), id.to_owned())))
             .collect())
-    }
-
-    /// Makes a repository of `dir`, with all that it holds as the first commit.
-    pub async fn create(dir: &Path, message: &str) -> Result<Self> {
-        Git::at(dir).args(["init", "--quiet", "--initial-branch=main"]).run().await?;
-        let repo = Self::discover(dir).await?.ok_or_else(|| Error::new("git init made no repository"))?;
-        repo.commit_all_on("main", message).await.map(|()| repo)
-    }
-
-    /// Only for a scratch repository of flow's own.
-    pub async fn commit_all_on(&self, branch: &str, message: &str) -> Result<()> {
-        let parent = self.resolve("HEAD").await?;
-        self.git().args(["symbolic-ref", "HEAD", &format!("refs/heads/{branch}")]).run().await?;
-        self.git().args(["add", "--all", "--force"]).run().await?;
-        let tree = self.git().args(["write-tree"]).id().await?;
-        self.keep("HEAD", &self.commit(&tree, &Vec::from_iter(&parent), message).await?).await
     }
 }

@@ -230,11 +230,12 @@ impl<'a> Worktree<'a> {
             _ => start.clone(),
         };
         let skip_nested: Vec<String> = nested.iter().map(|path| format!(":(exclude,literal){path}")).collect();
-        // Naming the paths saves a second scan of the tree. Where one has changed its kind this fails, and changes nothing.
+        // Naming the paths saves a second scan of the tree. It fails where one has changed its kind, and only warns of a name
+        // that git refuses; `add` then does the work, or says why not.
         let by_name =
             |paths| self.git().args(["update-index", "--add", "--remove", "-z", "--stdin"]).input(paths).run();
         let is_staged = match plain_changes.filter(|_| nested.is_empty()) {
-            Some(paths) => by_name(paths).await.is_ok(),
+            Some(paths) => by_name(paths).await.is_ok_and(|output| output.stderr.is_empty()),
             None => false,
         };
         if !is_staged {

@@ -11,10 +11,12 @@ use crate::template::{Segment, Template};
 use crate::text;
 use crate::workflow::config::Config;
 use crate::workflow::diagnostic::{Code, Diagnostics};
+use crate::workflow::files::Files;
 use crate::workflow::forms::Strings;
 use crate::workflow::harness::{self as written, Harnesses};
 use crate::workflow::node::At;
-use crate::workflow::source::{Files, Source, suggest_file};
+use crate::workflow::paths::suggest_file;
+use crate::workflow::source::Source;
 
 const VARIABLES: [&str; 9] =
     ["answer_file", "model", "effort", "access", "session", "prompt", "prompt_file", "dir", "files"];

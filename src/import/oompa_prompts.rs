@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Fields, literal, paragraphs};
-use crate::workflow::source::{MAX_FILE_BYTES, read_text, suggest_file};
+use crate::workflow::files::{MAX_FILE_BYTES, read_text};
+use crate::workflow::paths::suggest_file;
 
 const INCLUDE: &str = "#oompa_directive:include_file";
 /// These come with oompa, so a project need not have them.

@@ -63,6 +63,11 @@ impl Keeper {
             Some(_) if exit_code == Some(EXIT_DISK_FULL) => {
                 return Err(Error::new(format!("cannot write in {}: No space left on device", self.dir.0.display())));
             }
+            Some(_) if self.heard.is_empty() => {
+                let why = "no process could be started for it: the machine may be short of memory or of processes";
+                return Ok(Report::not_run(FailureKind::Transient, why));
+            }
+            Some(_) if exit_code.is_some() => Failure::new(FailureKind::Unknown, "its keeper process left no report"),
             Some(_) => Failure::new(FailureKind::Unknown, "its keeper process was killed"),
             None => Failure::new(FailureKind::Interrupted, "it was lost before it finished"),
         };

@@ -127,7 +127,14 @@ fn spawn(dir: &CallDir, spec: &Spec, slot: u32) -> io::Result<Child> {
 }
 
 fn not_started(spec: &Spec, error: &io::Error) -> Report {
+    let first_line =
+        || io::BufRead::split(io::BufReader::new(File::open(spec.dir.join(&spec.program)).ok()?), b'\n').next()?.ok();
     let why = match error.kind() {
+        io::ErrorKind::NotFound
+            if first_line().is_some_and(|line| line.starts_with(b"#!") && line.ends_with(b"\r")) =>
+        {
+            "its `#!` line ends in a carriage return; save it with Unix line endings".to_owned()
+        }
         io::ErrorKind::NotFound if spec.program.is_absolute() && spec.program.exists() => {
             "its interpreter was not found".to_owned()
         }

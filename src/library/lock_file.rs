@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, OnPath, Result};
 use crate::machine::{Lock, replace_file};
-use crate::workflow::source::{is_commit_id, read_text, short_name};
+use crate::workflow::files::read_text;
+use crate::workflow::paths::short_name;
+use crate::workflow::source::is_commit_id;
 
 const VERSION: u32 = 1;
 const HEADING: &str = "# Written by flow. Commit it; `flow lock --update` moves the pins.\n";

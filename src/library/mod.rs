@@ -13,7 +13,9 @@ use crate::machine::Home;
 use crate::text;
 use crate::workflow::address::{Address, FORMS, Remote};
 use crate::workflow::diagnostic::Diagnostic;
-use crate::workflow::source::{Files, is_commit_id, workflow_in};
+use crate::workflow::files::Files;
+use crate::workflow::paths::workflow_in;
+use crate::workflow::source::is_commit_id;
 pub use lock_file::{LockFile, Pins};
 
 #[derive(Clone, Copy, Default, clap::Args)]

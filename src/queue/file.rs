@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 
 use super::edn;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
+use crate::workflow::files::read_text;
 use crate::workflow::node::{At, Node};
-use crate::workflow::source::{Place, Source, Span, read_text, short_name};
+use crate::workflow::paths::short_name;
+use crate::workflow::source::{Place, Source, Span};
 use crate::workflow::syntax;
 use crate::workflow::task::{Task, id_from_stem};
 
@@ -29,7 +31,7 @@ fn parse(path: &Path, diagnostics: &mut Diagnostics) -> Option<Task> {
     let text = match &*extension {
         // Opening a named pipe would wait for ever.
         _ if !path.is_file() => Err("it is not a file".to_owned()),
-        "json" | "yaml" | "yml" | "md" | "markdown" | "edn" => read_text(path),
+        "json" | "jsonc" | "yaml" | "yml" | "md" | "markdown" | "edn" => read_text(path),
         _ => Err("a task file's name ends in .json, .yaml, .md or .edn".to_owned()),
     };
     let within_limit = |text: String| (text.len() <= MAX_BYTES).then_some(text).ok_or("it is over 1 MiB".to_owned());

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use crate::error::{Error, OnPath, Result};
 use crate::machine::Lock;
-use crate::workflow::source::short_name;
+use crate::workflow::paths::short_name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tray {

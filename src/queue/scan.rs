@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::file;
 use super::folder::{Folder, Stamp, Tray};
 use crate::text;
-use crate::workflow::source::short_name;
+use crate::workflow::paths::short_name;
 use crate::workflow::task::Task;
 
 #[derive(Default)]

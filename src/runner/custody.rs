@@ -1,9 +1,7 @@
 //! Looks after what is in the worktrees, so that none is reset or removed while it holds the only copy of some work.
 
-use std::path::{Component, Path, PathBuf};
-
 use super::Call;
-use super::call::{Keep, Outcome, Request, Site, Work};
+use super::call::{Keep, Outcome, Request, Work};
 use super::local::Local;
 use super::pool::{Contents, Lease};
 use super::setup::copy_in;
@@ -12,7 +10,6 @@ use crate::git::{self, CommitId, Worktree};
 use crate::harness::{Failure, FailureKind};
 use crate::keeper::Report;
 use crate::text;
-use crate::workflow::source::{MAX_FILE_BYTES, read_text, read_text_from};
 
 /// A worktree that cannot be prepared fails its call. A full disk stops the run.
 pub fn or_workspace_failure<T>(result: Result<T>) -> Result<Result<T, Failure>> {
@@ -71,7 +68,7 @@ impl Local {
         let mut notices = Vec::new();
         lease.contents = match capture {
             Ok(capture) if capture.nested.is_empty() && !worktree.holds_nested_work() => {
-                if capture.commit != head || !repo.is_kept(&format!("refs/flow/{}/", settings.run), &head).await? {
+                if capture.commit != head || !repo.is_kept(&git::run_refs(&settings.run), &head).await? {
                     repo.keep(&name, &capture.commit).await?;
                     notices.push(format!("found work in {} and saved it as {name}", worktree.path.display()));
                 }
@@ -137,37 +134,5 @@ impl Local {
         };
         (lease.contents, outcome.commit) = (Contents::Clean(commit.clone()), Some(commit));
         Ok(())
-    }
-
-    pub(super) async fn read(
-        &self,
-        path: &str,
-        commit: Option<&CommitId>,
-        site: Option<Site>,
-    ) -> Result<String, String> {
-        let parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
-        if path.contains('\0') || !parts.clone().all(|part| matches!(part, Component::Normal(_))) {
-            return Err("it is not a path inside the project".to_owned());
-        }
-        let path = parts.collect::<PathBuf>().to_string_lossy().into_owned();
-        let mut dir = self.settings.project.clone();
-        if let (Some(repo), Some(commit)) = (&self.settings.repo, commit) {
-            if let Some(bytes) =
-                repo.read(commit, &path, MAX_FILE_BYTES as usize + 1).await.map_err(|error| error.message)?
-            {
-                return read_text_from(&*bytes);
-            }
-            // Ignored files are in no commit, but may be where the last need left them.
-            if !self.settings.private.contains(&path) {
-                dir = self.settings.home.worktree(&self.settings.run, site.ok_or("there is no such file")?.0);
-            }
-        }
-        match dir.join(&path).canonicalize() {
-            Ok(real) if !dir.canonicalize().is_ok_and(|dir| real.starts_with(dir)) => {
-                Err("it is a link that leads out of the project".to_owned())
-            }
-            Ok(real) if !real.is_file() => Err("it is not a file".to_owned()),
-            _ => read_text(&dir.join(&path)),
-        }
     }
 }

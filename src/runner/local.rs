@@ -160,7 +160,7 @@ impl Local {
         }
         if process::is_in_tmux(&self.settings, call.request) {
             let socket = crate::bridge::socket(&dir.0).to_string_lossy().into_owned();
-            let socket = shlex::try_quote(&socket).unwrap_or_default();
+            let socket = crate::text::shell_word(&socket);
             self.notices.borrow_mut().push(format!("watch `{}` with: tmux -S {socket} attach", call.request.phase));
         }
         self.supervise(call, &dir, cwd, &afterword, ticket).await

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fs;
-use std::path::{Component, Path};
+use std::path::Path;
 use std::rc::Rc;
 
 use globset::{Glob, GlobMatcher};
@@ -25,6 +25,7 @@ use crate::workflow::document::Document;
 use crate::workflow::forms::{Length, Text};
 use crate::workflow::harness::ErrorKind;
 use crate::workflow::node::At;
+use crate::workflow::paths::in_checkout;
 use crate::workflow::source::Source;
 
 /// How the failure of an agent call that no rule fits begins.
@@ -110,11 +111,7 @@ fn matcher(pattern: &str) -> Option<GlobMatcher> {
 
 /// `at` is the map of files.
 pub fn check_paths(files: &IndexMap<String, Text>, at: At, diagnostics: &mut Diagnostics) {
-    let is_inside = |path: &str| {
-        !path.is_empty()
-            && Path::new(path).components().all(|part| matches!(part, Component::Normal(name) if name != ".git"))
-    };
-    for path in files.keys().filter(|path| !is_inside(path)) {
+    for path in files.keys().filter(|path| in_checkout(path).is_none()) {
         diagnostics.error(
             Code::InvalidValue,
             at.key(path).key_place(),

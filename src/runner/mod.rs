@@ -8,6 +8,7 @@ mod local;
 mod mock;
 mod pool;
 mod process;
+mod read;
 #[cfg(feature = "temporal")]
 pub mod remote;
 mod setup;

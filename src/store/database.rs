@@ -94,7 +94,7 @@ fn to_json(value: &impl Serialize) -> Result<String> {
 
 /// Only a power cut can lose an event that does not wait for the disk. These are followed by one that does, before any program
 /// starts, and nothing that was paid for rests on them: at worst a command that had just ended runs again.
-fn can_wait_for_disk(state: &RunState, event: &Event) -> bool {
+fn may_skip_sync(state: &RunState, event: &Event) -> bool {
     match event {
         Event::PhaseStarted { .. } | Event::CallOpened { .. } | Event::PhaseEnded { .. } => true,
         Event::CallEnded { id, .. } => {
@@ -146,11 +146,11 @@ impl Store {
 
     /// `state` has had the record applied. Its row is written only if `with_row`.
     pub(super) fn append(&self, state: &RunState, record: &Record, with_row: bool) -> Result<()> {
-        let transaction = self.begin(!can_wait_for_disk(state, &record.event))?;
+        let transaction = self.begin(!may_skip_sync(state, &record.event))?;
         let event = params![state.id, record.seq as i64, record.at.to_string(), to_json(&record.event)?];
         transaction.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?.execute(event)?;
         if with_row {
-            let is_over = matches!(state.status(), RunStatus::Succeeded | RunStatus::Failed | RunStatus::Stopped);
+            let is_over = state.status().is_over();
             let row = params![state.id, state.origin.project.to_string_lossy(), is_over, to_json(&Summary::of(state))?];
             let upsert = "INSERT INTO runs (id, project, is_over, summary) VALUES (?1, ?2, ?3, ?4)
                           ON CONFLICT (id) DO UPDATE SET is_over = ?3, summary = ?4";

@@ -156,6 +156,9 @@ pub struct Origin {
     pub project: PathBuf,
     /// None without isolation.
     pub base: Option<CommitId>,
+    /// The base holds changes that were uncommitted in the checkout.
+    #[serde(default)]
+    pub base_is_snapshot: bool,
     /// The branch that the user was on.
     pub began_on: Option<String>,
     /// The branch that the run will make.
@@ -250,6 +253,18 @@ pub enum RunStatus {
     Crashed,
     Succeeded,
     Failed,
+}
+
+impl RunStatus {
+    /// It has come to its end, well or badly.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
+
+    /// It needs nothing more of an engine, or of a person.
+    pub fn is_over(self) -> bool {
+        self.is_finished() || self == Self::Stopped
+    }
 }
 
 impl fmt::Display for RunStatus {

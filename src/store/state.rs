@@ -134,6 +134,17 @@ pub struct RunState {
 }
 
 impl RunState {
+    /// Each swarm of the workflow as it now is, less tries that were moved past.
+    pub fn current_swarms(&self) -> impl Iterator<Item = (&UnitPath, &SwarmState)> {
+        let is_superseded =
+            |index: usize, path: &UnitPath| self.swarms.keys().skip(index + 1).any(|later| later.is_rival_of(path));
+        let all = self.swarms.iter().enumerate();
+        all.filter(move |(index, (path, _))| {
+            self.phases.iter().any(|id| path.is_within(id)) && !is_superseded(*index, path)
+        })
+        .map(|(_, swarm)| swarm)
+    }
+
     pub fn new(id: &str) -> Self {
         Self { id: id.to_owned(), ..Self::default() }
     }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 const MOST_CPU: Duration = Duration::from_secs(3);
-const MOST_GROWTH_BYTES: u64 = 128 << 20;
+pub const MOST_GROWTH_BYTES: u64 = 128 << 20;
 /// Most work is over before the first look, and so makes no system call.
 const LOOK_EVERY: Duration = Duration::from_millis(2);
 

@@ -2,8 +2,7 @@
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SelectExpr, operators};
 
-/// No expression can spell it. It gives true, or fails once the allowance is spent.
-pub const MAY_GO_ON: &str = "<may go on>";
+use super::cel_bounded::{MAY_GO_ON, REPLACED, stand_in};
 
 fn node(expr: Expr) -> IdedExpr {
     IdedExpr { id: 0, expr }
@@ -17,14 +16,16 @@ fn parts(tree: &mut IdedExpr) -> Vec<&mut IdedExpr> {
     match &mut tree.expr {
         Expr::Select(select) => vec![&mut select.operand],
         Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
-        Expr::Comprehension(each) => vec![&mut each.iter_range, &mut each.loop_step],
+        Expr::Comprehension(each) => {
+            vec![&mut each.iter_range, &mut each.accu_init, &mut each.loop_step, &mut each.result]
+        }
         Expr::List(list) => list.elements.iter_mut().collect(),
         Expr::Map(map) => {
-            let values = map.entries.iter_mut().filter_map(|entry| match &mut entry.expr {
-                EntryExpr::MapEntry(entry) => Some(&mut entry.value),
+            let entries = map.entries.iter_mut().filter_map(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => Some([&mut entry.key, &mut entry.value]),
                 EntryExpr::StructField(_) => None,
             });
-            values.collect()
+            entries.flatten().collect()
         }
         _ => Vec::new(),
     }
@@ -33,7 +34,7 @@ fn parts(tree: &mut IdedExpr) -> Vec<&mut IdedExpr> {
 /// Makes `has(a.b)` false, not an error, where `a` is null: it becomes `has((a == null ? {} : a).b)`.
 pub fn let_has_take_null(tree: &mut IdedExpr) {
     match &mut tree.expr {
-        // Only plain paths are rewritten, since each is copied.
+        // The operand is copied, so nothing inside it is rewritten: copies of copies would multiply.
         Expr::Select(select)
             if select.test
                 && matches!(select.operand.expr, Expr::Select(SelectExpr { test: false, .. }) | Expr::Ident(_)) =>
@@ -46,7 +47,9 @@ pub fn let_has_take_null(tree: &mut IdedExpr) {
     }
 }
 
-/// Has each turn of a loop ask [`MAY_GO_ON`]. The crate knows `map` and `filter` by their shape, which must stay.
+/// Has each turn of a loop ask [`MAY_GO_ON`], and puts in the bounded functions.
+///
+/// The crate knows `map` and `filter` by their shape, which must stay.
 pub fn meter_loops(tree: &mut IdedExpr, is_in_loop: bool) {
     let meter = |tree: &mut IdedExpr| {
         let null = node(Expr::Literal(LiteralValue::Null));
@@ -55,7 +58,18 @@ pub fn meter_loops(tree: &mut IdedExpr, is_in_loop: bool) {
     let is_loop = matches!(tree.expr, Expr::Comprehension(_));
     parts(tree).into_iter().for_each(|part| meter_loops(part, is_in_loop || is_loop));
     match &mut tree.expr {
-        Expr::Comprehension(each) if matches!(each.loop_cond.expr, Expr::Literal(_)) => meter(&mut each.iter_range),
+        Expr::Comprehension(each) if matches!(each.loop_cond.expr, Expr::Literal(_)) => {
+            meter(&mut each.iter_range);
+            if let Expr::Call(step) = &mut each.loop_step.expr
+                && step.func_name == operators::CONDITIONAL
+            {
+                step.args.first_mut().into_iter().for_each(meter);
+            }
+        }
+        Expr::Call(method) if REPLACED.contains(&&*method.func_name) && method.target.is_some() => {
+            method.func_name = stand_in(&method.func_name);
+            method.args.splice(..0, method.target.take().map(|target| *target));
+        }
         Expr::Comprehension(each) => meter(&mut each.loop_cond),
         Expr::List(list) if is_in_loop => list.elements.iter_mut().for_each(meter),
         _ => {}

@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use crate::text;
 
+pub const USES_NULL: &str =
+    "it uses a value that is null, as a skipped phase's `output` is; test for it with has(…) or `!= null`";
+
 pub fn to_cel(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
@@ -63,9 +66,9 @@ pub fn explain(error: &ExecutionError) -> String {
             shown(left),
             shown(right)
         ),
-        other if other.to_string().contains("(null_type") => {
-            "it uses a value that is null, as a skipped phase's `output` is; test for it with has(…) or `!= null`"
-                .to_owned()
+        other if other.to_string().contains("(null_type") => USES_NULL.to_owned(),
+        ExecutionError::FunctionError { function, message } => {
+            format!("`{function}` failed: {}", text::headline(message, 300))
         }
         other => text::headline(&other.to_string(), 300),
     }

@@ -6,11 +6,12 @@ use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 use cel::parser::PrattParser;
-use cel::{Context, Env, ExecutionError};
+use cel::{Context, Env};
 use serde_json::Value;
 
 use super::allowance::{Allowance, EXCEEDED};
-use super::cel_rewrite::{MAY_GO_ON, let_has_take_null, meter_loops};
+use super::cel_bounded;
+use super::cel_rewrite::{let_has_take_null, meter_loops};
 use super::cel_values::{explain, to_cel, to_json};
 use super::reference::{Origin, Reference, Segment};
 use crate::text;
@@ -99,10 +100,7 @@ impl Expression {
             context.add_variable_from_value("inputs", to_cel(&inputs));
         }
         let allowance = Arc::new(Allowance::new());
-        let meter = allowance.clone();
-        let may_go_on =
-            move || if meter.is_spent() { Err(ExecutionError::function_error(MAY_GO_ON, EXCEEDED)) } else { Ok(true) };
-        context.add_function(MAY_GO_ON, may_go_on).map_err(|error| error.to_string())?;
+        cel_bounded::add_to(&mut context, &allowance)?;
         // Agents' replies reach the interpreter, and a bug in it must fail one phase only.
         let result = std::panic::catch_unwind(AssertUnwindSafe(|| cel::Value::resolve(&self.tree, &context)));
         let why = match result {
@@ -269,6 +267,19 @@ impl Walker<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_bounded_functions_agree_with_those_that_they_stand_in_for() {
+        let calls = "'abab'.replace('a', 'xy'); 'abab'.replace('a', '', 1); 'aé'.replace('', '_', -1); 'a'.replace('a', 'b', 0); \
+                     'a'.replace(1, 2); [].join(); ['a', 'b'].join(); ['a', 'b'].join(', '); [1].join(); null.join(); \
+                     [1, 1u, 1.0, 'a', [1], [1.0], {'k': 1}, {'k': 1}, null, null].distinct(); 'a'.distinct()";
+        for call in calls.split("; ") {
+            let mut expression = Expression { tree: PrattParser::new().parse(call).unwrap(), ..Expression::default() };
+            let theirs = expression.evaluate(&Value::Null).ok();
+            meter_loops(&mut expression.tree, false);
+            assert_eq!(expression.evaluate(&Value::Null).ok(), theirs, "{call}");
+        }
+    }
 
     #[test]
     fn every_listed_function_exists() {

@@ -1,6 +1,7 @@
 //! Handlebars templates, CEL expressions, and the references to flow's data that they make.
 
 mod allowance;
+mod cel_bounded;
 mod cel_rewrite;
 mod cel_values;
 mod expression;

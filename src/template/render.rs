@@ -13,7 +13,8 @@ use super::reference::Reference;
 use super::rewrite;
 use super::simple::Simple;
 use crate::workflow::diagnostic::Diagnostics;
-use crate::workflow::source::{Files, Place};
+use crate::workflow::files::Files;
+use crate::workflow::source::Place;
 
 const MAX_BYTES: usize = 128 << 20;
 

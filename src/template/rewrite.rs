@@ -12,7 +12,8 @@ use super::reference::{Origin, Reference, Segment};
 use super::tags::{MAX_ELSES, MAX_NESTING, tags, too_deep, unclosed_block};
 use crate::text;
 use crate::workflow::diagnostic::{Code, Diagnostic, Diagnostics};
-use crate::workflow::source::{Files, Place, Span, offset_of};
+use crate::workflow::files::Files;
+use crate::workflow::source::{Place, Span, offset_of};
 
 const MAX_INCLUDES: usize = 1000;
 const MAX_INCLUDED_BYTES: usize = 16 << 20;

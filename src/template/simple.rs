@@ -60,7 +60,8 @@ mod tests {
     use super::*;
     use crate::template::{Template, rewrite};
     use crate::workflow::diagnostic::Diagnostics;
-    use crate::workflow::source::{Files, Source};
+    use crate::workflow::files::Files;
+    use crate::workflow::source::Source;
 
     #[test]
     fn it_renders_as_handlebars_does() {

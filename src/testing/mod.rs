@@ -15,7 +15,7 @@ use crate::workflow::forms::{Named, Strings, Text};
 use crate::workflow::node::At;
 pub use judge::judge;
 
-const SUFFIXES: [&str; 3] = [".test.yaml", ".test.yml", ".test.json"];
+const SUFFIXES: [&str; 4] = [".test.yaml", ".test.yml", ".test.json", ".test.jsonc"];
 
 /// Tests of a workflow, for `flow test`. Each runs it in a scratch repository, with mocked agents.
 #[derive(Deserialize, JsonSchema)]

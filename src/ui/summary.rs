@@ -113,7 +113,7 @@ pub fn what_happened(state: &RunState, status: RunStatus) -> Vec<String> {
         lines.extend(kept_ref(state, path, ended).map(|name| format!("      Its work is kept at {name}")));
     }
     lines.extend((failures.len() > MAX_LISTED).then(|| format!("  … and {} more", failures.len() - MAX_LISTED)));
-    for (_, swarm) in swarm::current(state) {
+    for (_, swarm) in state.current_swarms() {
         lines.extend(swarm::problems(&state.figures(swarm), swarm.is_closed, MAX_LISTED));
         let withdrawn: Vec<_> =
             swarm.tasks.iter().filter(|(_, task)| task.status == TaskStatus::Withdrawn).map(|(id, _)| id).collect();
@@ -127,7 +127,7 @@ pub fn what_happened(state: &RunState, status: RunStatus) -> Vec<String> {
             .filter(|reason| !sums_up(reason) && status != RunStatus::Waiting)
             .map(|reason| indent(&reason, "  ")),
     );
-    let blocked: Vec<_> = ended(state)
+    let blocked: indexmap::IndexSet<_> = ended(state)
         .filter(|(_, ended)| ended.result.status == PhaseStatus::Blocked)
         .map(|(path, _)| path.public())
         .collect();
@@ -244,7 +244,11 @@ pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
     match (status, state.ending.as_ref().and_then(|ending| ending.branch.as_ref())) {
         (RunStatus::Succeeded, Some(branch)) => {
             steps.push((format!("flow diff {id}"), "read the changes"));
-            steps.extend(state.landing.is_none().then(|| (format!("git merge {}", shell_word(branch)), "take them")));
+            let merge = format!("git merge {}", shell_word(branch));
+            steps.extend(state.landing.is_none().then(|| match state.origin.base_is_snapshot {
+                true => (format!("git stash -u && {merge}"), "take them, with your changes as the run found them"),
+                false => (merge, "take them"),
+            }));
         }
         (RunStatus::Failed, _) if is_unlanded(state) => {
             steps.push((format!("flow diff {id}"), "read the changes"));
@@ -255,11 +259,12 @@ pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
             steps.push((format!("flow resume {id} --reload"), "go on, after mending the workflow or the cause"));
         }
         (RunStatus::Failed, _) => {
-            let phase = root_failures(state)
-                .iter()
-                .find(|(_, ended)| !ended.may_fail)
-                .map(|(path, _)| format!(" --phase {}", shell_word(&path.public())));
-            steps.push((format!("flow logs {id}{}", phase.unwrap_or_default()), "see what went wrong"));
+            let has_logs = |path: &UnitPath| state.calls.values().any(|call| call.path.is_within(path.as_str()));
+            let look = match root_failures(state).iter().find(|(_, ended)| !ended.may_fail) {
+                Some((path, _)) if has_logs(path) => format!("flow logs {id} --phase {}", shell_word(&path.public())),
+                _ => format!("flow view {id}"),
+            };
+            steps.push((look, "see what went wrong"));
             let is_built_in = crate::workflow::built_in::text(&state.recipe.path).is_some();
             let why = if is_built_in { "try again" } else { "try again; add --reload after editing the workflow" };
             steps.push((format!("flow resume {id}"), why));

@@ -8,17 +8,6 @@ use crate::text;
 /// The closing summary lists every task that is not complete before any that is.
 const TASKS_IN_SUMMARY: usize = 30;
 
-/// Each swarm of the workflow as it now is, less tries that were moved past.
-pub fn current(state: &RunState) -> impl Iterator<Item = (&UnitPath, &SwarmState)> {
-    let is_superseded =
-        |index: usize, path: &UnitPath| state.swarms.keys().skip(index + 1).any(|later| later.is_rival_of(path));
-    let all = state.swarms.iter().enumerate();
-    all.filter(move |(index, (path, _))| {
-        state.phases.iter().any(|id| path.is_within(id)) && !is_superseded(*index, path)
-    })
-    .map(|(_, swarm)| swarm)
-}
-
 /// `3 complete, 1 failed`.
 pub fn tally(figures: &Figures) -> String {
     let counts = ["complete", "current", "pending", "blocked", "failed"]
@@ -38,7 +27,7 @@ pub fn tables(state: &RunState, is_brief: bool) -> Vec<String> {
         );
         lines.join("\n\n") + "\n"
     };
-    current(state).map(section).collect()
+    state.current_swarms().map(section).collect()
 }
 
 fn workers(figures: &Figures) -> String {

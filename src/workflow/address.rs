@@ -1,9 +1,9 @@
 //! Where a workflow is in a git repository: `<git url>//<path>@<ref>`, or `github:<owner>/<repo>/<path>@<ref>`.
 
 use std::fmt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use super::source::tidy;
+use super::paths::{below, tidy};
 
 pub const FORMS: &str = "write it as <git url>//<path>@<ref>, or github:<owner>/<repo>/<path>@<ref>";
 
@@ -66,10 +66,7 @@ impl Address {
         if reqwest::Url::parse(&url).is_ok_and(|url| url.password().is_some()) {
             return Err("a password in it would be stored; leave that to git's credential helper".to_owned());
         }
-        let path = tidy(Path::new(path));
-        if path.as_os_str().is_empty() || !path.components().all(|part| matches!(part, Component::Normal(_))) {
-            return Err("its path is not a file inside the repository".to_owned());
-        }
+        let path = below(&tidy(Path::new(path))).ok_or("its path is not a file inside the repository")?;
         let is_relative = !url.starts_with('/') && !url.split('/').next().is_some_and(|start| start.contains(':'));
         let url = if is_relative { tidy(&dir.join(&url)).to_string_lossy().into_owned() } else { url };
         Ok(Self { remote: Remote { url, reference: reference.to_owned(), is_relative }, path })

@@ -144,10 +144,13 @@ fn report(
                 let synonym =
                     OTHER_NAMES.iter().find(|(ours, theirs)| theirs.contains(&&**key) && known.contains(ours));
                 let home = HOMES.iter().find(|(stray, home)| stray == key && known.contains(home) && slip.is_none());
-                let help = home.map_or_else(
-                    || text::suggest(synonym.map_or(key, |(ours, _)| ours), known.iter().copied()),
-                    |(_, home)| format!("it belongs under `{home}`"),
-                );
+                let help = match home {
+                    Some((_, home)) => format!("it belongs under `{home}`"),
+                    None if slip.is_none() && key.contains(' ') && violation.instance()[key].is_null() => {
+                        "between braces, a comma ends a value: quote the text that holds it".to_owned()
+                    }
+                    None => text::suggest(synonym.map_or(key, |(ours, _)| ours), known.iter().copied()),
+                };
                 diagnostics.error(Code::UnknownKey, at.key(key).key_place(), format!("unknown key `{key}`")).help(help);
                 let rename_to =
                     synonym.map(|(ours, _)| *ours).filter(|ours| !["phases", "agent"].contains(ours)).or(slip);

@@ -29,7 +29,10 @@ pub fn parse(source: &Rc<Source>, diagnostics: &mut Diagnostics) -> Option<Node>
             enforce_alias_anchor_ratio: false,
         },
     };
-    let is_json = source.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    let is_json = source
+        .path
+        .extension()
+        .is_some_and(|extension| ["json", "jsonc"].iter().any(|json| extension.eq_ignore_ascii_case(json)));
     let text = if is_json { blank_comments(&source.text) } else { source.text.as_str().into() };
     match serde_saphyr::from_str_with_options::<Node>(&text, options) {
         Ok(mut root) => report_oddities(&mut root, source, diagnostics).then_some(root),
@@ -38,6 +41,14 @@ pub fn parse(source: &Rc<Source>, diagnostics: &mut Diagnostics) -> Option<Node>
             None
         }
     }
+}
+
+/// JSON, which may have comments and trailing commas.
+pub fn loose_json(text: &str) -> Option<serde_json::Value> {
+    static TEXT_OR_LAST_COMMA: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*")|,(\s*[\]}])"#).expect("the pattern is valid"));
+    let strict = |text: &str| serde_json::from_str(text).ok();
+    strict(text).or_else(|| strict(&TEXT_OR_LAST_COMMA.replace_all(&blank_comments(text), "$1$2")))
 }
 
 /// Puts spaces in place of JSON's `//` and `/* */` comments, so that every place stays where it is.

@@ -78,3 +78,15 @@ fn a_stopped_run_resumes_after_its_worktrees_are_gone_and_edits_in_one_are_saved
     assert_eq!(project.files(&run["branch"]), ["a", "b", "c"]);
     assert!(project.keeps("by-hand"));
 }
+
+#[test]
+fn squashed_work_has_landed_for_as_long_as_a_branch_holds_the_squash() {
+    let project = Project::new();
+    let workflow = "land: {via: merge, squash: true}\nphases: {a: {run: touch a}, b: {needs: a, run: touch b}}";
+    let run = project.run(workflow, 0);
+    let cleanup = || project.flow(&["cleanup", run["id"].as_str().unwrap(), "--dry-run"]).exits(0);
+    project.git(&["update-ref", "-d", &format!("refs/heads/{}", run["branch"].as_str().unwrap())]);
+    cleanup().says("Would remove run");
+    project.git(&["reset", "-q", "--hard", "HEAD~"]);
+    cleanup().says("on no branch");
+}

@@ -42,6 +42,40 @@ phases:
 }
 
 #[test]
+fn json_may_have_comments_wherever_it_is_read() {
+    let project = Project::new();
+    let workflow = r#"{ // a comment
+      "inputs": {"list": {"type": "array"}, "globs": {"type": "array"}, "size": {"options": ["S", "L"]}, "word": {}},
+      "phases": {"a": {"workers": [{"agent": "bot"}], "queue": {"dir": "tasks"}}},
+      "outputs": {"all": "[inputs.list, inputs.globs, inputs.size, inputs.word]"},
+    }"#;
+    project.agent("bot", "touch made; echo done").write("flow.jsonc", workflow).write("size", "L\n");
+    project.write("tasks/pending/a.jsonc", "{ /* why */ \"summary\": \"A\" }");
+    project.write("list", "[1, // one\n \"a,]\",\n]");
+    project.write("word", "été".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    let inputs = ["run", "list=@list", "globs=['a/*', 'b/*/c']", "size=@size", "word=@word", "--json"];
+    assert_eq!(
+        project.flow(&inputs).exits(0).json()["outputs"]["all"],
+        json!([[1, "a,]"], ["a/*", "b/*/c"], "L", "été"])
+    );
+    assert_eq!(project.trays(), "complete: a.jsonc");
+}
+
+#[test]
+fn a_slip_in_saving_or_naming_a_file_is_told_by_its_cause() {
+    let project = Project::new();
+    project.program("windows", "");
+    project.write("../bin/windows", "#!/bin/sh\r\ntrue\r\n");
+    let run = project.run("{harnesses: {h: {command: [windows]}}, phases: {a: {agent: h, prompt: x}}}", 1);
+    assert_has(&run["phases"]["a"]["error"], "carriage return");
+    project.flow(&["test", "flow.yaml"]).exits(2).says("is a workflow");
+    project.workflow("phases: {a: {prompt: Fix it, then test it}}").flow(&["validate"]).exits(2).says("comma");
+    project.write("sub/flow.yaml", "phases: {a: {run: 'true'}}");
+    let below = Running::start(project.command(FLOW).current_dir(project.dir.join("sub")).arg("run"));
+    below.finish().exits(0).says("phases run at the root");
+}
+
+#[test]
 fn a_place_is_right_after_wide_characters_and_a_doubtful_encoding_is_named() {
     let project = Project::without_git();
     for bytes in savings("# é\nphases:\n  a: {run: 赤い花, needs: zz}\n") {

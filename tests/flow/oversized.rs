@@ -72,6 +72,8 @@ pub fn all() -> Vec<Oversized> {
     let from_folder = "phases: {a: {queue: {dir: tasks}, workers: [{agent: h}]}}\nharnesses: {h: {command: [cat]}}";
     let task = |name: &str, text| [(format!("tasks/pending/{name}"), text)];
     let doubled = (0..40).fold("'xxxxxxxx'".to_owned(), |inner, _| format!("[{inner}].map(s, s + s)[0]"));
+    let replaced = format!(".replace('x', '{}')", "x".repeat(1000)).repeat(3);
+    let wide = format!("'{0}'.replace('x', '{0}')", "x".repeat(180));
     vec![
         case("a file of 9 MiB", format!("# {}", "x".repeat(9 << 20)), 2, "limit of 8 MiB"),
         case("20,001 phases", format!("phases:\n{}", phases(20_001)), 2, "20,000"),
@@ -115,6 +117,16 @@ pub fn all() -> Vec<Oversized> {
             1,
             "limit",
         ),
+        case(
+            "a filter that keeps nothing",
+            condition("[lists.range(200000)].all(l, size(l.filter(n, -1 in l)) > 0)"),
+            1,
+            "limit",
+        ),
+        case("loops in a key", condition(&format!("{{size({doubled}): true}}[0]")), 1, "limit"),
+        case("replacing that multiplies", condition(&format!("size('x'{replaced}) > 0")), 1, "limit"),
+        case("joining that multiplies", condition(&format!("size({wide}.split('').join({wide})) > 0")), 1, "limit"),
+        case("a long list made distinct", condition("size(lists.range(900000).distinct()) > 0"), 1, "limit"),
         case("text that doubles", condition(&format!("size({doubled}) > 0")), 1, "limit"),
         case("10,001 items", "phases: {a: {run: x, for_each: lists.range(10001)}}".to_owned(), 1, "10,000"),
         case(

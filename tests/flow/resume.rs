@@ -204,3 +204,13 @@ fn reloading_sees_a_new_continuation_and_a_changed_access() {
     assert_has(project.note("bot.1.prompt"), "first-words");
     assert_eq!(calls_of(project.workflow(&yaml.replace("read", "write")), &["resume", "--reload"], 0), ["a", "b"]);
 }
+
+#[test]
+fn a_model_that_is_not_installed_is_refused_and_does_not_stick() {
+    let project = Project::new();
+    project.agent("bot", "test -e $NOTES/mended && echo done");
+    project.run("phases: {a: {agent: bot, prompt: x}}", 1);
+    project.flow(&["resume", "--agent", "bot=codex"]).exits(2).says("codex");
+    project.sign("mended");
+    project.flow(&["resume"]).exits(0);
+}

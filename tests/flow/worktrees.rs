@@ -161,6 +161,48 @@ fn uncommitted_work_is_left_out_with_a_warning_or_taken_as_a_snapshot() {
 }
 
 #[test]
+fn the_command_offered_for_taking_the_work_succeeds_after_a_snapshot() {
+    let project = Project::new();
+    project.write("README", "edited\n").workflow("phases: {a: {run: echo more >>README}}");
+    project.git(&["config", "user.name", "Test"]);
+    project.git(&["config", "user.email", "test@example.com"]);
+    let said = project.flow(&["run", "--include-uncommitted"]).exits(0).stdout;
+    let offered = said.lines().find(|line| line.contains("git merge")).unwrap();
+    Running::start(project.command("sh").args(["-c", offered])).finish().exits(0);
+    assert_eq!(project.read("README"), "edited\nmore\n");
+}
+
+#[test]
+fn a_run_that_must_start_from_a_commit_is_refused_where_there_are_none() {
+    let project = Project::without_git();
+    project.workflow("phases: {a: {run: note paid}, b: {needs: a, start_from: phases.a.commit, run: 'true'}}");
+    project.flow(&["run"]).exits(2).says("`start_from` of `b` needs commits");
+    assert_eq!(project.note("paid"), "");
+}
+
+#[test]
+fn a_signed_commit_does_not_hide_a_copied_file() {
+    let project = Project::new();
+    project.write(".gitignore", ".env\n").commit().write(".env", "SECRET");
+    project.program(
+        "gpg",
+        r#"cat >/dev/null; echo '[GNUPG:] SIG_CREATED ' | sed 's/^/ok\n/' >&2
+printf -- '-----BEGIN PGP SIGNATURE-----\n\nx\n-----END PGP SIGNATURE-----\n'"#,
+    );
+    project.git(&["config", "log.showSignature", "true"]);
+    let script = format!("touch work; git add -f .env work; {COMMIT} -S -m all");
+    let run = project.run(&format!("workspace: {{copy: .env}}\nphases:\n  a:\n    run: {script}"), 0);
+    assert_eq!(project.files(&run["branch"]), [".gitignore", "work"]);
+    assert_eq!(project.git(&["log", "--all", "--no-show-signature", "--format=%h", "--", ".env"]), "");
+}
+
+#[test]
+fn a_file_that_git_will_not_add_is_not_lost_in_silence() {
+    let run = Project::new().run("phases: {a: {run: touch ok; mkdir git~1; touch git~1/work}}", 1);
+    assert_has(&run["phases"]["a"]["error"], "git~1/work");
+}
+
+#[test]
 fn a_run_starts_from_its_base_wherever_it_is_started() {
     let project = Project::new();
     project.write("sub/later", "").commit().workflow("phases: {a: {run: ls}}");

@@ -155,7 +155,7 @@ impl Monitor {
 
     /// Nothing is left that a key could resume, answer or stop.
     fn is_finished(&self) -> bool {
-        self.watches.values().all(|watch| matches!(watch.status, RunStatus::Succeeded | RunStatus::Failed))
+        self.watches.values().all(|watch| watch.status.is_finished())
     }
 
     /// Nothing more will happen unless a person acts.

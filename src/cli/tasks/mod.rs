@@ -10,7 +10,7 @@ use super::Exit;
 use crate::error::{Error, Result};
 use crate::queue::{self, Tray};
 use crate::store::swarm::{NewTask, SwarmEvent, SwarmState, TaskFigures, TaskSource, TaskStatus, worker_id};
-use crate::workflow::source::short_name;
+use crate::workflow::paths::short_name;
 use crate::workflow::task::Task;
 use crate::{text, ui};
 use target::Target;

@@ -15,7 +15,8 @@ use crate::queue::{self, Folder, Scanner, Tray};
 use crate::store::swarm::{SwarmEvent, SwarmState, TaskStatus};
 use crate::store::{Event, Journal, Order, RunState, RunStatus, UnitPath};
 use crate::text;
-use crate::workflow::source::{Files, short_name};
+use crate::workflow::files::Files;
+use crate::workflow::paths::short_name;
 
 const DEFAULT_FOLDER: &str = "tasks";
 
@@ -154,7 +155,8 @@ impl Target {
         let mut library = Library::new(&runs.home, &state.origin.project, Fetching::default());
         library.pins = recipe.pins.clone();
         let plan = library.compile(&recipe.path, bindings, &mut Files::from_copy(recipe.files.clone())).await.0;
-        let begun = crate::ui::swarm::current(state)
+        let begun = state
+            .current_swarms()
             .filter_map(|(path, swarm)| Some((path.clone(), swarm.opening.as_ref()?.dir.clone())));
         let mut swarms: Vec<Found> = begun.collect();
         let runs_once = |path: &UnitPath| {

@@ -70,7 +70,7 @@ impl Coordinator<'_> {
     }
 
     pub(super) async fn ref_of(&self, commit: &crate::git::CommitId) -> Option<String> {
-        let prefix = format!("refs/flow/{}/", self.engine.journal.state().id);
+        let prefix = crate::git::run_refs(&self.engine.journal.state().id);
         self.engine.repo?.ref_at(&prefix, commit).await.ok().flatten()
     }
 

@@ -8,7 +8,7 @@ use crate::queue::{self, Folder, Tray};
 use crate::store::swarm::{EarlierTask, NewTask, SwarmEvent, SwarmState, TaskSource, TaskState, TaskStatus};
 use crate::store::{Landing, RunState};
 use crate::text;
-use crate::workflow::source::short_name;
+use crate::workflow::paths::short_name;
 use crate::workflow::task::Task;
 
 /// How many of the project's runs are searched for the one that completed a task.

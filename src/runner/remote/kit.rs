@@ -14,7 +14,8 @@ use crate::runner::{Local, Setup};
 use crate::workflow::config::Config;
 use crate::workflow::diagnostic::Diagnostics;
 use crate::workflow::document::Document;
-use crate::workflow::source::{Source, tidy};
+use crate::workflow::paths::tidy;
+use crate::workflow::source::Source;
 
 const MOST_BYTES: u64 = 64 << 20;
 

@@ -174,7 +174,7 @@ impl Tenant {
             Some((_, local)) => local.clean_up().await?,
             None => self.build(None).await?.clean_up().await?,
         }
-        let refs = self.repo.refs(&format!("refs/flow/{}/", self.run)).await?;
+        let refs = self.repo.refs(&crate::git::run_refs(&self.run)).await?;
         if self.repo.resolve(self.base.as_str()).await?.is_some() {
             self.repo.keep(LATEST, &self.base).await?;
         }

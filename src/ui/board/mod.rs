@@ -60,7 +60,7 @@ impl<'a> Scene<'a> {
     pub fn board(&self, feed: &Feed) -> Board {
         let (state, budget) = (self.state, self.state.budget());
         let open: Vec<_> = state.open_calls.iter().filter_map(|id| state.calls.get(id)).collect();
-        let swarms: Vec<_> = super::swarm::current(state).map(|(path, swarm)| self.swarm(path, swarm, &open)).collect();
+        let swarms: Vec<_> = state.current_swarms().map(|(path, swarm)| self.swarm(path, swarm, &open)).collect();
         let of_workers: HashSet<_> =
             swarms.iter().flat_map(|swarm| &swarm.workers).filter_map(|worker| worker.call).collect();
         let (running, queued): (Vec<&CallState>, Vec<_>) =

@@ -200,5 +200,5 @@ pub fn task_boards(state: &RunState) -> Vec<TaskBoard> {
             workers: figures.workers.iter().map(worker).collect(),
         }
     };
-    crate::ui::swarm::current(state).map(board).collect()
+    state.current_swarms().map(board).collect()
 }
