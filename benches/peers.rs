@@ -12,9 +12,9 @@ fn main() {
         ("validate", validate),
         ("chain", chain),
         ("fan", fan),
+        ("scale", scale),
         ("files", files),
         ("swarm", swarm),
-        ("scale", scale),
     ]);
 }
 
@@ -102,8 +102,10 @@ fn swarm() {
 }
 
 fn scale() {
+    // ext4 is slower to make files for minutes after many were deleted, so nothing is until the end.
+    let mut projects = Vec::new();
     for shape in ["a chain", "a fan", "items"] {
-        let run = |count: usize, repeats: usize| {
+        let mut run = |count: usize, repeats: usize| {
             let project = Project::without_git();
             match shape {
                 "a chain" => Work::chain(count, nothing).write(&project, "none"),
@@ -114,6 +116,7 @@ fn scale() {
                 }
             }
             let runs: Vec<_> = (0..repeats).map(|_| once(&project, FLOW.as_ref(), &["run"], 0)).collect();
+            projects.push(project);
             (median(runs.iter().map(|run| run.0)), median(runs.iter().map(|run| run.1)))
         };
         let ((few, _), (many, megabytes)) = (run(1000, 3), run(10_000, 1));

@@ -25,7 +25,7 @@ impl Engine<'_> {
         let mut context = context.clone();
         // A swarm's `env` may name its tasks.
         if !phase.env.is_empty() && !matches!(phase.action, Action::Swarm(_)) {
-            context.env = Rc::new(self.extend_env(&context, &phase.env, start).await?);
+            context.env = Rc::new(Box::pin(self.extend_env(&context, &phase.env, start)).await?);
         }
         let mut conclusion = match &phase.action {
             Action::Agent(action) => Box::pin(self.run_agent(&context, phase, action, start)).await?,

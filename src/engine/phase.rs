@@ -65,7 +65,7 @@ impl Engine<'_> {
 
     pub(super) async fn holds(&self, context: &Context, test: Option<&Bound<Expression>>) -> Result<bool, Abort> {
         let Some(test) = test else { return Ok(true) };
-        match self.evaluate(context, test).await? {
+        match Box::pin(self.evaluate(context, test)).await? {
             Value::Bool(holds) => Ok(holds),
             other => Err(Abort::Fail(format!(
                 "`{}` gives {}, not true or false",
@@ -83,12 +83,17 @@ impl Engine<'_> {
         heads: &[CommitId],
     ) -> Result<Conclusion, Abort> {
         let start = match &phase.start_from {
-            Some(expression) => self.chosen_start(context, expression).await?,
-            None => self.start_of(context, heads).await?,
+            Some(expression) => Box::pin(self.chosen_start(context, expression)).await?,
+            None => Box::pin(self.start_of(context, heads)).await?,
         };
-        if phase.retries == 0 {
-            return self.run_passes(context, phase, start.as_ref()).await;
+        // Thousands of phases may be waiting at once, so what few of them need is boxed.
+        match phase.retries {
+            0 => self.run_passes(context, phase, start.as_ref()).await,
+            _ => Box::pin(self.run_tries(context, phase, start)).await,
         }
+    }
+
+    async fn run_tries(&self, context: &Context, phase: &Phase, start: Option<CommitId>) -> Result<Conclusion, Abort> {
         let mut number = 1;
         loop {
             let is_last = number > phase.retries;
@@ -128,7 +133,19 @@ impl Engine<'_> {
         phase: &Phase,
         start: Option<&CommitId>,
     ) -> Result<Conclusion, Abort> {
-        let Some(repeat) = &phase.repeat else { return Ok(self.run_action(context, phase, start).await?.0) };
+        match &phase.repeat {
+            Some(repeat) => Box::pin(self.run_loop(context, phase, repeat, start)).await,
+            None => Ok(self.run_action(context, phase, start).await?.0),
+        }
+    }
+
+    async fn run_loop(
+        &self,
+        context: &Context,
+        phase: &Phase,
+        repeat: &Repeat,
+        start: Option<&CommitId>,
+    ) -> Result<Conclusion, Abort> {
         let before = match context.unchanged_carry() {
             Some(Carry::Passes(passes)) => *passes,
             _ => 0,

@@ -55,7 +55,7 @@ impl Engine<'_> {
         };
         let result = &mut conclusion.result;
         if let (Some(repo), Some(range), None) = (self.repo, result.range(), &result.changed) {
-            result.changed = Some(repo.changed(&range).await.map_err(|error| self.break_down(error))?);
+            result.changed = Some(Box::pin(repo.changed(&range)).await.map_err(|error| self.break_down(error))?);
         }
         if matches!(result.status, PhaseStatus::Succeeded | PhaseStatus::Failed) {
             (result.started_at, result.ended_at) = (unit.started_at, Some(Timestamp::now()));
