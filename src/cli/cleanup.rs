@@ -1,5 +1,6 @@
 //! `flow cleanup`.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,7 +15,7 @@ use super::worktrees::{Standing, is_at_work, repo_of, standing};
 use crate::error::{OnPath, Result};
 use crate::git::{self, CommitId, Repo, SCRATCH, Worktree};
 use crate::machine::{disk_usage, remove_all};
-use crate::store::RunRow;
+use crate::store::{RunRow, RunState};
 use crate::workflow::forms::parse_duration;
 use crate::{text, ui};
 
@@ -133,18 +134,21 @@ impl Sweep<'_> {
             None => Vec::new(),
         };
         let has_ended = row.summary.as_ref().is_some_and(|summary| summary.status.is_finished());
+        let (store, run) = (&self.runs.store, self.run);
+        let state = LazyCell::new(|| store.load(run).ok());
         let reason = match repo {
             _ if is_needed => Some("it is live, or a worktree of it stays"),
             _ if self.args.force => None,
             _ if !has_ended => Some("it has not finished"),
-            Some(repo) if self.has_unlanded(repo, &refs).await? => Some("its refs hold work that is on no branch"),
+            Some(repo) if has_unlanded(repo, &refs, state.as_ref()).await? => {
+                Some("its refs hold work that is on no branch")
+            }
             _ => None,
         };
         let dir = self.runs.home.run(self.run);
         if self.note(&dir, false, reason) {
             if let Some(repo) = repo {
-                let state = self.runs.store.load(self.run);
-                if state.is_ok_and(|state| state.calls.values().any(|call| call.request.queue.is_some()))
+                if state.as_ref().is_some_and(|state| state.calls.values().any(|call| call.request.queue.is_some()))
                     && let Err(error) = super::pool::forget(&self.runs.home, repo, self.run).await
                 {
                     ui::say(text::printable(&format!("note: {error}")));
@@ -155,16 +159,6 @@ impl Sweep<'_> {
             remove_all(&dir).on("remove", &dir)?;
         }
         Ok(())
-    }
-
-    /// A squashed result is on no branch itself, but its work is wherever the squash is.
-    async fn has_unlanded(&self, repo: &Repo, refs: &[(String, CommitId)]) -> Result<bool> {
-        let landings = self.runs.store.load(self.run).map(|state| state.prepared_landings).unwrap_or_default();
-        let mut landed = Vec::new();
-        for (result, commit) in &landings {
-            landed.extend(repo.has_unlanded(&[commit], &[]).await.is_ok_and(|is_adrift| !is_adrift).then_some(result));
-        }
-        repo.has_unlanded(&refs.iter().map(|(_, commit)| commit).collect::<Vec<_>>(), &landed).await
     }
 
     /// Says whether to remove it now.
@@ -178,6 +172,15 @@ impl Sweep<'_> {
         });
         reason.is_none() && !self.args.dry_run
     }
+}
+
+/// A squashed result is on no branch itself, but its work is wherever the squash is.
+async fn has_unlanded(repo: &Repo, refs: &[(String, CommitId)], state: Option<&RunState>) -> Result<bool> {
+    let mut landed = Vec::new();
+    for (result, commit) in state.into_iter().flat_map(|state| &state.prepared_landings) {
+        landed.extend(repo.has_unlanded(&[commit], &[]).await.is_ok_and(|is_adrift| !is_adrift).then_some(result));
+    }
+    repo.has_unlanded(&refs.iter().map(|(_, commit)| commit).collect::<Vec<_>>(), &landed).await
 }
 
 fn report(items: Vec<Item>, args: &Args) {

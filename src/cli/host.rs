@@ -185,8 +185,8 @@ impl Host {
 
     async fn end(&self, ending: Ending, runner: &dyn Runner) -> Result<()> {
         let journal = &self.watched.journal;
-        let is_over = ending.status.is_finished() && journal.state().open_calls.is_empty();
         let is_settled = journal.state().open_calls.is_empty();
+        let is_over = ending.status.is_finished() && is_settled;
         runner.close(is_settled).await;
         runner.take_notices().into_iter().for_each(|notice| _ = journal.notice(notice));
         if is_over && journal.state().recipe.keep_worktrees {

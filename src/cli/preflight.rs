@@ -34,12 +34,15 @@ pub fn refuse_without_commits(prepared: &Prepared, recipe: &Recipe, why: &str) -
 /// A resumed run would keep such a binding, and fail on it. Its other models may have done their work already.
 pub fn check_bindings(prepared: &Prepared, bindings: &[(String, String)]) -> Result<()> {
     let plan = &prepared.plan;
+    if bindings.is_empty() || prepared.mock.is_some() || !plan.queues().is_empty() {
+        return Ok(());
+    }
     let why_missing = |model: &str| {
         let harness = plan.harnesses.get(&model.parse::<Model>().ok()?.harness)?;
         let is_an_agent = plan.named_agents.iter().any(|agent| agent == model.trim());
-        (!is_an_agent && harness.locate().is_none()).then(|| harness.not_installed())
+        harness.why_missing().filter(|_| !is_an_agent)
     };
-    for (name, chain) in bindings.iter().filter(|_| prepared.mock.is_none() && plan.queues().is_empty()) {
+    for (name, chain) in bindings {
         if let Some(whys) = chain.split(',').map(why_missing).collect::<Option<Vec<_>>>() {
             return Err(Error::usage(format!("`--agent {name}={chain}` cannot work: {}", whys.join("; ")))
                 .help("`flow doctor` shows what is installed"));

@@ -184,7 +184,7 @@ pub fn check_harnesses(plan: &Plan, probed: &[(Model, Failure)], notices: &mut V
     let mut find_obstacle = |model: &Model| {
         let model = auto.filter(|_| model.is_auto()).unwrap_or(model);
         let look = || match plan.harnesses.get(&model.harness) {
-            Some(harness) => harness.locate().is_none().then(|| harness.not_installed()),
+            Some(harness) => harness.why_missing(),
             None => Some(format!(
                 "`auto` finds no agent installed (it looks for {})",
                 text::list(plan.harnesses.auto.iter().map(|model| &model.harness), 10)

@@ -100,6 +100,11 @@ impl Harness {
         which::which(&self.program).ok().and_then(|path| std::path::absolute(path).ok())
     }
 
+    /// None if it is installed.
+    pub fn why_missing(&self) -> Option<String> {
+        self.locate().is_none().then(|| self.not_installed())
+    }
+
     pub fn not_installed(&self) -> String {
         let (name, program) = (&self.name, self.program.display());
         match &self.install {

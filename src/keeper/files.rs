@@ -137,9 +137,8 @@ impl CallDir {
 
     pub(super) fn write_spec(&self, spec: &Spec) -> Result<()> {
         // Nothing reads it until the keeper is started.
-        let (path, json) =
-            (self.0.join("call.json"), serde_json::to_vec(&Versioned { version: VERSION, contents: spec }));
-        json.map_err(std::io::Error::other).and_then(|json| std::fs::write(&path, json)).on("write", &path)
+        let path = self.0.join("call.json");
+        encode(spec).and_then(|json| std::fs::write(&path, json)).on("write", &path)
     }
 
     pub(super) fn spec(&self) -> Result<Option<Spec>> {
@@ -197,9 +196,12 @@ impl CallDir {
     }
 }
 
+fn encode(contents: &impl Serialize) -> std::io::Result<Vec<u8>> {
+    serde_json::to_vec(&Versioned { version: VERSION, contents }).map_err(std::io::Error::other)
+}
+
 fn write(path: &Path, contents: &impl Serialize, durable: bool) -> Result<()> {
-    let json = serde_json::to_vec(&Versioned { version: VERSION, contents }).map_err(std::io::Error::other);
-    json.and_then(|json| replace_file(path, &json, durable)).on("write", path)
+    encode(contents).and_then(|json| replace_file(path, &json, durable)).on("write", path)
 }
 
 /// None if the file is not there, or was cut short by a power cut.

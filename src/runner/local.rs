@@ -234,7 +234,7 @@ impl Runner for Local {
     fn obstacle(&self, model: &Model, _queue: Option<&str>) -> Option<Failure> {
         let missing = match self.settings.harnesses.get(&model.harness) {
             _ if self.settings.mock.is_some() => None,
-            Some(harness) => harness.locate().is_none().then(|| harness.not_installed()),
+            Some(harness) => harness.why_missing(),
             None => Some(format!("the harness `{}` is no longer defined", model.harness)),
         };
         missing.map(|why| Failure::new(FailureKind::Setup, why)).or_else(|| self.cooling(model))

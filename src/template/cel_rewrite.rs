@@ -47,9 +47,18 @@ pub fn let_has_take_null(tree: &mut IdedExpr) {
     }
 }
 
-/// Has each turn of a loop ask [`MAY_GO_ON`], and puts in the bounded functions.
-///
-/// The crate knows `map` and `filter` by their shape, which must stay.
+/// Turns `a.join(b)` and the like into calls of their stand-ins.
+pub fn bound_functions(tree: &mut IdedExpr) {
+    parts(tree).into_iter().for_each(bound_functions);
+    if let Expr::Call(method) = &mut tree.expr
+        && let Some(target) = method.target.take_if(|_| REPLACED.contains(&&*method.func_name))
+    {
+        method.func_name = stand_in(&method.func_name);
+        method.args.insert(0, *target);
+    }
+}
+
+/// Has each turn of a loop ask [`MAY_GO_ON`]. The crate knows `map` and `filter` by their shape, which must stay.
 pub fn meter_loops(tree: &mut IdedExpr, is_in_loop: bool) {
     let meter = |tree: &mut IdedExpr| {
         let null = node(Expr::Literal(LiteralValue::Null));
@@ -65,10 +74,6 @@ pub fn meter_loops(tree: &mut IdedExpr, is_in_loop: bool) {
             {
                 step.args.first_mut().into_iter().for_each(meter);
             }
-        }
-        Expr::Call(method) if REPLACED.contains(&&*method.func_name) && method.target.is_some() => {
-            method.func_name = stand_in(&method.func_name);
-            method.args.splice(..0, method.target.take().map(|target| *target));
         }
         Expr::Comprehension(each) => meter(&mut each.loop_cond),
         Expr::List(list) if is_in_loop => list.elements.iter_mut().for_each(meter),

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::allowance::{Allowance, EXCEEDED};
 use super::cel_bounded;
-use super::cel_rewrite::{let_has_take_null, meter_loops};
+use super::cel_rewrite::{bound_functions, let_has_take_null, meter_loops};
 use super::cel_values::{explain, to_cel, to_json};
 use super::reference::{Origin, Reference, Segment};
 use crate::text;
@@ -85,6 +85,7 @@ impl Expression {
             Walker { origin, diagnostics, references: Vec::new(), variables: Vec::new(), subtracted: None };
         walker.walk(&tree);
         let_has_take_null(&mut tree);
+        bound_functions(&mut tree);
         meter_loops(&mut tree, false);
         (Self { text: text.to_owned(), tree, doubles: Vec::new() }, walker.references)
     }
@@ -276,7 +277,7 @@ mod tests {
         for call in calls.split("; ") {
             let mut expression = Expression { tree: PrattParser::new().parse(call).unwrap(), ..Expression::default() };
             let theirs = expression.evaluate(&Value::Null).ok();
-            meter_loops(&mut expression.tree, false);
+            bound_functions(&mut expression.tree);
             assert_eq!(expression.evaluate(&Value::Null).ok(), theirs, "{call}");
         }
     }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use handlebars::{Context, Handlebars, Output, RenderContext, RenderErrorReason, Renderable};
 use serde_json::Value;
 
-use super::allowance::{Allowance, EXCEEDED};
+use super::allowance::{Allowance, EXCEEDED, MOST_GROWTH_BYTES};
 use super::helpers::{self, NeedsFile};
 use super::reference::Reference;
 use super::rewrite;
@@ -15,8 +15,6 @@ use super::simple::Simple;
 use crate::workflow::diagnostic::Diagnostics;
 use crate::workflow::files::Files;
 use crate::workflow::source::Place;
-
-const MAX_BYTES: usize = 128 << 20;
 
 static REGISTRY: LazyLock<Handlebars> = LazyLock::new(helpers::registry);
 
@@ -41,13 +39,12 @@ pub enum RenderError {
 struct Page {
     text: String,
     allowance: Allowance,
-    refusal: Option<&'static str>,
 }
 
 impl Output for Page {
     fn write(&mut self, piece: &str) -> std::io::Result<()> {
-        if self.text.len() + piece.len() > MAX_BYTES || self.allowance.is_spent() {
-            return Err(std::io::Error::other(*self.refusal.insert(EXCEEDED)));
+        if (self.text.len() + piece.len()) as u64 > MOST_GROWTH_BYTES || self.allowance.is_spent() {
+            return Err(std::io::Error::other(EXCEEDED));
         }
         self.text += piece;
         Ok(())
@@ -73,7 +70,7 @@ impl Template {
     }
 
     pub fn render(&self, data: &Value, files: &WorktreeFiles) -> Result<String, RenderError> {
-        let mut page = Page { text: String::new(), allowance: Allowance::new(), refusal: None };
+        let mut page = Page { text: String::new(), allowance: Allowance::new() };
         let rendered = match self {
             Self::Plain(text) => return Ok(text.clone()),
             Self::Simple(simple) => simple.pieces(data).try_for_each(|piece| page.write(&piece)).map_err(Into::into),
@@ -90,7 +87,8 @@ impl Template {
             RenderErrorReason::NestedError(nested) if let Some(NeedsFile(path)) = nested.downcast_ref() => {
                 RenderError::NeedsFile(path.clone())
             }
-            reason => RenderError::Failed(page.refusal.map_or_else(|| reason.to_string(), str::to_owned)),
+            RenderErrorReason::IOError(refusal) => RenderError::Failed(refusal.to_string()),
+            reason => RenderError::Failed(reason.to_string()),
         })
     }
 

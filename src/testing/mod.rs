@@ -13,9 +13,8 @@ use crate::runner::{Mock, MockRule, Mockable, check_paths};
 use crate::workflow::diagnostic::{Code, Diagnostics};
 use crate::workflow::forms::{Named, Strings, Text};
 use crate::workflow::node::At;
+use crate::workflow::paths::EXTENSIONS;
 pub use judge::judge;
-
-const SUFFIXES: [&str; 4] = [".test.yaml", ".test.yml", ".test.json", ".test.jsonc"];
 
 /// Tests of a workflow, for `flow test`. Each runs it in a scratch repository, with mocked agents.
 #[derive(Deserialize, JsonSchema)]
@@ -129,6 +128,6 @@ impl Case {
 
 /// The workflow that a test file is named after. None if it is not a test file.
 pub fn subject_of(path: &Path) -> Option<PathBuf> {
-    let name = path.file_name()?.to_str()?;
-    SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).map(|stem| path.with_file_name(stem))
+    let (stem, extension) = path.file_name()?.to_str()?.rsplit_once(".test.")?;
+    EXTENSIONS.contains(&extension).then(|| path.with_file_name(stem))
 }
