@@ -5,7 +5,6 @@ use std::path::Path;
 use super::{Exit, locate};
 use crate::compile::UserSettings;
 use crate::error::{Error, OnPath, Result};
-use crate::harness::Model;
 use crate::machine::{Home, create_file};
 use crate::workflow::diagnostic::Diagnostics;
 use crate::workflow::files::read_text;
@@ -54,9 +53,7 @@ pub fn main(args: &Args) -> Result<Exit> {
         return Err(is_there(&file));
     }
     let user = UserSettings::load(Home::locate_or_scratch().config(), &mut Diagnostics::default());
-    let is_installed =
-        |model: &&Model| user.harnesses.get(&model.harness).is_some_and(|harness| harness.locate().is_some());
-    let installed: Vec<_> = user.harnesses.auto.iter().filter(is_installed).map(ToString::to_string).collect();
+    let installed: Vec<_> = user.harnesses.installed_auto().map(ToString::to_string).collect();
     let workflow = match &args.name {
         Some(name) => copy_of(name, commands)?,
         None => starter(commands, &installed),

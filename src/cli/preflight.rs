@@ -40,7 +40,7 @@ pub fn check_bindings(prepared: &Prepared, bindings: &[(String, String)]) -> Res
     let why_missing = |model: &str| {
         let harness = plan.harnesses.get(&model.parse::<Model>().ok()?.harness)?;
         let is_an_agent = plan.named_agents.iter().any(|agent| agent == model.trim());
-        harness.why_missing().filter(|_| !is_an_agent)
+        if is_an_agent { None } else { harness.why_missing() }
     };
     for (name, chain) in bindings {
         if let Some(whys) = chain.split(',').map(why_missing).collect::<Option<Vec<_>>>() {

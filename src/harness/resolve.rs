@@ -64,7 +64,12 @@ impl Registry {
 
     /// What `auto` is, cool-downs aside.
     pub fn first_installed(&self) -> Option<&Model> {
-        self.auto.iter().find(|model| self.get(&model.harness).is_some_and(|harness| harness.locate().is_some()))
+        self.installed_auto().next()
+    }
+
+    /// The models that `auto` may be on this machine, in order of preference.
+    pub fn installed_auto(&self) -> impl Iterator<Item = &Model> {
+        self.auto.iter().filter(|model| self.get(&model.harness).is_some_and(|harness| harness.locate().is_some()))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -91,7 +91,7 @@ pub fn harnesses(settings: &UserSettings, machine: &Machine, uses: &[HarnessUse]
         uses.iter().filter_map(|uses| uses.0.get(name)).for_each(|one| recent.add(one));
         let cool_downs: Vec<_> =
             machine.cool_downs.iter().filter(|cool_down| cool_down.harness == name).cloned().collect();
-        let missing = settings.harnesses.get(name).filter(|harness| harness.locate().is_none());
+        let missing = settings.harnesses.get(name).and_then(|harness| harness.why_missing());
         let health = match recent.last_failure.as_ref().map(|failure| failure.at) {
             _ if !cool_downs.is_empty() => "cooling down",
             _ if missing.is_some() => "unavailable",
@@ -102,7 +102,7 @@ pub fn harnesses(settings: &UserSettings, machine: &Machine, uses: &[HarnessUse]
         HarnessCard {
             name: name.to_owned(),
             health,
-            note: missing.map(|harness| harness.not_installed()),
+            note: missing,
             slots: machine.slots.iter().filter(|harness| *harness == name).count(),
             cap: settings.machine_caps().per_harness.get(name).copied(),
             cool_downs,
