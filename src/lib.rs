@@ -43,6 +43,7 @@ pub unsafe fn main() -> ExitCode {
         (Some(command), Some(dir)) if command == keeper::COMMAND => return keeper::main(dir.into()).into(),
         (Some(command), None) if command == keeper::COMMAND => return keeper::nursery::main(),
         (Some(command), Some(job)) if command == bridge::COMMAND => return bridge::main(job.as_ref()),
+        (Some(command), Some(job)) if command == bridge::pane::COMMAND => return bridge::pane::main(job.as_ref()),
         (Some(command), None) if command == machine::trash::COMMAND => {
             return machine::Home::locate().map_or(ExitCode::FAILURE, |home| machine::trash::sweep(&home));
         }

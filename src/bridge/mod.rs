@@ -5,6 +5,7 @@
 
 mod acp;
 mod http;
+pub mod pane;
 mod tmux;
 
 use std::path::{Path, PathBuf};
@@ -97,6 +98,10 @@ impl Message {
 }
 
 impl Job {
+    fn read(path: &Path) -> std::io::Result<Self> {
+        Ok(serde_json::from_slice(&std::fs::read(path)?)?)
+    }
+
     pub fn write(&self, path: &Path) -> Result<()> {
         serde_json::to_vec(self)
             .map_err(std::io::Error::other)
@@ -107,7 +112,7 @@ impl Job {
 
 pub fn main(job: &Path) -> ExitCode {
     let run = || -> std::io::Result<Result<(), Problem>> {
-        let Job { model, access, route } = serde_json::from_slice(&std::fs::read(job)?)?;
+        let Job { model, access, route } = Job::read(job)?;
         let prompt = std::io::read_to_string(std::io::stdin())?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         Ok(match route {
@@ -117,7 +122,7 @@ pub fn main(job: &Path) -> ExitCode {
             Route::Acp { program, args, session } => {
                 runtime.block_on(acp::ask(program, args, session, &model, access, prompt))
             }
-            Route::Tmux(pane) => tmux::ask(&pane, access, &prompt),
+            Route::Tmux(pane) => tmux::ask(job, &pane, access, &prompt),
         })
     };
     let ended = run().unwrap_or_else(|error| Err(Problem::new(FailureKind::Unknown, error.to_string())));

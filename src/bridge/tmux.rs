@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use regex::RegexBuilder;
 
-use super::{Message, Pane, Problem};
+use super::{Message, Pane, Problem, pane};
 use crate::digest::Digest;
 use crate::harness::FailureKind;
+use crate::machine::environment;
 use crate::workflow::agent::Access;
 use crate::workflow::files::read_text;
 use crate::{prompts, text};
@@ -43,18 +44,16 @@ pub fn answer_file(exchange_dir: &Path) -> PathBuf {
     exchange_dir.join("answer.md")
 }
 
-pub fn ask(pane: &Pane, access: Access, prompt: &str) -> Result<(), Problem> {
+pub fn ask(job: &Path, pane: &Pane, access: Access, prompt: &str) -> Result<(), Problem> {
     let (dir, answer) = (&pane.exchange_dir, answer_file(&pane.exchange_dir));
     fs::create_dir_all(dir)
         .and_then(|()| fs::write(dir.join(".gitignore"), "*\n"))
         .and_then(|()| fs::write(prompt_file(dir), prompts::with_answer_file(prompt, &answer.to_string_lossy())))
         .map_err(|error| Problem::new(FailureKind::Unknown, format!("cannot write in {}: {error}", dir.display())))?;
-    // tmux takes an argument that ends in `;` for the end of a command.
-    let args =
-        pane.args.iter().map(|arg| arg.strip_suffix(';').map_or_else(|| arg.clone(), |rest| format!("{rest}\\;")));
-    let start =
-        "start-server ; set -g remain-on-exit on ; new-session -d -x 200 -y 50 --".split(' ').map(str::to_owned);
-    tmux(pane, start.chain([pane.program.to_string_lossy().into_owned()]).chain(args))?;
+    let flow = environment::own_program_for_others()
+        .map_err(|error| Problem::new(FailureKind::Unknown, format!("cannot find flow itself: {error}")))?;
+    let start = "start-server ; set -g remain-on-exit on ; new-session -d -x 200 -y 50 --".split(' ').map(OsStr::new);
+    tmux(pane, start.chain([flow.as_os_str(), pane::COMMAND.as_ref(), job.as_os_str()]))?;
     Message::Notice(format!(
         "watch it with: tmux -S {} attach",
         crate::text::shell_word(&pane.socket.to_string_lossy())
@@ -87,10 +86,11 @@ fn watch(pane: &Pane, access: Access, answer: &Path) -> Result<String, Problem> 
     let compile = |pattern: &str| RegexBuilder::new(pattern).case_insensitive(true).multi_line(true).build().ok();
     let prompts: Vec<_> = pane.prompts.iter().filter_map(|prompt| Some((compile(&prompt.pattern)?, prompt))).collect();
     let errors: Vec<_> = pane.errors.iter().filter_map(|pattern| compile(pattern)).collect();
+    let has_exited = format!("#{{||:#{{pane_dead}},#{{==:#{{pane_title}},{}}}}}", pane::EXITED_TITLE);
     let (mut screen, mut looks) = (String::new(), 0);
     loop {
         std::thread::sleep(LOOK_EVERY);
-        let seen = tmux(pane, ["display-message", "-p", "#{pane_dead}", ";", "capture-pane", "-p", "-J"]);
+        let seen = tmux(pane, ["display-message", "-p", &has_exited, ";", "capture-pane", "-p", "-J"]);
         let written = read_text(answer).unwrap_or_default();
         let (reply, last_line) = written.trim_end().rsplit_once('\n').unwrap_or(("", written.trim_end()));
         if last_line.trim() == DONE {
@@ -98,8 +98,8 @@ fn watch(pane: &Pane, access: Access, answer: &Path) -> Result<String, Problem> 
             return Some(reply.trim_end().to_owned()).filter(|reply| !reply.is_empty()).ok_or_else(is_empty);
         }
         let seen = seen?;
-        let (is_dead, now) = seen.split_once('\n').unwrap_or_default();
-        if is_dead == "1" {
+        let (is_over, now) = seen.split_once('\n').unwrap_or_default();
+        if is_over == "1" {
             let all = tmux(pane, ["capture-pane", "-p", "-J", "-S", "-50"])?;
             let words = all
                 .lines()

@@ -70,3 +70,8 @@ pub unsafe fn scrub() {
 pub fn own_program() -> std::io::Result<std::path::PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
+
+/// The same, for another program to start while this process lives.
+pub fn own_program_for_others() -> std::io::Result<std::path::PathBuf> {
+    if cfg!(target_os = "linux") { Ok(std::fs::canonicalize("/proc/self")?.join("exe")) } else { own_program() }
+}

@@ -192,6 +192,51 @@ phases: { work: { prompt: x }, crash: { prompt: crash }, limit: { needs: [work, 
 }
 
 #[test]
+#[ignore = "needs tmux"]
+fn in_tmux_the_last_words_of_a_cli_that_exits_are_never_lost() {
+    let project = Project::new();
+    std::os::unix::fs::symlink(which::which("tmux").unwrap(), project.root.join("bin/tmux")).unwrap();
+    // The flood keeps tmux behind, so that the program has gone before its last line is read.
+    project.program("the tui", r#"yes | head -n 50000; echo "error: unknown option --$2"; exit 1"#);
+    let run = project.run(
+        r#"
+harnesses:
+  a: &tui { command: [the tui, "{{prompt_file}}", "x;"], transport: tmux, tmux: {} }
+  b: *tui
+  c: *tui
+phases: { a: { agent: a, prompt: x }, b: { agent: b, prompt: x }, c: { agent: c, prompt: x } }
+"#,
+        1,
+    );
+    for phase in ["a", "b", "c"] {
+        assert_has(&run["phases"][phase]["error"], "setup: it exited without writing its answer");
+    }
+    project.flow(&["events"]).says("unknown option --x;");
+    assert!(project.processes().is_empty());
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn in_tmux_ctrl_c_reaches_the_cli_alone_and_a_broken_escape_hides_no_exit() {
+    let project = Project::new();
+    std::os::unix::fs::symlink(which::which("tmux").unwrap(), project.root.join("bin/tmux")).unwrap();
+    let script = r#"[ "$(head -c 5 "$1")" = crash ] && { printf 'unknown option\n\033Pq'; exit 1; }
+        trap 'sleep 1; printf "interrupted\n## DONE\n" > "$FLOW_ANSWER_FILE"' INT; echo 'Stop me'; await never"#;
+    let run = project.program("tui", script).run(
+        r#"
+harnesses:
+  tui: { command: [tui, "{{prompt_file}}"], transport: tmux, tmux: { prompts: [{ match: 'stop me\s*\z', keys: [C-c] }] } }
+defaults: { agent: tui }
+phases: { work: { prompt: x }, crash: { prompt: crash } }
+"#,
+        1,
+    );
+    assert_eq!(run["phases"]["work"]["output"], "interrupted");
+    assert_has(&run["phases"]["crash"]["error"], "it exited without writing its answer: unknown option");
+    assert!(project.processes().is_empty());
+}
+
+#[test]
 fn odd_chunks_are_read_and_a_garbled_one_gives_away_no_part_of_the_key() {
     let garbled = format!("{STREAM}data: {} sk-very-private\n\n", "x".repeat(88));
     let (project, run) = ask(
