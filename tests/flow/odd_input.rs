@@ -136,7 +136,7 @@ fn a_run_works_from_every_kind_of_checkout() {
 #[ignore = "needs Git LFS"]
 fn files_in_git_lfs_are_whole_in_worktrees_and_pointers_in_commits() {
     let project = Project::new();
-    std::os::unix::fs::symlink(which::which("git-lfs").unwrap(), project.root.join("bin/git-lfs")).unwrap();
+    project.real_tool("git-lfs");
     project.git(&["lfs", "install", "--local"]);
     project.git(&["lfs", "track", "*.bin"]);
     project.write("old.bin", "old bytes").commit();

@@ -65,8 +65,8 @@ impl Project {
         for dir in ["project", "state", "notes", "bin", "tmp"] {
             fs::create_dir(project.root.join(dir)).unwrap();
         }
-        for (name, path) in TOOLS.iter().filter_map(|name| Some((name, which::which(name).ok()?))) {
-            symlink(path, project.root.join("bin").join(name)).unwrap();
+        for name in TOOLS.iter().filter(|name| which::which(name).is_ok()) {
+            project.real_tool(name);
         }
         project.program("note", r#"name=$1; shift; echo "$*" >>"$NOTES/$name""#);
         project.program("await", r#"until [ -e "$NOTES/$1" ]; do [ -d "$NOTES" ] || exit 1; sleep 0.02; done"#);
@@ -86,6 +86,12 @@ impl Project {
 
     pub fn workflow(&self, yaml: &str) -> &Self {
         self.write("flow.yaml", yaml)
+    }
+
+    /// Puts one of this machine's tools on the PATH. Never an agent CLI.
+    pub fn real_tool(&self, name: &str) -> &Self {
+        symlink(which::which(name).unwrap(), self.root.join("bin").join(name)).unwrap();
+        self
     }
 
     /// Puts a shell script on the PATH.

@@ -163,7 +163,7 @@ fn tmux_is_refused_where_it_cannot_keep_its_promises() {
 #[ignore = "needs tmux"]
 fn in_tmux_prompts_are_answered_and_errors_are_seen() {
     let project = Project::new();
-    std::os::unix::fs::symlink(which::which("tmux").unwrap(), project.root.join("bin/tmux")).unwrap();
+    project.real_tool("tmux");
     let script = r#"prompt=$(cat "$1"); echo 'Trust this folder?'; read -r trust; printf '\033[2J'
         case $prompt in
           limit*) echo 'ERROR: usage limit reached, reset in 3 days' ;;
@@ -195,7 +195,7 @@ phases: { work: { prompt: x }, crash: { prompt: crash }, limit: { needs: [work, 
 #[ignore = "needs tmux"]
 fn in_tmux_the_last_words_of_a_cli_that_exits_are_never_lost() {
     let project = Project::new();
-    std::os::unix::fs::symlink(which::which("tmux").unwrap(), project.root.join("bin/tmux")).unwrap();
+    project.real_tool("tmux");
     // The flood keeps tmux behind, so that the program has gone before its last line is read.
     project.program("the tui", r#"yes | head -n 50000; echo "error: unknown option --$2"; exit 1"#);
     let run = project.run(
@@ -219,7 +219,7 @@ phases: { a: { agent: a, prompt: x }, b: { agent: b, prompt: x }, c: { agent: c,
 #[ignore = "needs tmux"]
 fn in_tmux_ctrl_c_reaches_the_cli_alone_and_a_broken_escape_hides_no_exit() {
     let project = Project::new();
-    std::os::unix::fs::symlink(which::which("tmux").unwrap(), project.root.join("bin/tmux")).unwrap();
+    project.real_tool("tmux");
     let script = r#"[ "$(head -c 5 "$1")" = crash ] && { printf 'unknown option\n\033Pq'; exit 1; }
         trap 'sleep 1; printf "interrupted\n## DONE\n" > "$FLOW_ANSWER_FILE"' INT; echo 'Stop me'; await never"#;
     let run = project.program("tui", script).run(
