@@ -26,28 +26,48 @@ struct Work {
 
 impl Work {
     fn chain(length: usize, command: impl Fn(usize) -> String) -> Self {
-        Self { steps: (0..length).map(|n| (command(n), n.checked_sub(1))).collect(), ends: vec![length - 1] }
+        Self {
+            steps: (0..length)
+                .map(|n| (command(n), n.checked_sub(1)))
+                .collect(),
+            ends: vec![length - 1],
+        }
     }
 
     fn fan(width: usize) -> Self {
-        Self { steps: vec![(nothing(0), None); width], ends: (0..width).collect() }
+        Self {
+            steps: vec![(nothing(0), None); width],
+            ends: (0..width).collect(),
+        }
     }
 
     /// As a workflow, a Taskfile and a Makefile.
     fn write(&self, project: &Project, isolation: &str) {
         let ends: Vec<_> = self.ends.iter().map(|n| format!("p{n}")).collect();
-        let mut flow = format!("workspace: {{isolation: {isolation}}}\nconcurrency: {{commands: 4}}\nphases:\n");
-        let mut task = format!("version: '3'\nsilent: true\ntasks:\n  all: {{deps: [{}]}}\n", ends.join(", "));
+        let mut flow = format!(
+            "workspace: {{isolation: {isolation}}}\nconcurrency: {{commands: 4}}\nphases:\n"
+        );
+        let mut task = format!(
+            "version: '3'\nsilent: true\ntasks:\n  all: {{deps: [{}]}}\n",
+            ends.join(", ")
+        );
         let mut make = format!("all: {}\n", ends.join(" "));
         for (n, (command, need)) in self.steps.iter().enumerate() {
             let need = need.map(|need| format!("p{need}")).unwrap_or_default();
             // Neither peer starts a shell for a plain command.
-            let run = if command.contains('>') { format!("'{command}'") } else { format!("[{command}]") };
+            let run = if command.contains('>') {
+                format!("'{command}'")
+            } else {
+                format!("[{command}]")
+            };
             flow += &format!("  p{n}: {{needs: [{need}], run: {run}}}\n");
             task += &format!("  p{n}: {{deps: [{need}], cmds: ['{command}']}}\n");
             make += &format!("p{n}: {need}\n\t@{command}\n");
         }
-        project.workflow(&flow).write("Taskfile.yml", task).write("Makefile", make);
+        project
+            .workflow(&flow)
+            .write("Taskfile.yml", task)
+            .write("Makefile", make);
     }
 }
 
@@ -62,7 +82,10 @@ fn compare(project: &Project, args: [&[&str]; 3], repeats: usize) -> f64 {
     let round = |_| [0, 1, 2].map(|index| once(project, &programs[index], args[index], 0).0);
     let rounds: Vec<_> = (0..repeats).map(round).collect();
     let [flow, task, make] = [0, 1, 2].map(|index| median(rounds.iter().map(|round| round[index])));
-    println!("flow {flow:.0} ms, go-task {task:.0} ms, make {make:.0} ms; {:.1} times make", flow / make);
+    println!(
+        "flow {flow:.0} ms, go-task {task:.0} ms, make {make:.0} ms; {:.1} times make",
+        flow / make
+    );
     flow / task
 }
 
@@ -70,20 +93,35 @@ fn validate() {
     let project = Project::without_git();
     Work::chain(1000, nothing).write(&project, "none");
     let ratio = compare(&project, [&["validate"], &["--dry", "all"], &["-n"]], 21);
-    report("validate, 1,000 phases, against task --dry", ratio, 0.2, "x");
+    report(
+        "validate, 1,000 phases, against task --dry",
+        ratio,
+        0.2,
+        "x",
+    );
 }
 
 fn chain() {
     let project = Project::without_git();
     Work::chain(200, nothing).write(&project, "none");
-    report("a chain of 200, against go-task", compare(&project, [&["run"], &["all"], &[]], 11), 2.0, "x");
+    report(
+        "a chain of 200, against go-task",
+        compare(&project, [&["run"], &["all"], &[]], 11),
+        2.0,
+        "x",
+    );
 }
 
 fn fan() {
     let project = Project::without_git();
     Work::fan(200).write(&project, "none");
     let ratio = compare(&project, [&["run"], &["-C", "4", "all"], &["-j4"]], 11);
-    report("a fan of 200, four at a time, against go-task", ratio, 2.0, "x");
+    report(
+        "a fan of 200, four at a time, against go-task",
+        ratio,
+        2.0,
+        "x",
+    );
 }
 
 /// The peers have no worktrees and make no commits, so there is nothing to compare with.
@@ -91,14 +129,28 @@ fn files() {
     let project = project_of(5000);
     Work::chain(200, |n| format!("echo {n} >made-{n}")).write(&project, "worktree");
     let each = time(project.commit(), &["run"], 0, 3) / 200.0;
-    report("a chain whose phases each write a file, 5,000 files, per phase", each, 80.0, "ms");
+    report(
+        "a chain whose phases each write a file, 5,000 files, per phase",
+        each,
+        80.0,
+        "ms",
+    );
 }
 
 fn swarm() {
     let project = project_of(5000);
-    project.agent("bot", "sleep 5; echo work >$FLOW_TASK; echo done").cap(16).workflow(&swarm_of(64, "")).commit();
+    project
+        .agent("bot", "sleep 5; echo work >$FLOW_TASK; echo done")
+        .cap(16)
+        .workflow(&swarm_of(64, ""))
+        .commit();
     let ratio = time(&project, &["run"], 0, 3) / 20_000.0;
-    report("64 tasks of 5 s on 16 workers, against the ideal 20 s", ratio, 1.3, "x");
+    report(
+        "64 tasks of 5 s on 16 workers, against the ideal 20 s",
+        ratio,
+        1.3,
+        "x",
+    );
 }
 
 fn scale() {
@@ -111,16 +163,28 @@ fn scale() {
                 "a chain" => Work::chain(count, nothing).write(&project, "none"),
                 "a fan" => Work::fan(count).write(&project, "none"),
                 _ => {
-                    _ = project
-                        .workflow(&format!("phases: {{a: {{for_each: lists.range({count}), run: [{}]}}}}", nothing(0)))
+                    _ = project.workflow(&format!(
+                        "phases: {{a: {{for_each: lists.range({count}), run: [{}]}}}}",
+                        nothing(0)
+                    ))
                 }
             }
-            let runs: Vec<_> = (0..repeats).map(|_| once(&project, FLOW.as_ref(), &["run"], 0)).collect();
+            let runs: Vec<_> = (0..repeats)
+                .map(|_| once(&project, FLOW.as_ref(), &["run"], 0))
+                .collect();
             projects.push(project);
-            (median(runs.iter().map(|run| run.0)), median(runs.iter().map(|run| run.1)))
+            (
+                median(runs.iter().map(|run| run.0)),
+                median(runs.iter().map(|run| run.1)),
+            )
         };
         let ((few, _), (many, megabytes)) = (run(1000, 3), run(10_000, 1));
-        report(&format!("{shape} of 10,000 ({:.1} s), against 1,000", many / 1000.0), many / few, 12.0, "x");
+        report(
+            &format!("{shape} of 10,000 ({:.1} s), against 1,000", many / 1000.0),
+            many / few,
+            12.0,
+            "x",
+        );
         report("  its peak memory", megabytes, 200.0, "MB");
     }
 }

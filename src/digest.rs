@@ -14,8 +14,15 @@ impl Digest {
     }
 
     pub fn of_bytes(bytes: &[u8]) -> Self {
-        let nibbles = Sha256::digest(bytes).into_iter().take(12).flat_map(|byte| [byte >> 4, byte & 15]);
-        Self(nibbles.map(|nibble| char::from(b"0123456789abcdef"[usize::from(nibble)])).collect())
+        let nibbles = Sha256::digest(bytes)
+            .into_iter()
+            .take(12)
+            .flat_map(|byte| [byte >> 4, byte & 15]);
+        Self(
+            nibbles
+                .map(|nibble| char::from(b"0123456789abcdef"[usize::from(nibble)]))
+                .collect(),
+        )
     }
 
     pub fn as_str(&self) -> &str {

@@ -27,24 +27,46 @@ impl Error {
     pub fn new(message: impl Into<String>) -> Self {
         let message = message.into();
         // git and SQLite report a full disk only in words.
-        let full = ["No space left on device", "disk is full", "Disk quota exceeded", "Out of diskspace"];
-        let cause = if full.iter().any(|words| message.contains(words)) { Cause::DiskFull } else { Cause::Other };
-        Self { cause, message, help: None }
+        let full = [
+            "No space left on device",
+            "disk is full",
+            "Disk quota exceeded",
+            "Out of diskspace",
+        ];
+        let cause = if full.iter().any(|words| message.contains(words)) {
+            Cause::DiskFull
+        } else {
+            Cause::Other
+        };
+        Self {
+            cause,
+            message,
+            help: None,
+        }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
-        Self { cause: Cause::Usage, message: message.into(), help: None }
+        Self {
+            cause: Cause::Usage,
+            message: message.into(),
+            help: None,
+        }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 }
 
 impl Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.message)?;
-        self.help.iter().try_for_each(|help| write!(formatter, "; {help}"))
+        self.help
+            .iter()
+            .try_for_each(|help| write!(formatter, "; {help}"))
     }
 }
 

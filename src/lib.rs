@@ -40,12 +40,19 @@ const STACK_BYTES: usize = 256 << 20;
 pub unsafe fn main() -> ExitCode {
     let mut args = std::env::args_os().skip(1);
     match (args.next(), args.next()) {
-        (Some(command), Some(dir)) if command == keeper::COMMAND => return keeper::main(dir.into()).into(),
+        (Some(command), Some(dir)) if command == keeper::COMMAND => {
+            return keeper::main(dir.into()).into();
+        }
         (Some(command), None) if command == keeper::COMMAND => return keeper::nursery::main(),
-        (Some(command), Some(job)) if command == bridge::COMMAND => return bridge::main(job.as_ref()),
-        (Some(command), Some(job)) if command == bridge::pane::COMMAND => return bridge::pane::main(job.as_ref()),
+        (Some(command), Some(job)) if command == bridge::COMMAND => {
+            return bridge::main(job.as_ref());
+        }
+        (Some(command), Some(job)) if command == bridge::pane::COMMAND => {
+            return bridge::pane::main(job.as_ref());
+        }
         (Some(command), None) if command == machine::trash::COMMAND => {
-            return machine::Home::locate().map_or(ExitCode::FAILURE, |home| machine::trash::sweep(&home));
+            return machine::Home::locate()
+                .map_or(ExitCode::FAILURE, |home| machine::trash::sweep(&home));
         }
         _ => {}
     }
@@ -57,7 +64,10 @@ pub unsafe fn main() -> ExitCode {
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1)
     };
-    match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(cli::main) {
+    match std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(cli::main)
+    {
         Ok(thread) => thread.join().unwrap_or(ExitCode::FAILURE),
         Err(_) => cli::main(),
     }

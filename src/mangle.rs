@@ -9,9 +9,20 @@ const SPLINTERS: &str = "{{ }} {{# {{/ {{> { } [ ] ( ) \" ' ` \\ : , . - * & ! #
     60 99999999999999999999 9223372036854775807 18446744073709551615 1e999 é İ ß 赤 👩‍💻 \u{301} \u{feff} \u{202e} \0 \x1b[2J";
 
 pub fn config(cases: u32) -> Config {
-    let mut config = Config { failure_persistence: None, ..Config::default() };
-    config.cases = if std::env::var_os("PROPTEST_CASES").is_some() { config.cases } else { cases };
-    config.rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(7) } else { config.rng_seed };
+    let mut config = Config {
+        failure_persistence: None,
+        ..Config::default()
+    };
+    config.cases = if std::env::var_os("PROPTEST_CASES").is_some() {
+        config.cases
+    } else {
+        cases
+    };
+    config.rng_seed = if config.rng_seed == RngSeed::Random {
+        RngSeed::Fixed(7)
+    } else {
+        config.rng_seed
+    };
     config
 }
 
@@ -25,20 +36,32 @@ pub struct Edit {
 }
 
 pub fn edits() -> impl Strategy<Value = Vec<Edit>> {
-    let splinters: Vec<_> =
-        SPLINTERS.split(' ').chain(["", " ", "\n", "\n  ", "\t", "\r", "\u{a0}", "\u{2028}"]).collect();
+    let splinters: Vec<_> = SPLINTERS
+        .split(' ')
+        .chain(["", " ", "\n", "\n  ", "\t", "\r", "\u{a0}", "\u{2028}"])
+        .collect();
     let put = prop::result::maybe_ok(select(splinters), any::<Index>());
-    prop::collection::vec((any::<Index>(), 0..3_usize, put).prop_map(|(at, cut, put)| Edit { at, cut, put }), 0..5)
+    prop::collection::vec(
+        (any::<Index>(), 0..3_usize, put).prop_map(|(at, cut, put)| Edit { at, cut, put }),
+        0..5,
+    )
 }
 
 pub fn apply<'a>(sample: &'a str, edits: &[Edit]) -> String {
     let mut words: Vec<&'a str> = Vec::new();
-    for piece in sample.split_inclusive(|character: char| !character.is_alphanumeric() && character != '_') {
+    for piece in
+        sample.split_inclusive(|character: char| !character.is_alphanumeric() && character != '_')
+    {
         let (word, mark) = piece.split_at(piece.floor_char_boundary(piece.len() - 1));
         words.extend([word, mark].into_iter().filter(|part| !part.is_empty()));
     }
     for Edit { at, cut, put } in edits {
-        let put = put.unwrap_or_else(|index| words.get(index.index(words.len() + 1)).copied().unwrap_or_default());
+        let put = put.unwrap_or_else(|index| {
+            words
+                .get(index.index(words.len() + 1))
+                .copied()
+                .unwrap_or_default()
+        });
         let at = at.index(words.len() + 1);
         words.splice(at..words.len().min(at + cut), [put]);
     }

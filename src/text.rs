@@ -26,12 +26,19 @@ pub fn drives_terminal(character: char) -> bool {
 
 /// The first line that is not blank, printable and at most `width` characters long.
 pub fn headline(text: &str, width: usize) -> String {
-    let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
+    let line = text
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty())
+        .unwrap_or_default();
     let line = printable(head(line, width * 4 + 4)).replace('\t', " ");
     if line.chars().count() <= width {
         return line;
     }
-    line.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+    line.chars()
+        .take(width.saturating_sub(1))
+        .chain(['…'])
+        .collect()
 }
 
 /// At most the first `bytes` bytes.
@@ -67,7 +74,12 @@ pub fn count(number: usize, noun: &str) -> String {
 /// `a, b, c and 4 more`.
 pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let items: Vec<T> = items.into_iter().collect();
-    let shown = items.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    let shown = items
+        .iter()
+        .take(most)
+        .map(AsRef::as_ref)
+        .collect::<Vec<_>>()
+        .join(", ");
     match items.len().saturating_sub(most) {
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -93,7 +105,10 @@ pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
     match closest(name, known.iter().copied()) {
         Some(near) => format!("did you mean `{near}`?"),
         None if known.is_empty() => "none is defined here".to_owned(),
-        None => format!("choose from {}", list(known.iter().map(|name| format!("`{name}`")), 40)),
+        None => format!(
+            "choose from {}",
+            list(known.iter().map(|name| format!("`{name}`")), 40)
+        ),
     }
 }
 
@@ -108,11 +123,15 @@ pub fn duration(length: Duration) -> String {
 }
 
 pub fn local_time(at: jiff::Timestamp) -> String {
-    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
+    at.to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M")
+        .to_string()
 }
 
 pub fn clock_time(at: jiff::Timestamp) -> String {
-    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S").to_string()
+    at.to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime("%H:%M:%S")
+        .to_string()
 }
 
 /// How long ago, in its largest unit: `4s`, `12m`, `3h`.
@@ -125,7 +144,11 @@ pub fn age(at: jiff::Timestamp) -> String {
 }
 
 pub fn dollars(amount: f64) -> String {
-    if amount > 0.0 && amount < 0.01 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+    if amount > 0.0 && amount < 0.01 {
+        format!("${amount:.4}")
+    } else {
+        format!("${amount:.2}")
+    }
 }
 
 #[cfg(test)]

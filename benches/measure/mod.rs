@@ -11,9 +11,15 @@ use support::{FLOW, Project};
 
 /// Runs the groups that the command line names, or all.
 pub fn run(groups: &[(&str, fn())]) {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
     let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name);
-    groups.iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, measure)| measure());
+    groups
+        .iter()
+        .filter(|(name, _)| is_wanted(name))
+        .for_each(|(_, measure)| measure());
 }
 
 pub fn report(what: &str, figure: f64, target: f64, unit: &str) {
@@ -23,11 +29,14 @@ pub fn report(what: &str, figure: f64, target: f64, unit: &str) {
 
 /// The time in milliseconds, and the peak memory of its largest process in MB.
 pub fn once(project: &Project, program: &Path, args: &[&str], code: i32) -> (f64, f64) {
-    let (took, megabytes, status): (Duration, _, _) = support::measure(project.command(program).args(args));
+    let (took, megabytes, status): (Duration, _, _) =
+        support::measure(project.command(program).args(args));
     assert_eq!(status, Some(code), "{} {args:?}", program.display());
     // The deleting of its worktrees would slow the next run.
     let trash = project.state.join("trash");
-    support::wait_until("an empty trash", || trash.read_dir().into_iter().flatten().count() == 0);
+    support::wait_until("an empty trash", || {
+        trash.read_dir().into_iter().flatten().count() == 0
+    });
     (took.as_secs_f64() * 1000.0, megabytes)
 }
 
@@ -45,7 +54,10 @@ pub fn time(project: &Project, args: &[&str], code: i32, repeats: usize) -> f64 
 pub fn project_of(files: usize) -> Project {
     let project = Project::new();
     for file in 1..files {
-        project.write(&format!("src/{}/{file}.txt", file % 100), format!("file {file}\n").repeat(50));
+        project.write(
+            &format!("src/{}/{file}.txt", file % 100),
+            format!("file {file}\n").repeat(50),
+        );
     }
     project
 }

@@ -86,7 +86,11 @@ pub struct Problem {
 
 impl Problem {
     fn new(kind: impl Into<Option<FailureKind>>, message: impl Into<String>) -> Self {
-        Self { kind: kind.into(), message: message.into(), ..Self::default() }
+        Self {
+            kind: kind.into(),
+            message: message.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -112,21 +116,36 @@ impl Job {
 
 pub fn main(job: &Path) -> ExitCode {
     let run = || -> std::io::Result<Result<(), Problem>> {
-        let Job { model, access, route } = Job::read(job)?;
+        let Job {
+            model,
+            access,
+            route,
+        } = Job::read(job)?;
         let prompt = std::io::read_to_string(std::io::stdin())?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         Ok(match route {
             Route::Http { url, api_key_env } => {
                 runtime.block_on(http::ask(&url, api_key_env.as_deref(), &model, &prompt))
             }
-            Route::Acp { program, args, session } => {
-                runtime.block_on(acp::ask(program, args, session, &model, access, prompt))
-            }
+            Route::Acp {
+                program,
+                args,
+                session,
+            } => runtime.block_on(acp::ask(program, args, session, &model, access, prompt)),
             Route::Tmux(pane) => tmux::ask(job, &pane, access, &prompt),
         })
     };
-    let ended = run().unwrap_or_else(|error| Err(Problem::new(FailureKind::Unknown, error.to_string())));
-    let code = if ended.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
-    ended.map_or_else(Message::Failed, |()| Message::Done).send();
+    let ended =
+        run().unwrap_or_else(|error| Err(Problem::new(FailureKind::Unknown, error.to_string())));
+    let code = if ended.is_ok() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    };
+    ended
+        .map_or_else(Message::Failed, |()| Message::Done)
+        .send();
     code
 }

@@ -31,7 +31,9 @@ pub fn main(job: &Path) -> ExitCode {
 }
 
 fn run_cli(job: &Path) -> io::Result<()> {
-    let Route::Tmux(pane) = Job::read(job)?.route else { return Err(io::Error::other("the job is not for tmux")) };
+    let Route::Tmux(pane) = Job::read(job)?.route else {
+        return Err(io::Error::other("the job is not for tmux"));
+    };
     // Ctrl-C from a person who has attached is for the CLI alone.
     on_interrupt_keys(libc::SIG_IGN);
     let mut cli = Command::new(pane.program);

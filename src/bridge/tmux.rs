@@ -27,13 +27,26 @@ const MAX_SOCKET_BYTES: usize = 100;
 
 pub fn socket(call_dir: &Path) -> PathBuf {
     let beside_call = call_dir.join("tmux");
-    let name = format!("flow-{}", Digest::of_bytes(call_dir.as_os_str().as_encoded_bytes()).as_str());
-    if beside_call.as_os_str().len() <= MAX_SOCKET_BYTES { beside_call } else { Path::new("/tmp").join(name) }
+    let name = format!(
+        "flow-{}",
+        Digest::of_bytes(call_dir.as_os_str().as_encoded_bytes()).as_str()
+    );
+    if beside_call.as_os_str().len() <= MAX_SOCKET_BYTES {
+        beside_call
+    } else {
+        Path::new("/tmp").join(name)
+    }
 }
 
 /// Holds the prompt and the answer. It is inside the working folder, since the CLIs write nowhere else without asking.
 pub fn exchange_dir(call_dir: &Path, cwd: &Path) -> PathBuf {
-    cwd.join(format!(".flow-{}", text::head(Digest::of_bytes(call_dir.as_os_str().as_encoded_bytes()).as_str(), 8)))
+    cwd.join(format!(
+        ".flow-{}",
+        text::head(
+            Digest::of_bytes(call_dir.as_os_str().as_encoded_bytes()).as_str(),
+            8
+        )
+    ))
 }
 
 pub fn prompt_file(exchange_dir: &Path) -> PathBuf {
@@ -48,12 +61,31 @@ pub fn ask(job: &Path, pane: &Pane, access: Access, prompt: &str) -> Result<(), 
     let (dir, answer) = (&pane.exchange_dir, answer_file(&pane.exchange_dir));
     fs::create_dir_all(dir)
         .and_then(|()| fs::write(dir.join(".gitignore"), "*\n"))
-        .and_then(|()| fs::write(prompt_file(dir), prompts::with_answer_file(prompt, &answer.to_string_lossy())))
-        .map_err(|error| Problem::new(FailureKind::Unknown, format!("cannot write in {}: {error}", dir.display())))?;
-    let flow = environment::own_program_for_others()
-        .map_err(|error| Problem::new(FailureKind::Unknown, format!("cannot find flow itself: {error}")))?;
-    let start = "start-server ; set -g remain-on-exit on ; new-session -d -x 200 -y 50 --".split(' ').map(OsStr::new);
-    tmux(pane, start.chain([flow.as_os_str(), pane::COMMAND.as_ref(), job.as_os_str()]))?;
+        .and_then(|()| {
+            fs::write(
+                prompt_file(dir),
+                prompts::with_answer_file(prompt, &answer.to_string_lossy()),
+            )
+        })
+        .map_err(|error| {
+            Problem::new(
+                FailureKind::Unknown,
+                format!("cannot write in {}: {error}", dir.display()),
+            )
+        })?;
+    let flow = environment::own_program_for_others().map_err(|error| {
+        Problem::new(
+            FailureKind::Unknown,
+            format!("cannot find flow itself: {error}"),
+        )
+    })?;
+    let start = "start-server ; set -g remain-on-exit on ; new-session -d -x 200 -y 50 --"
+        .split(' ')
+        .map(OsStr::new);
+    tmux(
+        pane,
+        start.chain([flow.as_os_str(), pane::COMMAND.as_ref(), job.as_os_str()]),
+    )?;
     Message::Notice(format!(
         "watch it with: tmux -S {} attach",
         crate::text::shell_word(&pane.socket.to_string_lossy())
@@ -73,29 +105,71 @@ fn tmux(pane: &Pane, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Resul
         .env_remove("TMUX")
         .env("FLOW_ANSWER_FILE", answer_file(&pane.exchange_dir));
     match command.output() {
-        Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        Ok(output) if output.status.success() => {
+            Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        }
         Ok(output) => Err(Problem::new(
             FailureKind::Unknown,
-            format!("tmux failed: {}", String::from_utf8_lossy(&output.stderr).trim()),
+            format!(
+                "tmux failed: {}",
+                String::from_utf8_lossy(&output.stderr).trim()
+            ),
         )),
-        Err(error) => Err(Problem::new(FailureKind::Setup, format!("`transport: tmux` needs tmux on PATH: {error}"))),
+        Err(error) => Err(Problem::new(
+            FailureKind::Setup,
+            format!("`transport: tmux` needs tmux on PATH: {error}"),
+        )),
     }
 }
 
 fn watch(pane: &Pane, access: Access, answer: &Path) -> Result<String, Problem> {
-    let compile = |pattern: &str| RegexBuilder::new(pattern).case_insensitive(true).multi_line(true).build().ok();
-    let prompts: Vec<_> = pane.prompts.iter().filter_map(|prompt| Some((compile(&prompt.pattern)?, prompt))).collect();
-    let errors: Vec<_> = pane.errors.iter().filter_map(|pattern| compile(pattern)).collect();
-    let has_exited = format!("#{{||:#{{pane_dead}},#{{==:#{{pane_title}},{}}}}}", pane::EXITED_TITLE);
+    let compile = |pattern: &str| {
+        RegexBuilder::new(pattern)
+            .case_insensitive(true)
+            .multi_line(true)
+            .build()
+            .ok()
+    };
+    let prompts: Vec<_> = pane
+        .prompts
+        .iter()
+        .filter_map(|prompt| Some((compile(&prompt.pattern)?, prompt)))
+        .collect();
+    let errors: Vec<_> = pane
+        .errors
+        .iter()
+        .filter_map(|pattern| compile(pattern))
+        .collect();
+    let has_exited = format!(
+        "#{{||:#{{pane_dead}},#{{==:#{{pane_title}},{}}}}}",
+        pane::EXITED_TITLE
+    );
     let (mut screen, mut looks) = (String::new(), 0);
     loop {
         std::thread::sleep(LOOK_EVERY);
-        let seen = tmux(pane, ["display-message", "-p", &has_exited, ";", "capture-pane", "-p", "-J"]);
+        let seen = tmux(
+            pane,
+            [
+                "display-message",
+                "-p",
+                &has_exited,
+                ";",
+                "capture-pane",
+                "-p",
+                "-J",
+            ],
+        );
         let written = read_text(answer).unwrap_or_default();
-        let (reply, last_line) = written.trim_end().rsplit_once('\n').unwrap_or(("", written.trim_end()));
+        let (reply, last_line) = written
+            .trim_end()
+            .rsplit_once('\n')
+            .unwrap_or(("", written.trim_end()));
         if last_line.trim() == DONE {
-            let is_empty = || Problem::new(FailureKind::NoAnswer, "its answer file holds no answer");
-            return Some(reply.trim_end().to_owned()).filter(|reply| !reply.is_empty()).ok_or_else(is_empty);
+            let is_empty =
+                || Problem::new(FailureKind::NoAnswer, "its answer file holds no answer");
+            return Some(reply.trim_end().to_owned())
+                .filter(|reply| !reply.is_empty())
+                .ok_or_else(is_empty);
         }
         let seen = seen?;
         let (is_over, now) = seen.split_once('\n').unwrap_or_default();
@@ -109,7 +183,10 @@ fn watch(pane: &Pane, access: Access, answer: &Path) -> Result<String, Problem> 
                 .join(" ");
             return Err(Problem::new(
                 None,
-                format!("it exited without writing its answer: {}", text::tail(&words, 400)),
+                format!(
+                    "it exited without writing its answer: {}",
+                    text::tail(&words, 400)
+                ),
             ));
         }
         looks += 1;
@@ -117,18 +194,31 @@ fn watch(pane: &Pane, access: Access, answer: &Path) -> Result<String, Problem> 
             (screen, looks) = (now.to_owned(), 0);
             Message::Busy.send();
         }
-        match prompts.iter().find(|(pattern, _)| pattern.is_match(&screen)) {
+        match prompts
+            .iter()
+            .find(|(pattern, _)| pattern.is_match(&screen))
+        {
             Some((_, prompt)) if looks > 0 && looks % LOOKS_BEFORE_KEYS == 0 => {
                 let refusal = prompt.read_keys.as_ref().filter(|_| access == Access::Read);
-                refusal.inspect(|_| Message::Denied("what it asked for in its pane".to_owned()).send());
+                refusal.inspect(|_| {
+                    Message::Denied("what it asked for in its pane".to_owned()).send()
+                });
                 tmux(
                     pane,
-                    ["send-keys", "--"].into_iter().chain(refusal.unwrap_or(&prompt.keys).iter().map(String::as_str)),
+                    ["send-keys", "--"]
+                        .into_iter()
+                        .chain(refusal.unwrap_or(&prompt.keys).iter().map(String::as_str)),
                 )?;
             }
             None if looks >= LOOKS_BEFORE_ERROR => {
-                if let Some(found) = errors.iter().find_map(|pattern| pattern.find_iter(&screen).last()) {
-                    return Err(Problem::new(None, text::headline(&screen[found.start()..], 400)));
+                if let Some(found) = errors
+                    .iter()
+                    .find_map(|pattern| pattern.find_iter(&screen).last())
+                {
+                    return Err(Problem::new(
+                        None,
+                        text::headline(&screen[found.start()..], 400),
+                    ));
                 }
             }
             _ => {}

@@ -25,10 +25,21 @@ impl Action {
         match self {
             Self::Answer { step, value } => {
                 // The phase may be asking something else by now, which this person has not read.
-                let question = state.questions.iter().find(|question| question.step == *step);
+                let question = state
+                    .questions
+                    .iter()
+                    .find(|question| question.step == *step);
                 let question = question.ok_or("that question is no longer open")?;
                 question.parse(value)?;
-                words(&["answer", "--run", &state.id, "--detach", "--", question.path.as_str(), value])
+                words(&[
+                    "answer",
+                    "--run",
+                    &state.id,
+                    "--detach",
+                    "--",
+                    question.path.as_str(),
+                    value,
+                ])
             }
             Self::Stop {} => words(&["stop", &state.id]),
             Self::Resume {} => words(&["resume", &state.id, "--detach"]),
@@ -39,7 +50,9 @@ impl Action {
 
 /// Gives what the command said, in a line.
 pub async fn perform(command_line: Vec<String>) -> Result<String, String> {
-    output_of(command_line).await.map(|said| text::headline(&said, 300))
+    output_of(command_line)
+        .await
+        .map(|said| text::headline(&said, 300))
 }
 
 /// Its results, or else its progress. The error is on one line.
@@ -55,13 +68,25 @@ pub async fn output_of(command_line: Vec<String>) -> Result<String, String> {
             .output()
             .await
     };
-    let output = run.await.map_err(|error| format!("cannot run flow: {error}"))?;
-    let [results, progress] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let output = run
+        .await
+        .map_err(|error| format!("cannot run flow: {error}"))?;
+    let [results, progress] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     match output.status.success() {
-        true => Ok(if results.trim().is_empty() { progress } else { results }),
+        true => Ok(if results.trim().is_empty() {
+            progress
+        } else {
+            results
+        }),
         false => {
-            let words = progress.split_whitespace().filter(|word| !["×", "│"].contains(word));
-            Err(text::headline(&words.collect::<Vec<_>>().join(" ").replace(" help: ", "; "), 600))
+            let words = progress
+                .split_whitespace()
+                .filter(|word| !["×", "│"].contains(word));
+            Err(text::headline(
+                &words.collect::<Vec<_>>().join(" ").replace(" help: ", "; "),
+                600,
+            ))
         }
     }
 }

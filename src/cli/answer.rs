@@ -29,52 +29,82 @@ pub async fn main(args: Args) -> Result<Exit> {
     let (mut state, _) = runs.load(args.run.as_deref())?;
     let question = find_question(&state, &args.phase)?;
     let misfit = |hint| {
-        Error::usage(format!("`{}` does not answer `{}`", text::headline(&args.value, 60), args.phase)).help(hint)
+        Error::usage(format!(
+            "`{}` does not answer `{}`",
+            text::headline(&args.value, 60),
+            args.phase
+        ))
+        .help(hint)
     };
     let answer = question.parse(&args.value).map_err(misfit)?;
     let mut is_sent = false;
     // The engine may end at any moment, and then it falls to this process to record the answer.
-    let lock = loop {
-        let lock = runs.lock(&state.id).await?;
-        let status = runs.refresh(&mut state)?;
-        match (state.steps.get(&question.step), lock) {
-            (Some(given), _) if *given != answer => {
-                return Err(Error::usage(format!("`{}` has just been given another answer", args.phase)));
-            }
-            (Some(_), Some(lock))
-                if state.ending.as_ref().is_some_and(|ending| ending.status == crate::store::RunStatus::Waiting)
-                    && state.questions.is_empty() =>
-            {
-                break lock;
-            }
-            (Some(_), _) => {
-                ui::say(format!("Run {} has the answer, and goes on.", state.id));
-                if args.launch.json {
-                    ui::out_json(&ui::json::run(&state, status));
+    let lock =
+        loop {
+            let lock = runs.lock(&state.id).await?;
+            let status = runs.refresh(&mut state)?;
+            match (state.steps.get(&question.step), lock) {
+                (Some(given), _) if *given != answer => {
+                    return Err(Error::usage(format!(
+                        "`{}` has just been given another answer",
+                        args.phase
+                    )));
                 }
-                return Ok(Exit::Success);
+                (Some(_), Some(lock))
+                    if state.ending.as_ref().is_some_and(|ending| {
+                        ending.status == crate::store::RunStatus::Waiting
+                    }) && state.questions.is_empty() =>
+                {
+                    break lock;
+                }
+                (Some(_), _) => {
+                    ui::say(format!("Run {} has the answer, and goes on.", state.id));
+                    if args.launch.json {
+                        ui::out_json(&ui::json::run(&state, status));
+                    }
+                    return Ok(Exit::Success);
+                }
+                (None, Some(lock)) => break lock,
+                (None, None) if !is_sent || !runs.store.has_orders(&state.id)? => {
+                    runs.store.send(
+                        &state.id,
+                        &Order::Answer(question.step.clone(), answer.clone()),
+                    )?;
+                    is_sent = true;
+                }
+                (None, None) => {}
             }
-            (None, Some(lock)) => break lock,
-            (None, None) if !is_sent || !runs.store.has_orders(&state.id)? => {
-                runs.store.send(&state.id, &Order::Answer(question.step.clone(), answer.clone()))?;
-                is_sent = true;
-            }
-            (None, None) => {}
-        }
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    };
-    let Some(prepared) = Prepared::again(&runs.home, &state, &mut state.recipe.clone(), args.launch.json).await? else {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        };
+    let Some(prepared) = Prepared::again(
+        &runs.home,
+        &state,
+        &mut state.recipe.clone(),
+        args.launch.json,
+    )
+    .await?
+    else {
         return Ok(Exit::Usage);
     };
-    ui::say(text::printable(&format!("Going on with run {} of {}", state.id, state.origin.workflow)));
+    ui::say(text::printable(&format!(
+        "Going on with run {} of {}",
+        state.id, state.origin.workflow
+    )));
     let watched = host::journal(&runs.home, Journal::new(runs.store, state));
-    watched.journal.append(Event::QuestionAnswered { step: question.step, answer })?;
-    args.launch.go(runs.home, watched, prepared, lock, false).await
+    watched.journal.append(Event::QuestionAnswered {
+        step: question.step,
+        answer,
+    })?;
+    args.launch
+        .go(runs.home, watched, prepared, lock, false)
+        .await
 }
 
 fn find_question(state: &RunState, phase: &str) -> Result<Question> {
-    let found =
-        state.questions.iter().find(|question| question.path.as_str() == phase || question.path.public() == phase);
+    let found = state
+        .questions
+        .iter()
+        .find(|question| question.path.as_str() == phase || question.path.public() == phase);
     found.cloned().ok_or_else(|| {
         let asking: Vec<_> = state.questions.iter().map(|question| question.path.public()).collect();
         let help = match asking.is_empty() {

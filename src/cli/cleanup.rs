@@ -50,31 +50,70 @@ struct Item {
 
 pub async fn main(args: Args) -> Result<Exit> {
     let runs = Runs::open()?;
-    let only = args.run.as_deref().map(|run| runs.find(Some(run))).transpose()?;
-    let rows: BTreeMap<_, _> = runs.store.runs(None, None)?.into_iter().map(|row| (row.id.clone(), row)).collect();
+    let only = args
+        .run
+        .as_deref()
+        .map(|run| runs.find(Some(run)))
+        .transpose()?;
+    let rows: BTreeMap<_, _> = runs
+        .store
+        .runs(None, None)?
+        .into_iter()
+        .map(|row| (row.id.clone(), row))
+        .collect();
     let mut worktrees = BTreeMap::<String, Vec<PathBuf>>::new();
     for (run, number) in runs.home.list_worktrees() {
-        worktrees.entry(run.clone()).or_default().push(runs.home.worktree(&run, number));
+        worktrees
+            .entry(run.clone())
+            .or_default()
+            .push(runs.home.worktree(&run, number));
     }
     let forgets = only.is_some() || args.older_than.is_some();
     if forgets {
-        rows.keys().for_each(|run| _ = worktrees.entry(run.clone()).or_default());
+        rows.keys()
+            .for_each(|run| _ = worktrees.entry(run.clone()).or_default());
     }
     let mut items = Vec::new();
-    for (run, paths) in worktrees.into_iter().filter(|(run, _)| only.as_ref().is_none_or(|only| only == run)) {
+    for (run, paths) in worktrees
+        .into_iter()
+        .filter(|(run, _)| only.as_ref().is_none_or(|only| only == run))
+    {
         let row = rows.get(&run);
-        if args.older_than.is_none_or(|age| is_older(row, paths.first(), age)) {
-            Sweep { runs: &runs, args: &args, run: &run, row, items: &mut items }.go(paths, forgets).await?;
+        if args
+            .older_than
+            .is_none_or(|age| is_older(row, paths.first(), age))
+        {
+            Sweep {
+                runs: &runs,
+                args: &args,
+                run: &run,
+                row,
+                items: &mut items,
+            }
+            .go(paths, forgets)
+            .await?;
         }
     }
     if !args.dry_run {
-        let entries = runs.home.worktrees().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let entries = runs
+            .home
+            .worktrees()
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         let is_abandoned = |path: &PathBuf| {
-            let run = path.file_stem().and_then(|name| name.to_str()?.rsplit_once('-'));
-            path.extension().is_some_and(|extension| extension == SCRATCH)
+            let run = path
+                .file_stem()
+                .and_then(|name| name.to_str()?.rsplit_once('-'));
+            path.extension()
+                .is_some_and(|extension| extension == SCRATCH)
                 && run.is_some_and(|(run, _)| !runs.is_live(run))
         };
-        entries.filter(is_abandoned).for_each(|path| _ = remove_all(&path));
+        entries
+            .filter(is_abandoned)
+            .for_each(|path| _ = remove_all(&path));
         crate::machine::trash::sweep(&runs.home);
     }
     report(items, &args);
@@ -82,12 +121,14 @@ pub async fn main(args: Args) -> Result<Exit> {
 }
 
 fn is_older(row: Option<&RunRow>, worktree: Option<&PathBuf>, age: Duration) -> bool {
-    let recorded =
-        row.and_then(|row| row.summary.as_ref()).map(|summary| summary.ended_at.unwrap_or(summary.started_at));
-    let last_active =
-        recorded.or_else(|| Timestamp::try_from(worktree?.symlink_metadata().ok()?.modified().ok()?).ok());
-    last_active
-        .is_some_and(|then| Duration::try_from(Timestamp::now().duration_since(then)).is_ok_and(|passed| passed >= age))
+    let recorded = row
+        .and_then(|row| row.summary.as_ref())
+        .map(|summary| summary.ended_at.unwrap_or(summary.started_at));
+    let last_active = recorded
+        .or_else(|| Timestamp::try_from(worktree?.symlink_metadata().ok()?.modified().ok()?).ok());
+    last_active.is_some_and(|then| {
+        Duration::try_from(Timestamp::now().duration_since(then)).is_ok_and(|passed| passed >= age)
+    })
 }
 
 /// The cleaning of one run.
@@ -102,9 +143,16 @@ struct Sweep<'a> {
 impl Sweep<'_> {
     async fn go(mut self, worktrees: Vec<PathBuf>, forgets: bool) -> Result<()> {
         // Holding the run's lock keeps a resume from starting in the middle.
-        let lock =
-            if self.row.is_some() && !is_at_work(self.runs, self.run) { self.runs.lock(self.run).await? } else { None };
-        let is_in_use = if self.row.is_some() { lock.is_none() } else { is_at_work(self.runs, self.run) };
+        let lock = if self.row.is_some() && !is_at_work(self.runs, self.run) {
+            self.runs.lock(self.run).await?
+        } else {
+            None
+        };
+        let is_in_use = if self.row.is_some() {
+            lock.is_none()
+        } else {
+            is_at_work(self.runs, self.run)
+        };
         let repo = repo_of(self.row).await;
         let mut keeps_a_worktree = false;
         for path in worktrees {
@@ -113,7 +161,8 @@ impl Sweep<'_> {
             } else {
                 standing(self.runs, repo.as_ref(), self.run, path.clone()).await
             };
-            let stays = standing == Standing::InUse || (standing != Standing::Saved && !self.args.force);
+            let stays =
+                standing == Standing::InUse || (standing != Standing::Saved && !self.args.force);
             keeps_a_worktree |= stays;
             if self.note(&path, true, stays.then(|| standing.described())) {
                 match &repo {
@@ -123,7 +172,10 @@ impl Sweep<'_> {
             }
         }
         match self.row {
-            Some(row) if forgets => self.forget(row, repo.as_ref(), is_in_use || keeps_a_worktree).await,
+            Some(row) if forgets => {
+                self.forget(row, repo.as_ref(), is_in_use || keeps_a_worktree)
+                    .await
+            }
             _ => Ok(()),
         }
     }
@@ -133,7 +185,10 @@ impl Sweep<'_> {
             Some(repo) => repo.refs(&git::run_refs(self.run)).await?,
             None => Vec::new(),
         };
-        let has_ended = row.summary.as_ref().is_some_and(|summary| summary.status.is_finished());
+        let has_ended = row
+            .summary
+            .as_ref()
+            .is_some_and(|summary| summary.status.is_finished());
         let (store, run) = (&self.runs.store, self.run);
         let state = LazyCell::new(|| store.load(run).ok());
         let reason = match repo {
@@ -148,12 +203,17 @@ impl Sweep<'_> {
         let dir = self.runs.home.run(self.run);
         if self.note(&dir, false, reason) {
             if let Some(repo) = repo {
-                if state.as_ref().is_some_and(|state| state.calls.values().any(|call| call.request.queue.is_some()))
-                    && let Err(error) = super::pool::forget(&self.runs.home, repo, self.run).await
+                if state.as_ref().is_some_and(|state| {
+                    state
+                        .calls
+                        .values()
+                        .any(|call| call.request.queue.is_some())
+                }) && let Err(error) = super::pool::forget(&self.runs.home, repo, self.run).await
                 {
                     ui::say(text::printable(&format!("note: {error}")));
                 }
-                repo.delete_refs(refs.iter().map(|(name, _)| &**name)).await?;
+                repo.delete_refs(refs.iter().map(|(name, _)| &**name))
+                    .await?;
             }
             self.runs.store.forget(self.run)?;
             remove_all(&dir).on("remove", &dir)?;
@@ -175,18 +235,34 @@ impl Sweep<'_> {
 }
 
 /// A squashed result is on no branch itself, but its work is wherever the squash is.
-async fn has_unlanded(repo: &Repo, refs: &[(String, CommitId)], state: Option<&RunState>) -> Result<bool> {
+async fn has_unlanded(
+    repo: &Repo,
+    refs: &[(String, CommitId)],
+    state: Option<&RunState>,
+) -> Result<bool> {
     let mut landed = Vec::new();
     for (result, commit) in state.into_iter().flat_map(|state| &state.prepared_landings) {
-        landed.extend(repo.has_unlanded(&[commit], &[]).await.is_ok_and(|is_adrift| !is_adrift).then_some(result));
+        landed.extend(
+            repo.has_unlanded(&[commit], &[])
+                .await
+                .is_ok_and(|is_adrift| !is_adrift)
+                .then_some(result),
+        );
     }
-    repo.has_unlanded(&refs.iter().map(|(_, commit)| commit).collect::<Vec<_>>(), &landed).await
+    repo.has_unlanded(
+        &refs.iter().map(|(_, commit)| commit).collect::<Vec<_>>(),
+        &landed,
+    )
+    .await
 }
 
 fn report(items: Vec<Item>, args: &Args) {
-    let (removed, kept): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.reason.is_none());
+    let (removed, kept): (Vec<_>, Vec<_>) =
+        items.into_iter().partition(|item| item.reason.is_none());
     if args.json {
-        return ui::out_json(&serde_json::json!({ "dry_run": args.dry_run, "removed": removed, "kept": kept }));
+        return ui::out_json(
+            &serde_json::json!({ "dry_run": args.dry_run, "removed": removed, "kept": kept }),
+        );
     }
     let name = |item: &Item| {
         if item.is_worktree {
@@ -195,14 +271,36 @@ fn report(items: Vec<Item>, args: &Args) {
             format!("run {}", item.run)
         }
     };
-    let verb = if args.dry_run { "Would remove" } else { "Removed" };
-    removed.iter().for_each(|item| _ = ui::out(format!("{verb} {} ({})", name(item), HumanBytes(item.bytes))));
-    kept.iter().for_each(|item| _ = ui::out(format!("Kept {}: {}", name(item), item.reason.unwrap_or_default())));
+    let verb = if args.dry_run {
+        "Would remove"
+    } else {
+        "Removed"
+    };
+    removed.iter().for_each(|item| {
+        _ = ui::out(format!(
+            "{verb} {} ({})",
+            name(item),
+            HumanBytes(item.bytes)
+        ))
+    });
+    kept.iter().for_each(|item| {
+        _ = ui::out(format!(
+            "Kept {}: {}",
+            name(item),
+            item.reason.unwrap_or_default()
+        ))
+    });
     ui::out(match removed.iter().map(|item| item.bytes).sum() {
         _ if removed.is_empty() => "Nothing to remove.".to_owned(),
         bytes => format!("{verb} {} in all.", HumanBytes(bytes)),
     });
-    if !args.force && kept.iter().any(|item| item.reason != Some(Standing::InUse.described())) {
-        ui::out("`flow resume RUN` saves what a crash left in a worktree. --force removes work that is nowhere else.");
+    if !args.force
+        && kept
+            .iter()
+            .any(|item| item.reason != Some(Standing::InUse.described()))
+    {
+        ui::out(
+            "`flow resume RUN` saves what a crash left in a worktree. --force removes work that is nowhere else.",
+        );
     }
 }

@@ -13,11 +13,17 @@ pub struct Args {
 
 pub fn main(args: &Args) -> Exit {
     // The generator would offer flow's hidden commands too.
-    let shown = Cli::command().get_subcommands().filter(|command| !command.is_hide_set()).cloned().collect::<Vec<_>>();
+    let shown = Cli::command()
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+        .cloned()
+        .collect::<Vec<_>>();
     let mut script = Vec::new();
     clap_complete::generate(
         args.shell,
-        &mut clap::Command::new("flow").version(env!("CARGO_PKG_VERSION")).subcommands(shown),
+        &mut clap::Command::new("flow")
+            .version(env!("CARGO_PKG_VERSION"))
+            .subcommands(shown),
         "flow",
         &mut script,
     );

@@ -22,15 +22,27 @@ pub struct EngineArgs {
     retry: bool,
 }
 
-pub async fn start(home: &Home, journal: &Journal, lock: Lock, launch: &Launch, retry: bool) -> Result<Exit> {
+pub async fn start(
+    home: &Home,
+    journal: &Journal,
+    lock: Lock,
+    launch: &Launch,
+    retry: bool,
+) -> Result<Exit> {
     let mut state = journal.store.load(&journal.state().id)?;
     let (id, log) = (state.id.clone(), home.run(&state.id).join("engine.log"));
     let output = File::create(&log).on("write", &log)?;
-    let mut command = tokio::process::Command::new(environment::own_program().on("find", "flow".as_ref())?);
-    command.arg0("flow").args([COMMAND, &id]).args(retry.then_some("--retry"));
+    let mut command =
+        tokio::process::Command::new(environment::own_program().on("find", "flow".as_ref())?);
+    command
+        .arg0("flow")
+        .args([COMMAND, &id])
+        .args(retry.then_some("--retry"));
     // The engine inherits the lock as its standard input, so the run is never seen without a holder.
     command.stdin(lock.hand_over().map_or_else(Stdio::null, Stdio::from));
-    command.stdout(output.try_clone().on("write", &log)?).stderr(output);
+    command
+        .stdout(output.try_clone().on("write", &log)?)
+        .stderr(output);
     let mut engine = command.spawn().on("start", "the engine".as_ref())?;
     drop(command);
     let (pid, seq, began) = (engine.id(), state.seq, Instant::now());
@@ -57,7 +69,8 @@ pub async fn start(home: &Home, journal: &Journal, lock: Lock, launch: &Launch, 
         };
         let said = std::fs::read_to_string(&log).unwrap_or_default();
         let message = format!("the engine of run {id} {why}\n{}", text::tail(&said, 3000));
-        return Err(Error::new(message.trim_end()).help(format!("`flow resume {id}` tries again, in the foreground")));
+        return Err(Error::new(message.trim_end())
+            .help(format!("`flow resume {id}` tries again, in the foreground")));
     }
     let next = ui::summary::next_steps(&state, RunStatus::Running).join("\n");
     let started = format!("Run {id} is running in the background.\n{next}");
@@ -78,9 +91,18 @@ pub async fn engine(args: EngineArgs) -> Result<Exit> {
     let lock = Lock::inherit().on("take over", "the run's lock".as_ref())?;
     let Runs { home, store } = Runs::open()?;
     let state = store.load(&args.run)?;
-    let Some(prepared) = Prepared::again(&home, &state, &mut state.recipe.clone(), false).await? else {
+    let Some(prepared) = Prepared::again(&home, &state, &mut state.recipe.clone(), false).await?
+    else {
         return Ok(Exit::Usage);
     };
     let watched = host::journal(&home, Journal::new(store, state));
-    Host { home, watched, retry: args.retry, json: false, is_detached: true }.run(prepared, lock).await
+    Host {
+        home,
+        watched,
+        retry: args.retry,
+        json: false,
+        is_detached: true,
+    }
+    .run(prepared, lock)
+    .await
 }

@@ -35,21 +35,34 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<Exit> {
-    let Some(topic) = args.topic.as_deref().map(|topic| topic.trim_end_matches(".md")) else {
+    let Some(topic) = args
+        .topic
+        .as_deref()
+        .map(|topic| topic.trim_end_matches(".md"))
+    else {
         let rows = PAGES.map(|(topic, about, _)| vec![format!("  {topic}"), about.to_owned()]);
-        ui::out(format!("`flow docs TOPIC` prints a page of the manual:\n\n{}", ui::table(&rows)));
+        ui::out(format!(
+            "`flow docs TOPIC` prints a page of the manual:\n\n{}",
+            ui::table(&rows)
+        ));
         return Ok(Exit::Success);
     };
-    let page = PAGES.iter().find(|(name, ..)| *name == topic).ok_or_else(|| {
-        let mention = format!("`{topic}");
-        let help =
-            match PAGES.iter().filter(|(.., page)| page.contains(&mention)).map(|(name, ..)| *name).collect::<Vec<_>>()
+    let page = PAGES
+        .iter()
+        .find(|(name, ..)| *name == topic)
+        .ok_or_else(|| {
+            let mention = format!("`{topic}");
+            let help = match PAGES
+                .iter()
+                .filter(|(.., page)| page.contains(&mention))
+                .map(|(name, ..)| *name)
+                .collect::<Vec<_>>()
             {
                 pages if pages.is_empty() => text::suggest(topic, PAGES.map(|(name, ..)| name)),
                 pages => format!("it is in these: {}", pages.join(", ")),
             };
-        Error::usage(format!("there is no page `{topic}`")).help(help)
-    })?;
+            Error::usage(format!("there is no page `{topic}`")).help(help)
+        })?;
     ui::out(page.2.trim_end());
     Ok(Exit::Success)
 }

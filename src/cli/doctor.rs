@@ -21,7 +21,10 @@ use crate::workflow::diagnostic::Diagnostics;
 use crate::workflow::forms::Strings;
 use crate::{git, text, ui};
 
-const LIMITS: Limits = Limits { total: Duration::from_secs(20), idle: None };
+const LIMITS: Limits = Limits {
+    total: Duration::from_secs(20),
+    idle: None,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,23 +63,32 @@ struct Finding<'a> {
 
 impl Finding<'_> {
     fn is_well(&self) -> bool {
-        self.fix.is_none() && self.cool_downs.is_empty() && self.probe.as_ref().is_none_or(|probe| probe == "ok")
+        self.fix.is_none()
+            && self.cool_downs.is_empty()
+            && self.probe.as_ref().is_none_or(|probe| probe == "ok")
     }
 
     fn note(&self) -> String {
         let mut parts = Vec::from_iter(self.version.clone());
         parts.extend(self.path.as_ref().map(|path| path.display().to_string()));
         parts.extend(self.url.map(|url| format!("{url} (not contacted)")));
-        parts.extend(self.logged_in.map(|is_in| if is_in { "logged in" } else { "not logged in" }.to_owned()));
-        parts.extend(self.api_key_env.map(|key| format!("has the API key in {key}")));
         parts.extend(
-            self.cool_downs
-                .iter()
-                .map(|cool_down| format!("{} (--reset {} ends that)", cool_down.describe(), self.name)),
+            self.logged_in
+                .map(|is_in| if is_in { "logged in" } else { "not logged in" }.to_owned()),
         );
+        parts.extend(
+            self.api_key_env
+                .map(|key| format!("has the API key in {key}")),
+        );
+        parts.extend(self.cool_downs.iter().map(|cool_down| {
+            format!("{} (--reset {} ends that)", cool_down.describe(), self.name)
+        }));
         parts.extend(self.probe.as_ref().map(|probe| format!("probe: {probe}")));
         // The row already starts with the name.
-        let without_name = |fix: &String| fix.trim_start_matches(&format!("{} is ", self.name)).to_owned();
+        let without_name = |fix: &String| {
+            fix.trim_start_matches(&format!("{} is ", self.name))
+                .to_owned()
+        };
         parts.extend(self.fix.as_ref().map(without_name));
         text::headline(&parts.join(", "), 600)
     }
@@ -99,13 +111,25 @@ async fn query(home: &Home, harness: &Harness, args: Option<&Strings>) -> Option
         reading: Reading::Excerpt,
         slots: home.slots(),
     };
-    Keeper::start(&CallDir(dir), &spec, None).await.ok()?.finish(std::future::pending()).await.ok()
+    Keeper::start(&CallDir(dir), &spec, None)
+        .await
+        .ok()?
+        .finish(std::future::pending())
+        .await
+        .ok()
 }
 
 fn example(harness: &Harness) -> crate::harness::Invocation {
-    let model =
-        Model { harness: harness.name.clone(), name: Some("MODEL".to_owned()), effort: Some("EFFORT".to_owned()) };
-    let (prompt_file, dir, files) = (Path::new("PROMPT_FILE"), Path::new("DIR"), Path::new("FILES"));
+    let model = Model {
+        harness: harness.name.clone(),
+        name: Some("MODEL".to_owned()),
+        effort: Some("EFFORT".to_owned()),
+    };
+    let (prompt_file, dir, files) = (
+        Path::new("PROMPT_FILE"),
+        Path::new("DIR"),
+        Path::new("FILES"),
+    );
     let turn = Turn {
         model: &model,
         access: Access::Write,
@@ -122,25 +146,48 @@ fn example(harness: &Harness) -> crate::harness::Invocation {
 async fn examine<'a>(home: &Home, harness: &'a Harness) -> Finding<'a> {
     let path = harness.locate();
     let (installed, api_key_env) = (path.is_some(), harness.key_in_use());
-    let login_args = harness.login_args.as_ref().filter(|_| api_key_env.is_none());
-    let (version, login) =
-        tokio::join!(query(home, harness, harness.version_args.as_ref()), query(home, harness, login_args));
+    let login_args = harness
+        .login_args
+        .as_ref()
+        .filter(|_| api_key_env.is_none());
+    let (version, login) = tokio::join!(
+        query(home, harness, harness.version_args.as_ref()),
+        query(home, harness, login_args)
+    );
     let says_not = |login: &Report| {
-        ["not logged in", "\"loggedin\": false"].iter().any(|words| login.output.to_lowercase().contains(words))
+        ["not logged in", "\"loggedin\": false"]
+            .iter()
+            .any(|words| login.output.to_lowercase().contains(words))
     };
-    let logged_in =
-        login.and_then(|login| if says_not(&login) { Some(false) } else { login.failure.is_none().then_some(true) });
-    let version = version.filter(|version| version.failure.is_none()).map(|version| version.output);
+    let logged_in = login.and_then(|login| {
+        if says_not(&login) {
+            Some(false)
+        } else {
+            login.failure.is_none().then_some(true)
+        }
+    });
+    let version = version
+        .filter(|version| version.failure.is_none())
+        .map(|version| version.output);
     Finding {
         name: &harness.name,
         installed,
         path: path.filter(|_| harness.has_tools()),
-        version: version
-            .and_then(|output| Some(text::headline(output.lines().rfind(|line| line.contains(char::is_numeric))?, 60))),
+        version: version.and_then(|output| {
+            Some(text::headline(
+                output
+                    .lines()
+                    .rfind(|line| line.contains(char::is_numeric))?,
+                60,
+            ))
+        }),
         url: harness.url.as_deref(),
         logged_in,
         api_key_env,
-        cool_downs: CoolDown::all(home).into_iter().filter(|cool_down| cool_down.harness == harness.name).collect(),
+        cool_downs: CoolDown::all(home)
+            .into_iter()
+            .filter(|cool_down| cool_down.harness == harness.name)
+            .collect(),
         probe: None,
         fix: if installed {
             harness.login.clone().filter(|_| logged_in == Some(false))
@@ -156,15 +203,26 @@ async fn examine<'a>(home: &Home, harness: &'a Harness) -> Finding<'a> {
 }
 
 fn reset(home: &Home, harnesses: &Registry, name: &str) -> Result<Exit> {
-    let cool_downs: Vec<_> = CoolDown::all(home).into_iter().filter(|cool_down| cool_down.harness == name).collect();
+    let cool_downs: Vec<_> = CoolDown::all(home)
+        .into_iter()
+        .filter(|cool_down| cool_down.harness == name)
+        .collect();
     if cool_downs.is_empty() && harnesses.get(name).is_none() {
-        return Err(Error::usage(format!("no harness called `{name}` is cooling down"))
-            .help(text::suggest(name, harnesses.names())));
+        return Err(
+            Error::usage(format!("no harness called `{name}` is cooling down"))
+                .help(text::suggest(name, harnesses.names())),
+        );
     }
-    cool_downs.iter().try_for_each(|cool_down| cool_down.end(home))?;
+    cool_downs
+        .iter()
+        .try_for_each(|cool_down| cool_down.end(home))?;
     ui::out(format!(
         "{name} {}",
-        if cool_downs.is_empty() { "is not cooling down." } else { "is no longer cooling down." }
+        if cool_downs.is_empty() {
+            "is not cooling down."
+        } else {
+            "is no longer cooling down."
+        }
     ));
     Ok(Exit::Success)
 }
@@ -174,26 +232,54 @@ pub async fn main(args: Args) -> Result<Exit> {
     let home = state.clone().or_else(|_| Home::locate())?;
     let mut diagnostics = Diagnostics::default();
     let user = UserSettings::load(home.config(), &mut diagnostics);
-    let (harnesses, caps, diagnostics) = (&user.harnesses, user.machine_caps(), diagnostics.into_sorted());
+    let (harnesses, caps, diagnostics) = (
+        &user.harnesses,
+        user.machine_caps(),
+        diagnostics.into_sorted(),
+    );
     ui::diagnostics::show(&diagnostics);
     if let Some(name) = &args.reset {
         return reset(&home, harnesses, name);
     }
-    let (git, has_errors) = (git::version().await, ui::diagnostics::errors_in(&diagnostics) > 0);
+    let (git, has_errors) = (
+        git::version().await,
+        ui::diagnostics::errors_in(&diagnostics) > 0,
+    );
     let mut findings = join_all(harnesses.all().map(|harness| examine(&home, harness))).await;
     if args.probe && !has_errors {
         // An HTTP harness has no model of its own to ask.
-        let probed: Vec<_> = findings.iter_mut().filter(|found| found.path.is_some()).collect();
-        let models: Vec<_> =
-            probed.iter().map(|found| Model { harness: found.name.to_owned(), ..Model::auto() }).collect();
-        let prober =
-            Prober { home: &home, harnesses, machine_caps: caps.clone(), workflow_dir: &home.dir, env: Vec::new() };
+        let probed: Vec<_> = findings
+            .iter_mut()
+            .filter(|found| found.path.is_some())
+            .collect();
+        let models: Vec<_> = probed
+            .iter()
+            .map(|found| Model {
+                harness: found.name.to_owned(),
+                ..Model::auto()
+            })
+            .collect();
+        let prober = Prober {
+            home: &home,
+            harnesses,
+            machine_caps: caps.clone(),
+            workflow_dir: &home.dir,
+            env: Vec::new(),
+        };
         for (found, failure) in probed.into_iter().zip(prober.ask(&models).await?) {
             found.probe = Some(failure.map_or("ok".to_owned(), |failure| failure.to_string()));
         }
     }
-    let is_installed = |model: &&Model| findings.iter().any(|found| found.installed && found.name == model.harness);
-    let auto = harnesses.auto.iter().filter(is_installed).min_by_key(|model| CoolDown::of(&home, model).is_some());
+    let is_installed = |model: &&Model| {
+        findings
+            .iter()
+            .any(|found| found.installed && found.name == model.harness)
+    };
+    let auto = harnesses
+        .auto
+        .iter()
+        .filter(is_installed)
+        .min_by_key(|model| CoolDown::of(&home, model).is_some());
     let pool = super::pool::examine(&home, user.temporal(), args.queues).await;
     let problems = [git.as_ref().err(), state.as_ref().err()]
         .into_iter()
@@ -204,7 +290,10 @@ pub async fn main(args: Args) -> Result<Exit> {
             json!({ "name": name, "ok": found.is_ok(), "note": found.clone().unwrap_or_else(|error| error.to_string()) })
         });
         let temporal: Vec<_> = temporal.collect();
-        let (state, config) = (home.dir.to_string_lossy(), home.config_path.to_string_lossy());
+        let (state, config) = (
+            home.dir.to_string_lossy(),
+            home.config_path.to_string_lossy(),
+        );
         ui::out_json(
             &json!({ "git": git.as_ref().ok(), "state": state, "config": config, "auto": auto, "harnesses": findings, "problems": problems, "temporal": temporal }),
         );
@@ -212,21 +301,50 @@ pub async fn main(args: Args) -> Result<Exit> {
         let shown = |path: &Path| text::printable(&path.to_string_lossy()).into_owned();
         let row = |name: &str, is_well: bool, note: String| {
             vec![
-                if is_well { console::style("✓").green() } else { console::style("✗").red() }.to_string(),
+                if is_well {
+                    console::style("✓").green()
+                } else {
+                    console::style("✗").red()
+                }
+                .to_string(),
                 name.to_owned(),
                 note,
             ]
         };
-        let config = shown(&home.config_path) + if home.config().is_some() { "" } else { " (optional; there is none)" };
+        let config = shown(&home.config_path)
+            + if home.config().is_some() {
+                ""
+            } else {
+                " (optional; there is none)"
+            };
         let mut rows = vec![
-            row("git", git.is_ok(), git.clone().unwrap_or_else(|error| error.to_string())),
-            row("state", state.is_ok(), state.map_or_else(|error| error.to_string(), |home| shown(&home.dir))),
+            row(
+                "git",
+                git.is_ok(),
+                git.clone().unwrap_or_else(|error| error.to_string()),
+            ),
+            row(
+                "state",
+                state.is_ok(),
+                state.map_or_else(|error| error.to_string(), |home| shown(&home.dir)),
+            ),
             row("config", !has_errors, config),
         ];
         rows.extend(pool.iter().map(|(name, found)| {
-            row(name, found.is_ok(), text::headline(&found.clone().unwrap_or_else(|error| error.to_string()), 600))
+            row(
+                name,
+                found.is_ok(),
+                text::headline(
+                    &found.clone().unwrap_or_else(|error| error.to_string()),
+                    600,
+                ),
+            )
         }));
-        rows.extend(findings.iter().map(|found| row(found.name, found.is_well(), found.note())));
+        rows.extend(
+            findings
+                .iter()
+                .map(|found| row(found.name, found.is_well(), found.note())),
+        );
         ui::out(ui::table(&rows));
         ui::out(match auto {
             Some(model) => format!(
@@ -240,7 +358,9 @@ pub async fn main(args: Args) -> Result<Exit> {
             }
         });
     }
-    let all_answer = findings.iter().all(|found| found.probe.as_ref().is_none_or(|probe| probe == "ok"));
+    let all_answer = findings
+        .iter()
+        .all(|found| found.probe.as_ref().is_none_or(|probe| probe == "ok"));
     Ok(match () {
         () if has_errors => Exit::Usage,
         () if problems.is_empty() && all_answer => Exit::Success,

@@ -43,7 +43,11 @@ fn line(record: &Record) -> Value {
     let mut line = json!({ "seq": record.seq, "at": record.at });
     for (kind, fields) in json!(record.event).as_object_mut().into_iter().flatten() {
         line["type"] = kind.as_str().into();
-        fields.as_object_mut().into_iter().flatten().for_each(|(name, value)| line[name] = value.take());
+        fields
+            .as_object_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|(name, value)| line[name] = value.take());
     }
     line
 }

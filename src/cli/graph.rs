@@ -24,7 +24,9 @@ enum Format {
 }
 
 pub async fn main(args: Args) -> Result<Exit> {
-    let Some(plan) = locate::plan(args.workflow.as_deref(), args.fetching).await? else { return Ok(Exit::Usage) };
+    let Some(plan) = locate::plan(args.workflow.as_deref(), args.fetching).await? else {
+        return Ok(Exit::Usage);
+    };
     ui::out(match args.format {
         Format::Text => ui::graph::text(&plan),
         Format::Mermaid => ui::graph::mermaid(&plan),

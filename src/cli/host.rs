@@ -40,13 +40,28 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub async fn go(&self, home: Home, watched: Watched, prepared: Prepared, lock: Lock, retry: bool) -> Result<Exit> {
+    pub async fn go(
+        &self,
+        home: Home,
+        watched: Watched,
+        prepared: Prepared,
+        lock: Lock,
+        retry: bool,
+    ) -> Result<Exit> {
         if self.detach {
             // The engine takes the locks on the task folders for itself.
             drop(prepared);
             return detach::start(&home, &watched.journal, lock, self, retry).await;
         }
-        Host { home, watched, retry, json: self.json, is_detached: false }.run(prepared, lock).await
+        Host {
+            home,
+            watched,
+            retry,
+            json: self.json,
+            is_detached: false,
+        }
+        .run(prepared, lock)
+        .await
     }
 }
 
@@ -64,11 +79,31 @@ pub fn journal(home: &Home, mut journal: Journal) -> Watched {
 }
 
 pub fn engine_started(plan: &Plan) -> Event {
-    let phases = plan.graph.dag.node_weights().map(|phase| phase.id.clone()).collect();
-    let descriptions =
-        plan.graph.walk().into_iter().filter_map(|(path, phase, _)| Some((path, phase.description.clone()?))).collect();
-    let outline = plan.graph.outline().into_iter().map(|(path, needs)| Outline { path, needs }).collect();
-    Event::EngineStarted { pid: std::process::id(), phases, descriptions, outline, budget: plan.budget }
+    let phases = plan
+        .graph
+        .dag
+        .node_weights()
+        .map(|phase| phase.id.clone())
+        .collect();
+    let descriptions = plan
+        .graph
+        .walk()
+        .into_iter()
+        .filter_map(|(path, phase, _)| Some((path, phase.description.clone()?)))
+        .collect();
+    let outline = plan
+        .graph
+        .outline()
+        .into_iter()
+        .map(|(path, needs)| Outline { path, needs })
+        .collect();
+    Event::EngineStarted {
+        pid: std::process::id(),
+        phases,
+        descriptions,
+        outline,
+        budget: plan.budget,
+    }
 }
 
 pub fn engine<'a>(
@@ -80,9 +115,18 @@ pub fn engine<'a>(
     let (plan, caps) = (&prepared.plan, Caps::from(&prepared.plan.concurrency));
     let width = match plan.queues().is_empty() {
         true => (caps.agents.min(plan.machine_caps.total), caps.commands),
-        false => [plan.concurrency.total, plan.concurrency.commands].map(|cap| cap.unwrap_or(WIDTH_OF_A_POOL)).into(),
+        false => [plan.concurrency.total, plan.concurrency.commands]
+            .map(|cap| cap.unwrap_or(WIDTH_OF_A_POOL))
+            .into(),
     };
-    Engine { plan, journal, runner, repo: prepared.repo.as_deref(), control, width }
+    Engine {
+        plan,
+        journal,
+        runner,
+        repo: prepared.repo.as_deref(),
+        control,
+        width,
+    }
 }
 
 pub struct Host {
@@ -105,11 +149,22 @@ impl Host {
         let _ = std::fs::write(&reserve, vec![0; RESERVE_BYTES]);
         journal.append(engine_started(plan))?;
 
-        let (control, is_interactive, was_interrupted) =
-            (Control::default(), terminal::is_interactive(), Cell::new(false));
-        control.stays_for_answers.set(is_interactive || self.is_detached);
+        let (control, is_interactive, was_interrupted) = (
+            Control::default(),
+            terminal::is_interactive(),
+            Cell::new(false),
+        );
+        control
+            .stays_for_answers
+            .set(is_interactive || self.is_detached);
         let engine = engine(&prepared, journal, &*runner, &control);
-        let notifier = notify::Notifier { home: &self.home, plan, journal, progress, told: Default::default() };
+        let notifier = notify::Notifier {
+            home: &self.home,
+            plan,
+            journal,
+            progress,
+            told: Default::default(),
+        };
         let attend = async {
             let ask = async {
                 if is_interactive {
@@ -118,7 +173,9 @@ impl Host {
             };
             let note_stop = async {
                 // On a full disk this fails, and the run's ending says the same.
-                let _ = journal.append(Event::Stopping { reason: control.stopping().await });
+                let _ = journal.append(Event::Stopping {
+                    reason: control.stopping().await,
+                });
             };
             tokio::join!(
                 note_stop,
@@ -142,7 +199,11 @@ impl Host {
         drop(lock);
         self.report(prepared.repo.as_deref()).await;
         notifier.tell_of_end().await;
-        Ok(if was_interrupted.get() && status == RunStatus::Stopped { Exit::Interrupted } else { status.into() })
+        Ok(if was_interrupted.get() && status == RunStatus::Stopped {
+            Exit::Interrupted
+        } else {
+            status.into()
+        })
     }
 
     async fn tick(&self, control: &Control, runner: &dyn Runner) {
@@ -162,12 +223,13 @@ impl Host {
                     Order::Tasks(path, change) => {
                         let is_welcome = {
                             let state = journal.state();
-                            state
-                                .swarms
-                                .get(&path)
-                                .is_none_or(|swarm| swarm.takes_tasks(state.conclusion(&path).map(|ended| &**ended)))
+                            state.swarms.get(&path).is_none_or(|swarm| {
+                                swarm.takes_tasks(state.conclusion(&path).map(|ended| &**ended))
+                            })
                         };
-                        if let Some(Err(error)) = is_welcome.then(|| journal.append(Event::Swarm { path, change })) {
+                        if let Some(Err(error)) =
+                            is_welcome.then(|| journal.append(Event::Swarm { path, change }))
+                        {
                             control.stop(Stop::AfterCalls, &error.to_string());
                         }
                     }
@@ -178,7 +240,10 @@ impl Host {
                     }
                 }
             }
-            runner.take_notices().into_iter().for_each(|notice| _ = journal.notice(notice));
+            runner
+                .take_notices()
+                .into_iter()
+                .for_each(|notice| _ = journal.notice(notice));
             progress.redraw(&journal.state());
         }
     }
@@ -188,16 +253,36 @@ impl Host {
         let is_settled = journal.state().open_calls.is_empty();
         let is_over = ending.status.is_finished() && is_settled;
         runner.close(is_settled).await;
-        runner.take_notices().into_iter().for_each(|notice| _ = journal.notice(notice));
+        runner
+            .take_notices()
+            .into_iter()
+            .for_each(|notice| _ = journal.notice(notice));
         if is_over && journal.state().recipe.keep_worktrees {
-            journal.notice(format!("this run's worktrees are kept in {}", self.home.worktrees().display()))?;
+            journal.notice(format!(
+                "this run's worktrees are kept in {}",
+                self.home.worktrees().display()
+            ))?;
         } else if is_over {
-            let failure = runner.clean_up().await.err().map(|error| format!("a worktree was left behind: {error}"));
-            runner.take_notices().into_iter().chain(failure).try_for_each(|notice| journal.notice(notice))?;
+            let failure = runner
+                .clean_up()
+                .await
+                .err()
+                .map(|error| format!("a worktree was left behind: {error}"));
+            runner
+                .take_notices()
+                .into_iter()
+                .chain(failure)
+                .try_for_each(|notice| journal.notice(notice))?;
         }
-        let (id, why) = (journal.state().id.clone(), ending.reason.clone().unwrap_or_default());
+        let (id, why) = (
+            journal.state().id.clone(),
+            ending.reason.clone().unwrap_or_default(),
+        );
         journal.append(Event::RunEnded { ending }).map_err(|error| {
-            error.help(format!("{why}\nnothing that finished is lost: go on with `flow resume {id}`").trim_start())
+            error.help(
+                format!("{why}\nnothing that finished is lost: go on with `flow resume {id}`")
+                    .trim_start(),
+            )
         })
     }
 
@@ -205,7 +290,12 @@ impl Host {
         let journal = &self.watched.journal;
         let range = {
             let state = journal.state();
-            state.origin.base.clone().zip(state.branch.clone()).map(|(from, (_, to))| Range { from, to })
+            state
+                .origin
+                .base
+                .clone()
+                .zip(state.branch.clone())
+                .map(|(from, (_, to))| Range { from, to })
         };
         let changes = match repo.zip(range) {
             Some((repo, range)) => repo.short_stat(&range).await.ok(),

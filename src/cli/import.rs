@@ -26,22 +26,36 @@ pub fn main(args: &Args) -> Result<Exit> {
     let workflow = source.and_then(|source| import::convert(&source, &project, &mut diagnostics));
     let workflow = workflow.filter(|_| !diagnostics.has_errors());
     ui::diagnostics::show(&diagnostics.into_sorted());
-    let Some(workflow) = workflow else { return Ok(Exit::Usage) };
-    let path = args.output.clone().unwrap_or_else(|| "imported.yaml".into());
-    let path = std::path::absolute(&path).on("find", &path)?.components().collect::<PathBuf>();
+    let Some(workflow) = workflow else {
+        return Ok(Exit::Usage);
+    };
+    let path = args
+        .output
+        .clone()
+        .unwrap_or_else(|| "imported.yaml".into());
+    let path = std::path::absolute(&path)
+        .on("find", &path)?
+        .components()
+        .collect::<PathBuf>();
     match &args.output {
         None => _ = ui::out(workflow.trim_end()),
         Some(_) if create_file(&path, workflow.as_bytes()).on("write", &path)? => {
             ui::say(format!("Wrote {}.", short_name(&path)))
         }
         Some(_) => {
-            return Err(Error::usage(format!("{} is already there", short_name(&path)))
-                .help("flow overwrites nothing: name another file"));
+            return Err(
+                Error::usage(format!("{} is already there", short_name(&path)))
+                    .help("flow overwrites nothing: name another file"),
+            );
         }
     }
     // What the other tool allowed, flow may not.
-    let (plan, diagnostics) =
-        compile(&path, None, Bindings::default(), &mut Files::from_copy([(path.clone(), workflow)].into()));
+    let (plan, diagnostics) = compile(
+        &path,
+        None,
+        Bindings::default(),
+        &mut Files::from_copy([(path.clone(), workflow)].into()),
+    );
     ui::diagnostics::show(&diagnostics);
     if plan.is_none() {
         ui::say("The workflow needs the above mended before it will run.");

@@ -29,8 +29,15 @@ pub struct StatusArgs {
 
 pub fn main(args: &Args) -> Result<Exit> {
     let (runs, project) = (Runs::open()?, locate::project()?);
-    let rows = if args.all { runs.store.runs(None, None)? } else { runs.store.runs(Some(&project), Some(LATEST))? };
-    let rows = rows.into_iter().map(|row| runs.with_status(row)).collect::<Result<Vec<_>>>()?;
+    let rows = if args.all {
+        runs.store.runs(None, None)?
+    } else {
+        runs.store.runs(Some(&project), Some(LATEST))?
+    };
+    let rows = rows
+        .into_iter()
+        .map(|row| runs.with_status(row))
+        .collect::<Result<Vec<_>>>()?;
     show(
         &rows,
         args.json,
@@ -44,26 +51,49 @@ pub fn main(args: &Args) -> Result<Exit> {
 
 pub fn status(args: &StatusArgs) -> Result<Exit> {
     let runs = Runs::open()?;
-    let mut rows =
-        runs.store.unfinished_runs()?.into_iter().map(|row| runs.with_status(row)).collect::<Result<Vec<_>>>()?;
+    let mut rows = runs
+        .store
+        .unfinished_runs()?
+        .into_iter()
+        .map(|row| runs.with_status(row))
+        .collect::<Result<Vec<_>>>()?;
     rows.retain(|(_, status)| !status.is_some_and(RunStatus::is_over));
-    show(&rows, args.json, "No run is running, waiting or crashed. `flow list` shows the latest.")?;
-    for (row, _) in
-        rows.iter().filter(|(_, status)| !args.json && matches!(status, Some(RunStatus::Running | RunStatus::Crashed)))
-    {
+    show(
+        &rows,
+        args.json,
+        "No run is running, waiting or crashed. `flow list` shows the latest.",
+    )?;
+    for (row, _) in rows.iter().filter(|(_, status)| {
+        !args.json && matches!(status, Some(RunStatus::Running | RunStatus::Crashed))
+    }) {
         let lines = runs.store.load(&row.id).map(|state| {
             let (is_live, kept) = (runs.is_live(&row.id), runs.kept_calls(&state));
             let calls = state
                 .running_calls()
                 .filter(|call| is_live || kept.iter().any(|(kept, _)| kept.id == call.id))
-                .map(|call| format!("call {}  {}", call.id, ui::progress::live_line(&runs.home, &state, call)));
+                .map(|call| {
+                    format!(
+                        "call {}  {}",
+                        call.id,
+                        ui::progress::live_line(&runs.home, &state, call)
+                    )
+                });
             calls
-                .chain(state.questions.iter().map(|question| format!("{} waits for an answer", question.path.public())))
+                .chain(
+                    state
+                        .questions
+                        .iter()
+                        .map(|question| format!("{} waits for an answer", question.path.public())),
+                )
                 .collect()
         });
         let lines: Vec<String> = lines.unwrap_or_else(|error| vec![error.message]);
         if !lines.is_empty() {
-            ui::out(format!("\n{}:\n{}", row.id, ui::indent(&lines.join("\n"), "  ")));
+            ui::out(format!(
+                "\n{}:\n{}",
+                row.id,
+                ui::indent(&lines.join("\n"), "  ")
+            ));
         }
     }
     Ok(Exit::Success)
@@ -71,7 +101,12 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
 
 fn show(rows: &[(RunRow, Option<RunStatus>)], json: bool, when_empty: &str) -> Result<Exit> {
     if json {
-        ui::out_json(&rows.iter().map(|(row, status)| ui::json::row(row, *status)).collect::<Value>());
+        ui::out_json(
+            &rows
+                .iter()
+                .map(|(row, status)| ui::json::row(row, *status))
+                .collect::<Value>(),
+        );
     } else if rows.is_empty() {
         ui::out(when_empty);
     } else {

@@ -26,12 +26,15 @@ pub fn project() -> Result<PathBuf> {
 }
 
 fn has_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known))
+    path.extension()
+        .is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known))
 }
 
 /// The project's own workflow of that name.
 fn in_project(name: &Path) -> Option<PathBuf> {
-    let project = project().ok().filter(|_| !name.to_string_lossy().contains('/'))?;
+    let project = project()
+        .ok()
+        .filter(|_| !name.to_string_lossy().contains('/'))?;
     FOLDERS
         .iter()
         .map(|folder| project.join(folder).join(name))
@@ -52,14 +55,19 @@ pub fn by_name(name: &str) -> Option<PathBuf> {
 /// As [`workflow`], but a folder stands for the workflows and tests in it.
 pub async fn workflows(written: Option<&str>, library: &mut Library) -> Result<Vec<PathBuf>> {
     // A name goes before a folder that happens to be called the same.
-    let Some(dir) = written.map(Path::new).filter(|path| path.is_dir() && in_project(path).is_none()) else {
+    let Some(dir) = written
+        .map(Path::new)
+        .filter(|path| path.is_dir() && in_project(path).is_none())
+    else {
         return Ok(vec![workflow(written, library).await?]);
     };
     let mut files = files_below(dir);
     files.retain(|file| testing::subject_of(file).is_some() || is_workflow(file));
     if files.is_empty() {
-        return Err(Error::usage(format!("there is no workflow in {}", dir.display()))
-            .help("a workflow is a YAML or JSON file with `phases`"));
+        return Err(
+            Error::usage(format!("there is no workflow in {}", dir.display()))
+                .help("a workflow is a YAML or JSON file with `phases`"),
+        );
     }
     Ok(files)
 }
@@ -70,9 +78,16 @@ pub fn default_workflow() -> Option<PathBuf> {
 
 /// flow.yaml, and those in the project's folders of workflows.
 pub fn project_workflows(project: &Path) -> Vec<PathBuf> {
-    let named = FOLDERS.iter().flat_map(|folder| files_below(&project.join(folder))).filter(|file| is_workflow(file));
+    let named = FOLDERS
+        .iter()
+        .flat_map(|folder| files_below(&project.join(folder)))
+        .filter(|file| is_workflow(file));
     let nearest = default_workflow().filter(|_| here().is_ok_and(|here| here != project));
-    with_extension(&project.join("flow")).into_iter().chain(nearest).chain(named).collect()
+    with_extension(&project.join("flow"))
+        .into_iter()
+        .chain(nearest)
+        .chain(named)
+        .collect()
 }
 
 pub async fn workflow(written: Option<&str>, library: &mut Library) -> Result<PathBuf> {
@@ -86,14 +101,20 @@ pub async fn workflow(written: Option<&str>, library: &mut Library) -> Result<Pa
     if is_address(written) && !path.exists() {
         return library.locate(written, &here()?).await;
     }
-    if written.contains('/') || has_extension(path) || (path.exists() && !path.is_dir() && may_go_by(path, path)) {
+    if written.contains('/')
+        || has_extension(path)
+        || (path.exists() && !path.is_dir() && may_go_by(path, path))
+    {
         return Ok(path.to_owned());
     }
     let own = project_workflows(&project()?);
     by_name(written).ok_or_else(|| {
-        let names =
-            own.iter().filter_map(|file| file.file_stem()?.to_str()).chain(built_in::names().map(|name| name as &str));
-        Error::usage(format!("there is no workflow called `{written}`")).help(text::suggest(written, names))
+        let names = own
+            .iter()
+            .filter_map(|file| file.file_stem()?.to_str())
+            .chain(built_in::names().map(|name| name as &str));
+        Error::usage(format!("there is no workflow called `{written}`"))
+            .help(text::suggest(written, names))
     })
 }
 
@@ -101,7 +122,9 @@ pub async fn workflow(written: Option<&str>, library: &mut Library) -> Result<Pa
 pub async fn plan(written: Option<&str>, fetching: Fetching) -> Result<Option<Plan>> {
     let mut library = Library::new(&Home::locate_or_scratch(), &project()?, fetching);
     let path = workflow(written, &mut library).await?;
-    let (plan, diagnostics) = library.compile(&path, Bindings::default(), &mut Files::default()).await;
+    let (plan, diagnostics) = library
+        .compile(&path, Bindings::default(), &mut Files::default())
+        .await;
     ui::diagnostics::show(&diagnostics);
     Ok(plan)
 }
@@ -118,7 +141,10 @@ pub fn files_below(dir: &Path) -> Vec<PathBuf> {
         .filter_entry(is_shown)
         .sort_by_file_name(Ord::cmp)
         .build();
-    walk.flatten().map(ignore::DirEntry::into_path).filter(|path| has_extension(path) && path.is_file()).collect()
+    walk.flatten()
+        .map(ignore::DirEntry::into_path)
+        .filter(|path| has_extension(path) && path.is_file())
+        .collect()
 }
 
 /// A guess that lets in a broken workflow, and leaves out the other files that projects have.
@@ -135,7 +161,10 @@ fn is_workflow(file: &Path) -> bool {
     let is_placed = file.file_stem().is_some_and(|stem| stem == "flow")
         || file.parent().is_some_and(|dir| dir.ends_with("workflows"));
     let text = read_text(file).unwrap_or_default();
-    let is_other = testing::subject_of(file).is_some() || file.to_string_lossy().ends_with(".schema.json");
+    let is_other =
+        testing::subject_of(file).is_some() || file.to_string_lossy().ends_with(".schema.json");
     !is_other
-        && (has_key(&text, "phases") || text.contains(",\"phases\":") || (is_placed && !has_key(&text, "replies")))
+        && (has_key(&text, "phases")
+            || text.contains(",\"phases\":")
+            || (is_placed && !has_key(&text, "replies")))
 }

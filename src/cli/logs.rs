@@ -40,14 +40,27 @@ pub async fn main(args: Args) -> Result<Exit> {
     let (mut state, mut status) = runs.load(args.run.run.as_deref())?;
     if let Some(phase) = &args.phase {
         // In a run that is being followed, a nested phase may be still to come.
-        find_phase(&state, if args.follow { phase.split('/').next().unwrap_or_default() } else { phase })?;
+        find_phase(
+            &state,
+            if args.follow {
+                phase.split('/').next().unwrap_or_default()
+            } else {
+                phase
+            },
+        )?;
     }
-    if let Some(call) = args.call.filter(|call| !args.follow && !(1..=state.calls.len()).contains(&(*call as usize))) {
+    if let Some(call) = args
+        .call
+        .filter(|call| !args.follow && !(1..=state.calls.len()).contains(&(*call as usize)))
+    {
         return Err(Error::usage(format!("run {} has no call {call}", state.id))
             .help(format!("`flow view {}` lists its calls", state.id)));
     }
     let is_wanted = |call: &&CallState| {
-        args.phase.as_ref().is_none_or(|phase| call.path.is_within(phase)) && args.call.is_none_or(|id| call.id.0 == id)
+        args.phase
+            .as_ref()
+            .is_none_or(|phase| call.path.is_within(phase))
+            && args.call.is_none_or(|id| call.id.0 == id)
     };
     let id = state.id.clone();
     let dir = |call: &CallState| CallDir(runs.home.call(&id, call.id));
@@ -63,16 +76,22 @@ pub async fn main(args: Args) -> Result<Exit> {
     let (mut printer, mut finished) = (Printer::new(args.raw), HashSet::new());
     let mut out = std::io::BufWriter::new(std::io::stdout());
     loop {
-        let goes_on = (state.ending.is_none() && status != RunStatus::Crashed) || !runs.kept_calls(&state).is_empty();
-        let mut unfinished = state
-            .calls
-            .values()
-            .filter(is_wanted)
-            .filter(|call| if call.outcome.is_some() { finished.insert(call.id) } else { true });
-        let printed =
-            unfinished.try_for_each(|call| printer.catch_up(call, &dir(call), &mut out)).and_then(|()| out.flush());
+        let goes_on = (state.ending.is_none() && status != RunStatus::Crashed)
+            || !runs.kept_calls(&state).is_empty();
+        let mut unfinished = state.calls.values().filter(is_wanted).filter(|call| {
+            if call.outcome.is_some() {
+                finished.insert(call.id)
+            } else {
+                true
+            }
+        });
+        let printed = unfinished
+            .try_for_each(|call| printer.catch_up(call, &dir(call), &mut out))
+            .and_then(|()| out.flush());
         match printed {
-            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return Ok(Exit::Success),
+            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+                return Ok(Exit::Success);
+            }
             Err(error) => return Err(Error::new(format!("cannot print the logs: {error}"))),
             Ok(()) if args.follow && goes_on => {}
             Ok(()) => break,
@@ -83,7 +102,9 @@ pub async fn main(args: Args) -> Result<Exit> {
     if args.follow && !args.raw {
         ui::say(format!("\n{}", ui::summary::closing(&state, status, None)));
     } else if !state.calls.values().any(|call| is_wanted(&call)) {
-        ui::say(format!("There are no calls to show; `flow view {id}` says how each phase stands."));
+        ui::say(format!(
+            "There are no calls to show; `flow view {id}` says how each phase stands."
+        ));
     }
     Ok(Exit::Success)
 }

@@ -55,7 +55,11 @@ use crate::ui;
 
 /// Run teams of coding agents from a YAML file, and come back to a reviewed branch.
 #[derive(Parser)]
-#[command(name = "flow", version, after_help = "New here? `flow demo` shows a whole run, and needs no agent.")]
+#[command(
+    name = "flow",
+    version,
+    after_help = "New here? `flow demo` shows a whole run, and needs no agent."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -154,23 +158,33 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli.command,
         Err(mut error) => {
             if error.kind() == ErrorKind::UnknownArgument
-                && std::env::args_os().nth(1).is_some_and(|command| command == "run")
+                && std::env::args_os()
+                    .nth(1)
+                    .is_some_and(|command| command == "run")
             {
                 error.insert(
                     ContextKind::Suggested,
-                    ContextValue::StyledStrs(vec!["a workflow's inputs are written NAME=VALUE".into()]),
+                    ContextValue::StyledStrs(vec![
+                        "a workflow's inputs are written NAME=VALUE".into(),
+                    ]),
                 );
             }
             error.exit()
         }
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let ended = runtime
         .map_err(|error| Error::new(format!("cannot start: {error}")))
         .and_then(|runtime| runtime.block_on(dispatch(command)));
     let exit = ended.unwrap_or_else(|error| {
         ui::diagnostics::show_error(&error);
-        if error.cause == Cause::Usage { Exit::Usage } else { Exit::Failed }
+        if error.cause == Cause::Usage {
+            Exit::Usage
+        } else {
+            Exit::Failed
+        }
     });
     ExitCode::from(exit as u8)
 }
@@ -214,7 +228,9 @@ async fn dispatch(command: Command) -> Result<Exit> {
 /// Parses `NAME=MODEL`.
 fn binding(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
-        Some((name, model)) if !name.is_empty() && !model.is_empty() => Ok((name.to_owned(), model.to_owned())),
+        Some((name, model)) if !name.is_empty() && !model.is_empty() => {
+            Ok((name.to_owned(), model.to_owned()))
+        }
         _ => Err("write it as NAME=MODEL, as in coder=claude:sonnet or auto=codex".to_owned()),
     }
 }

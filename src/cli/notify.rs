@@ -16,7 +16,10 @@ use crate::text;
 use crate::ui::json;
 use crate::ui::progress::Progress;
 
-const LIMITS: Limits = Limits { total: Duration::from_secs(30), idle: None };
+const LIMITS: Limits = Limits {
+    total: Duration::from_secs(30),
+    idle: None,
+};
 
 pub struct Notifier<'a> {
     pub home: &'a Home,
@@ -33,7 +36,11 @@ impl Notifier<'_> {
         loop {
             self.journal
                 .until(|state| {
-                    state.questions.iter().any(|question| !self.told.borrow().contains(&question.step)).then_some(())
+                    state
+                        .questions
+                        .iter()
+                        .any(|question| !self.told.borrow().contains(&question.step))
+                        .then_some(())
                 })
                 .await;
             self.tell(RunStatus::Waiting).await;
@@ -43,7 +50,12 @@ impl Notifier<'_> {
     pub async fn tell_of_end(&self) {
         let status = self.journal.state().status();
         let is_news = status != RunStatus::Waiting
-            || self.journal.state().questions.iter().any(|question| !self.told.borrow().contains(&question.step));
+            || self
+                .journal
+                .state()
+                .questions
+                .iter()
+                .any(|question| !self.told.borrow().contains(&question.step));
         if is_news {
             self.tell(status).await;
         }
@@ -52,14 +64,20 @@ impl Notifier<'_> {
     async fn tell(&self, status: RunStatus) {
         let (event, seq) = {
             let state = self.journal.state();
-            self.told.borrow_mut().extend(state.questions.iter().map(|question| question.step.clone()));
+            self.told
+                .borrow_mut()
+                .extend(state.questions.iter().map(|question| question.step.clone()));
             if self.plan.notify.is_empty() {
                 return;
             }
             let mut event = json::run(&state, status);
             event["event"] = status.to_string().into();
-            event["questions"] =
-                state.questions.iter().filter(|_| status == RunStatus::Waiting).map(json::question).collect();
+            event["questions"] = state
+                .questions
+                .iter()
+                .filter(|_| status == RunStatus::Waiting)
+                .map(json::question)
+                .collect();
             (event, state.seq)
         };
         let sends = self
@@ -68,22 +86,37 @@ impl Notifier<'_> {
             .iter()
             .enumerate()
             .map(|(index, command)| self.send(command, &event, format!("{seq}-{index}")));
-        for error in futures_util::future::join_all(sends).await.into_iter().filter_map(Result::err) {
-            self.progress.line(format!("note: `notify` failed: {}", text::headline(&error.to_string(), 300)));
+        for error in futures_util::future::join_all(sends)
+            .await
+            .into_iter()
+            .filter_map(Result::err)
+        {
+            self.progress.line(format!(
+                "note: `notify` failed: {}",
+                text::headline(&error.to_string(), 300)
+            ));
         }
     }
 
     async fn send(&self, command: &Command, event: &Value, name: String) -> Result<()> {
-        let (run, origin) = (self.journal.state().id.clone(), self.journal.state().origin.clone());
+        let (run, origin) = (
+            self.journal.state().id.clone(),
+            self.journal.state().origin.clone(),
+        );
         let data = base_data(self.plan, &run, &origin);
         let dir = CallDir(self.home.run(&run).join("notify").join(name));
         dir.create()?;
         std::fs::write(dir.input(), format!("{event}\n")).on("write in", &dir.0)?;
-        let (program, args) = render_command(command, &data).map_err(Error::new)?.command_line(&dir.0)?;
+        let (program, args) = render_command(command, &data)
+            .map_err(Error::new)?
+            .command_line(&dir.0)?;
         let mut env = render_env(&self.plan.env, &data).map_err(Error::new)?;
         env.extend([
             ("FLOW_RUN".to_owned(), run),
-            ("FLOW_WORKFLOW_DIR".to_owned(), self.plan.dirs[0].to_string_lossy().into_owned()),
+            (
+                "FLOW_WORKFLOW_DIR".to_owned(),
+                self.plan.dirs[0].to_string_lossy().into_owned(),
+            ),
         ]);
         let spec = Spec {
             program,
@@ -96,9 +129,15 @@ impl Notifier<'_> {
             reading: Reading::Excerpt,
             slots: self.home.slots(),
         };
-        let report = Keeper::start(&dir, &spec, None).await?.finish(std::future::pending()).await?;
-        report
-            .failure
-            .map_or(Ok(()), |failure| Err(Error::new(format!("{failure}: {}", text::headline(&report.output, 200)))))
+        let report = Keeper::start(&dir, &spec, None)
+            .await?
+            .finish(std::future::pending())
+            .await?;
+        report.failure.map_or(Ok(()), |failure| {
+            Err(Error::new(format!(
+                "{failure}: {}",
+                text::headline(&report.output, 200)
+            )))
+        })
     }
 }

@@ -12,7 +12,10 @@ use crate::runner::{CallId, Local, Runner};
 use crate::workflow::config::Temporal;
 
 fn absent(what: &str) -> Error {
-    Error::usage(format!("{what} needs Temporal, and this build of flow is without it")).help(NEEDS_FEATURE)
+    Error::usage(format!(
+        "{what} needs Temporal, and this build of flow is without it"
+    ))
+    .help(NEEDS_FEATURE)
 }
 
 pub fn settings(_: &Home, prepared: &Prepared, in_flight: &[&str]) -> Result<Option<Infallible>> {
@@ -35,8 +38,15 @@ pub async fn forget(_: &Home, _: &Repo, _: &str) -> Result<()> {
     Err(absent("clearing up after runners"))
 }
 
-pub async fn examine(_: &Home, config: Option<&Temporal>, queues: Vec<String>) -> Vec<(String, Result<String>)> {
-    Vec::from_iter((config.is_some() || !queues.is_empty()).then(|| ("temporal".to_owned(), Err(absent("`runs_on`")))))
+pub async fn examine(
+    _: &Home,
+    config: Option<&Temporal>,
+    queues: Vec<String>,
+) -> Vec<(String, Result<String>)> {
+    Vec::from_iter(
+        (config.is_some() || !queues.is_empty())
+            .then(|| ("temporal".to_owned(), Err(absent("`runs_on`")))),
+    )
 }
 
 pub async fn serve(_: super::runner::Args) -> Result<()> {

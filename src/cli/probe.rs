@@ -14,14 +14,18 @@ use crate::error::{Error, OnPath, Result};
 use crate::harness::{Failure, Model, Registry};
 use crate::machine::{Home, MachineCaps, remove_all};
 use crate::runner::{
-    Call, CallId, Cancellation, Caps, Keep, Local, LocalSettings, Outcome, Request, Role, Runner, Venue, Work,
+    Call, CallId, Cancellation, Caps, Keep, Local, LocalSettings, Outcome, Request, Role, Runner,
+    Venue, Work,
 };
 use crate::workflow::agent::{Access, Transport};
 use crate::workflow::root::Concurrency;
 use crate::{text, ui};
 
 const QUESTION: &str = "Reply with the one word OK, and use no tools.";
-const LIMITS: Limits = Limits { total: Duration::from_secs(90), idle: None };
+const LIMITS: Limits = Limits {
+    total: Duration::from_secs(90),
+    idle: None,
+};
 
 pub struct Prober<'a> {
     pub home: &'a Home,
@@ -97,7 +101,10 @@ impl Prober<'_> {
         });
         let outcomes = join_all(asks).await;
         remove_all(&files).on("remove", &files)?;
-        outcomes.into_iter().map(|outcome| Ok(outcome?.failure)).collect()
+        outcomes
+            .into_iter()
+            .map(|outcome| Ok(outcome?.failure))
+            .collect()
     }
 }
 
@@ -106,13 +113,26 @@ pub async fn plan(home: &Home, plan: &Plan, data: &Value) -> Result<Vec<(Model, 
     let (mut models, auto) = (IndexSet::new(), plan.harnesses.first_installed());
     for (_, agent, review, _) in plan.local_cast() {
         let author = agent.map_or(&[][..], |agent| &agent.chain);
-        let panel = review
-            .into_iter()
-            .flat_map(|review| review.seats.iter().flat_map(|seat| &seat.agent.chain).chain(&review.fallback));
-        let resolved = author.iter().chain(panel).filter_map(|model| if model.is_auto() { auto } else { Some(model) });
-        models.extend(resolved.map(|model| Model { effort: None, ..model.clone() }));
+        let panel = review.into_iter().flat_map(|review| {
+            review
+                .seats
+                .iter()
+                .flat_map(|seat| &seat.agent.chain)
+                .chain(&review.fallback)
+        });
+        let resolved = author
+            .iter()
+            .chain(panel)
+            .filter_map(|model| if model.is_auto() { auto } else { Some(model) });
+        models.extend(resolved.map(|model| Model {
+            effort: None,
+            ..model.clone()
+        }));
     }
-    let (models, env) = (Vec::from_iter(models), render_env(&plan.env, data).map_err(Error::usage)?);
+    let (models, env) = (
+        Vec::from_iter(models),
+        render_env(&plan.env, data).map_err(Error::usage)?,
+    );
     let prober = Prober {
         home,
         harnesses: &plan.harnesses,
@@ -120,12 +140,21 @@ pub async fn plan(home: &Home, plan: &Plan, data: &Value) -> Result<Vec<(Model, 
         workflow_dir: &plan.dirs[0],
         env,
     };
-    let answers: Vec<_> = models.iter().cloned().zip(prober.ask(&models).await?).collect();
+    let answers: Vec<_> = models
+        .iter()
+        .cloned()
+        .zip(prober.ask(&models).await?)
+        .collect();
     for (model, failure) in &answers {
         ui::say(text::printable(&format!(
             "probe: {model} {}",
-            failure.as_ref().map_or("answers".to_owned(), |failure| format!("failed, {failure}"))
+            failure
+                .as_ref()
+                .map_or("answers".to_owned(), |failure| format!("failed, {failure}"))
         )));
     }
-    Ok(answers.into_iter().filter_map(|(model, failure)| Some((model, failure?))).collect())
+    Ok(answers
+        .into_iter()
+        .filter_map(|(model, failure)| Some((model, failure?)))
+        .collect())
 }

@@ -31,8 +31,16 @@ pub async fn main(args: Args) -> Result<Exit> {
         return Err(Error::usage("the prompt is empty").help("say what the agent should do"));
     }
     let inputs = [("goal", Some(goal)), ("check", args.check)];
-    let coders = args.agents.into_iter().map(|model| binding(&model).unwrap_or(("coder".to_owned(), model)));
-    let agents = coders.chain(args.reviewer.map(|model| ("reviewer".to_owned(), model))).collect();
-    let inputs = inputs.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
+    let coders = args
+        .agents
+        .into_iter()
+        .map(|model| binding(&model).unwrap_or(("coder".to_owned(), model)));
+    let agents = coders
+        .chain(args.reviewer.map(|model| ("reviewer".to_owned(), model)))
+        .collect();
+    let inputs = inputs
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+        .collect();
     run::start(run::Subject::BuiltIn("task"), inputs, agents, &args.options).await
 }

@@ -34,8 +34,9 @@ pub async fn main(args: Args) -> Result<Exit> {
     let runs = Runs::open()?;
     let id = runs.find(args.run.run.as_deref())?;
     let is_running = || {
-        Error::usage(format!("run {id} is already running"))
-            .help(format!("watch it with `flow logs {id} -f`, or stop it with `flow stop {id}`"))
+        Error::usage(format!("run {id} is already running")).help(format!(
+            "watch it with `flow logs {id} -f`, or stop it with `flow stop {id}`"
+        ))
     };
     let lock = runs.lock(&id).await?.ok_or_else(is_running)?;
     let state = runs.store.load(&id)?;
@@ -52,12 +53,18 @@ pub async fn main(args: Args) -> Result<Exit> {
         .map(|phase| find_phase(&state, phase))
         .transpose()?
         .and_then(|paths| paths.into_iter().next());
-    if let Some(part) = redone.as_ref().filter(|path| !state.units.contains_key(*path)) {
-        return Err(Error::usage(format!("`{}` is a part of a swarm, and cannot be redone by itself", part.public()))
-            .help(format!(
-                "a plain resume tries failed tasks again, and `--from {}` redoes them all",
-                part.of_phase()
-            )));
+    if let Some(part) = redone
+        .as_ref()
+        .filter(|path| !state.units.contains_key(*path))
+    {
+        return Err(Error::usage(format!(
+            "`{}` is a part of a swarm, and cannot be redone by itself",
+            part.public()
+        ))
+        .help(format!(
+            "a plain resume tries failed tasks again, and `--from {}` redoes them all",
+            part.of_phase()
+        )));
     }
     let mut recipe = state.recipe.clone();
     recipe.agents.extend(args.agents.clone());
@@ -66,13 +73,18 @@ pub async fn main(args: Args) -> Result<Exit> {
     if args.reload {
         recipe.files.clear();
     }
-    let Some(mut prepared) = Prepared::again(&runs.home, &state, &mut recipe, args.launch.json).await? else {
+    let Some(mut prepared) =
+        Prepared::again(&runs.home, &state, &mut recipe, args.launch.json).await?
+    else {
         return Ok(Exit::Usage);
     };
     super::preflight::check_bindings(&prepared, &args.agents)?;
     prepared.lock_folders()?;
 
-    let sent = state.running_calls().filter(|call| call.request.queue.is_some()).count();
+    let sent = state
+        .running_calls()
+        .filter(|call| call.request.queue.is_some())
+        .count();
     let (adopted, has_changed) = (runs.kept_calls(&state).len() + sent, recipe != state.recipe);
     let is_outdated = |(path, copy): (&std::path::PathBuf, &String)| {
         crate::workflow::files::read_text(path).is_ok_and(|now| now != *copy)
@@ -85,24 +97,47 @@ pub async fn main(args: Args) -> Result<Exit> {
     if let Some(path) = redone {
         watched.journal.append(Event::PhaseRedone { path })?;
     }
-    announce(&watched.journal.state(), &prepared, args.from.as_deref(), args.reload, adopted);
+    announce(
+        &watched.journal.state(),
+        &prepared,
+        args.from.as_deref(),
+        args.reload,
+        adopted,
+    );
     if has_unread_edits {
-        ui::say("note: the workflow has been edited since, but this run keeps its own copy; --reload takes the edits");
+        ui::say(
+            "note: the workflow has been edited since, but this run keeps its own copy; --reload takes the edits",
+        );
     }
-    args.launch.go(runs.home, watched, prepared, lock, true).await
+    args.launch
+        .go(runs.home, watched, prepared, lock, true)
+        .await
 }
 
-fn announce(state: &RunState, prepared: &Prepared, from: Option<&str>, reload: bool, adopted: usize) {
+fn announce(
+    state: &RunState,
+    prepared: &Prepared,
+    from: Option<&str>,
+    reload: bool,
+    adopted: usize,
+) {
     let graph = &prepared.plan.graph;
     let (mut kept, mut retried, mut redone) = (Vec::new(), Vec::new(), Vec::new());
     let mut is_affected = vec![false; graph.dag.node_count()];
     for &index in &graph.order {
         let phase = &graph.dag[index];
-        let unit = state.units.get(&crate::store::UnitPath::default().phase(&phase.id));
-        let status = unit.and_then(|unit| unit.ended.as_ref()).map(|ended| ended.result.status);
+        let unit = state
+            .units
+            .get(&crate::store::UnitPath::default().phase(&phase.id));
+        let status = unit
+            .and_then(|unit| unit.ended.as_ref())
+            .map(|ended| ended.result.status);
         let is_named = from.is_some_and(|from| from.split('/').next() == Some(&phase.id));
         let is_edited = unit.is_some_and(|unit| unit.fingerprint != phase.fingerprint);
-        let follows = graph.needs(index).iter().any(|need| is_affected[need.index()]);
+        let follows = graph
+            .needs(index)
+            .iter()
+            .any(|need| is_affected[need.index()]);
         let list = match status {
             _ if is_named || is_edited => &mut redone,
             None | Some(PhaseStatus::Blocked) => {
@@ -119,17 +154,33 @@ fn announce(state: &RunState, prepared: &Prepared, from: Option<&str>, reload: b
         list.push(&phase.id);
         is_affected[index.index()] = true;
     }
-    ui::say(text::printable(&format!("Resuming run {} of {}", state.id, state.origin.workflow)));
-    let finished = state.calls.values().filter(|call| call.status() == "succeeded").count();
+    ui::say(text::printable(&format!(
+        "Resuming run {} of {}",
+        state.id, state.origin.workflow
+    )));
+    let finished = state
+        .calls
+        .values()
+        .filter(|call| call.status() == "succeeded")
+        .count();
     let collected = state.running_calls().count().saturating_sub(adopted);
     let lines = [
         (!kept.is_empty()).then(|| format!("keeping {}", text::list(&kept, 10))),
-        (finished > 0 && redone.is_empty()).then(|| format!("keeping {}", text::count(finished, "finished call"))),
+        (finished > 0 && redone.is_empty())
+            .then(|| format!("keeping {}", text::count(finished, "finished call"))),
         (adopted > 0).then(|| format!("adopting {}", text::count(adopted, "running call"))),
-        (collected > 0).then(|| format!("collecting {} that ended meanwhile", text::count(collected, "call"))),
+        (collected > 0).then(|| {
+            format!(
+                "collecting {} that ended meanwhile",
+                text::count(collected, "call")
+            )
+        }),
         (!retried.is_empty()).then(|| format!("trying again: {}", text::list(&retried, 10))),
         (!redone.is_empty()).then(|| format!("redoing {}", text::list(&redone, 10))),
         (reload && redone.is_empty()).then(|| "no phase that has run was edited".to_owned()),
     ];
-    lines.into_iter().flatten().for_each(|line| ui::say(format!("  {line}")));
+    lines
+        .into_iter()
+        .flatten()
+        .for_each(|line| ui::say(format!("  {line}")));
 }

@@ -70,24 +70,41 @@ pub struct Options {
 }
 
 pub async fn main(mut args: Args) -> Result<Exit> {
-    if let Some(input) = args.workflow.take_if(|first| first.contains('=') && !Path::new(first).is_file()) {
+    if let Some(input) = args
+        .workflow
+        .take_if(|first| first.contains('=') && !Path::new(first).is_file())
+    {
         args.inputs.insert(0, input);
     }
     if args.help {
         return help(args.workflow.as_deref(), args.options.fetching).await;
     }
-    let inputs = args.inputs.iter().map(|input| read_input(input)).collect::<Result<_>>()?;
-    start(Subject::Written(args.workflow), inputs, args.agents, &args.options).await
+    let inputs = args
+        .inputs
+        .iter()
+        .map(|input| read_input(input))
+        .collect::<Result<_>>()?;
+    start(
+        Subject::Written(args.workflow),
+        inputs,
+        args.agents,
+        &args.options,
+    )
+    .await
 }
 
 async fn help(workflow: Option<&str>, fetching: Fetching) -> Result<Exit> {
     let Some(written) = workflow else {
         let mut flow = <super::Cli as clap::CommandFactory>::command();
         flow.build();
-        let _ = flow.find_subcommand_mut("run").map(clap::Command::print_help);
+        let _ = flow
+            .find_subcommand_mut("run")
+            .map(clap::Command::print_help);
         return Ok(Exit::Success);
     };
-    let Some(plan) = locate::plan(workflow, fetching).await? else { return Ok(Exit::Usage) };
+    let Some(plan) = locate::plan(workflow, fetching).await? else {
+        return Ok(Exit::Usage);
+    };
     ui::out(ui::graph::usage(&plan, written));
     Ok(Exit::Success)
 }
@@ -125,7 +142,9 @@ pub async fn start(
         ..Recipe::default()
     };
     args.spending.apply_to(&mut recipe);
-    let Some(mut prepared) = Prepared::new(&mut library, &mut recipe, &project, args.launch.json).await? else {
+    let Some(mut prepared) =
+        Prepared::new(&mut library, &mut recipe, &project, args.launch.json).await?
+    else {
         return Ok(Exit::Usage);
     };
     let id = new_id();
@@ -138,7 +157,9 @@ pub async fn start(
             &prepared.project,
             via(&prepared.plan, &recipe),
         );
-        notices.iter().for_each(|notice| ui::say(format!("note: {}", text::printable(notice))));
+        notices
+            .iter()
+            .for_each(|notice| ui::say(format!("note: {}", text::printable(notice))));
         if args.launch.json {
             ui::out_json(&preview)
         } else {
@@ -150,48 +171,87 @@ pub async fn start(
         start::check_harnesses(&prepared.plan, &[], &mut notices)?;
     }
     if super::pool::settings(&home, &prepared, &[])?.is_some() && !prepared.private.is_empty() {
-        notices.push("the files of `workspace.copy` stay on this machine, so runners work without them".to_owned());
+        notices.push(
+            "the files of `workspace.copy` stay on this machine, so runners work without them"
+                .to_owned(),
+        );
     }
     preflight::check_folders(&prepared, &mut notices)?;
     prepared.lock_folders()?;
     let runs = Runs::open()?;
     if args.probe {
-        let failures = super::probe::plan(&runs.home, &prepared.plan, &base_data(&prepared.plan, &id, &origin)).await?;
+        let failures = super::probe::plan(
+            &runs.home,
+            &prepared.plan,
+            &base_data(&prepared.plan, &id, &origin),
+        )
+        .await?;
         start::check_harnesses(&prepared.plan, &failures, &mut Vec::new())?;
     }
     library.save().await?;
     start::mention_leftovers(&runs, &origin.project, &mut notices);
     start::fix_base(&prepared, args, &id, &mut origin).await?;
-    let lock =
-        runs.lock(&id).await?.ok_or_else(|| Error::new(format!("the run id {id} is taken")).help("try again"))?;
+    let lock = runs
+        .lock(&id)
+        .await?
+        .ok_or_else(|| Error::new(format!("the run id {id} is taken")).help("try again"))?;
 
     let from = origin.base.as_ref().map(|base| {
-        let name = args.base.as_ref().or(prepared.plan.workspace.base.as_ref()).or(origin.began_on.as_ref());
-        format!(", from {}{}", base.short(), name.map(|name| format!(" ({name})")).unwrap_or_default())
+        let name = args
+            .base
+            .as_ref()
+            .or(prepared.plan.workspace.base.as_ref())
+            .or(origin.began_on.as_ref());
+        format!(
+            ", from {}{}",
+            base.short(),
+            name.map(|name| format!(" ({name})")).unwrap_or_default()
+        )
     });
-    ui::say(text::printable(&format!("Run {id} of {}{}", origin.workflow, from.unwrap_or_default())));
+    ui::say(text::printable(&format!(
+        "Run {id} of {}{}",
+        origin.workflow,
+        from.unwrap_or_default()
+    )));
     let journal = super::host::journal(&runs.home, Journal::new(runs.store, RunState::new(&id)));
-    journal.journal.append(Event::RunStarted { origin, recipe })?;
-    notices.into_iter().try_for_each(|notice| journal.journal.notice(notice))?;
-    args.launch.go(runs.home, journal, prepared, lock, true).await
+    journal
+        .journal
+        .append(Event::RunStarted { origin, recipe })?;
+    notices
+        .into_iter()
+        .try_for_each(|notice| journal.journal.notice(notice))?;
+    args.launch
+        .go(runs.home, journal, prepared, lock, true)
+        .await
 }
 
 /// Eight characters, without those that are easily mistaken for one another.
 fn new_id() -> String {
     const LETTERS: &[u8] = b"abcdefghjkmnpqrstuvwxyz23456789";
-    let mut random =
-        fastrand::Rng::with_seed(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id()));
-    (0..8).map(|_| char::from(LETTERS[random.usize(..LETTERS.len())])).collect()
+    let mut random = fastrand::Rng::with_seed(std::hash::BuildHasher::hash_one(
+        &std::hash::RandomState::new(),
+        std::process::id(),
+    ));
+    (0..8)
+        .map(|_| char::from(LETTERS[random.usize(..LETTERS.len())]))
+        .collect()
 }
 
 fn read_input(written: &str) -> Result<(String, String)> {
     let Some((name, value)) = written.split_once('=') else {
-        return Err(Error::usage(format!("`{}` is not an input", text::headline(written, 60)))
-            .help("write inputs as NAME=VALUE, with quotes around a value that has spaces"));
+        return Err(
+            Error::usage(format!("`{}` is not an input", text::headline(written, 60)))
+                .help("write inputs as NAME=VALUE, with quotes around a value that has spaces"),
+        );
     };
     let help = "@ names a file; write @@ for a value that starts with @";
-    let unreadable =
-        |error: Error| Error::usage(format!("cannot read the input `{written}`: {}", error.message)).help(help);
+    let unreadable = |error: Error| {
+        Error::usage(format!(
+            "cannot read the input `{written}`: {}",
+            error.message
+        ))
+        .help(help)
+    };
     Ok((name.to_owned(), read_value(value).map_err(unreadable)?))
 }
 

@@ -21,13 +21,20 @@ pub struct Runs {
 impl Runs {
     pub fn open() -> Result<Self> {
         let home = Home::locate()?.create()?;
-        Ok(Self { store: Store::open(&home)?, home })
+        Ok(Self {
+            store: Store::open(&home)?,
+            home,
+        })
     }
 
     pub fn find(&self, written: Option<&str>) -> Result<String> {
         let project = locate::project()?;
         let Some(prefix) = written else {
-            let latest = self.store.runs(Some(&project), Some(1))?.pop().map(|row| row.id);
+            let latest = self
+                .store
+                .runs(Some(&project), Some(1))?
+                .pop()
+                .map(|row| row.id);
             return latest.ok_or_else(|| {
                 Error::usage(format!("there are no runs in {}", project.display()))
                     .help("`flow run` starts one; `flow list --all` shows other projects' runs")
@@ -35,11 +42,15 @@ impl Runs {
         };
         let describe = |rows: &[RunRow]| {
             let name = |row: &RunRow| {
-                row.summary.as_ref().map_or(row.id.clone(), |summary| format!("{} ({})", row.id, summary.workflow))
+                row.summary.as_ref().map_or(row.id.clone(), |summary| {
+                    format!("{} ({})", row.id, summary.workflow)
+                })
             };
             text::list(rows.iter().map(name), 8)
         };
-        let mut matches = self.store.runs_starting_with(prefix.trim_start_matches("flow/"))?;
+        let mut matches = self
+            .store
+            .runs_starting_with(prefix.trim_start_matches("flow/"))?;
         match matches.len() {
             1 if !prefix.is_empty() => return Ok(matches.remove(0).id),
             0 => {}
@@ -51,7 +62,8 @@ impl Runs {
         let mut near = self.store.runs(None, None)?;
         near.sort_by_cached_key(|row| {
             (
-                strsim::osa_distance(text::head(prefix, 20), text::head(&row.id, prefix.len())).min(3),
+                strsim::osa_distance(text::head(prefix, 20), text::head(&row.id, prefix.len()))
+                    .min(3),
                 row.project != project,
             )
         });
@@ -92,30 +104,43 @@ impl Runs {
     }
 
     /// `observe` sees each event once it has been applied.
-    pub fn refresh_with(&self, state: &mut RunState, mut observe: impl FnMut(&RunState, &Record)) -> Result<RunStatus> {
+    pub fn refresh_with(
+        &self,
+        state: &mut RunState,
+        mut observe: impl FnMut(&RunState, &Record),
+    ) -> Result<RunStatus> {
         // The lock is looked at on both sides of reading, so that a run which starts or ends meanwhile is not called crashed.
         let was_live = self.is_live(&state.id);
         self.store.read(&state.id.clone(), state.seq, |record| {
             state.apply(&record);
             observe(state, &record);
         })?;
-        Ok(if state.ending.is_some() || was_live || self.is_live(&state.id) {
-            state.status()
-        } else {
-            RunStatus::Crashed
-        })
+        Ok(
+            if state.ending.is_some() || was_live || self.is_live(&state.id) {
+                state.status()
+            } else {
+                RunStatus::Crashed
+            },
+        )
     }
 
     /// None for a run whose row cannot be read.
     pub fn with_status(&self, row: RunRow) -> Result<(RunRow, Option<RunStatus>)> {
-        let is_open = |row: &RunRow| row.summary.as_ref().is_some_and(|summary| summary.ended_at.is_none());
+        let is_open = |row: &RunRow| {
+            row.summary
+                .as_ref()
+                .is_some_and(|summary| summary.ended_at.is_none())
+        };
         if !is_open(&row) || self.is_live(&row.id) {
             let status = row.summary.as_ref().map(|summary| summary.status);
             return Ok((row, status));
         }
         let row = self.store.runs_starting_with(&row.id)?.pop().unwrap_or(row);
-        let status =
-            if is_open(&row) { Some(RunStatus::Crashed) } else { row.summary.as_ref().map(|summary| summary.status) };
+        let status = if is_open(&row) {
+            Some(RunStatus::Crashed)
+        } else {
+            row.summary.as_ref().map(|summary| summary.status)
+        };
         Ok((row, status))
     }
 
@@ -139,13 +164,19 @@ impl Runs {
             let dir = CallDir(self.home.call(&state.id, call.id));
             [(call, dir.setup()), (call, dir)]
         };
-        state.running_calls().flat_map(dirs).filter(|(_, dir)| keeper::is_running(dir)).collect()
+        state
+            .running_calls()
+            .flat_map(dirs)
+            .filter(|(_, dir)| keeper::is_running(dir))
+            .collect()
     }
 }
 
 /// The units that a path on the command line names: one, or one in each try and pass.
 pub fn find_phase(state: &RunState, written: &str) -> Result<Vec<UnitPath>> {
-    let is_named = |path: &&UnitPath| path.as_str() == written || (!path.is_repetition() && path.public() == written);
+    let is_named = |path: &&UnitPath| {
+        path.as_str() == written || (!path.is_repetition() && path.public() == written)
+    };
     let mut found: Vec<_> = state.units.keys().filter(is_named).cloned().collect();
     if found.is_empty() {
         // The parts of a swarm are no units, and are known by their calls.
@@ -161,7 +192,13 @@ pub fn find_phase(state: &RunState, written: &str) -> Result<Vec<UnitPath>> {
             .phases
             .iter()
             .cloned()
-            .chain(state.units.keys().chain(state.calls.values().map(|call| &call.path)).map(UnitPath::public))
+            .chain(
+                state
+                    .units
+                    .keys()
+                    .chain(state.calls.values().map(|call| &call.path))
+                    .map(UnitPath::public),
+            )
             .collect();
         let help = text::suggest(written, known.iter().map(String::as_str));
         return Err(Error::usage(format!("run {} has no phase `{written}`", state.id)).help(help));

@@ -28,8 +28,14 @@ impl Signals {
             libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action) == 0
                 && action.sa_sigaction == libc::SIG_IGN
         };
-        let hangup = (!ignores_hangup).then(|| signal(SignalKind::hangup())).transpose()?;
-        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())?, hangup })
+        let hangup = (!ignores_hangup)
+            .then(|| signal(SignalKind::hangup()))
+            .transpose()?;
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hangup,
+        })
     }
 
     /// For a command that only has to leave.
@@ -41,7 +47,12 @@ impl Signals {
         }
     }
 
-    pub async fn pass_on(&mut self, control: &Control, progress: &Progress, was_interrupted: &Cell<bool>) {
+    pub async fn pass_on(
+        &mut self,
+        control: &Control,
+        progress: &Progress,
+        was_interrupted: &Cell<bool>,
+    ) {
         loop {
             let reason = tokio::select! {
                 _ = self.interrupt.recv() => {

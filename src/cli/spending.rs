@@ -24,8 +24,12 @@ pub struct Spending {
 
 impl Spending {
     pub fn apply_to(&self, recipe: &mut Recipe) {
-        recipe.budget =
-            Budget { usd: self.budget_usd, calls: self.budget_calls, time: self.budget_time }.or(recipe.budget);
+        recipe.budget = Budget {
+            usd: self.budget_usd,
+            calls: self.budget_calls,
+            time: self.budget_time,
+        }
+        .or(recipe.budget);
         recipe.wait_for_reset = self.wait_for_reset.or(recipe.wait_for_reset);
     }
 }

@@ -76,10 +76,15 @@ pub async fn kill(args: KillArgs) -> Result<Exit> {
         };
         return Err(Error::usage(format!("call {call} of run {id} is not running")).help(help));
     }
-    let why = if args.no_fallback { Cancel::WithoutFallback } else { Cancel::Alone };
+    let why = if args.no_fallback {
+        Cancel::WithoutFallback
+    } else {
+        Cancel::Alone
+    };
     if order(&runs, &id, &Order::KillCall(call, why)).await? {
         wait_until(&id, || {
-            runs.refresh(&mut state).map(|status| status == RunStatus::Crashed || !state.open_calls.contains(&call))
+            runs.refresh(&mut state)
+                .map(|status| status == RunStatus::Crashed || !state.open_calls.contains(&call))
         })
         .await?;
     }
@@ -98,16 +103,29 @@ async fn order(runs: &Runs, id: &str, order: &Order) -> Result<bool> {
     Ok(true)
 }
 
-async fn end_keepers(runs: &Runs, state: &RunState, only: Option<CallId>, why: Cancel) -> Result<()> {
+async fn end_keepers(
+    runs: &Runs,
+    state: &RunState,
+    only: Option<CallId>,
+    why: Cancel,
+) -> Result<()> {
     let mut kept = runs.kept_calls(state);
     kept.retain(|(call, _)| only.is_none_or(|only| call.id == only));
     kept.iter().try_for_each(|(_, dir)| dir.cancel(why))?;
-    let is_sent = |call: &&CallState| call.request.queue.is_some() && only.is_none_or(|only| call.id == only);
-    let sent: Vec<_> = state.running_calls().filter(is_sent).map(|call| call.id).collect();
+    let is_sent =
+        |call: &&CallState| call.request.queue.is_some() && only.is_none_or(|only| call.id == only);
+    let sent: Vec<_> = state
+        .running_calls()
+        .filter(is_sent)
+        .map(|call| call.id)
+        .collect();
     if !sent.is_empty() && !runs.is_live(&state.id) {
         super::pool::cancel(&runs.home, &state.id, &sent, why).await?;
     }
-    wait_until(&state.id, || Ok(!kept.iter().any(|(_, dir)| keeper::is_running(dir)))).await
+    wait_until(&state.id, || {
+        Ok(!kept.iter().any(|(_, dir)| keeper::is_running(dir)))
+    })
+    .await
 }
 
 async fn wait_until(id: &str, mut is_done: impl FnMut() -> Result<bool>) -> Result<()> {
@@ -128,14 +146,25 @@ async fn mark_stopped(runs: Runs, id: &str, reason: &str) -> Result<Exit> {
     let state = runs.store.load(id)?;
     let still_running = runs.kept_calls(&state).len();
     let journal = Journal::new(runs.store, state);
-    if lock.is_some() && matches!(journal.state().status(), RunStatus::Running | RunStatus::Waiting) {
+    if lock.is_some()
+        && matches!(
+            journal.state().status(),
+            RunStatus::Running | RunStatus::Waiting
+        )
+    {
         journal.append(Event::RunEnded {
-            ending: Ending { status: RunStatus::Stopped, reason: Some(reason.to_owned()), ..Ending::default() },
+            ending: Ending {
+                status: RunStatus::Stopped,
+                reason: Some(reason.to_owned()),
+                ..Ending::default()
+            },
         })?;
     }
     ui::out(match journal.state().status() {
         RunStatus::Stopped => format!("Run {id} is stopped. `flow resume {id}` goes on with it."),
-        RunStatus::Running | RunStatus::Waiting => format!("Run {id} stopped, and has been resumed since."),
+        RunStatus::Running | RunStatus::Waiting => {
+            format!("Run {id} stopped, and has been resumed since.")
+        }
         status => format!("Run {id} has already {status}."),
     });
     if still_running > 0 {

@@ -12,8 +12,11 @@ use crate::{text, ui};
 
 /// A job in the background must not read the terminal: the shell would suspend it, and the run with it.
 pub fn is_interactive() -> bool {
-    let is_in_front =
-        || rustix::termios::tcgetpgrp(std::io::stdin()).ok().is_none_or(|front| front == rustix::process::getpgrp());
+    let is_in_front = || {
+        rustix::termios::tcgetpgrp(std::io::stdin())
+            .ok()
+            .is_none_or(|front| front == rustix::process::getpgrp())
+    };
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal() && is_in_front()
 }
 
@@ -22,8 +25,14 @@ fn read_line() -> oneshot::Receiver<String> {
     let (sender, receiver) = oneshot::channel();
     std::thread::spawn(move || {
         let mut line = Vec::new();
-        if std::io::BufRead::read_until(&mut std::io::stdin().lock(), b'\n', &mut line).is_ok_and(|length| length > 0) {
-            let _ = sender.send(String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']).to_owned());
+        if std::io::BufRead::read_until(&mut std::io::stdin().lock(), b'\n', &mut line)
+            .is_ok_and(|length| length > 0)
+        {
+            let _ = sender.send(
+                String::from_utf8_lossy(&line)
+                    .trim_end_matches(['\n', '\r'])
+                    .to_owned(),
+            );
         }
     });
     receiver
@@ -43,18 +52,31 @@ pub async fn ask_questions(journal: &Journal, control: &Control, progress: &Prog
     // A read cannot be called off, so one that is outrun by `flow answer` carries over to the next question.
     let mut reading = None;
     loop {
-        let question = journal.until(|state| state.questions.first().cloned()).await;
+        let question = journal
+            .until(|state| state.questions.first().cloned())
+            .await;
         progress.hold();
         // What was typed before the question was there to read is no answer to it.
         let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-        ui::say(format!("\n{} asks:\n{}", question.path.public(), text::printable(question.text.trim_end())));
+        ui::say(format!(
+            "\n{} asks:\n{}",
+            question.path.public(),
+            text::printable(question.text.trim_end())
+        ));
         loop {
             prompt(&question);
-            let answered_elsewhere =
-                journal.until(|state| state.questions.iter().all(|open| open.step != question.step).then_some(()));
+            let answered_elsewhere = journal.until(|state| {
+                state
+                    .questions
+                    .iter()
+                    .all(|open| open.step != question.step)
+                    .then_some(())
+            });
             let mut line = reading
                 .take()
-                .and_then(|mut stale: oneshot::Receiver<String>| stale.try_recv().is_err().then_some(stale))
+                .and_then(|mut stale: oneshot::Receiver<String>| {
+                    stale.try_recv().is_err().then_some(stale)
+                })
                 .unwrap_or_else(read_line);
             let typed = tokio::select! {
                 typed = &mut line => typed,
@@ -69,7 +91,10 @@ pub async fn ask_questions(journal: &Journal, control: &Control, progress: &Prog
                 control.stays_for_answers.set(false);
                 return progress.release();
             };
-            match question.parse(&typed).map(|answer| control.answer(journal, question.step.clone(), answer)) {
+            match question
+                .parse(&typed)
+                .map(|answer| control.answer(journal, question.step.clone(), answer))
+            {
                 Ok(Ok(())) => break,
                 Ok(Err(error)) => return control.stop(Stop::AfterCalls, &error.to_string()),
                 Err(hint) => ui::say(format!("Please {}.", text::printable(&hint))),

@@ -25,9 +25,16 @@ pub struct Args {
 }
 
 pub async fn main(args: &Args) -> Result<Exit> {
-    let mut library = Library::new(&Home::locate_or_scratch(), &locate::project()?, args.fetching);
-    let written: Vec<_> =
-        if args.files.is_empty() { vec![None] } else { args.files.iter().map(|file| Some(&**file)).collect() };
+    let mut library = Library::new(
+        &Home::locate_or_scratch(),
+        &locate::project()?,
+        args.fetching,
+    );
+    let written: Vec<_> = if args.files.is_empty() {
+        vec![None]
+    } else {
+        args.files.iter().map(|file| Some(&**file)).collect()
+    };
     let mut all = Vec::new();
     for written in written {
         match locate::workflows(written, &mut library).await {
@@ -39,7 +46,8 @@ pub async fn main(args: &Args) -> Result<Exit> {
             Err(error) if args.json || args.files.len() > 1 => {
                 let mut found = Diagnostics::default();
                 let diagnostic = found.error(Code::UnreadableFile, None, error.message);
-                (diagnostic.help, diagnostic.file) = (error.help, Some(written.unwrap_or("flow.yaml").to_owned()));
+                (diagnostic.help, diagnostic.file) =
+                    (error.help, Some(written.unwrap_or("flow.yaml").to_owned()));
                 let found = found.into_sorted();
                 ui::diagnostics::show(if args.json { &[] } else { &found });
                 all.extend(found);
@@ -53,23 +61,38 @@ pub async fn main(args: &Args) -> Result<Exit> {
         all.retain(|diagnostic| seen.insert(diagnostic.to_string()));
         ui::out_json(&ui::diagnostics::to_json(&all));
     }
-    Ok(if ui::diagnostics::errors_in(&all) == 0 { Exit::Success } else { Exit::Usage })
+    Ok(if ui::diagnostics::errors_in(&all) == 0 {
+        Exit::Success
+    } else {
+        Exit::Usage
+    })
 }
 
 async fn check(path: &Path, library: &mut Library, is_quiet: bool) -> Vec<Diagnostic> {
     let (contents, diagnostics) = if testing::subject_of(path).is_some() {
         let (suite, diagnostics) = super::test::load(path, library).await;
-        (suite.map(|(suite, _)| text::count(suite.tests.len(), "test")), diagnostics)
+        (
+            suite.map(|(suite, _)| text::count(suite.tests.len(), "test")),
+            diagnostics,
+        )
     } else {
-        let (plan, diagnostics) = library.compile(path, Bindings::default(), &mut Files::default()).await;
-        (plan.map(|plan| text::count(plan.graph.walk().len(), "phase")), diagnostics)
+        let (plan, diagnostics) = library
+            .compile(path, Bindings::default(), &mut Files::default())
+            .await;
+        (
+            plan.map(|plan| text::count(plan.graph.walk().len(), "phase")),
+            diagnostics,
+        )
     };
     if !is_quiet {
         ui::diagnostics::show(&diagnostics);
         let name = text::printable(&short_name(path)).into_owned();
         match contents {
             Some(contents) => _ = ui::out(format!("{name} is valid: {contents}")),
-            None => ui::say(format!("{name} has {}", text::count(ui::diagnostics::errors_in(&diagnostics), "error"))),
+            None => ui::say(format!(
+                "{name} has {}",
+                text::count(ui::diagnostics::errors_in(&diagnostics), "error")
+            )),
         }
     }
     diagnostics

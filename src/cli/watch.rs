@@ -19,17 +19,26 @@ impl Watch {
     pub fn open(runs: &Runs, id: &str) -> Result<Self> {
         let (mut state, mut feed) = (RunState::new(id), Feed::default());
         // About one event in two is news.
-        let recent = runs.store.last_seq(id)?.saturating_sub(2 * FEED_LENGTH as u64);
-        let status =
-            runs.refresh_with(&mut state, |state, record| drop(feed.note(state, record, record.seq > recent)))?;
-        Ok(Self { state, status, feed })
+        let recent = runs
+            .store
+            .last_seq(id)?
+            .saturating_sub(2 * FEED_LENGTH as u64);
+        let status = runs.refresh_with(&mut state, |state, record| {
+            drop(feed.note(state, record, record.seq > recent))
+        })?;
+        Ok(Self {
+            state,
+            status,
+            feed,
+        })
     }
 
     /// Gives the news since the last time.
     pub fn refresh(&mut self, runs: &Runs) -> Result<Vec<Item>> {
         let mut news = Vec::new();
-        self.status =
-            runs.refresh_with(&mut self.state, |state, record| news.extend(self.feed.note(state, record, true)))?;
+        self.status = runs.refresh_with(&mut self.state, |state, record| {
+            news.extend(self.feed.note(state, record, true))
+        })?;
         Ok(news)
     }
 
@@ -48,8 +57,20 @@ pub struct Settings(Option<(Option<std::time::SystemTime>, UserSettings)>);
 
 impl Settings {
     pub fn current(&mut self, home: &Home) -> &UserSettings {
-        let modified = home.config_path.metadata().and_then(|config| config.modified()).ok();
+        let modified = home
+            .config_path
+            .metadata()
+            .and_then(|config| config.modified())
+            .ok();
         self.0.take_if(|(then, _)| *then != modified);
-        &self.0.get_or_insert_with(|| (modified, UserSettings::load(home.config(), &mut Diagnostics::default()))).1
+        &self
+            .0
+            .get_or_insert_with(|| {
+                (
+                    modified,
+                    UserSettings::load(home.config(), &mut Diagnostics::default()),
+                )
+            })
+            .1
     }
 }

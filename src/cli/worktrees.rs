@@ -38,7 +38,9 @@ impl Standing {
             Self::InUse => "in use",
             Self::Saved => "safe to remove",
             Self::Unsaved => "holds the only copy of some work",
-            Self::Unknown => "its run or repository is gone, so it may hold the only copy of some work",
+            Self::Unknown => {
+                "its run or repository is gone, so it may hold the only copy of some work"
+            }
         }
     }
 }
@@ -60,20 +62,34 @@ pub fn is_at_work(runs: &Runs, run: &str) -> bool {
 
 pub async fn repo_of(row: Option<&RunRow>) -> Option<Repo> {
     let project = &row?.project;
-    Repo::discover(project).await.ok()?.filter(|repo| repo.root == *project)
+    Repo::discover(project)
+        .await
+        .ok()?
+        .filter(|repo| repo.root == *project)
 }
 
 /// For a run that is not at work.
 pub async fn standing(runs: &Runs, repo: Option<&Repo>, run: &str, path: PathBuf) -> Standing {
-    let Some(repo) = repo else { return Standing::Unknown };
-    let is_here = |call: &CallState| call.site.is_some_and(|site| runs.home.worktree(run, site.0) == path);
+    let Some(repo) = repo else {
+        return Standing::Unknown;
+    };
+    let is_here = |call: &CallState| {
+        call.site
+            .is_some_and(|site| runs.home.worktree(run, site.0) == path)
+    };
     // A resume takes the result of a call that was left open from its worktree.
-    if runs.store.load(run).is_ok_and(|state| state.running_calls().any(is_here)) {
+    if runs
+        .store
+        .load(run)
+        .is_ok_and(|state| state.running_calls().any(is_here))
+    {
         return Standing::Unsaved;
     }
     let worktree = Worktree::new(repo, path);
     let is_saved = async || match worktree.head().await? {
-        Some(head) => Ok(Some(!worktree.is_dirty().await? && repo.is_kept(&crate::git::run_refs(run), &head).await?)),
+        Some(head) => Ok(Some(
+            !worktree.is_dirty().await? && repo.is_kept(&crate::git::run_refs(run), &head).await?,
+        )),
         None => Ok::<_, crate::error::Error>(None),
     };
     match is_saved().await {
@@ -88,11 +104,24 @@ pub async fn main(args: Args) -> Result<Exit> {
     let mut all = Vec::new();
     for (run, number) in runs.home.list_worktrees() {
         let path = runs.home.worktree(&run, number);
-        let (row, status) =
-            runs.store.runs_starting_with(&run)?.pop().map(|row| runs.with_status(row)).transpose()?.unzip();
+        let (row, status) = runs
+            .store
+            .runs_starting_with(&run)?
+            .pop()
+            .map(|row| runs.with_status(row))
+            .transpose()?
+            .unzip();
         let standing = match is_at_work(&runs, &run) {
             true => Standing::InUse,
-            false => standing(&runs, repo_of(row.as_ref()).await.as_ref(), &run, path.clone()).await,
+            false => {
+                standing(
+                    &runs,
+                    repo_of(row.as_ref()).await.as_ref(),
+                    &run,
+                    path.clone(),
+                )
+                .await
+            }
         };
         all.push(Found {
             bytes: disk_usage(&path),
@@ -109,7 +138,10 @@ pub async fn main(args: Args) -> Result<Exit> {
         ui::out("There are no worktrees on disk.");
     } else {
         let row = |found: &Found| {
-            let status = found.status.map_or_else(|| "unknown".to_owned(), |status| ui::painted(status).to_string());
+            let status = found.status.map_or_else(
+                || "unknown".to_owned(),
+                |status| ui::painted(status).to_string(),
+            );
             let path = text::printable(&found.path.to_string_lossy()).into_owned();
             vec![
                 found.run.clone(),
@@ -120,7 +152,12 @@ pub async fn main(args: Args) -> Result<Exit> {
             ]
         };
         let heading = ui::heading(["RUN", "STATUS", "SIZE", "PATH", "NOTE"]);
-        ui::out(ui::table(&[heading].into_iter().chain(all.iter().map(row)).collect::<Vec<_>>()));
+        ui::out(ui::table(
+            &[heading]
+                .into_iter()
+                .chain(all.iter().map(row))
+                .collect::<Vec<_>>(),
+        ));
         let total = HumanBytes(all.iter().map(|found| found.bytes).sum());
         ui::out(format!(
             "\n{} in {}. `flow cleanup` removes those that are safe to.",

@@ -24,9 +24,16 @@ const MAX_DEPTH: usize = 16;
 
 impl Compiler<'_> {
     /// None after a mistake, or while its repository has yet to be fetched.
-    pub(super) fn call(&mut self, phase: &Phase, written: &str, at: At, runs_on: Option<String>) -> Option<Group> {
-        let document =
-            self.find_callee(written, at.key("uses")).and_then(|path| self.load_callee(path, written, at.key("uses")));
+    pub(super) fn call(
+        &mut self,
+        phase: &Phase,
+        written: &str,
+        at: At,
+        runs_on: Option<String>,
+    ) -> Option<Group> {
+        let document = self
+            .find_callee(written, at.key("uses"))
+            .and_then(|path| self.load_callee(path, written, at.key("uses")));
         let arguments = self.arguments(phase, at, document.as_deref());
         let rebound = self.rebound_agents(phase, at, document.as_deref());
         let document = document?;
@@ -39,8 +46,15 @@ impl Compiler<'_> {
             rebound,
         };
         self.whole.open.push(source.clone());
-        let mut inner =
-            Compiler::new(&document, self.config, outside, self.bindings, self.files, self.diagnostics, self.whole);
+        let mut inner = Compiler::new(
+            &document,
+            self.config,
+            outside,
+            self.bindings,
+            self.files,
+            self.diagnostics,
+            self.whole,
+        );
         let (env, graph, outputs) = inner.contents(runs_on);
         self.whole.open.pop();
         let callee = Callee {
@@ -53,9 +67,16 @@ impl Compiler<'_> {
         };
         let myself = self.myself();
         let names = outputs.iter().map(|(name, _)| name.clone()).collect();
-        let is_whole = document.at().dropped().is_empty() && document.at().key("outputs").dropped().is_empty();
-        self.scope.frames[myself.depth].called_outputs.extend(is_whole.then_some((myself.index, names)));
-        Some(Group { graph, outputs, callee: Some(callee) })
+        let is_whole =
+            document.at().dropped().is_empty() && document.at().key("outputs").dropped().is_empty();
+        self.scope.frames[myself.depth]
+            .called_outputs
+            .extend(is_whole.then_some((myself.index, names)));
+        Some(Group {
+            graph,
+            outputs,
+            callee: Some(callee),
+        })
     }
 
     fn find_callee(&mut self, written: &str, at: At) -> Option<PathBuf> {
@@ -69,16 +90,26 @@ impl Compiler<'_> {
                 Ok(address) if address.remote.is_relative && at.source.repository().is_some() => {
                     return refuse(
                         Code::Fetch,
-                        format!("a fetched workflow cannot name `{written}`, outside its repository"),
+                        format!(
+                            "a fetched workflow cannot name `{written}`, outside its repository"
+                        ),
                         "give the repository's full address".to_owned(),
                     );
                 }
                 Ok(address) => address,
                 Err(why) => {
-                    return refuse(Code::InvalidValue, format!("cannot use this address: {why}"), FORMS.to_owned());
+                    return refuse(
+                        Code::InvalidValue,
+                        format!("cannot use this address: {why}"),
+                        FORMS.to_owned(),
+                    );
                 }
             };
-            return match self.files.checkout(&address.remote)?.and_then(|dir| workflow_in(&dir, &address)) {
+            return match self
+                .files
+                .checkout(&address.remote)?
+                .and_then(|dir| workflow_in(&dir, &address))
+            {
                 Ok(path) => Some(path),
                 Err(error) => refuse(Code::Fetch, error.message, error.help.unwrap_or_default()),
             };
@@ -86,9 +117,11 @@ impl Compiler<'_> {
         if written.contains(['/', '.']) {
             return match at.source.beside(written) {
                 Ok(path) => Some(tidy_if_same(path)),
-                Err(why) => {
-                    refuse(Code::UnreadableFile, format!("cannot use `{written}`: {why}"), at.source.hint_for(written))
-                }
+                Err(why) => refuse(
+                    Code::UnreadableFile,
+                    format!("cannot use `{written}`: {why}"),
+                    at.source.hint_for(written),
+                ),
             };
         }
         built_in::find(written).or_else(|| {
@@ -96,23 +129,59 @@ impl Compiler<'_> {
                 "{}; a file of your own is written as ./{written}.yaml",
                 text::suggest(written, built_in::names())
             );
-            refuse(Code::UnreadableFile, format!("there is no built-in workflow `{written}`"), help)
+            refuse(
+                Code::UnreadableFile,
+                format!("there is no built-in workflow `{written}`"),
+                help,
+            )
         })
     }
 
-    fn load_callee(&mut self, path: PathBuf, written: &str, at: At) -> Option<Rc<Document<Workflow>>> {
+    fn load_callee(
+        &mut self,
+        path: PathBuf,
+        written: &str,
+        at: At,
+    ) -> Option<Rc<Document<Workflow>>> {
         let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
-        if let Some(first) = self.whole.open.iter().position(|open| real(&open.path) == real(&path)) {
-            let name = |source: &Rc<Source>| source.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let names: Vec<_> = self.whole.open[first..].iter().chain([&self.whole.open[first]]).map(name).collect();
+        if let Some(first) = self
+            .whole
+            .open
+            .iter()
+            .position(|open| real(&open.path) == real(&path))
+        {
+            let name = |source: &Rc<Source>| {
+                source
+                    .path
+                    .file_name()
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into_owned()
+            };
+            let names: Vec<_> = self.whole.open[first..]
+                .iter()
+                .chain([&self.whole.open[first]])
+                .map(name)
+                .collect();
             self.diagnostics
-                .error(Code::Cycle, at.place(), format!("workflows use each other in a cycle: {}", names.join(" -> ")))
+                .error(
+                    Code::Cycle,
+                    at.place(),
+                    format!(
+                        "workflows use each other in a cycle: {}",
+                        names.join(" -> ")
+                    ),
+                )
                 .help("remove one of these `uses`; to loop, use `repeat`");
             return None;
         }
         if self.whole.open.len() > MAX_DEPTH {
             self.diagnostics
-                .error(Code::Limit, at.place(), format!("`uses` is over the limit of {MAX_DEPTH} levels"))
+                .error(
+                    Code::Limit,
+                    at.place(),
+                    format!("`uses` is over the limit of {MAX_DEPTH} levels"),
+                )
                 .help("nest less");
             return None;
         }
@@ -121,7 +190,11 @@ impl Compiler<'_> {
         }
         let unreadable = |why| {
             self.diagnostics
-                .error(Code::UnreadableFile, at.place(), format!("cannot read `{written}`: {why}"))
+                .error(
+                    Code::UnreadableFile,
+                    at.place(),
+                    format!("cannot read `{written}`: {why}"),
+                )
                 .help(suggest_file(&path));
         };
         let source = self.files.read(&path).map_err(unreadable).ok()?;
@@ -148,8 +221,21 @@ impl Compiler<'_> {
             };
             if let Some(callee) = callee.filter(lacks_it) {
                 self.diagnostics
-                    .error(Code::UnknownAgent, at.key_place(), format!("the called workflow has no agent `{name}`"))
-                    .help(text::suggest(name, callee.value.agents.0.keys().map(String::as_str).chain([AUTO])));
+                    .error(
+                        Code::UnknownAgent,
+                        at.key_place(),
+                        format!("the called workflow has no agent `{name}`"),
+                    )
+                    .help(text::suggest(
+                        name,
+                        callee
+                            .value
+                            .agents
+                            .0
+                            .keys()
+                            .map(String::as_str)
+                            .chain([AUTO]),
+                    ));
             }
             rebound.insert(name.clone(), self.resolve_agent(Some((agent, at))));
         }
@@ -160,5 +246,9 @@ impl Compiler<'_> {
 /// Without `..`, unless a link on the way makes that another file.
 fn tidy_if_same(path: PathBuf) -> PathBuf {
     let tidied = tidy(&path);
-    if tidied.canonicalize().ok() == path.canonicalize().ok() { tidied } else { path }
+    if tidied.canonicalize().ok() == path.canonicalize().ok() {
+        tidied
+    } else {
+        path
+    }
 }

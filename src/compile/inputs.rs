@@ -11,35 +11,71 @@ use crate::workflow::node::At;
 use crate::workflow::root::{Input, InputType, Workflow};
 use crate::workflow::{built_in, syntax};
 
-pub fn bind(workflow: &Document<Workflow>, bindings: Bindings, diagnostics: &mut Diagnostics) -> Map<String, Value> {
+pub fn bind(
+    workflow: &Document<Workflow>,
+    bindings: Bindings,
+    diagnostics: &mut Diagnostics,
+) -> Map<String, Value> {
     let (declared, at) = (&workflow.value.inputs.0, workflow.at().key("inputs"));
     let (given, mut values) = (bindings.inputs, Map::new());
     for (name, input) in declared {
         let at = at.key(name);
         let is_sound = is_sound(name, input, at, diagnostics);
-        let written: Vec<_> = given.into_iter().flatten().filter(|(key, _)| key == name).collect();
+        let written: Vec<_> = given
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| key == name)
+            .collect();
         match (written.as_slice(), &input.default) {
             _ if !is_sound => {}
             // As when a shell variable is not set. A user's own workflow may want that.
-            ([(_, text)], None) if text.trim().is_empty() && built_in::text(&at.source.path).is_some() => {
+            ([(_, text)], None)
+                if text.trim().is_empty() && built_in::text(&at.source.path).is_some() =>
+            {
                 diagnostics
-                    .error(Code::Input, at.key_place(), format!("the input `{name}` is empty"))
-                    .help(format!("write {name}=\"…\", or {name}=@FILE to read it from a file"));
+                    .error(
+                        Code::Input,
+                        at.key_place(),
+                        format!("the input `{name}` is empty"),
+                    )
+                    .help(format!(
+                        "write {name}=\"…\", or {name}=@FILE to read it from a file"
+                    ));
             }
             ([(_, text)], _) => match parse(input, text) {
                 Ok(value) => drop(values.insert(name.clone(), value)),
                 Err((why, help)) => {
-                    diagnostics.error(Code::Input, at.key_place(), format!("the input `{name}` {why}")).help(help);
+                    diagnostics
+                        .error(
+                            Code::Input,
+                            at.key_place(),
+                            format!("the input `{name}` {why}"),
+                        )
+                        .help(help);
                 }
             },
             ([_, _, ..], _) => {
                 diagnostics
-                    .error(Code::Input, at.key_place(), format!("the input `{name}` is given twice"))
+                    .error(
+                        Code::Input,
+                        at.key_place(),
+                        format!("the input `{name}` is given twice"),
+                    )
                     .help("give it once");
             }
             ([], Some(default)) => drop(values.insert(name.clone(), default.clone())),
-            ([], None) if given.is_some_and(|given| !given.iter().any(|(key, _)| is_slip_for(key, name, workflow))) => {
-                let about = input.description.as_ref().map(|about| format!(" ({about})")).unwrap_or_default();
+            ([], None)
+                if given.is_some_and(|given| {
+                    !given
+                        .iter()
+                        .any(|(key, _)| is_slip_for(key, name, workflow))
+                }) =>
+            {
+                let about = input
+                    .description
+                    .as_ref()
+                    .map(|about| format!(" ({about})"))
+                    .unwrap_or_default();
                 diagnostics.error(Code::Input, at.key_place(), format!("the input `{name}` has no value{about}")).help(
                     match bindings.are_stored {
                         true => "a run keeps the inputs that it began with, so give this one a `default`".to_owned(),
@@ -51,8 +87,10 @@ pub fn bind(workflow: &Document<Workflow>, bindings: Bindings, diagnostics: &mut
         }
     }
     let lost_all = workflow.at().lost("inputs") || bindings.are_stored;
-    for (name, _) in
-        given.into_iter().flatten().filter(|(name, _)| !declared.contains_key(name) && !at.lost(name) && !lost_all)
+    for (name, _) in given
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| !declared.contains_key(name) && !at.lost(name) && !lost_all)
     {
         diagnostics
             .error(
@@ -99,25 +137,45 @@ fn options(input: &Input) -> &[Value] {
 }
 
 fn check_declaration(name: &str, input: &Input, at: At, diagnostics: &mut Diagnostics) -> bool {
-    let default = input.default.iter().filter(|default| !default.is_null()).map(|default| (default, at.key("default")));
-    let listed = options(input).iter().enumerate().map(|(index, option)| (option, at.key("options").item(index)));
-    let misfit = default.clone().chain(listed).find(|(value, _)| !fits(input.kind, value));
+    let default = input
+        .default
+        .iter()
+        .filter(|default| !default.is_null())
+        .map(|default| (default, at.key("default")));
+    let listed = options(input)
+        .iter()
+        .enumerate()
+        .map(|(index, option)| (option, at.key("options").item(index)));
+    let misfit = default
+        .clone()
+        .chain(listed)
+        .find(|(value, _)| !fits(input.kind, value));
     if let Some((value, at)) = misfit {
         let types = ["string", "integer", "number", "boolean", "array", "object"];
-        let fitting =
-            types.iter().find(|kind| serde_json::from_value((**kind).into()).is_ok_and(|kind| fits(kind, value)));
+        let fitting = types.iter().find(|kind| {
+            serde_json::from_value((**kind).into()).is_ok_and(|kind| fits(kind, value))
+        });
         diagnostics
             .error(
                 Code::InvalidValue,
                 at.place(),
                 format!("this is not {}, as `{name}` must be", described(input.kind)),
             )
-            .help(format!("change the value, or set `type: {}`", fitting.unwrap_or(&"string")));
+            .help(format!(
+                "change the value, or set `type: {}`",
+                fitting.unwrap_or(&"string")
+            ));
         return false;
     }
     for (default, at) in default {
         if let Err((why, help)) = check_option(input, default) {
-            diagnostics.error(Code::InvalidValue, at.place(), format!("the default of `{name}` {why}")).help(help);
+            diagnostics
+                .error(
+                    Code::InvalidValue,
+                    at.place(),
+                    format!("the default of `{name}` {why}"),
+                )
+                .help(help);
             return false;
         }
     }
@@ -133,27 +191,44 @@ fn parse(input: &Input, written: &str) -> Result<Value, (String, String)> {
         InputType::String => Some(Value::from(written)),
         _ => syntax::loose_json(written).or_else(|| serde_saphyr::from_str(written).ok()),
     };
-    let value = value.filter(|value| fits(input.kind, value)).ok_or_else(|| {
-        let example = match input.kind {
-            InputType::Array => r#"write it as JSON, as in '["a", "b"]'"#,
-            InputType::Object => r#"write it as JSON, as in '{"key": "value"}'"#,
-            InputType::Boolean => "write true or false",
-            _ => "write it in digits, as in 3",
-        };
-        (format!("must be {}, not `{}`", described(input.kind), text::headline(written, 60)), example.to_owned())
-    })?;
+    let value = value
+        .filter(|value| fits(input.kind, value))
+        .ok_or_else(|| {
+            let example = match input.kind {
+                InputType::Array => r#"write it as JSON, as in '["a", "b"]'"#,
+                InputType::Object => r#"write it as JSON, as in '{"key": "value"}'"#,
+                InputType::Boolean => "write true or false",
+                _ => "write it in digits, as in 3",
+            };
+            (
+                format!(
+                    "must be {}, not `{}`",
+                    described(input.kind),
+                    text::headline(written, 60)
+                ),
+                example.to_owned(),
+            )
+        })?;
     check_option(input, &value)?;
     Ok(value)
 }
 
 fn check_option(input: &Input, value: &Value) -> Result<(), (String, String)> {
     let options = options(input);
-    let is_same = |option: &Value| option == value || (value.is_number() && option.as_f64() == value.as_f64());
+    let is_same = |option: &Value| {
+        option == value || (value.is_number() && option.as_f64() == value.as_f64())
+    };
     if options.is_empty() || options.iter().any(is_same) {
         return Ok(());
     }
-    let names: Vec<_> = options.iter().map(|option| format!("`{}`", show(option))).collect();
-    Err((format!("cannot be `{}`", text::headline(&show(value), 60)), format!("choose from {}", text::list(names, 40))))
+    let names: Vec<_> = options
+        .iter()
+        .map(|option| format!("`{}`", show(option)))
+        .collect();
+    Err((
+        format!("cannot be `{}`", text::headline(&show(value), 60)),
+        format!("choose from {}", text::list(names, 40)),
+    ))
 }
 
 fn fits(kind: InputType, value: &Value) -> bool {

@@ -60,20 +60,42 @@ pub fn compile(
 ) -> (Option<Plan>, Vec<Diagnostic>) {
     let mut diagnostics = Diagnostics::default();
     let user = UserSettings::load(config, &mut diagnostics);
-    let document = read(path, files, &mut diagnostics).and_then(|source| Document::load(source, &mut diagnostics));
+    let document = read(path, files, &mut diagnostics)
+        .and_then(|source| Document::load(source, &mut diagnostics));
     let plan = document.map(|document| {
-        let (mut whole, inputs) = (Whole::around(&document), inputs::bind(&document, bindings, &mut diagnostics));
-        let outside = Outside { harnesses: user.harnesses.clone(), inputs, ..Outside::default() };
-        Compiler::new(&document, user.document.as_ref(), outside, bindings, files, &mut diagnostics, &mut whole)
-            .plan(user.machine_caps())
+        let (mut whole, inputs) = (
+            Whole::around(&document),
+            inputs::bind(&document, bindings, &mut diagnostics),
+        );
+        let outside = Outside {
+            harnesses: user.harnesses.clone(),
+            inputs,
+            ..Outside::default()
+        };
+        Compiler::new(
+            &document,
+            user.document.as_ref(),
+            outside,
+            bindings,
+            files,
+            &mut diagnostics,
+            &mut whole,
+        )
+        .plan(user.machine_caps())
     });
-    (plan.filter(|_| !diagnostics.has_errors()), diagnostics.into_sorted())
+    (
+        plan.filter(|_| !diagnostics.has_errors()),
+        diagnostics.into_sorted(),
+    )
 }
 
 pub fn read(path: &Path, files: &mut Files, diagnostics: &mut Diagnostics) -> Option<Rc<Source>> {
     let report = |why: &String| {
         let message = format!("cannot read {}: {why}", short_name(path));
-        diagnostics.error(Code::UnreadableFile, None, message).help(suggest_file(path)).file = Some(short_name(path));
+        diagnostics
+            .error(Code::UnreadableFile, None, message)
+            .help(suggest_file(path))
+            .file = Some(short_name(path));
     };
     files.read(path).inspect_err(report).ok()
 }
@@ -152,16 +174,35 @@ impl<'a> Compiler<'a> {
         diagnostics: &'a mut Diagnostics,
         whole: &'a mut Whole,
     ) -> Self {
-        let Outside { mut harnesses, mut aliases, inputs, late_inputs, rebound } = outside;
+        let Outside {
+            mut harnesses,
+            mut aliases,
+            inputs,
+            late_inputs,
+            rebound,
+        } = outside;
         if let Some(at) = workflow.at().get("harnesses") {
             harnesses.add_workflows_layer(&workflow.value.harnesses, at, diagnostics);
         }
         if whole.open.len() == 1 {
             whole.harnesses = harnesses.clone();
         } else {
-            for harness in workflow.value.harnesses.0.keys().filter_map(|name| harnesses.get(name)) {
-                let known = whole.renamed.entry((workflow.at().source.path.clone(), harness.name.clone()));
-                aliases.insert(harness.name.clone(), known.or_insert_with(|| whole.harnesses.adopt(harness)).clone());
+            for harness in workflow
+                .value
+                .harnesses
+                .0
+                .keys()
+                .filter_map(|name| harnesses.get(name))
+            {
+                let known = whole
+                    .renamed
+                    .entry((workflow.at().source.path.clone(), harness.name.clone()));
+                aliases.insert(
+                    harness.name.clone(),
+                    known
+                        .or_insert_with(|| whole.harnesses.adopt(harness))
+                        .clone(),
+                );
             }
         }
         let scope = references::Scope::default();
@@ -192,17 +233,27 @@ impl<'a> Compiler<'a> {
         let env = self.env(workflow.env.as_ref(), at.key("env"));
         let inherited = self.defaults(runs_on);
         let graph = self.enter_graph(&workflow.phases, at.key("phases"), &inherited);
-        (env, graph, self.outputs(&workflow.outputs, at.key("outputs")))
+        (
+            env,
+            graph,
+            self.outputs(&workflow.outputs, at.key("outputs")),
+        )
     }
 
     fn plan(mut self, machine_caps: MachineCaps) -> Plan {
         let (workflow, at) = (&self.workflow.value, self.workflow.at());
-        let (workspace, land, notify, budget) = (self.workspace(), self.land(), self.notify(), self.budget());
+        let (workspace, land, notify, budget) =
+            (self.workspace(), self.land(), self.notify(), self.budget());
         let (env, graph, outputs) = self.contents(None);
         let land = self.finish_land(land);
         self.check_agent_flags();
         settings::check_harness_caps(at, &self.whole.harnesses, self.diagnostics);
-        let stem = at.source.path.file_stem().unwrap_or_default().to_string_lossy();
+        let stem = at
+            .source
+            .path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy();
         Plan {
             name: workflow.name.clone().unwrap_or_else(|| stem.into_owned()),
             description: workflow.description.clone(),

@@ -19,20 +19,34 @@ pub struct UserSettings {
 impl UserSettings {
     pub fn load(path: Option<&Path>, diagnostics: &mut Diagnostics) -> Self {
         let source = path.and_then(|path| read(path, &mut Files::default(), diagnostics));
-        let document: Option<Document<Config>> = source.and_then(|source| Document::load(source, diagnostics));
+        let document: Option<Document<Config>> =
+            source.and_then(|source| Document::load(source, diagnostics));
         let mut harnesses = Registry::built_in();
         if let Some(document) = &document {
-            harnesses.add_layer(&document.value.harnesses, document.at().key("harnesses"), diagnostics);
+            harnesses.add_layer(
+                &document.value.harnesses,
+                document.at().key("harnesses"),
+                diagnostics,
+            );
             settings::check_harness_caps(document.at(), &harnesses, diagnostics);
             if let Some(order) = &document.value.auto {
                 let at = document.at().key("auto");
                 let models = order.0.iter().enumerate().filter_map(|(index, text)| {
-                    agents::parse_model(text, at.item(index).place().into(), &harnesses, &[], diagnostics)
+                    agents::parse_model(
+                        text,
+                        at.item(index).place().into(),
+                        &harnesses,
+                        &[],
+                        diagnostics,
+                    )
                 });
                 harnesses.auto = models.filter(|model| !model.is_auto()).collect();
             }
         }
-        Self { document, harnesses }
+        Self {
+            document,
+            harnesses,
+        }
     }
 
     pub fn temporal(&self) -> Option<&Temporal> {
@@ -40,7 +54,14 @@ impl UserSettings {
     }
 
     pub fn machine_caps(&self) -> MachineCaps {
-        let written = self.document.as_ref().map(|config| config.value.concurrency.clone()).unwrap_or_default();
-        MachineCaps { total: written.total.unwrap_or_else(default_agent_cap), per_harness: written.per_harness }
+        let written = self
+            .document
+            .as_ref()
+            .map(|config| config.value.concurrency.clone())
+            .unwrap_or_default();
+        MachineCaps {
+            total: written.total.unwrap_or_else(default_agent_cap),
+            per_harness: written.per_harness,
+        }
     }
 }

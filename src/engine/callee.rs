@@ -26,13 +26,20 @@ impl Engine<'_> {
         for (name, argument) in &callee.arguments {
             let mut rendered = Vec::new();
             for template in argument.templates() {
-                rendered
-                    .push((self.render(context, template, start).await?, self.data(context, &template.uses).await?));
+                rendered.push((
+                    self.render(context, template, start).await?,
+                    self.data(context, &template.uses).await?,
+                ));
             }
             let mut rendered = rendered.into_iter();
-            let value: Value = argument.value(&mut |_| Ok(rendered.next().unwrap_or_default())).map_err(Abort::Fail)?;
+            let value: Value = argument
+                .value(&mut |_| Ok(rendered.next().unwrap_or_default()))
+                .map_err(Abort::Fail)?;
             let misfit = |(why, _)| Abort::Fail(format!("`with`: the input `{name}` {why}"));
-            inputs.insert(name.clone(), admit_input(&callee.inputs[name], value).map_err(misfit)?);
+            inputs.insert(
+                name.clone(),
+                admit_input(&callee.inputs[name], value).map_err(misfit)?,
+            );
         }
         let mut inside = Context {
             upstream: Digest::of(&(&context.upstream, &inputs)),

@@ -17,7 +17,13 @@ use crate::runner::{Call, CallId, Keep, Outcome, Request, Role, Venue, Work};
 use crate::store::{CallState, Event, StepKey};
 
 impl Context {
-    pub(super) fn request(&self, role: Role, work: Work, start: Option<&CommitId>, limits: Limits) -> Request {
+    pub(super) fn request(
+        &self,
+        role: Role,
+        work: Work,
+        start: Option<&CommitId>,
+        limits: Limits,
+    ) -> Request {
         Request {
             phase: self.path.of_phase(),
             role,
@@ -58,7 +64,12 @@ impl Engine<'_> {
         request: Request,
     ) -> Result<Rc<Outcome>, Halt> {
         loop {
-            if let Some(outcome) = self.attempts(context, step).await?.pop().and_then(|call| call.outcome) {
+            if let Some(outcome) = self
+                .attempts(context, step)
+                .await?
+                .pop()
+                .and_then(|call| call.outcome)
+            {
                 return Ok(outcome);
             }
             self.make_call(context, step, request.clone()).await?;
@@ -68,15 +79,27 @@ impl Engine<'_> {
     /// The calls made for a step that count, once all have ended.
     ///
     /// An interrupted call never counts. Nor does one that failed before the unit's definition or inputs changed.
-    pub(super) async fn attempts(&self, context: &Context, step: &StepKey) -> Result<Vec<CallState>, Halt> {
-        let ids = self.journal.state().attempts.get(step).cloned().unwrap_or_default();
+    pub(super) async fn attempts(
+        &self,
+        context: &Context,
+        step: &StepKey,
+    ) -> Result<Vec<CallState>, Halt> {
+        let ids = self
+            .journal
+            .state()
+            .attempts
+            .get(step)
+            .cloned()
+            .unwrap_or_default();
         for id in &ids {
             let has_ended = || !self.journal.state().open_calls.contains(id);
             while !has_ended() {
                 if !self.control.is_making(*id) {
                     return Err(Halt::Stopped);
                 }
-                let ended = self.journal.until(|state| (!state.open_calls.contains(id)).then_some(()));
+                let ended = self
+                    .journal
+                    .until(|state| (!state.open_calls.contains(id)).then_some(()));
                 let _ = tokio::time::timeout(Duration::from_secs(1), ended).await;
             }
         }
@@ -88,11 +111,21 @@ impl Engine<'_> {
             Some(_) => call.seq > context.started_seq,
             None => true,
         };
-        Ok(ids.iter().filter_map(|id| state.calls.get(id)).filter(counts).cloned().collect())
+        Ok(ids
+            .iter()
+            .filter_map(|id| state.calls.get(id))
+            .filter(counts)
+            .cloned()
+            .collect())
     }
 
     /// The call is journaled before this first waits, so no other can come between choosing it and opening it.
-    pub(super) async fn make_call(&self, context: &Context, step: &StepKey, request: Request) -> Result<(), Halt> {
+    pub(super) async fn make_call(
+        &self,
+        context: &Context,
+        step: &StepKey,
+        request: Request,
+    ) -> Result<(), Halt> {
         self.control.may_go_on()?;
         self.afford(&request)?;
         let id = CallId(self.journal.state().calls.len() as u32 + 1);
@@ -104,39 +137,69 @@ impl Engine<'_> {
             request: request.clone(),
         })?;
         // A harness that is not there, or is cooling down, takes no slot. What one runner lacks, another may have.
-        let obstacle = request.work.model().and_then(|model| self.runner.obstacle(model, request.queue.as_deref()));
-        if let Some(obstacle) =
-            obstacle.filter(|obstacle| request.queue.is_none() || obstacle.kind != FailureKind::Setup)
+        let obstacle = request
+            .work
+            .model()
+            .and_then(|model| self.runner.obstacle(model, request.queue.as_deref()));
+        if let Some(obstacle) = obstacle
+            .filter(|obstacle| request.queue.is_none() || obstacle.kind != FailureKind::Setup)
         {
             return self.end_call(id, Ok(Outcome::not_run(obstacle)));
         }
         let cancellation = self.control.open_call(id);
         let on_start = |site| {
             // The budget may have run out while this call was queued.
-            if self.control.may_go_on().and_then(|()| self.afford(&request)).is_err() {
+            if self
+                .control
+                .may_go_on()
+                .and_then(|()| self.afford(&request))
+                .is_err()
+            {
                 return Ok(false);
             }
             self.control.start_call(id);
-            self.journal.append(Event::CallStarted { id, site }).map(|()| true)
+            self.journal
+                .append(Event::CallStarted { id, site })
+                .map(|()| true)
         };
-        let call = Call { id, request: &request, cancellation: &cancellation, on_placed: &self.placer(id) };
+        let call = Call {
+            id,
+            request: &request,
+            cancellation: &cancellation,
+            on_placed: &self.placer(id),
+        };
         let outcome = self.runner.call(call, &on_start).await;
         let was_interrupted = outcome.as_ref().is_ok_and(|outcome| {
-            outcome.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Interrupted)
+            outcome
+                .failure
+                .as_ref()
+                .is_some_and(|failure| failure.kind == FailureKind::Interrupted)
         });
         self.end_call(id, outcome)?;
         if was_interrupted && self.control.may_go_on().is_ok() {
             // Its keeper got a signal from elsewhere, as when the machine shuts down.
-            self.control.stop(super::Stop::AfterCalls, &format!("call {id} was ended by a signal"));
+            self.control.stop(
+                super::Stop::AfterCalls,
+                &format!("call {id} was ended by a signal"),
+            );
         }
         Ok(())
     }
 
     fn placer(&self, id: CallId) -> impl Fn(&str) {
         move |runner| {
-            if self.journal.state().calls.get(&id).is_some_and(|call| call.runner.as_deref() != Some(runner)) {
+            if self
+                .journal
+                .state()
+                .calls
+                .get(&id)
+                .is_some_and(|call| call.runner.as_deref() != Some(runner))
+            {
                 // A journal that cannot be written stops the run when the call ends.
-                let _ = self.journal.append(Event::CallPlaced { id, runner: runner.to_owned() });
+                let _ = self.journal.append(Event::CallPlaced {
+                    id,
+                    runner: runner.to_owned(),
+                });
             }
         }
     }
@@ -145,7 +208,10 @@ impl Engine<'_> {
         self.control.close_call(id);
         let outcome = Rc::new(outcome.map_err(|error| self.break_down(error))?);
         self.record(Event::CallEnded { id, outcome })?;
-        self.runner.take_notices().into_iter().try_for_each(|message| self.record(Event::Notice { message }))
+        self.runner
+            .take_notices()
+            .into_iter()
+            .try_for_each(|message| self.record(Event::Notice { message }))
     }
 
     /// Poll this before anything else, so that the calls' worktrees and slots are claimed first.
@@ -156,14 +222,28 @@ impl Engine<'_> {
                 .open_calls
                 .iter()
                 .filter_map(|id| state.calls.get(id))
-                .map(|call| (call.clone(), self.control.open_call(call.id), self.placer(call.id)))
+                .map(|call| {
+                    (
+                        call.clone(),
+                        self.control.open_call(call.id),
+                        self.placer(call.id),
+                    )
+                })
                 .collect()
         };
         let settling = open.iter().map(|(call, cancellation, on_placed)| {
             let id = call.id;
             let adopted = call.started_at.map(|_| {
                 self.control.start_call(id);
-                self.runner.settle(Call { id, request: &call.request, cancellation, on_placed }, call.site)
+                self.runner.settle(
+                    Call {
+                        id,
+                        request: &call.request,
+                        cancellation,
+                        on_placed,
+                    },
+                    call.site,
+                )
             });
             async move {
                 match adopted {

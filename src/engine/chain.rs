@@ -89,7 +89,8 @@ impl Engine<'_> {
     pub(super) fn available(&self, context: &Context) -> Vec<&Model> {
         let with_obstacle = |kind| {
             let all = self.plan.harnesses.auto.iter();
-            all.filter(|model| self.obstacle(context, model).map(|obstacle| obstacle.kind) == kind).collect::<Vec<_>>()
+            all.filter(|model| self.obstacle(context, model).map(|obstacle| obstacle.kind) == kind)
+                .collect::<Vec<_>>()
         };
         Some(with_obstacle(None))
             .filter(|healthy| !healthy.is_empty())
@@ -97,10 +98,25 @@ impl Engine<'_> {
     }
 
     /// What comes next follows from the calls on record alone, so a resume, even with another chain, pays for none twice.
-    pub(super) async fn take_turn(&self, context: &Context, turn: Turn<'_>) -> Result<Result<Reply, Silence>, Halt> {
-        let after = (turn.conversation.map(|conversation| conversation.last_call), turn.about);
-        let step = context
-            .step(&turn.name, &(context.files(turn.start), turn.gist, &context.env, turn.agent.identity(), after));
+    pub(super) async fn take_turn(
+        &self,
+        context: &Context,
+        turn: Turn<'_>,
+    ) -> Result<Result<Reply, Silence>, Halt> {
+        let after = (
+            turn.conversation.map(|conversation| conversation.last_call),
+            turn.about,
+        );
+        let step = context.step(
+            &turn.name,
+            &(
+                context.files(turn.start),
+                turn.gist,
+                &context.env,
+                turn.agent.identity(),
+                after,
+            ),
+        );
         loop {
             let attempts = self.attempts(context, &step).await?;
             if let Some(reply) = reply_of(&turn, &attempts) {
@@ -114,9 +130,15 @@ impl Engine<'_> {
             if let Some((from, why)) = before.filter(|(from, _)| **from != model) {
                 self.control.may_go_on()?;
                 let (path, from, to) = (context.path.clone(), from.clone(), model.clone());
-                self.record(Event::ModelSwapped { path, from, to, why: why.kind.to_string() })?;
+                self.record(Event::ModelSwapped {
+                    path,
+                    from,
+                    to,
+                    why: why.kind.to_string(),
+                })?;
             }
-            let mut request = self.agent_request(context, &turn, &model, &tries_of(&attempts, &model));
+            let mut request =
+                self.agent_request(context, &turn, &model, &tries_of(&attempts, &model));
             request.is_follow_up |= before.is_some();
             self.make_call(context, &step, request).await?;
         }
@@ -131,30 +153,53 @@ impl Engine<'_> {
     ) -> Result<Option<Model>, Halt> {
         let last = attempts.last().and_then(model_and_failure);
         if let Some((model, failure)) = last {
-            if matches!(failure.kind, FailureKind::Workspace | FailureKind::WorkspaceSetup | FailureKind::Cancelled) {
+            if matches!(
+                failure.kind,
+                FailureKind::Workspace | FailureKind::WorkspaceSetup | FailureKind::Cancelled
+            ) {
                 return Ok(None);
             }
             if let Some(backoff) = backoff(&tries_of(attempts, model)) {
-                return self.control.back_off(backoff).await.map(|()| Some(model.clone()));
+                return self
+                    .control
+                    .back_off(backoff)
+                    .await
+                    .map(|()| Some(model.clone()));
             }
         }
         if turn.is_pinned {
             return Ok(turn.chain.first().filter(|_| attempts.is_empty()).cloned());
         }
         // `auto` is whichever harness is healthy, so it moves on from one that has just run out.
-        let has_run_out =
-            turn.agent.has_auto() && attempts.iter().any(|call| call.failure_kind() == Some(FailureKind::Quota));
-        let healthy = if has_run_out { self.available(context).into_iter().cloned().collect() } else { Vec::new() };
-        let is_new =
-            |model: &Model| tries_of(attempts, model).is_empty() && turn.spent.iter().all(|(spent, _)| spent != model);
+        let has_run_out = turn.agent.has_auto()
+            && attempts
+                .iter()
+                .any(|call| call.failure_kind() == Some(FailureKind::Quota));
+        let healthy = if has_run_out {
+            self.available(context).into_iter().cloned().collect()
+        } else {
+            Vec::new()
+        };
+        let is_new = |model: &Model| {
+            tries_of(attempts, model).is_empty()
+                && turn.spent.iter().all(|(spent, _)| spent != model)
+        };
         let next = match turn.seat {
             Some((seating, seat)) => {
                 let first = turn.chain.first().cloned().filter(is_new);
-                first.or_else(|| self.fallbacks(context, seating, seat, healthy).into_iter().find(is_new))
+                first.or_else(|| {
+                    self.fallbacks(context, seating, seat, healthy)
+                        .into_iter()
+                        .find(is_new)
+                })
             }
             None => turn.chain.iter().cloned().chain(healthy).find(is_new),
         };
-        if next.is_some() { Ok(next) } else { self.wait_for_reset(context, turn, attempts).await }
+        if next.is_some() {
+            Ok(next)
+        } else {
+            self.wait_for_reset(context, turn, attempts).await
+        }
     }
 
     /// When all that could answer are cooling down, waits for the first to reset. It holds no slot meanwhile.
@@ -165,16 +210,29 @@ impl Engine<'_> {
         attempts: &[CallState],
     ) -> Result<Option<Model>, Halt> {
         let failures = last_failures(attempts);
-        let is_cooling = |failure: &Failure| failure.kind == FailureKind::Quota && failure.resets_at.is_some();
-        let cooling: Vec<_> =
-            failures.iter().filter(|(_, failure)| is_cooling(failure)).map(|(model, _)| model).collect();
-        let could_answer =
-            |failure: &Failure| !is_cooling(failure) && !matches!(failure.kind, FailureKind::Setup | FailureKind::Auth);
-        let began =
-            attempts.iter().find(|call| failure_of(call).is_some_and(is_cooling)).and_then(|call| call.ended_at);
-        let patience = self.journal.state().recipe.wait_for_reset.unwrap_or(turn.timeouts.wait_for_reset);
-        let Some(deadline) =
-            began.and_then(|began| began.checked_add(patience).ok()).filter(|_| !failures.values().any(could_answer))
+        let is_cooling =
+            |failure: &Failure| failure.kind == FailureKind::Quota && failure.resets_at.is_some();
+        let cooling: Vec<_> = failures
+            .iter()
+            .filter(|(_, failure)| is_cooling(failure))
+            .map(|(model, _)| model)
+            .collect();
+        let could_answer = |failure: &Failure| {
+            !is_cooling(failure) && !matches!(failure.kind, FailureKind::Setup | FailureKind::Auth)
+        };
+        let began = attempts
+            .iter()
+            .find(|call| failure_of(call).is_some_and(is_cooling))
+            .and_then(|call| call.ended_at);
+        let patience = self
+            .journal
+            .state()
+            .recipe
+            .wait_for_reset
+            .unwrap_or(turn.timeouts.wait_for_reset);
+        let Some(deadline) = began
+            .and_then(|began| began.checked_add(patience).ok())
+            .filter(|_| !failures.values().any(could_answer))
         else {
             return Ok(None);
         };
@@ -183,18 +241,29 @@ impl Engine<'_> {
             .filter(|call| failure_of(call).is_some_and(is_cooling) && call.started_at.is_some())
             .count();
         if limits_hit >= MAX_LIMITS_HIT
-            || attempts.last().and_then(|call| call.ended_at).is_some_and(|ended| ended > deadline)
+            || attempts
+                .last()
+                .and_then(|call| call.ended_at)
+                .is_some_and(|ended| ended > deadline)
         {
             return Ok(None);
         }
         let mut is_told = false;
         loop {
-            let resets = cooling
-                .iter()
-                .map(|model| (self.obstacle(context, model).and_then(|obstacle| obstacle.resets_at), *model));
-            let is_moot = turn.seat.is_some_and(|(seating, _)| seating.rules.is_decided(&seating.said.borrow()));
+            let resets = cooling.iter().map(|model| {
+                (
+                    self.obstacle(context, model)
+                        .and_then(|obstacle| obstacle.resets_at),
+                    *model,
+                )
+            });
+            let is_moot = turn
+                .seat
+                .is_some_and(|(seating, _)| seating.rules.is_decided(&seating.said.borrow()));
             match resets.min_by_key(|(reset, _)| *reset) {
-                Some((None, model)) if !is_moot && !patience.is_zero() => return Ok(Some(model.clone())),
+                Some((None, model)) if !is_moot && !patience.is_zero() => {
+                    return Ok(Some(model.clone()));
+                }
                 Some((Some(reset), model)) if !is_moot && reset <= deadline => {
                     if !std::mem::replace(&mut is_told, true) {
                         let message = format!(
@@ -212,12 +281,21 @@ impl Engine<'_> {
     }
 
     /// The agent's chain with `auto` as `choice`, or as the first that is installed.
-    pub(super) fn resolve_chain(&self, context: &Context, agent: &Agent, choice: Option<&Model>) -> Vec<Model> {
+    pub(super) fn resolve_chain(
+        &self,
+        context: &Context,
+        agent: &Agent,
+        choice: Option<&Model>,
+    ) -> Vec<Model> {
         let resolve = |model: &Model| match model.is_auto() {
             true => {
-                let chosen =
-                    choice.or_else(|| self.available(context).first().copied()).or(self.plan.harnesses.auto.first())?;
-                Some(Model { effort: model.effort.clone().or(chosen.effort.clone()), ..chosen.clone() })
+                let chosen = choice
+                    .or_else(|| self.available(context).first().copied())
+                    .or(self.plan.harnesses.auto.first())?;
+                Some(Model {
+                    effort: model.effort.clone().or(chosen.effort.clone()),
+                    ..chosen.clone()
+                })
             }
             false => Some(model.clone()),
         };
@@ -225,25 +303,51 @@ impl Engine<'_> {
     }
 
     /// Another try on the same model goes on from its own files and session. Another model starts where the turn did.
-    fn agent_request(&self, context: &Context, turn: &Turn, model: &Model, tries: &[&CallState]) -> Request {
+    fn agent_request(
+        &self,
+        context: &Context,
+        turn: &Turn,
+        model: &Model,
+        tries: &[&CallState],
+    ) -> Request {
         let before = tries.last().and_then(|call| call.outcome.as_deref());
-        let start = before.and_then(|outcome| outcome.commit.as_ref()).or(turn.start);
-        let is_gone = tries.iter().any(|call| call.failure_kind() == Some(FailureKind::ConversationGone));
+        let start = before
+            .and_then(|outcome| outcome.commit.as_ref())
+            .or(turn.start);
+        let is_gone = tries
+            .iter()
+            .any(|call| call.failure_kind() == Some(FailureKind::ConversationGone));
         let session = match before.and_then(|outcome| outcome.session.as_ref()) {
             _ if is_gone => None,
             Some(session) => Some(session),
-            None => turn.conversation.and_then(|conversation| self.resumable(context, conversation, turn, model)),
+            None => turn
+                .conversation
+                .and_then(|conversation| self.resumable(context, conversation, turn, model)),
         };
-        let mut prompt =
-            if start == turn.start { turn.prompt.to_owned() } else { prompts::after_unfinished_work(turn.prompt) };
+        let mut prompt = if start == turn.start {
+            turn.prompt.to_owned()
+        } else {
+            prompts::after_unfinished_work(turn.prompt)
+        };
         if let (Some(conversation), None) = (turn.conversation, session) {
             prompt = prompts::with_recap(&conversation.exchanges, &prompt);
         }
-        let (model, access, session, attached_diff) =
-            (model.clone(), turn.agent.access, session.cloned(), turn.attached_diff.cloned());
+        let (model, access, session, attached_diff) = (
+            model.clone(),
+            turn.agent.access,
+            session.cloned(),
+            turn.attached_diff.cloned(),
+        );
         let request = context.request(
             turn.role,
-            Work::Agent { model, access, transport: turn.agent.transport, prompt, session, attached_diff },
+            Work::Agent {
+                model,
+                access,
+                transport: turn.agent.transport,
+                prompt,
+                session,
+                attached_diff,
+            },
             start,
             turn.timeouts.for_agent(),
         );
@@ -265,8 +369,11 @@ impl Engine<'_> {
         turn: &Turn,
         model: &Model,
     ) -> Option<&'c Session> {
-        let harness =
-            self.plan.harnesses.get(&model.harness).filter(|_| conversation.model.harness == model.harness)?;
+        let harness = self
+            .plan
+            .harnesses
+            .get(&model.harness)
+            .filter(|_| conversation.model.harness == model.harness)?;
         let session = conversation
             .session
             .as_ref()
@@ -279,20 +386,36 @@ impl Engine<'_> {
         let adds_a_turn = |call: &CallState| {
             let was_refused = matches!(
                 call.failure_kind(),
-                Some(FailureKind::Auth | FailureKind::Quota | FailureKind::Setup | FailureKind::Transient)
+                Some(
+                    FailureKind::Auth
+                        | FailureKind::Quota
+                        | FailureKind::Setup
+                        | FailureKind::Transient
+                )
             );
-            call.outcome.as_ref().is_none_or(|outcome| outcome.ran) && !(was_refused && call.path == context.path)
+            call.outcome.as_ref().is_none_or(|outcome| outcome.ran)
+                && !(was_refused && call.path == context.path)
         };
-        let mut later =
-            state.continuations.get(&session.call).into_iter().flatten().filter_map(|id| state.calls.get(id));
+        let mut later = state
+            .continuations
+            .get(&session.call)
+            .into_iter()
+            .flatten()
+            .filter_map(|id| state.calls.get(id));
         (!later.any(adds_a_turn)).then_some(session)
     }
 }
 
 fn reply_of(turn: &Turn, attempts: &[CallState]) -> Option<Reply> {
     let call = attempts.last()?;
-    let outcome = call.outcome.clone().filter(|outcome| outcome.failure.is_none())?;
-    let mut exchanges = turn.conversation.map(|conversation| conversation.exchanges.clone()).unwrap_or_default();
+    let outcome = call
+        .outcome
+        .clone()
+        .filter(|outcome| outcome.failure.is_none())?;
+    let mut exchanges = turn
+        .conversation
+        .map(|conversation| conversation.exchanges.clone())
+        .unwrap_or_default();
     if exchanges.len() >= KEPT_EXCHANGES {
         exchanges.remove(1);
     }
@@ -304,7 +427,13 @@ fn reply_of(turn: &Turn, attempts: &[CallState]) -> Option<Reply> {
     Some(Reply {
         outcome,
         passed_over: last_failures(attempts).into_iter().collect(),
-        conversation: Conversation { exchanges, last_call: call.id, model, access: turn.agent.access, session },
+        conversation: Conversation {
+            exchanges,
+            last_call: call.id,
+            model,
+            access: turn.agent.access,
+            session,
+        },
     })
 }
 
@@ -313,33 +442,54 @@ fn model_and_failure(call: &CallState) -> Option<(&Model, &Failure)> {
 }
 
 fn tries_of<'a>(attempts: &'a [CallState], model: &Model) -> Vec<&'a CallState> {
-    attempts.iter().filter(|call| call.request.work.model() == Some(model)).collect()
+    attempts
+        .iter()
+        .filter(|call| call.request.work.model() == Some(model))
+        .collect()
 }
 
 /// How long to wait before another try on the same model, if it gets one.
 fn backoff(tries: &[&CallState]) -> Option<Duration> {
-    let (call, failure) = tries.last().and_then(|call| Some((call, failure_of(call)?)))?;
-    let earlier =
-        tries.iter().rev().skip(1).take_while(|call| call.failure_kind() == Some(FailureKind::Transient)).count();
+    let (call, failure) = tries
+        .last()
+        .and_then(|call| Some((call, failure_of(call)?)))?;
+    let earlier = tries
+        .iter()
+        .rev()
+        .skip(1)
+        .take_while(|call| call.failure_kind() == Some(FailureKind::Transient))
+        .count();
     let backoff = match failure.kind {
-        FailureKind::ConversationGone => return call.request.work.session().map(|_| Duration::ZERO),
+        FailureKind::ConversationGone => {
+            return call.request.work.session().map(|_| Duration::ZERO);
+        }
         FailureKind::Transient if failure.is_contention() && earlier + 1 < CONTENDED_TRIES => {
             return Some(BACKOFFS[0].mul_f64(fastrand::f64() * (earlier + 2) as f64));
         }
         FailureKind::Transient => BACKOFFS.get(earlier)?.mul_f64(1.0 + fastrand::f64() / 4.0),
         _ => return None,
     };
-    let retry_after =
-        failure.resets_at.map(|reset| Duration::try_from(reset.duration_since(Timestamp::now())).unwrap_or_default());
+    let retry_after = failure.resets_at.map(|reset| {
+        Duration::try_from(reset.duration_since(Timestamp::now())).unwrap_or_default()
+    });
     Some(retry_after.unwrap_or(backoff))
 }
 
 fn last_failures(attempts: &[CallState]) -> IndexMap<Model, Failure> {
-    attempts.iter().filter_map(model_and_failure).map(|(model, failure)| (model.clone(), failure.clone())).collect()
+    attempts
+        .iter()
+        .filter_map(model_and_failure)
+        .map(|(model, failure)| (model.clone(), failure.clone()))
+        .collect()
 }
 
 fn silence(turn: &Turn, attempts: &[CallState]) -> Silence {
-    let failures: IndexMap<_, _> = turn.spent.iter().cloned().chain(last_failures(attempts)).collect();
+    let failures: IndexMap<_, _> = turn
+        .spent
+        .iter()
+        .cloned()
+        .chain(last_failures(attempts))
+        .collect();
     let describe = |(model, failure): (&Model, &Failure)| match failure.kind {
         FailureKind::Workspace | FailureKind::WorkspaceSetup => failure.to_string(),
         _ => format!("{model}: {failure}"),
@@ -347,13 +497,27 @@ fn silence(turn: &Turn, attempts: &[CallState]) -> Silence {
     let errors: Vec<_> = failures.iter().map(describe).collect();
     let is = |kind| move |failure: &Failure| failure.kind == kind;
     Silence {
-        model: failures.keys().last().or(turn.chain.first()).cloned().unwrap_or_else(Model::auto),
-        error: if errors.is_empty() { "there is no model to ask".to_owned() } else { errors.join(";\n") },
-        last: attempts.iter().rev().filter_map(|call| call.outcome.clone()).find(|outcome| outcome.ran),
+        model: failures
+            .keys()
+            .last()
+            .or(turn.chain.first())
+            .cloned()
+            .unwrap_or_else(Model::auto),
+        error: if errors.is_empty() {
+            "there is no model to ask".to_owned()
+        } else {
+            errors.join(";\n")
+        },
+        last: attempts
+            .iter()
+            .rev()
+            .filter_map(|call| call.outcome.clone())
+            .find(|outcome| outcome.ran),
         is_breakdown: failures.values().all(|failure| {
             use FailureKind::{Auth, Quota, Setup, WorkspaceSetup};
             matches!(failure.kind, Setup | Auth | Quota | WorkspaceSetup)
         }),
-        is_hopeless: failures.values().all(is(FailureKind::Setup)) || failures.values().any(is(FailureKind::Cancelled)),
+        is_hopeless: failures.values().all(is(FailureKind::Setup))
+            || failures.values().any(is(FailureKind::Cancelled)),
     }
 }

@@ -60,11 +60,17 @@ pub struct Context {
 
 impl Context {
     pub fn root(retry: bool) -> Self {
-        Self { retry, ..Self::default() }
+        Self {
+            retry,
+            ..Self::default()
+        }
     }
 
     pub fn at(&self, path: UnitPath) -> Self {
-        Self { path, ..self.clone() }
+        Self {
+            path,
+            ..self.clone()
+        }
     }
 
     pub fn after(mut self, earlier: &Conclusion) -> Self {
@@ -83,18 +89,30 @@ impl Context {
     pub fn conclusion(&self, phase: PhaseRef) -> Option<Rc<Conclusion>> {
         match &self.pass {
             Some((repeated, pass)) if *repeated == phase => Some(pass.clone()),
-            _ => self.levels.get(phase.depth)?.conclusions.borrow().get(phase.index.index())?.clone(),
+            _ => self
+                .levels
+                .get(phase.depth)?
+                .conclusions
+                .borrow()
+                .get(phase.index.index())?
+                .clone(),
         }
     }
 
     /// What the failure before left to pick up, if nothing about this unit has changed since.
     pub fn unchanged_carry(&self) -> Option<&Carry> {
-        self.prior.as_ref().filter(|prior| prior.inputs == self.inputs)?.carry.as_ref()
+        self.prior
+            .as_ref()
+            .filter(|prior| prior.inputs == self.inputs)?
+            .carry
+            .as_ref()
     }
 
     /// Stands for the files that a call finds: its commit or, without isolation, all that came before.
     pub fn files(&self, start: Option<&CommitId>) -> String {
-        start.map_or(self.upstream.as_str(), CommitId::as_str).to_owned()
+        start
+            .map_or(self.upstream.as_str(), CommitId::as_str)
+            .to_owned()
     }
 
     pub fn step(&self, name: &str, inputs: &impl Serialize) -> StepKey {

@@ -49,12 +49,20 @@ impl Control {
     }
 
     pub fn cancel_call(&self, id: CallId, why: Cancel) {
-        self.calls.borrow().get(&id).inspect(|(cancellation, _)| cancellation.cancel(why));
+        self.calls
+            .borrow()
+            .get(&id)
+            .inspect(|(cancellation, _)| cancellation.cancel(why));
     }
 
     /// Records an answer, unless the question already has one.
     pub fn answer(&self, journal: &Journal, step: StepKey, answer: Value) -> Result<()> {
-        if journal.state().questions.iter().all(|question| question.step != step) {
+        if journal
+            .state()
+            .questions
+            .iter()
+            .all(|question| question.step != step)
+        {
             return Ok(());
         }
         self.answers.update(|answers| answers + 1);
@@ -80,11 +88,18 @@ impl Control {
     }
 
     pub(super) fn may_go_on(&self) -> Result<(), Halt> {
-        if self.stopping.is_cancelled() { Err(Halt::Stopped) } else { Ok(()) }
+        if self.stopping.is_cancelled() {
+            Err(Halt::Stopped)
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) async fn pause(&self, length: Duration) -> Result<(), Halt> {
-        self.stopping.run_until_cancelled(tokio::time::sleep(length)).await.ok_or(Halt::Stopped)
+        self.stopping
+            .run_until_cancelled(tokio::time::sleep(length))
+            .await
+            .ok_or(Halt::Stopped)
     }
 
     /// A pause after which there is more work to do.

@@ -22,7 +22,13 @@ pub fn base_data(plan: &Plan, run: &str, origin: &Origin) -> Value {
 
 pub fn render_env(env: &Env, data: &Value) -> Result<Vec<(String, String)>, String> {
     let render = |(name, value): &(String, Bound<Template>)| {
-        Ok((name.clone(), value.code.render_without_files(data).map_err(|why| format!("`env.{name}`: {why}"))?))
+        Ok((
+            name.clone(),
+            value
+                .code
+                .render_without_files(data)
+                .map_err(|why| format!("`env.{name}`: {why}"))?,
+        ))
     };
     env.iter().map(render).collect()
 }
@@ -30,9 +36,11 @@ pub fn render_env(env: &Env, data: &Value) -> Result<Vec<(String, String)>, Stri
 pub fn render_command(command: &Command, data: &Value) -> Result<Program, String> {
     match command {
         Command::Script(script) => Ok(Program::Script(script.clone())),
-        Command::Argv(words) => {
-            words.iter().map(|word| word.code.render_without_files(data)).collect::<Result<_, _>>().map(Program::Argv)
-        }
+        Command::Argv(words) => words
+            .iter()
+            .map(|word| word.code.render_without_files(data))
+            .collect::<Result<_, _>>()
+            .map(Program::Argv),
     }
 }
 
@@ -44,7 +52,10 @@ impl Engine<'_> {
 
     pub(super) fn with_workflow_env(&self, context: Context) -> Result<Context, Abort> {
         let env = render_env(&self.plan.env, &self.base_data()).map_err(Abort::Fail)?;
-        Ok(Context { env: env.into(), ..context })
+        Ok(Context {
+            env: env.into(),
+            ..context
+        })
     }
 
     /// Only what `uses` names, since results can be large and a diff has to be made.
@@ -56,11 +67,22 @@ impl Engine<'_> {
         if let Some(inputs) = &context.inputs_of_callee {
             data["inputs"] = Map::clone(inputs).into();
         }
-        for (name, value) in context.variables.iter().filter(|(name, _)| uses.reads_root(name)) {
+        for (name, value) in context
+            .variables
+            .iter()
+            .filter(|(name, _)| uses.reads_root(name))
+        {
             data[name] = Value::clone(value);
         }
-        data["previous"] = match context.previous.as_ref().filter(|_| uses.reads_root("previous")) {
-            Some(previous) => self.result_data(&previous.result, uses.reads(&["previous"], "diff")).await?,
+        data["previous"] = match context
+            .previous
+            .as_ref()
+            .filter(|_| uses.reads_root("previous"))
+        {
+            Some(previous) => {
+                self.result_data(&previous.result, uses.reads(&["previous"], "diff"))
+                    .await?
+            }
             None => Value::Null,
         };
         for (id, phase) in &uses.phases {
@@ -82,7 +104,9 @@ impl Engine<'_> {
     }
 
     async fn diff(&self, result: &PhaseResult, is_wanted: bool) -> Result<Value, Abort> {
-        let (Some(repo), Some(range), true) = (self.repo, result.range(), is_wanted) else { return Ok(Value::Null) };
+        let (Some(repo), Some(range), true) = (self.repo, result.range(), is_wanted) else {
+            return Ok(Value::Null);
+        };
         if range.from == range.to {
             return Ok("".into());
         }
@@ -90,12 +114,21 @@ impl Engine<'_> {
         if diff.is_whole {
             Ok(diff.text.into())
         } else {
-            Err(Abort::Fail("a `diff` is over the limit of 16 MiB".to_owned()))
+            Err(Abort::Fail(
+                "a `diff` is over the limit of 16 MiB".to_owned(),
+            ))
         }
     }
 
-    pub(super) async fn evaluate(&self, context: &Context, expression: &Bound<Expression>) -> Result<Value, Abort> {
-        expression.code.evaluate(&self.data(context, &expression.uses).await?).map_err(Abort::Fail)
+    pub(super) async fn evaluate(
+        &self,
+        context: &Context,
+        expression: &Bound<Expression>,
+    ) -> Result<Value, Abort> {
+        expression
+            .code
+            .evaluate(&self.data(context, &expression.uses).await?)
+            .map_err(Abort::Fail)
     }
 
     pub(super) async fn evaluate_all(
@@ -117,21 +150,35 @@ impl Engine<'_> {
         template: &Bound<Template>,
         commit: Option<&CommitId>,
     ) -> Result<String, Abort> {
-        let (data, mut files) = (self.data(context, &template.uses).await?, WorktreeFiles::new());
+        let (data, mut files) = (
+            self.data(context, &template.uses).await?,
+            WorktreeFiles::new(),
+        );
         loop {
             let path = match template.code.render(&data, &files) {
                 Ok(text) => return Ok(text),
-                Err(RenderError::Failed(why)) => return Err(Abort::Fail(format!("cannot render a template: {why}"))),
+                Err(RenderError::Failed(why)) => {
+                    return Err(Abort::Fail(format!("cannot render a template: {why}")));
+                }
                 Err(RenderError::NeedsFile(path)) if files.len() < MAX_FILES => path,
                 Err(RenderError::NeedsFile(_)) => {
-                    return Err(Abort::Fail(format!("a template is over the limit of {MAX_FILES} files")));
+                    return Err(Abort::Fail(format!(
+                        "a template is over the limit of {MAX_FILES} files"
+                    )));
                 }
             };
             let read = async || Ok(self.runner.read_file(&path, commit, context.near).await);
-            let text = self.step(context.step("file", &(&path, commit, &context.upstream)), read).await?;
+            let text = self
+                .step(
+                    context.step("file", &(&path, commit, &context.upstream)),
+                    read,
+                )
+                .await?;
             files.insert(
                 path.clone(),
-                text.map_err(|why| Abort::Fail(format!("cannot read `{path}` for a template: {why}")))?,
+                text.map_err(|why| {
+                    Abort::Fail(format!("cannot read `{path}` for a template: {why}"))
+                })?,
             );
         }
     }
@@ -167,7 +214,9 @@ impl Engine<'_> {
         parts: &[Bound<Template>],
         commit: Option<&CommitId>,
     ) -> Result<String, Abort> {
-        self.render_all(context, parts, commit).await.map(crate::prompts::join)
+        self.render_all(context, parts, commit)
+            .await
+            .map(crate::prompts::join)
     }
 
     pub(super) async fn render_program(
@@ -178,7 +227,10 @@ impl Engine<'_> {
     ) -> Result<Program, Abort> {
         match command {
             Command::Script(script) => Ok(Program::Script(script.clone())),
-            Command::Argv(words) => self.render_all(context, words, commit).await.map(Program::Argv),
+            Command::Argv(words) => self
+                .render_all(context, words, commit)
+                .await
+                .map(Program::Argv),
         }
     }
 

@@ -32,7 +32,10 @@ impl Engine<'_> {
     ) -> LocalBoxFuture<'a, Result<RanGraph, Halt>> {
         Box::pin(async move {
             let dag = &graph.dag;
-            let level = Rc::new(Level { path: outer.path.clone(), conclusions: vec![None; dag.node_count()].into() });
+            let level = Rc::new(Level {
+                path: outer.path.clone(),
+                conclusions: vec![None; dag.node_count()].into(),
+            });
             let mut context = outer.clone();
             context.levels.push(level.clone());
             let halt = self.schedule(&context, &level, graph, heads).await;
@@ -42,34 +45,74 @@ impl Engine<'_> {
             self.runner.release(&level.holder());
 
             let conclusions = level.conclusions.borrow().clone();
-            let ended =
-                || graph.order.iter().filter_map(|&index| Some((index, conclusions[index.index()].as_deref()?)));
+            let ended = || {
+                graph
+                    .order
+                    .iter()
+                    .filter_map(|&index| Some((index, conclusions[index.index()].as_deref()?)))
+            };
             // A phase's work reaches the result through what needs it, unless that started somewhere else.
-            let is_last = |index| dag.neighbors(index).all(|next| dag[next].start_from.is_some());
-            let flows = distinct(ended().filter(|(index, _)| is_last(*index)).flat_map(|(_, ended)| &ended.flows));
-            let failed: Vec<_> =
-                ended().filter(|(index, ended)| ended.has_failed() && !dag[*index].allow_failure).collect();
+            let is_last = |index| {
+                dag.neighbors(index)
+                    .all(|next| dag[next].start_from.is_some())
+            };
+            let flows = distinct(
+                ended()
+                    .filter(|(index, _)| is_last(*index))
+                    .flat_map(|(_, ended)| &ended.flows),
+            );
+            let failed: Vec<_> = ended()
+                .filter(|(index, ended)| ended.has_failed() && !dag[*index].allow_failure)
+                .collect();
             let failure = match failed.as_slice() {
                 [] => None,
                 [(index, only)] => Some(format!("`{}` failed: {}", dag[*index].id, why(only))),
                 many => Some(format!(
                     "{} failed",
-                    text::list(many.iter().map(|(index, _)| format!("`{}`", dag[*index].id)), 5)
+                    text::list(
+                        many.iter()
+                            .map(|(index, _)| format!("`{}`", dag[*index].id)),
+                        5
+                    )
                 )),
             };
             let context = ended().fold(context, |context, (_, ended)| context.after(ended));
-            Ok(RanGraph { context, flows, failure })
+            Ok(RanGraph {
+                context,
+                flows,
+                failure,
+            })
         })
     }
 
-    async fn schedule(&self, context: &Context, level: &Level, graph: &Graph, heads: &[CommitId]) -> Option<Halt> {
+    async fn schedule(
+        &self,
+        context: &Context,
+        level: &Level,
+        graph: &Graph,
+        heads: &[CommitId],
+    ) -> Option<Halt> {
         let dag = &graph.dag;
         let start = async |index: NodeIndex| {
             let mut context = context.at(context.path.phase(&dag[index].id));
-            context.phase = Some(PhaseRef { depth: context.levels.len() - 1, index });
-            let concluded = |need: NodeIndex| Some((&dag[need], level.conclusions.borrow()[need.index()].clone()?));
-            let needs: Vec<_> = graph.needs(index).into_iter().filter_map(concluded).collect();
-            let context = needs.iter().fold(context, |context, (_, need)| context.after(need));
+            context.phase = Some(PhaseRef {
+                depth: context.levels.len() - 1,
+                index,
+            });
+            let concluded = |need: NodeIndex| {
+                Some((
+                    &dag[need],
+                    level.conclusions.borrow()[need.index()].clone()?,
+                ))
+            };
+            let needs: Vec<_> = graph
+                .needs(index)
+                .into_iter()
+                .filter_map(concluded)
+                .collect();
+            let context = needs
+                .iter()
+                .fold(context, |context, (_, need)| context.after(need));
             let heads = if needs.is_empty() {
                 heads.to_vec()
             } else {
@@ -77,17 +120,35 @@ impl Engine<'_> {
             };
             let blocks = |need: &Conclusion| need.result.status == PhaseStatus::Blocked;
             let needs = Needs {
-                any_failed: needs.iter().any(|(_, need)| need.has_failed() || blocks(need)),
+                any_failed: needs
+                    .iter()
+                    .any(|(_, need)| need.has_failed() || blocks(need)),
                 obstacle: needs
                     .iter()
-                    .find(|(phase, need)| (need.has_failed() && !phase.allow_failure) || blocks(need))
+                    .find(|(phase, need)| {
+                        (need.has_failed() && !phase.allow_failure) || blocks(need)
+                    })
                     .map(|(phase, need)| {
-                        format!("`{}` {}", phase.id, if blocks(need) { "was blocked" } else { "failed" })
+                        format!(
+                            "`{}` {}",
+                            phase.id,
+                            if blocks(need) {
+                                "was blocked"
+                            } else {
+                                "failed"
+                            }
+                        )
                     }),
             };
-            (index, Box::pin(self.run_phase(context, &dag[index], &heads, needs)).await)
+            (
+                index,
+                Box::pin(self.run_phase(context, &dag[index], &heads, needs)).await,
+            )
         };
-        let mut unmet: Vec<usize> = dag.node_indices().map(|index| graph.needs(index).len()).collect();
+        let mut unmet: Vec<usize> = dag
+            .node_indices()
+            .map(|index| graph.needs(index).len())
+            .collect();
         let mut running = FuturesUnordered::new();
         for index in dag.node_indices().filter(|index| unmet[index.index()] == 0) {
             running.push(start(index));

@@ -91,7 +91,11 @@ impl Engine<'_> {
     pub async fn run(&self, retry: bool) -> Ending {
         let settling = self.settle_open_calls();
         let (settled, driven) = tokio::join!(biased; settling, self.drive(retry));
-        let ended = |status, reason| Ending { status, reason: Some(reason), ..Ending::default() };
+        let ended = |status, reason| Ending {
+            status,
+            reason: Some(reason),
+            ..Ending::default()
+        };
         match settled.and(driven) {
             Ok(ending) => ending,
             Err(Abort::Fail(reason)) => ended(RunStatus::Failed, reason),
@@ -103,7 +107,10 @@ impl Engine<'_> {
                     .iter()
                     .map(|question| format!("`{}`", question.path.public()))
                     .collect::<Vec<_>>();
-                ended(RunStatus::Waiting, format!("{} needs an answer", crate::text::list(asking, 5)))
+                ended(
+                    RunStatus::Waiting,
+                    format!("{} needs an answer", crate::text::list(asking, 5)),
+                )
             }
             Err(Abort::Halt(Halt::Stopped)) => ended(RunStatus::Stopped, self.control.reason()),
             Err(Abort::Halt(Halt::Broken(error))) if error.cause == Cause::DiskFull => {
@@ -121,7 +128,9 @@ impl Engine<'_> {
             let answers = self.control.answers();
             match self.run_plan(retry).await {
                 // An answer came after its phase had given up waiting.
-                Err(Abort::Halt(Halt::Waiting)) if self.control.answers() != answers => retry = false,
+                Err(Abort::Halt(Halt::Waiting)) if self.control.answers() != answers => {
+                    retry = false
+                }
                 ending => return ending,
             }
         }
@@ -130,7 +139,9 @@ impl Engine<'_> {
     async fn run_plan(&self, retry: bool) -> Result<Ending, Abort> {
         let origin = self.journal.state().origin.clone();
         let context = self.with_workflow_env(Context::root(retry))?;
-        let ran = self.run_graph(&context, &self.plan.graph, origin.base.as_slice()).await?;
+        let ran = self
+            .run_graph(&context, &self.plan.graph, origin.base.as_slice())
+            .await?;
         let mut reason = ran.failure.clone();
         let join = self.join(&context, &ran.flows).await?;
         if let Some(conflict) = join.as_ref().and_then(|join| join.conflict.as_ref()) {
@@ -148,11 +159,20 @@ impl Engine<'_> {
             };
             outputs.insert(name.clone(), value);
         }
-        let mut ending = Ending { reason, commit, outputs, ..Ending::default() };
+        let mut ending = Ending {
+            reason,
+            commit,
+            outputs,
+            ..Ending::default()
+        };
         if ending.commit.is_some() && ending.commit != origin.base {
             Box::pin(self.land(&ran.context, &mut ending)).await?;
         }
-        let status = if ending.reason.is_none() { RunStatus::Succeeded } else { RunStatus::Failed };
+        let status = if ending.reason.is_none() {
+            RunStatus::Succeeded
+        } else {
+            RunStatus::Failed
+        };
         Ok(Ending { status, ..ending })
     }
 }

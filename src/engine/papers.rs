@@ -32,14 +32,28 @@ impl Engine<'_> {
         review: &Review,
         submission: &Submission<'_>,
     ) -> Result<Option<Papers>, Abort> {
-        let subject = self.render_optional(context, review.subject.as_ref(), submission.commit).await?;
-        if subject.as_ref().is_some_and(|subject| subject.trim().is_empty()) {
-            return Err(Abort::Fail("there is nothing to review: `subject` is empty".to_owned()));
+        let subject = self
+            .render_optional(context, review.subject.as_ref(), submission.commit)
+            .await?;
+        if subject
+            .as_ref()
+            .is_some_and(|subject| subject.trim().is_empty())
+        {
+            return Err(Abort::Fail(
+                "there is nothing to review: `subject` is empty".to_owned(),
+            ));
         }
-        let range = if subject.is_some() { None } else { self.range_to_review(context, review, submission).await? };
+        let range = if subject.is_some() {
+            None
+        } else {
+            self.range_to_review(context, review, submission).await?
+        };
         let (mut diff, mut changed) = (String::new(), Vec::new());
         if let (Some(repo), Some(range)) = (self.repo, &range) {
-            diff = repo.diff(range, crate::harness::decode::MAX_OUTPUT_BYTES).await?.text;
+            diff = repo
+                .diff(range, crate::harness::decode::MAX_OUTPUT_BYTES)
+                .await?
+                .text;
             if diff.len() > MAX_DIFF_BYTES || !review.skip_paths.is_empty() {
                 changed = repo.changed(range).await?;
             }
@@ -61,17 +75,28 @@ impl Engine<'_> {
             task: author.map_or("", |author| author.task).trim_end(),
             reply: reply.trim_end(),
             subject: subject.as_deref(),
-            diff: if diff_is_cut { text::head(&diff, SHOWN_OF_LONG_DIFF_BYTES) } else { diff.trim_end_matches('\n') },
+            diff: if diff_is_cut {
+                text::head(&diff, SHOWN_OF_LONG_DIFF_BYTES)
+            } else {
+                diff.trim_end_matches('\n')
+            },
             diff_is_cut,
             changed: &changed[..changed.len().min(MAX_LISTED_FILES)],
             has_history: range.is_some(),
             check: author.and_then(|author| author.passed_check),
-            focus: &self.render_prompt(context, &review.prompt, submission.commit).await?,
+            focus: &self
+                .render_prompt(context, &review.prompt, submission.commit)
+                .await?,
         };
         let prompt = prompts::review(&brief, submission.earlier);
         let material = [&*diff, &reply, subject.as_deref().unwrap_or_default()].join("\n");
         let gist = Digest::of(&(brief.task, brief.subject, brief.focus, &range));
-        Ok(Some(Papers { prompt, gist, material, attached_diff: range.filter(|_| diff_is_cut) }))
+        Ok(Some(Papers {
+            prompt,
+            gist,
+            material,
+            attached_diff: range.filter(|_| diff_is_cut),
+        }))
     }
 
     /// Without isolation, the uncommitted changes. None outside a repository.
@@ -81,13 +106,18 @@ impl Engine<'_> {
         review: &Review,
         submission: &Submission<'_>,
     ) -> Result<Option<Range>, Abort> {
-        let Some(repo) = self.repo else { return Ok(None) };
+        let Some(repo) = self.repo else {
+            return Ok(None);
+        };
         let since = self
             .render_optional(context, review.since.as_ref(), submission.commit)
             .await?
             .filter(|since| !since.trim().is_empty());
         if let (None, Some(from), Some(to)) = (&since, submission.since, submission.commit) {
-            return Ok(Some(Range { from: from.clone(), to: to.clone() }));
+            return Ok(Some(Range {
+                from: from.clone(),
+                to: to.clone(),
+            }));
         }
         let find = async || {
             let (head, to) = match submission.commit {

@@ -63,7 +63,11 @@ impl Engine<'_> {
         self.unit(context, &phase.fingerprint, heads, body).await
     }
 
-    pub(super) async fn holds(&self, context: &Context, test: Option<&Bound<Expression>>) -> Result<bool, Abort> {
+    pub(super) async fn holds(
+        &self,
+        context: &Context,
+        test: Option<&Bound<Expression>>,
+    ) -> Result<bool, Abort> {
         let Some(test) = test else { return Ok(true) };
         match Box::pin(self.evaluate(context, test)).await? {
             Value::Bool(holds) => Ok(holds),
@@ -93,36 +97,68 @@ impl Engine<'_> {
         }
     }
 
-    async fn run_tries(&self, context: &Context, phase: &Phase, start: Option<CommitId>) -> Result<Conclusion, Abort> {
+    async fn run_tries(
+        &self,
+        context: &Context,
+        phase: &Phase,
+        start: Option<CommitId>,
+    ) -> Result<Conclusion, Abort> {
         let mut number = 1;
         loop {
             let is_last = number > phase.retries;
             let mut attempt = context.at(context.path.attempt(number));
             attempt.is_follow_up |= number > 1;
             if number > 1 && !self.journal.state().units.contains_key(&attempt.path) {
-                self.control.back_off((FIRST_BACKOFF * 2_u32.pow((number - 2).min(8))).min(LONGEST_BACKOFF)).await?;
+                self.control
+                    .back_off((FIRST_BACKOFF * 2_u32.pow((number - 2).min(8))).min(LONGEST_BACKOFF))
+                    .await?;
             }
             // Only the try that failed the phase is tried again by a resume.
-            attempt.retry &=
-                is_last || self.journal.state().conclusion(&attempt.path).is_some_and(|ended| ended.is_hopeless);
-            let body = async |context: &Context| Box::pin(self.run_passes(context, phase, start.as_ref())).await;
-            let conclusion = self.unit(attempt, &phase.fingerprint, start.as_slice(), body).await?;
+            attempt.retry &= is_last
+                || self
+                    .journal
+                    .state()
+                    .conclusion(&attempt.path)
+                    .is_some_and(|ended| ended.is_hopeless);
+            let body = async |context: &Context| {
+                Box::pin(self.run_passes(context, phase, start.as_ref())).await
+            };
+            let conclusion = self
+                .unit(attempt, &phase.fingerprint, start.as_slice(), body)
+                .await?;
             if is_last || !conclusion.has_failed() || conclusion.is_hopeless {
-                return Ok(Conclusion { carry: None, ..Conclusion::clone(&conclusion) });
+                return Ok(Conclusion {
+                    carry: None,
+                    ..Conclusion::clone(&conclusion)
+                });
             }
             number += 1;
         }
     }
 
-    async fn chosen_start(&self, context: &Context, expression: &Bound<Expression>) -> Result<Option<CommitId>, Abort> {
-        let Some(repo) = self.repo.filter(|_| self.journal.state().origin.base.is_some()) else {
-            return Err(Abort::Fail("`start_from` needs commits, and this run has no isolation".to_owned()));
+    async fn chosen_start(
+        &self,
+        context: &Context,
+        expression: &Bound<Expression>,
+    ) -> Result<Option<CommitId>, Abort> {
+        let Some(repo) = self
+            .repo
+            .filter(|_| self.journal.state().origin.base.is_some())
+        else {
+            return Err(Abort::Fail(
+                "`start_from` needs commits, and this run has no isolation".to_owned(),
+            ));
         };
         let value = self.evaluate(context, expression).await?;
         let resolve = async || repo.resolve(value.as_str().unwrap_or_default()).await;
-        let commit = self.step(context.step("start_from", &value), resolve).await?;
+        let commit = self
+            .step(context.step("start_from", &value), resolve)
+            .await?;
         let not_a_commit = || {
-            Abort::Fail(format!("`start_from` gives {}, which is not a commit", text::headline(&value.to_string(), 80)))
+            Abort::Fail(format!(
+                "`start_from` gives {}, which is not a commit",
+                text::headline(&value.to_string(), 80)
+            ))
         };
         commit.map(Some).ok_or_else(not_a_commit)
     }
@@ -153,30 +189,54 @@ impl Engine<'_> {
         let (mut head, mut last, mut number) = (start.cloned(), None::<Rc<Conclusion>>, 0);
         let last = loop {
             number += 1;
-            let mut pass = context.at(context.path.pass(number)).with_variable("iteration", number.into());
+            let mut pass = context
+                .at(context.path.pass(number))
+                .with_variable("iteration", number.into());
             pass = last.iter().fold(pass, |pass, last| pass.after(last));
             pass.is_follow_up |= last.is_some();
             pass.previous = last;
-            pass.loop_start = start.filter(|_| matches!(phase.action, Action::Agent(_))).cloned();
+            pass.loop_start = start
+                .filter(|_| matches!(phase.action, Action::Agent(_)))
+                .cloned();
             // A failed pass that `until` judged was moved past.
-            let judged = self.journal.state().conclusion(&pass.path).map(|ended| ended.until.is_some());
+            let judged = self
+                .journal
+                .state()
+                .conclusion(&pass.path)
+                .map(|ended| ended.until.is_some());
             pass.retry &= !judged.unwrap_or(repeat.judges_failure);
-            let body = async |context: &Context| Box::pin(self.run_pass(context, phase, repeat, head.as_ref())).await;
-            let ended = self.unit(pass, &phase.fingerprint, head.as_slice(), body).await?;
+            let body = async |context: &Context| {
+                Box::pin(self.run_pass(context, phase, repeat, head.as_ref())).await
+            };
+            let ended = self
+                .unit(pass, &phase.fingerprint, head.as_slice(), body)
+                .await?;
             if ended.until != Some(false) || number >= before + repeat.max {
                 break ended;
             }
             head = ended.result.commit.clone().or(head);
             last = Some(ended);
         };
-        let mut conclusion = Conclusion { until: None, carry: Some(Carry::Passes(before)), ..Conclusion::clone(&last) };
+        let mut conclusion = Conclusion {
+            until: None,
+            carry: Some(Carry::Passes(before)),
+            ..Conclusion::clone(&last)
+        };
         let result = &mut conclusion.result;
-        (result.start, result.commit, result.changed) = (start.cloned(), result.commit.take().or(head), None);
+        (result.start, result.commit, result.changed) =
+            (start.cloned(), result.commit.take().or(head), None);
         if last.until == Some(false) {
-            let passes = if number == 1 { "1 pass".to_owned() } else { format!("{number} passes") };
+            let passes = if number == 1 {
+                "1 pass".to_owned()
+            } else {
+                format!("{number} passes")
+            };
             (result.status, result.error) = (
                 PhaseStatus::Failed,
-                Some(format!("`{}` did not hold after {passes} (`repeat.max`)", repeat.until.code.text)),
+                Some(format!(
+                    "`{}` did not hold after {passes} (`repeat.max`)",
+                    repeat.until.code.text
+                )),
             );
             conclusion.carry = Some(Carry::Passes(number));
         }
@@ -200,12 +260,20 @@ impl Engine<'_> {
         if let (Some(repo), Some(range)) = (self.repo, conclusion.result.range()) {
             conclusion.result.changed = Some(repo.changed(&range).await?);
         }
-        conclusion.result.cost_usd = self.journal.state().units.get(&context.path).and_then(|unit| unit.cost_usd);
-        inside.pass = context.phase.map(|repeated| (repeated, Rc::new(conclusion.clone())));
+        conclusion.result.cost_usd = self
+            .journal
+            .state()
+            .units
+            .get(&context.path)
+            .and_then(|unit| unit.cost_usd);
+        inside.pass = context
+            .phase
+            .map(|repeated| (repeated, Rc::new(conclusion.clone())));
         match self.holds(&inside, Some(&repeat.until)).await {
             Ok(holds) => conclusion.until = Some(holds),
             Err(Abort::Fail(why)) => {
-                (conclusion.result.status, conclusion.result.error) = (PhaseStatus::Failed, Some(why))
+                (conclusion.result.status, conclusion.result.error) =
+                    (PhaseStatus::Failed, Some(why))
             }
             Err(halt) => return Err(halt),
         }

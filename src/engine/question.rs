@@ -28,14 +28,26 @@ impl Engine<'_> {
             return Ok(answer);
         }
         let says_yes = self.journal.state().recipe.yes && form == AnswerForm::YesOrNo;
-        if self.journal.state().questions.iter().all(|question| question.step != step) {
+        if self
+            .journal
+            .state()
+            .questions
+            .iter()
+            .all(|question| question.step != step)
+        {
             self.control.may_go_on()?;
             self.record(Event::QuestionAsked {
-                question: Question { step: step.clone(), path: context.path.clone(), text, form },
+                question: Question {
+                    step: step.clone(),
+                    path: context.path.clone(),
+                    text,
+                    form,
+                },
             })?;
         }
         if says_yes {
-            self.control.answer(self.journal, step.clone(), true.into())?;
+            self.control
+                .answer(self.journal, step.clone(), true.into())?;
         }
         loop {
             if let Some(answer) = answer() {

@@ -54,7 +54,10 @@ impl Reading {
         if asked_again < MALFORMED_RETRIES {
             return Self::Again(again);
         }
-        Self::Failed(Shortfall::error(format!("{what}, after 3 tries: {}", errors.join("; "))), again)
+        Self::Failed(
+            Shortfall::error(format!("{what}, after 3 tries: {}", errors.join("; "))),
+            again,
+        )
     }
 }
 
@@ -79,7 +82,11 @@ pub enum Hurdle {
 
 impl Shortfall {
     pub fn new(at: Hurdle, error: String) -> Self {
-        Self { at, error, is_hopeless: false }
+        Self {
+            at,
+            error,
+            is_hopeless: false,
+        }
     }
 
     pub fn error(error: String) -> Self {
@@ -94,7 +101,12 @@ enum Progress {
 }
 
 /// Rounds that have yet to begin.
-pub fn begin(context: &Context, action: &AgentAction, prompt: &str, start: Option<&CommitId>) -> Rounds {
+pub fn begin(
+    context: &Context,
+    action: &AgentAction,
+    prompt: &str,
+    start: Option<&CommitId>,
+) -> Rounds {
     Rounds {
         basis: Digest::default(),
         gates: action.gates.clone(),
@@ -115,19 +127,37 @@ pub fn pick_up(mut rounds: Rounds, action: &AgentAction) -> Rounds {
     if rounds.gates == action.gates {
         return rounds;
     }
-    let is_whole = rounds.done > 0 && !matches!(rounds.next, Next::Turn { follows_unfinished_work: true, .. });
+    let is_whole = rounds.done > 0
+        && !matches!(
+            rounds.next,
+            Next::Turn {
+                follows_unfinished_work: true,
+                ..
+            }
+        );
     let fits = |schema: &OutputSchema| output::parse_reply(&rounds.reply, schema).ok();
-    let output = action.output_schema.as_ref().map_or(Some(rounds.reply.clone().into()), fits);
+    let output = action
+        .output_schema
+        .as_ref()
+        .map_or(Some(rounds.reply.clone().into()), fits);
     match output.filter(|_| is_whole) {
         Some(output) => (rounds.next, rounds.output) = (Next::Check, output),
-        None if !rounds.is_workers_turn() => rounds.next = Next::turn("Give your final answer again.".to_owned()),
+        None if !rounds.is_workers_turn() => {
+            rounds.next = Next::turn("Give your final answer again.".to_owned())
+        }
         None => {}
     }
-    Rounds { gates: action.gates.clone(), ..rounds }
+    Rounds {
+        gates: action.gates.clone(),
+        ..rounds
+    }
 }
 
 impl<'a> Job<'a> {
-    #[expect(clippy::too_many_arguments, reason = "a job needs them all; the fields with defaults are set by name")]
+    #[expect(
+        clippy::too_many_arguments,
+        reason = "a job needs them all; the fields with defaults are set by name"
+    )]
     pub fn new(
         engine: &'a Engine<'a>,
         context: &Context,
@@ -168,9 +198,13 @@ impl<'a> Job<'a> {
         loop {
             self.context.near = self.rounds.site;
             let progress = match (self.rounds.next.clone(), &self.action.review) {
-                (Next::Turn { prompt, follows_unfinished_work }, _) => {
-                    self.work(prompt, follows_unfinished_work).await?
-                }
+                (
+                    Next::Turn {
+                        prompt,
+                        follows_unfinished_work,
+                    },
+                    _,
+                ) => self.work(prompt, follows_unfinished_work).await?,
                 (Next::Check, _) => self.check().await?,
                 (Next::Review { answers }, Some(review)) => self.review(review, answers).await?,
                 (Next::Review { .. }, None) => Progress::Succeeded,
@@ -185,9 +219,17 @@ impl<'a> Job<'a> {
 
     /// The model that answered last goes first.
     fn chain(&self) -> Vec<Model> {
-        let answered = self.rounds.conversation.as_ref().map(|conversation| &conversation.model);
-        let is_one_of_auto =
-            |model: &&Model| self.engine.available(&self.context).iter().any(|auto| auto.harness == model.harness);
+        let answered = self
+            .rounds
+            .conversation
+            .as_ref()
+            .map(|conversation| &conversation.model);
+        let is_one_of_auto = |model: &&Model| {
+            self.engine
+                .available(&self.context)
+                .iter()
+                .any(|auto| auto.harness == model.harness)
+        };
         let has_auto = self.action.agent.has_auto();
         let mut chain = self.engine.resolve_chain(
             &self.context,
@@ -198,10 +240,17 @@ impl<'a> Job<'a> {
         chain
     }
 
-    async fn work(&mut self, request: String, follows_unfinished_work: bool) -> Result<Progress, Abort> {
+    async fn work(
+        &mut self,
+        request: String,
+        follows_unfinished_work: bool,
+    ) -> Result<Progress, Abort> {
         let (round, schema) = (self.rounds.done + 1, self.action.output_schema.as_ref());
-        let mut prompt =
-            if follows_unfinished_work { prompts::after_unfinished_work(&request) } else { request.clone() };
+        let mut prompt = if follows_unfinished_work {
+            prompts::after_unfinished_work(&request)
+        } else {
+            request.clone()
+        };
         if let Some(schema) = schema {
             prompt = prompts::with_schema(&prompt, &schema.schema);
         }
@@ -237,8 +286,12 @@ impl<'a> Job<'a> {
                         .as_ref()
                         .and_then(|last| last.commit.clone())
                         .filter(|commit| Some(commit) != self.rounds.head.as_ref());
-                    let follows_unfinished_work = follows_unfinished_work || partial.is_some() || asked_again > 0;
-                    self.rounds.next = Next::Turn { prompt: request, follows_unfinished_work };
+                    let follows_unfinished_work =
+                        follows_unfinished_work || partial.is_some() || asked_again > 0;
+                    self.rounds.next = Next::Turn {
+                        prompt: request,
+                        follows_unfinished_work,
+                    };
                     self.rounds.head = partial.or(self.rounds.head.take());
                     if let Some(last) = silence.last.filter(|last| last.ran) {
                         (self.exit_code, self.stderr) = (last.exit_code, Some(last.stderr.clone()));
@@ -246,7 +299,11 @@ impl<'a> Job<'a> {
                             self.rounds.output = last.output.clone().into();
                         }
                     }
-                    let at = if silence.is_breakdown { Hurdle::Breakdown } else { Hurdle::Error };
+                    let at = if silence.is_breakdown {
+                        Hurdle::Breakdown
+                    } else {
+                        Hurdle::Error
+                    };
                     return Ok(Progress::Failed(Shortfall {
                         at,
                         error: silence.error,
@@ -256,8 +313,11 @@ impl<'a> Job<'a> {
             };
             let reading = (self.read)(&reply, asked_again)?;
             let (rounds, outcome) = (&mut self.rounds, &reply.outcome);
-            (rounds.head, rounds.site, rounds.conversation) =
-                (outcome.commit.clone(), outcome.site, Some(reply.conversation));
+            (rounds.head, rounds.site, rounds.conversation) = (
+                outcome.commit.clone(),
+                outcome.site,
+                Some(reply.conversation),
+            );
             (rounds.reply, rounds.output) = (outcome.output.clone(), outcome.output.clone().into());
             (self.exit_code, self.stderr) = (outcome.exit_code, Some(outcome.stderr.clone()));
             match reading {
@@ -278,7 +338,11 @@ impl<'a> Job<'a> {
     /// Sends the work back, if a round is left.
     fn send_back(&mut self, prompt: String, shortfall: Shortfall) -> Progress {
         self.rounds.next = Next::turn(prompt);
-        if self.rounds.done < self.last_round { Progress::GoOn } else { Progress::Failed(shortfall) }
+        if self.rounds.done < self.last_round {
+            Progress::GoOn
+        } else {
+            Progress::Failed(shortfall)
+        }
     }
 
     async fn check(&mut self) -> Result<Progress, Abort> {
@@ -287,10 +351,19 @@ impl<'a> Job<'a> {
         if let (Some(conflict), Some(head)) = (&self.rounds.conflict, &self.rounds.head) {
             let files = engine.isolated()?.unresolved(conflict, head).await?;
             if !files.is_empty() {
-                let error = format!("conflict markers remain in {} after {after_rounds}", text::list(&files, 10));
-                return Ok(self.send_back(prompts::markers_remain(&files), Shortfall::new(Hurdle::Conflict, error)));
+                let error = format!(
+                    "conflict markers remain in {} after {after_rounds}",
+                    text::list(&files, 10)
+                );
+                return Ok(self.send_back(
+                    prompts::markers_remain(&files),
+                    Shortfall::new(Hurdle::Conflict, error),
+                ));
             }
-            (self.rounds.head, self.rounds.conflict) = (Some(engine.seal_merge(context, conflict, head).await?), None);
+            (self.rounds.head, self.rounds.conflict) = (
+                Some(engine.seal_merge(context, conflict, head).await?),
+                None,
+            );
         }
         let head = self.rounds.head.as_ref();
         if self.may_do_nothing && head == self.start {
@@ -300,31 +373,49 @@ impl<'a> Job<'a> {
             name: &format!("round[{round}]/check"),
             round,
             commit: head,
-            after: self.rounds.conversation.as_ref().map(|conversation| conversation.last_call),
+            after: self
+                .rounds
+                .conversation
+                .as_ref()
+                .map(|conversation| conversation.last_call),
             timeouts: self.timeouts,
             holder: Some(context.path.as_str()),
             venue: Venue::Pooled,
             blames_commit: head.is_none() || head != self.start,
         };
-        match engine.run_check(context, self.action.check.as_deref(), trial).await? {
+        match engine
+            .run_check(context, self.action.check.as_deref(), trial)
+            .await?
+        {
             Checked::Passed => {
-                self.rounds.next = Next::Review { answers: Vec::new() };
+                self.rounds.next = Next::Review {
+                    answers: Vec::new(),
+                };
                 Ok(Progress::GoOn)
             }
             Checked::NotRun(error) => Ok(Progress::Failed(Shortfall::error(error))),
             Checked::Red(red, outcome) => {
                 (self.exit_code, self.stderr) = (outcome.exit_code, Some(outcome.stderr.clone()));
-                let error = format!("the check still fails after {after_rounds}: {}", red.describe());
+                let error = format!(
+                    "the check still fails after {after_rounds}: {}",
+                    red.describe()
+                );
                 let prompt = prompts::check_failed(&red, false, round + 1 == self.last_round);
                 Ok(self.send_back(prompt, Shortfall::new(Hurdle::Check, error)))
             }
         }
     }
 
-    async fn review(&mut self, review: &Review, answers: Vec<Option<Answer>>) -> Result<Progress, Abort> {
+    async fn review(
+        &mut self,
+        review: &Review,
+        answers: Vec<Option<Answer>>,
+    ) -> Result<Progress, Abort> {
         let (engine, context, rounds) = (self.engine, &self.context, &mut self.rounds);
         let round = rounds.done;
-        let passed_check = engine.check_program(context, self.action.check.as_deref(), rounds.head.as_ref()).await?;
+        let passed_check = engine
+            .check_program(context, self.action.check.as_deref(), rounds.head.as_ref())
+            .await?;
         let passed_check = passed_check.map(|program| program.to_string());
         rounds.reviews.retain(|(earlier, _)| *earlier < round);
         let author = Author {
@@ -341,31 +432,59 @@ impl<'a> Job<'a> {
             earlier: &rounds.reviews,
             answers,
         };
-        let panel = engine.convene(context, self.timeouts, review, submission).await?;
+        let panel = engine
+            .convene(context, self.timeouts, review, submission)
+            .await?;
         rounds.reviews.push((round, panel.result.clone()));
-        let Some(shortfall) = panel.shortfall(review) else { return Ok(Progress::Succeeded) };
+        let Some(shortfall) = panel.shortfall(review) else {
+            return Ok(Progress::Succeeded);
+        };
         if panel.result.objections().next().is_none() {
-            rounds.next = Next::Review { answers: panel.answers };
+            rounds.next = Next::Review {
+                answers: panel.answers,
+            };
             return Ok(Progress::Failed(Shortfall::error(shortfall)));
         }
-        rounds.next = Next::turn(prompts::changes_requested(&panel.result, round + 1 == self.last_round));
+        rounds.next = Next::turn(prompts::changes_requested(
+            &panel.result,
+            round + 1 == self.last_round,
+        ));
         if round < self.last_round {
             return Ok(Progress::GoOn);
         }
-        let verdict = format!("after {}, {shortfall}", text::count(round as usize, "round"));
+        let verdict = format!(
+            "after {}, {shortfall}",
+            text::count(round as usize, "round")
+        );
         let is_waived = match self.action.on_exhausted {
             OnExhausted::Fail => false,
             OnExhausted::Accept => true,
             OnExhausted::Ask => {
-                let findings: String =
-                    panel.result.findings.iter().take(20).map(|finding| format!("- {finding}\n")).collect();
-                let question = format!("The work is not approved: {verdict}\n{findings}\nAccept it as it is?");
+                let findings: String = panel
+                    .result
+                    .findings
+                    .iter()
+                    .take(20)
+                    .map(|finding| format!("- {finding}\n"))
+                    .collect();
+                let question =
+                    format!("The work is not approved: {verdict}\n{findings}\nAccept it as it is?");
                 engine
-                    .ask(context, &format!("round[{round}]/waive"), &rounds.head, question, AnswerForm::YesOrNo)
+                    .ask(
+                        context,
+                        &format!("round[{round}]/waive"),
+                        &rounds.head,
+                        question,
+                        AnswerForm::YesOrNo,
+                    )
                     .await?
                     == true
             }
         };
-        Ok(if is_waived { Progress::Succeeded } else { Progress::Failed(Shortfall::new(Hurdle::Review, verdict)) })
+        Ok(if is_waived {
+            Progress::Succeeded
+        } else {
+            Progress::Failed(Shortfall::new(Hurdle::Review, verdict))
+        })
     }
 }

@@ -20,17 +20,40 @@ pub struct Seating<'a> {
 
 impl Engine<'_> {
     /// An `auto` seat gets the lineage with the fewest seats so far, and the author's last.
-    pub(super) fn seat_chains(&self, context: &Context, review: &Review, author: Option<&Model>) -> Vec<Vec<Model>> {
+    pub(super) fn seat_chains(
+        &self,
+        context: &Context,
+        review: &Review,
+        author: Option<&Model>,
+    ) -> Vec<Vec<Model>> {
         let lineage = |model: &Model| self.plan.harnesses.lineage(model);
-        let available =
-            if review.seats.iter().any(|seat| seat.agent.has_auto()) { self.available(context) } else { Vec::new() };
-        let mut seated: Vec<_> = review.seats.iter().filter_map(|seat| seat.agent.chain.first()).map(lineage).collect();
+        let available = if review.seats.iter().any(|seat| seat.agent.has_auto()) {
+            self.available(context)
+        } else {
+            Vec::new()
+        };
+        let mut seated: Vec<_> = review
+            .seats
+            .iter()
+            .filter_map(|seat| seat.agent.chain.first())
+            .map(lineage)
+            .collect();
         let authors = author.map(lineage);
         let chain = |seat: &Seat| {
             let use_of = |model: &&Model| {
-                (seated.iter().filter(|other| **other == lineage(model)).count(), Some(lineage(model)) == authors)
+                (
+                    seated
+                        .iter()
+                        .filter(|other| **other == lineage(model))
+                        .count(),
+                    Some(lineage(model)) == authors,
+                )
             };
-            let choice = available.iter().copied().filter(|_| seat.agent.has_auto()).min_by_key(use_of);
+            let choice = available
+                .iter()
+                .copied()
+                .filter(|_| seat.agent.has_auto())
+                .min_by_key(use_of);
             seated.extend(choice.map(lineage));
             self.resolve_chain(context, &seat.agent, choice)
         };
@@ -40,7 +63,13 @@ impl Engine<'_> {
     /// The models that a seat may fall back to now: the rest of its chain, then `fallback`, least-used lineage first.
     ///
     /// What the other seats have had is read from the journal, so that a resume sees it too.
-    pub(super) fn fallbacks(&self, context: &Context, seating: &Seating, seat: usize, extra: Vec<Model>) -> Vec<Model> {
+    pub(super) fn fallbacks(
+        &self,
+        context: &Context,
+        seating: &Seating,
+        seat: usize,
+        extra: Vec<Model>,
+    ) -> Vec<Model> {
         let (state, said) = (self.journal.state(), seating.said.borrow());
         let calls: Vec<_> = state
             .calls
@@ -53,8 +82,14 @@ impl Engine<'_> {
         // Latest first.
         let had: Vec<Vec<&Model>> = others
             .map(|other| {
-                let answered = if let Said::Answer(answer) = &said[other] { Some(&answer.model) } else { None };
-                let tried = calls.iter().filter(|call| call.request.holder.as_ref() == Some(&seating.holders[other]));
+                let answered = if let Said::Answer(answer) = &said[other] {
+                    Some(&answer.model)
+                } else {
+                    None
+                };
+                let tried = calls
+                    .iter()
+                    .filter(|call| call.request.holder.as_ref() == Some(&seating.holders[other]));
                 answered
                     .into_iter()
                     .chain(tried.filter_map(|call| call.request.work.model()))
@@ -63,16 +98,37 @@ impl Engine<'_> {
             })
             .collect();
         let lineage = |model: &Model| self.plan.harnesses.lineage(model);
-        let mut shared =
-            seating.rules.review.fallback.iter().flat_map(|model| self.expand_auto(context, model)).collect::<Vec<_>>();
+        let mut shared = seating
+            .rules
+            .review
+            .fallback
+            .iter()
+            .flat_map(|model| self.expand_auto(context, model))
+            .collect::<Vec<_>>();
         shared.sort_by_key(|model| {
-            had.iter().filter(|models| models.first().is_some_and(|now| lineage(now) == lineage(model))).count()
+            had.iter()
+                .filter(|models| {
+                    models
+                        .first()
+                        .is_some_and(|now| lineage(now) == lineage(model))
+                })
+                .count()
         });
-        let all = seating.chains[seat].iter().skip(1).cloned().chain(extra).chain(shared);
-        all.filter(|model| !had.iter().flatten().any(|other| other.is_same_as(model))).collect()
+        let all = seating.chains[seat]
+            .iter()
+            .skip(1)
+            .cloned()
+            .chain(extra)
+            .chain(shared);
+        all.filter(|model| !had.iter().flatten().any(|other| other.is_same_as(model)))
+            .collect()
     }
 
     fn expand_auto(&self, context: &Context, model: &Model) -> Vec<Model> {
-        if model.is_auto() { self.available(context).into_iter().cloned().collect() } else { vec![model.clone()] }
+        if model.is_auto() {
+            self.available(context).into_iter().cloned().collect()
+        } else {
+            vec![model.clone()]
+        }
     }
 }

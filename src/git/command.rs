@@ -63,12 +63,17 @@ pub struct Output {
 
 impl Output {
     pub fn line(&self) -> String {
-        String::from_utf8_lossy(&self.stdout).trim_end_matches('\n').to_owned()
+        String::from_utf8_lossy(&self.stdout)
+            .trim_end_matches('\n')
+            .to_owned()
     }
 
     /// The records of `-z` output.
     pub fn records(&self) -> impl Iterator<Item = String> {
-        let records = self.stdout.split(|byte| *byte == 0).filter(|record| !record.is_empty());
+        let records = self
+            .stdout
+            .split(|byte| *byte == 0)
+            .filter(|record| !record.is_empty());
         records.map(|record| String::from_utf8_lossy(record).into_owned())
     }
 }
@@ -85,15 +90,27 @@ impl Git {
     pub fn reaching_out(dir: &Path) -> Self {
         let mut git = Self::with_hooks(dir);
         // SAFETY: setsid is one system call, and so is safe between fork and exec.
-        unsafe { git.command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }.kill_on_drop(true);
+        unsafe {
+            git.command
+                .pre_exec(|| Ok(rustix::process::setsid().map(drop)?))
+        }
+        .kill_on_drop(true);
         git
     }
 
     fn with_hooks(dir: &Path) -> Self {
         let mut command = Command::new("git");
-        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).arg("-C").arg(dir);
+        command
+            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+            .arg("-C")
+            .arg(dir);
         command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
-        Self { command, subcommand: String::new(), input: None, limit: u64::MAX }
+        Self {
+            command,
+            subcommand: String::new(),
+            input: None,
+            limit: u64::MAX,
+        }
     }
 
     pub fn setting(mut self, setting: &str) -> Self {
@@ -122,34 +139,61 @@ impl Git {
     }
 
     pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { input: Some(input.into()), ..self }
+        Self {
+            input: Some(input.into()),
+            ..self
+        }
     }
 
     /// Stops reading after so many bytes, which ends git early.
     pub fn limit(self, bytes: usize) -> Self {
-        Self { limit: bytes as u64, ..self }
+        Self {
+            limit: bytes as u64,
+            ..self
+        }
     }
 
     /// Runs it, whatever its exit code.
     pub async fn attempt(&mut self) -> Result<Output> {
         let _running = Running::begin();
-        let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
-        let cannot_run =
-            |error| Error::new(format!("cannot run git: {error}")).help("flow needs git 2.38 or later on PATH");
-        let mut child =
-            self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(cannot_run)?;
-        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let stdin = if self.input.is_some() {
+            Stdio::piped()
+        } else {
+            Stdio::null()
+        };
+        let cannot_run = |error| {
+            Error::new(format!("cannot run git: {error}"))
+                .help("flow needs git 2.38 or later on PATH")
+        };
+        let mut child = self
+            .command
+            .stdin(stdin)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(cannot_run)?;
+        let (stdin, stdout, stderr) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let write = async {
             if let (Some(mut stdin), Some(input)) = (stdin, &self.input) {
                 // If git has stopped reading, its exit code says why.
                 let _ = stdin.write_all(input).await;
             }
         };
-        let ((), stdout, stderr) = tokio::join!(write, read(stdout, self.limit), read(stderr, u64::MAX));
+        let ((), stdout, stderr) =
+            tokio::join!(write, read(stdout, self.limit), read(stderr, u64::MAX));
         let (stdout, stderr) = (stdout.map_err(cannot_run)?, stderr.map_err(cannot_run)?);
         let status = child.wait().await.map_err(cannot_run)?;
-        let code = if stdout.len() as u64 >= self.limit { Some(0) } else { status.code() };
-        Ok(Output { code, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+        let code = if stdout.len() as u64 >= self.limit {
+            Some(0)
+        } else {
+            status.code()
+        };
+        Ok(Output {
+            code,
+            stdout,
+            stderr: String::from_utf8_lossy(&stderr).into_owned(),
+        })
     }
 
     /// Runs it, and fails unless it exits with one of `codes`.
@@ -158,7 +202,11 @@ impl Git {
         if output.code.is_some_and(|code| codes.contains(&code)) {
             return Ok(output);
         }
-        Err(Error::new(format!("git {} failed: {}", self.subcommand, text::tail(output.stderr.trim(), 2000))))
+        Err(Error::new(format!(
+            "git {} failed: {}",
+            self.subcommand,
+            text::tail(output.stderr.trim(), 2000)
+        )))
     }
 
     pub async fn run(self) -> Result<Output> {

@@ -16,16 +16,25 @@ impl Repo {
     }
 
     pub async fn contains(&self, tip: &CommitId, commit: &CommitId) -> Result<bool> {
-        self.git().args(["merge-base", "--is-ancestor", commit.as_str(), tip.as_str()]).holds().await
+        self.git()
+            .args(["merge-base", "--is-ancestor", commit.as_str(), tip.as_str()])
+            .holds()
+            .await
     }
 
     pub async fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>> {
-        let listing = self.git().args(["worktree", "list", "--porcelain", "-z"]).run().await?;
+        let listing = self
+            .git()
+            .args(["worktree", "list", "--porcelain", "-z"])
+            .run()
+            .await?;
         let mut checkout = None;
         for record in listing.records() {
             match record.split_once(' ') {
                 Some(("worktree", path)) => checkout = Some(path.into()),
-                Some(("branch", name)) if name.strip_prefix("refs/heads/") == Some(branch) => return Ok(checkout),
+                Some(("branch", name)) if name.strip_prefix("refs/heads/") == Some(branch) => {
+                    return Ok(checkout);
+                }
                 _ => {}
             }
         }
@@ -48,9 +57,14 @@ impl Repo {
                     "--",
                 ]);
                 let changes: HashSet<String> = changes.run().await?.records().collect();
-                let deleted =
-                    Git::at(&checkout).args(["diff-files", "--name-only", "--diff-filter=D", "-z"]).run().await?;
-                let overlap: Vec<_> = deleted.records().filter(|file| changes.contains(file)).collect();
+                let deleted = Git::at(&checkout)
+                    .args(["diff-files", "--name-only", "--diff-filter=D", "-z"])
+                    .run()
+                    .await?;
+                let overlap: Vec<_> = deleted
+                    .records()
+                    .filter(|file| changes.contains(file))
+                    .collect();
                 if !overlap.is_empty() {
                     return Err(Error::new(format!(
                         "it changes files that you have deleted: {}",
@@ -59,14 +73,26 @@ impl Repo {
                 }
                 // The user's `mergeOptions` could turn this into a squash, or stash their edits.
                 let git = Git::at(&checkout).setting(&format!("branch.{branch}.mergeOptions="));
-                let flags =
-                    ["--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--quiet"];
+                let flags = [
+                    "--ff-only",
+                    "--no-overwrite-ignore",
+                    "--no-autostash",
+                    "--no-verify-signatures",
+                    "--quiet",
+                ];
                 git.args(["merge"]).args(flags).args([kept])
             }
             // Unlike `update-ref`, this refuses a branch that is being rebased or bisected.
             None => self
                 .git()
-                .args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "."])
+                .args([
+                    "fetch",
+                    "--quiet",
+                    "--no-tags",
+                    "--no-write-fetch-head",
+                    "--no-recurse-submodules",
+                    ".",
+                ])
                 .arg(format!("{kept}:refs/heads/{branch}")),
         };
         git.run().await.map(drop)
@@ -76,18 +102,45 @@ impl Repo {
     pub async fn remote_for(&self, branch: &str) -> Result<Option<String>> {
         let remotes = self.git().args(["remote"]).run().await?.line();
         let remotes: Vec<&str> = remotes.lines().collect();
-        let followed = self.git().args(["config", "--get", &format!("branch.{branch}.remote")]).attempt().await?.line();
-        let named = [&*followed, "origin"].into_iter().find(|name| remotes.contains(name));
-        Ok(named.or(remotes.first().copied().filter(|_| remotes.len() == 1)).map(str::to_owned))
+        let followed = self
+            .git()
+            .args(["config", "--get", &format!("branch.{branch}.remote")])
+            .attempt()
+            .await?
+            .line();
+        let named = [&*followed, "origin"]
+            .into_iter()
+            .find(|name| remotes.contains(name));
+        Ok(named
+            .or(remotes.first().copied().filter(|_| remotes.len() == 1))
+            .map(str::to_owned))
     }
 
     /// The remote's branch must be absent, or where flow left it. The user's hooks run: Git LFS uploads from one.
-    pub async fn push(&self, remote: &str, branch: &str, commit: &CommitId, ours: Option<&CommitId>) -> Result<()> {
-        let lease = format!("--force-with-lease=refs/heads/{branch}:{}", ours.map_or("", CommitId::as_str));
+    pub async fn push(
+        &self,
+        remote: &str,
+        branch: &str,
+        commit: &CommitId,
+        ours: Option<&CommitId>,
+    ) -> Result<()> {
+        let lease = format!(
+            "--force-with-lease=refs/heads/{branch}:{}",
+            ours.map_or("", CommitId::as_str)
+        );
         let refspec = format!("{commit}:refs/heads/{branch}");
-        let push =
-            Git::reaching_out(&self.root).args(["push", "--quiet", "--no-follow-tags", &lease, "--", remote, &refspec]);
+        let push = Git::reaching_out(&self.root).args([
+            "push",
+            "--quiet",
+            "--no-follow-tags",
+            &lease,
+            "--",
+            remote,
+            &refspec,
+        ]);
         let pushed = tokio::time::timeout(PUSH_PATIENCE, push.run()).await;
-        pushed.map_err(|_| Error::new("git push did not finish in 30 minutes"))?.map(drop)
+        pushed
+            .map_err(|_| Error::new("git push did not finish in 30 minutes"))?
+            .map(drop)
     }
 }

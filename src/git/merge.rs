@@ -40,21 +40,49 @@ impl CommitId {
 
 impl Repo {
     pub async fn merge_trees(&self, ours: &CommitId, theirs: &CommitId) -> Result<TreeMerge> {
-        let merge = ["merge-tree", "--write-tree", "--name-only", "--allow-unrelated-histories", "-z"];
-        let output = self.git().args(merge).args([ours.as_str(), theirs.as_str()]).expect(&[0, 1]).await?;
+        let merge = [
+            "merge-tree",
+            "--write-tree",
+            "--name-only",
+            "--allow-unrelated-histories",
+            "-z",
+        ];
+        let output = self
+            .git()
+            .args(merge)
+            .args([ours.as_str(), theirs.as_str()])
+            .expect(&[0, 1])
+            .await?;
         let printed = String::from_utf8_lossy(&output.stdout);
         let mut records = printed.split('\0');
         let tree = records.next().filter(|tree| !tree.is_empty());
-        let tree = tree.ok_or_else(|| Error::new(format!("git merge-tree failed: {}", output.stderr.trim())))?;
-        let files = records.by_ref().take_while(|file| !file.is_empty()).map(str::to_owned).collect();
+        let tree = tree.ok_or_else(|| {
+            Error::new(format!("git merge-tree failed: {}", output.stderr.trim()))
+        })?;
+        let files = records
+            .by_ref()
+            .take_while(|file| !file.is_empty())
+            .map(str::to_owned)
+            .collect();
         let notes = records.filter(|note| note.starts_with("CONFLICT") && note.contains("): "));
         let notes = notes.map(|note| note.trim_end().to_owned()).collect();
-        let conflict = Conflict { ours: ours.clone(), theirs: theirs.clone(), files, notes };
-        Ok(TreeMerge { tree: CommitId(tree.to_owned()), conflict: (output.code != Some(0)).then_some(conflict) })
+        let conflict = Conflict {
+            ours: ours.clone(),
+            theirs: theirs.clone(),
+            files,
+            notes,
+        };
+        Ok(TreeMerge {
+            tree: CommitId(tree.to_owned()),
+            conflict: (output.code != Some(0)).then_some(conflict),
+        })
     }
 
     pub async fn join(&self, first: &CommitId, others: &[CommitId], message: &str) -> Result<Join> {
-        let mut join = Join { commit: first.clone(), conflicts: Vec::new() };
+        let mut join = Join {
+            commit: first.clone(),
+            conflicts: Vec::new(),
+        };
         for other in others {
             let base = self.merge_base(&join.commit, other).await?;
             if base.as_ref() == Some(other) {
@@ -66,7 +94,11 @@ impl Repo {
             }
             let merge = self.merge_trees(&join.commit, other).await?;
             match merge.conflict {
-                None => join.commit = self.commit(&merge.tree, &[&join.commit, other], message).await?,
+                None => {
+                    join.commit = self
+                        .commit(&merge.tree, &[&join.commit, other], message)
+                        .await?
+                }
                 Some(conflict) => join.conflicts.push((other.clone(), conflict.files)),
             }
         }
@@ -80,19 +112,30 @@ impl Repo {
         let mut unresolved = Vec::new();
         for file in &conflict.files {
             let count = async |commit: &CommitId| {
-                let bytes = self.read(commit, file, MAX_SEARCHED_BYTES).await?.unwrap_or_default();
+                let bytes = self
+                    .read(commit, file, MAX_SEARCHED_BYTES)
+                    .await?
+                    .unwrap_or_default();
                 let text = String::from_utf8_lossy(&bytes);
-                let is_ours =
-                    |line: &str| [&conflict.ours, &conflict.theirs].iter().any(|id| line.contains(id.as_str()));
+                let is_ours = |line: &str| {
+                    [&conflict.ours, &conflict.theirs]
+                        .iter()
+                        .any(|id| line.contains(id.as_str()))
+                };
                 let is_marker = |line: &&str| {
                     line.trim_end() == "======="
-                        || ["<<<<<<<", ">>>>>>>", "||||||| "].iter().any(|mark| line.starts_with(mark))
+                        || ["<<<<<<<", ">>>>>>>", "||||||| "]
+                            .iter()
+                            .any(|mark| line.starts_with(mark))
                 };
                 let markers = || text.lines().filter(is_marker);
                 Ok::<_, Error>((markers().any(is_ours), markers().count()))
             };
             let (is_labelled, found) = count(commit).await?;
-            if is_labelled || (found > 0 && found > count(&conflict.ours).await?.1 + count(&conflict.theirs).await?.1) {
+            if is_labelled
+                || (found > 0
+                    && found > count(&conflict.ours).await?.1 + count(&conflict.theirs).await?.1)
+            {
                 unresolved.push(file.clone());
             }
         }

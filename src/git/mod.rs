@@ -55,6 +55,12 @@ pub fn call_ref(run: &str, phase: &str, call: impl fmt::Display) -> String {
 
 /// The ref that keeps something of a run's reachable. Any text makes a valid name.
 pub fn run_ref(run: &str, name: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-    format!("{}{}", run_refs(run), crate::text::tail(&words.collect::<Vec<_>>().join("-"), 150))
+    let words = name
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty());
+    format!(
+        "{}{}",
+        run_refs(run),
+        crate::text::tail(&words.collect::<Vec<_>>().join("-"), 150)
+    )
 }

@@ -48,30 +48,43 @@ impl Status {
     fn note_plain(&mut self, path: &str) {
         self.is_dirty = true;
         // A name that is not UTF-8 has not come through whole.
-        self.plain_changes.take_if(|_| path.contains(char::REPLACEMENT_CHARACTER));
-        self.plain_changes.iter_mut().for_each(|paths| paths.extend([path, "\0"]));
+        self.plain_changes
+            .take_if(|_| path.contains(char::REPLACEMENT_CHARACTER));
+        self.plain_changes
+            .iter_mut()
+            .for_each(|paths| paths.extend([path, "\0"]));
     }
 
     fn is_exactly(&self, commit: &CommitId) -> bool {
-        self.head.as_ref() == Some(commit) && self.is_detached && !self.is_dirty && self.nested.is_empty()
+        self.head.as_ref() == Some(commit)
+            && self.is_detached
+            && !self.is_dirty
+            && self.nested.is_empty()
     }
 }
 
 impl<'a> Worktree<'a> {
     pub fn new(repo: &'a Repo, path: PathBuf) -> Self {
-        let admin = repo.common_dir.join("worktrees").join(path.file_name().unwrap_or_default());
+        let admin = repo
+            .common_dir
+            .join("worktrees")
+            .join(path.file_name().unwrap_or_default());
         Self { repo, path, admin }
     }
 
     fn git(&self) -> Git {
         let git = Git::at(&self.path).setting("core.sparseCheckout=false");
-        git.env("GIT_DIR", &self.admin).env("GIT_WORK_TREE", &self.path).env(MARKER, &self.path)
+        git.env("GIT_DIR", &self.admin)
+            .env("GIT_WORK_TREE", &self.path)
+            .env(MARKER, &self.path)
     }
 
     /// git carries on when the engine that started it dies, and must finish before another engine comes in.
     pub async fn outwait_git(&self) {
         let began = Instant::now();
-        while !processes::marked(MARKER, &self.path).is_empty() && began.elapsed() < Duration::from_secs(600) {
+        while !processes::marked(MARKER, &self.path).is_empty()
+            && began.elapsed() < Duration::from_secs(600)
+        {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     }
@@ -97,13 +110,21 @@ impl<'a> Worktree<'a> {
                 "--no-checkout",
                 "--detach",
             ]);
-            add.arg(scratch.join(self.path.file_name().unwrap_or_default())).arg(commit.as_str()).run().await?;
-            fs::write(self.admin.join("gitdir"), format!("{}\n", link.display())).on("write in", &self.admin)?;
+            add.arg(scratch.join(self.path.file_name().unwrap_or_default()))
+                .arg(commit.as_str())
+                .run()
+                .await?;
+            fs::write(self.admin.join("gitdir"), format!("{}\n", link.display()))
+                .on("write in", &self.admin)?;
             remove_all(&scratch)?;
         }
         let pointer = format!("gitdir: {}\n", self.admin.display());
         if !fs::read_to_string(&link).is_ok_and(|written| written == pointer) {
-            if !self.path.symlink_metadata().is_ok_and(|folder| folder.is_dir()) {
+            if !self
+                .path
+                .symlink_metadata()
+                .is_ok_and(|folder| folder.is_dir())
+            {
                 remove_all(&self.path)?;
                 fs::create_dir_all(&self.path).on("make", &self.path)?;
             }
@@ -111,7 +132,9 @@ impl<'a> Worktree<'a> {
             fs::write(&link, pointer).on("write", &link)?;
         }
         // Nothing runs here now, so these are left over from a process that was ended.
-        ["index.lock", "HEAD.lock"].iter().try_for_each(|lock| remove_all(&self.admin.join(lock)))
+        ["index.lock", "HEAD.lock"]
+            .iter()
+            .try_for_each(|lock| remove_all(&self.admin.join(lock)))
     }
 
     pub fn is_linked(&self) -> bool {
@@ -125,7 +148,17 @@ impl<'a> Worktree<'a> {
         ["rebase-merge", "rebase-apply", "sequencer"]
             .iter()
             .try_for_each(|state| remove_all(&self.admin.join(state)))?;
-        self.git().args(["checkout", "--quiet", "--force", "--detach", commit.as_str(), "--"]).run().await?;
+        self.git()
+            .args([
+                "checkout",
+                "--quiet",
+                "--force",
+                "--detach",
+                commit.as_str(),
+                "--",
+            ])
+            .run()
+            .await?;
         if !is_new {
             self.git().args(["clean", "--quiet", "-ffd"]).run().await?;
         }
@@ -137,36 +170,94 @@ impl<'a> Worktree<'a> {
 
     async fn check_out_submodules(&self) -> Result<()> {
         let git = || Git::at(&self.path).env(MARKER, &self.path);
-        let list = ["config", "--file", ".gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$"];
+        let list = [
+            "config",
+            "--file",
+            ".gitmodules",
+            "-z",
+            "--get-regexp",
+            r"^submodule\..*\.path$",
+        ];
         let _lock = self.lock_list().await?;
         for record in git().args(list).expect(&[0, 1]).await?.records() {
-            let Some((name, path)) = record.strip_prefix("submodule.").and_then(|rest| rest.split_once(".path\n"))
+            let Some((name, path)) = record
+                .strip_prefix("submodule.")
+                .and_then(|rest| rest.split_once(".path\n"))
             else {
                 continue;
             };
             // The user's own clone needs no network, and has commits that they have not pushed.
             let local = self.repo.git_dir.join("modules").join(name);
             if local.exists() && !name.contains("..") {
-                let from_local = git().setting(&format!("submodule.{name}.url={}", local.display()));
-                let update = ["submodule", "--quiet", "update", "--checkout", "--force", "--", path];
-                from_local.setting("protocol.file.allow=always").args(update).attempt().await?;
+                let from_local =
+                    git().setting(&format!("submodule.{name}.url={}", local.display()));
+                let update = [
+                    "submodule",
+                    "--quiet",
+                    "update",
+                    "--checkout",
+                    "--force",
+                    "--",
+                    path,
+                ];
+                from_local
+                    .setting("protocol.file.allow=always")
+                    .args(update)
+                    .attempt()
+                    .await?;
             }
         }
-        git().args(["submodule", "--quiet", "update", "--init", "--recursive", "--checkout", "--force"]).run().await?;
-        git().args(["submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffd"]).run().await.map(drop)
+        git()
+            .args([
+                "submodule",
+                "--quiet",
+                "update",
+                "--init",
+                "--recursive",
+                "--checkout",
+                "--force",
+            ])
+            .run()
+            .await?;
+        git()
+            .args([
+                "submodule",
+                "--quiet",
+                "foreach",
+                "--recursive",
+                "git clean --quiet -ffd",
+            ])
+            .run()
+            .await
+            .map(drop)
     }
 
     async fn status(&self) -> Result<Status> {
-        let args = ["status", "--porcelain=v2", "--branch", "-z", "-uall", "--no-renames", "--ignore-submodules=none"];
-        let mut status = Status { plain_changes: Some(String::new()), ..Status::default() };
+        let args = [
+            "status",
+            "--porcelain=v2",
+            "--branch",
+            "-z",
+            "-uall",
+            "--no-renames",
+            "--ignore-submodules=none",
+        ];
+        let mut status = Status {
+            plain_changes: Some(String::new()),
+            ..Status::default()
+        };
         for record in self.git().args(args).run().await?.records() {
             let fields: Vec<&str> = record.splitn(9, ' ').collect();
             match fields[..] {
-                ["#", "branch.oid", id] => status.head = (id != "(initial)").then(|| CommitId(id.to_owned())),
+                ["#", "branch.oid", id] => {
+                    status.head = (id != "(initial)").then(|| CommitId(id.to_owned()))
+                }
                 ["#", "branch.head", name] => status.is_detached = name == "(detached)",
                 ["#", ..] => {}
                 // With every untracked file listed, only a repository is shown as a folder.
-                ["?", ..] if record.ends_with('/') => status.nested.push(record[2..record.len() - 1].to_owned()),
+                ["?", ..] if record.ends_with('/') => {
+                    status.nested.push(record[2..record.len() - 1].to_owned())
+                }
                 ["1", _, kind, _, _, SUBMODULE_MODE, _, _, path] if kind.starts_with('S') => {
                     status.nested.push(path.to_owned())
                 }
@@ -181,14 +272,22 @@ impl<'a> Worktree<'a> {
     /// Throws away whatever was done since `start`.
     pub async fn discard(&self, start: &CommitId) -> Result<()> {
         self.register(start).await?;
-        if self.status().await?.is_exactly(start) { Ok(()) } else { self.reset(start).await }
+        if self.status().await?.is_exactly(start) {
+            Ok(())
+        } else {
+            self.reset(start).await
+        }
     }
 
     pub async fn head(&self) -> Result<Option<CommitId>> {
         if !self.admin.join("HEAD").exists() || !self.path.is_dir() {
             return Ok(None);
         }
-        let output = self.git().args(["rev-parse", "--verify", "--quiet", "HEAD"]).attempt().await?;
+        let output = self
+            .git()
+            .args(["rev-parse", "--verify", "--quiet", "HEAD"])
+            .attempt()
+            .await?;
         Ok((output.code == Some(0)).then(|| CommitId(output.line())))
     }
 
@@ -221,47 +320,98 @@ impl<'a> Worktree<'a> {
         if !self.admin.join("index").exists() {
             self.git().args(["read-tree", start.as_str()]).run().await?;
         }
-        let Status { head, is_detached, is_dirty, mut nested, plain_changes } = self.status().await?;
+        let Status {
+            head,
+            is_detached,
+            is_dirty,
+            mut nested,
+            plain_changes,
+        } = self.status().await?;
         if head.as_ref() == Some(start) && is_detached && !is_dirty {
-            return Ok(Capture { commit: start.clone(), nested });
+            return Ok(Capture {
+                commit: start.clone(),
+                nested,
+            });
         }
         let parent = match head {
             Some(head) if head != *start && self.can_build_on(start, &head, private).await? => head,
             _ => start.clone(),
         };
-        let skip_nested: Vec<String> = nested.iter().map(|path| format!(":(exclude,literal){path}")).collect();
+        let skip_nested: Vec<String> = nested
+            .iter()
+            .map(|path| format!(":(exclude,literal){path}"))
+            .collect();
         // Naming the paths saves a second scan of the tree. It fails where one has changed its kind, and only warns of a name
         // that git refuses; `add` then does the work, or says why not.
-        let by_name =
-            |paths| self.git().args(["update-index", "--add", "--remove", "-z", "--stdin"]).input(paths).run();
+        let by_name = |paths| {
+            self.git()
+                .args(["update-index", "--add", "--remove", "-z", "--stdin"])
+                .input(paths)
+                .run()
+        };
         let is_staged = match plain_changes.filter(|_| nested.is_empty()) {
-            Some(paths) => by_name(paths).await.is_ok_and(|output| output.stderr.is_empty()),
+            Some(paths) => by_name(paths)
+                .await
+                .is_ok_and(|output| output.stderr.is_empty()),
             None => false,
         };
         if !is_staged {
-            self.git().args(["add", "--all", "--", "."]).args(skip_nested.iter().map(String::as_str)).run().await?;
+            self.git()
+                .args(["add", "--all", "--", "."])
+                .args(skip_nested.iter().map(String::as_str))
+                .run()
+                .await?;
         }
         let mut staged = self.staged(start).await?;
-        let leaked: String =
-            staged.iter().filter(|(_, path)| private.contains(path)).map(|(_, path)| format!("{path}\0")).collect();
+        let leaked: String = staged
+            .iter()
+            .filter(|(_, path)| private.contains(path))
+            .map(|(_, path)| format!("{path}\0"))
+            .collect();
         if !leaked.is_empty() {
-            self.git().args(["update-index", "--force-remove", "-z", "--stdin"]).input(leaked).run().await?;
+            self.git()
+                .args(["update-index", "--force-remove", "-z", "--stdin"])
+                .input(leaked)
+                .run()
+                .await?;
             staged.retain(|(_, path)| !private.contains(path));
         }
-        let committed_nested = staged.iter().filter(|(mode, path)| mode == SUBMODULE_MODE && !nested.contains(path));
-        nested.extend(committed_nested.map(|(_, path)| path.clone()).collect::<Vec<_>>());
+        let committed_nested = staged
+            .iter()
+            .filter(|(mode, path)| mode == SUBMODULE_MODE && !nested.contains(path));
+        nested.extend(
+            committed_nested
+                .map(|(_, path)| path.clone())
+                .collect::<Vec<_>>(),
+        );
         if !nested.is_empty() {
-            fs::write(self.admin.join(NESTED_WORK), nested.join("\n")).on("write in", &self.admin)?;
+            fs::write(self.admin.join(NESTED_WORK), nested.join("\n"))
+                .on("write in", &self.admin)?;
         }
-        let is_all_committed =
-            if parent == *start { staged.is_empty() } else { self.staged(&parent).await?.is_empty() };
+        let is_all_committed = if parent == *start {
+            staged.is_empty()
+        } else {
+            self.staged(&parent).await?.is_empty()
+        };
         let commit = match is_all_committed {
             true => parent,
-            false => self.repo.commit(&self.git().args(["write-tree"]).id().await?, &[&parent], message).await?,
+            false => {
+                self.repo
+                    .commit(
+                        &self.git().args(["write-tree"]).id().await?,
+                        &[&parent],
+                        message,
+                    )
+                    .await?
+            }
         };
         remove_all(&self.repo.common_dir.join(format!("{keep_as}.lock")))?;
         let updates = format!("update HEAD {commit}\nupdate {keep_as} {commit}\n");
-        self.git().args(["update-ref", "--no-deref", "--stdin"]).input(updates).run().await?;
+        self.git()
+            .args(["update-ref", "--no-deref", "--stdin"])
+            .input(updates)
+            .run()
+            .await?;
         ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"]
             .iter()
             .try_for_each(|state| remove_all(&self.admin.join(state)))?;
@@ -269,25 +419,67 @@ impl<'a> Worktree<'a> {
     }
 
     /// The agent's commits are kept if they follow from the start and none holds a private file. Else only their sum is.
-    async fn can_build_on(&self, start: &CommitId, head: &CommitId, private: &BTreeSet<String>) -> Result<bool> {
-        if !self.git().args(["merge-base", "--is-ancestor", start.as_str(), head.as_str()]).holds().await? {
+    async fn can_build_on(
+        &self,
+        start: &CommitId,
+        head: &CommitId,
+        private: &BTreeSet<String>,
+    ) -> Result<bool> {
+        if !self
+            .git()
+            .args(["merge-base", "--is-ancestor", start.as_str(), head.as_str()])
+            .holds()
+            .await?
+        {
             return Ok(false);
         }
-        let touched = ["log", "-m", "--format=", "--name-only", "--no-renames", "-z", &format!("{start}..{head}")];
-        Ok(private.is_empty() || !self.git().args(touched).run().await?.records().any(|path| private.contains(&path)))
+        let touched = [
+            "log",
+            "-m",
+            "--format=",
+            "--name-only",
+            "--no-renames",
+            "-z",
+            &format!("{start}..{head}"),
+        ];
+        Ok(private.is_empty()
+            || !self
+                .git()
+                .args(touched)
+                .run()
+                .await?
+                .records()
+                .any(|path| private.contains(&path)))
     }
 
     /// The new mode and the path of everything in which the index differs from a commit.
     async fn staged(&self, since: &CommitId) -> Result<Vec<(String, String)>> {
-        let args = ["diff-index", "--cached", "--raw", "-z", "--ignore-submodules=none", since.as_str(), "--"];
+        let args = [
+            "diff-index",
+            "--cached",
+            "--raw",
+            "-z",
+            "--ignore-submodules=none",
+            since.as_str(),
+            "--",
+        ];
         let records: Vec<String> = self.git().args(args).run().await?.records().collect();
         let mode = |header: &str| header.split(' ').nth(1).unwrap_or_default().to_owned();
-        Ok(records.as_chunks().0.iter().map(|[header, path]| (mode(header), path.clone())).collect())
+        Ok(records
+            .as_chunks()
+            .0
+            .iter()
+            .map(|[header, path]| (mode(header), path.clone()))
+            .collect())
     }
 
     /// Like [`remove`](Self::remove), but leaves the files in `trash` for someone else to delete.
     pub async fn move_to(&self, trash: &Path) -> Result<()> {
-        let name = format!("{}.{}", self.path.file_name().unwrap_or_default().display(), fastrand::u32(..));
+        let name = format!(
+            "{}.{}",
+            self.path.file_name().unwrap_or_default().display(),
+            fastrand::u32(..)
+        );
         // If this fails, as across file systems, the files are deleted here.
         let _ = fs::create_dir_all(trash).and_then(|()| fs::rename(&self.path, trash.join(name)));
         self.remove().await

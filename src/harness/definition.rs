@@ -77,16 +77,23 @@ impl Harness {
     /// Why it cannot be driven in tmux with this access, if it cannot.
     pub fn refuses_tmux(&self, access: Access) -> Option<String> {
         let (name, groups) = (&self.name, &self.interactive.groups);
-        let words = [&self.first_args, &groups.always, &groups.fresh, &groups.last];
+        let words = [
+            &self.first_args,
+            &groups.always,
+            &groups.fresh,
+            &groups.last,
+        ];
         let takes_prompt = words.into_iter().flatten().any(|word| word.carries_prompt);
         match access {
             _ if self.url.is_some() || self.format == Format::Acp => {
                 Some(format!("{name} is not a CLI that tmux could show"))
             }
-            _ if !takes_prompt => Some(format!("{name} has no `tmux.args` that pass it the prompt")),
-            Access::Read if groups.read.is_empty() => {
-                Some(format!("{name} cannot be held to `access: read` in tmux, where it must write its answer"))
+            _ if !takes_prompt => {
+                Some(format!("{name} has no `tmux.args` that pass it the prompt"))
             }
+            Access::Read if groups.read.is_empty() => Some(format!(
+                "{name} cannot be held to `access: read` in tmux, where it must write its answer"
+            )),
             _ => None,
         }
     }
@@ -95,9 +102,13 @@ impl Harness {
     pub fn locate(&self) -> Option<PathBuf> {
         if self.url.is_some() {
             let has_key = self.api_key_env.is_none() || self.key_in_use().is_some();
-            return crate::machine::environment::own_program().ok().filter(|_| has_key);
+            return crate::machine::environment::own_program()
+                .ok()
+                .filter(|_| has_key);
         }
-        which::which(&self.program).ok().and_then(|path| std::path::absolute(path).ok())
+        which::which(&self.program)
+            .ok()
+            .and_then(|path| std::path::absolute(path).ok())
     }
 
     /// None if it is installed.
@@ -111,9 +122,13 @@ impl Harness {
             _ if let (Some(_), Some(key)) = (&self.url, &self.api_key_env) => {
                 format!("{name} has no API key: set {key}")
             }
-            _ if self.program.is_file() => format!("{name} cannot run: {program} is not executable (chmod +x it)"),
+            _ if self.program.is_file() => {
+                format!("{name} cannot run: {program} is not executable (chmod +x it)")
+            }
             _ if self.program.is_absolute() => format!("{name} cannot run: there is no {program}"),
-            Some(how) => format!("{name} is not installed: `{program}` is not on PATH (install it with `{how}`)"),
+            Some(how) => format!(
+                "{name} is not installed: `{program}` is not on PATH (install it with `{how}`)"
+            ),
             None => format!("{name} is not installed: `{program}` is not on PATH"),
         }
     }
@@ -125,17 +140,36 @@ impl Harness {
 
     /// The variable that gives it an API key, if that is set.
     pub fn key_in_use(&self) -> Option<&str> {
-        let is_inherited =
-            |name: &String| !self.unset_env.contains(name) && std::env::var_os(name).is_some_and(|key| !key.is_empty());
-        self.api_key_env.as_ref().filter(|name| self.env.contains_key(*name) || is_inherited(name)).map(String::as_str)
+        let is_inherited = |name: &String| {
+            !self.unset_env.contains(name)
+                && std::env::var_os(name).is_some_and(|key| !key.is_empty())
+        };
+        self.api_key_env
+            .as_ref()
+            .filter(|name| self.env.contains_key(*name) || is_inherited(name))
+            .map(String::as_str)
     }
 
     pub fn price(&self, model: &Model, usage: Usage) -> Option<f64> {
-        let Prices { input, output, models } = &self.prices;
-        let general = input.or(*output).map(|_| Price { input: input.unwrap_or(0.0), output: output.unwrap_or(0.0) });
-        let price = model.name.as_ref().and_then(|name| models.get(name).copied()).or(general)?;
+        let Prices {
+            input,
+            output,
+            models,
+        } = &self.prices;
+        let general = input.or(*output).map(|_| Price {
+            input: input.unwrap_or(0.0),
+            output: output.unwrap_or(0.0),
+        });
+        let price = model
+            .name
+            .as_ref()
+            .and_then(|name| models.get(name).copied())
+            .or(general)?;
         let has_tokens = usage.input_tokens > 0 || usage.output_tokens > 0;
-        has_tokens.then(|| (usage.input_tokens as f64 * price.input + usage.output_tokens as f64 * price.output) / 1e6)
+        has_tokens.then(|| {
+            (usage.input_tokens as f64 * price.input + usage.output_tokens as f64 * price.output)
+                / 1e6
+        })
     }
 
     pub(super) fn is_router(&self) -> bool {
@@ -148,7 +182,11 @@ impl Harness {
 
     pub fn lineage(&self, model: &Model) -> String {
         let is_router = self.is_router();
-        let routed = model.name.as_deref().filter(|_| is_router).and_then(|name| name.rsplit('/').nth(1));
+        let routed = model
+            .name
+            .as_deref()
+            .filter(|_| is_router)
+            .and_then(|name| name.rsplit('/').nth(1));
         let vendor = self.lineage.as_deref().or(routed).unwrap_or(&self.name);
         // A router's provider and that vendor's own CLI are one lineage.
         match vendor {

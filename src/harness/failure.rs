@@ -64,7 +64,11 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), resets_at: None }
+        Self {
+            kind,
+            message: message.into(),
+            resets_at: None,
+        }
     }
 
     /// Copies of one CLI got in each other's way.
@@ -93,8 +97,7 @@ pub struct Evidence<'a> {
     pub exit_code: Option<i32>,
 }
 
-pub const BAD_FLAG: &str =
-    r"unknown (option|arguments?|flag)|unexpected argument|unrecognized (option|arguments?)|opencode run \[message";
+pub const BAD_FLAG: &str = r"unknown (option|arguments?|flag)|unexpected argument|unrecognized (option|arguments?)|opencode run \[message";
 
 /// Tried in order: a message often holds the words of a later class too, as a quota's 429 or 403 does.
 const PATTERNS: &[(FailureKind, &str)] = &[
@@ -102,7 +105,10 @@ const PATTERNS: &[(FailureKind, &str)] = &[
         FailureKind::ConversationGone,
         r#"no conversation found|no rollout found|session (".*" )?not found|no session found|session found in different|different directory|invalid session identifier|no previous sessions"#,
     ),
-    (FailureKind::Transient, r"not your usage limit|database is locked"),
+    (
+        FailureKind::Transient,
+        r"not your usage limit|database is locked",
+    ),
     (
         FailureKind::Quota,
         r"hit your .{0,20}limit|(session|weekly|usage) limit|out of extra usage|exhausted your daily quota|quota will reset after (\d+[hm]\b|\d+[hm]\d)|insufficient_quota|exceeded your current quota",
@@ -125,32 +131,57 @@ pub fn classify(evidence: &Evidence, own_patterns: &[ErrorPattern]) -> Failure {
     let stderr = console::strip_ansi_codes(evidence.stderr);
     // An error event is the harness's own account; standard error also holds harmless warnings.
     for account in evidence.error.into_iter().chain([&*stderr]) {
-        let status = evidence.http_status.filter(|_| Some(account) == evidence.error);
+        let status = evidence
+            .http_status
+            .filter(|_| Some(account) == evidence.error);
         if let Some((kind, line)) = recognise(account, status, own_patterns) {
             let said = evidence
                 .error
                 .filter(|error| *error == account)
                 .unwrap_or_else(|| line.lines().next().unwrap_or_default());
             // A limit's reset may be on a later line.
-            return Failure::new(kind, text::headline(&said.split_whitespace().collect::<Vec<_>>().join(" "), 500));
+            return Failure::new(
+                kind,
+                text::headline(&said.split_whitespace().collect::<Vec<_>>().join(" "), 500),
+            );
         }
     }
-    let last_words = evidence.error.or_else(|| stderr.lines().rfind(|line| !line.trim().is_empty()));
+    let last_words = evidence
+        .error
+        .or_else(|| stderr.lines().rfind(|line| !line.trim().is_empty()));
     let (kind, what) = match evidence.exit_code {
         _ if evidence.error.is_some() => (FailureKind::Unknown, "it reported an error".to_owned()),
-        Some(0) => (FailureKind::NoAnswer, "it exited without an answer".to_owned()),
+        Some(0) => (
+            FailureKind::NoAnswer,
+            "it exited without an answer".to_owned(),
+        ),
         Some(code) => (FailureKind::Unknown, format!("it exited with code {code}")),
         None => (FailureKind::Unknown, "it was ended by a signal".to_owned()),
     };
-    Failure::new(kind, last_words.map_or(what.clone(), |words| format!("{what}: {}", text::headline(words, 500))))
+    Failure::new(
+        kind,
+        last_words.map_or(what.clone(), |words| {
+            format!("{what}: {}", text::headline(words, 500))
+        }),
+    )
 }
 
 /// The class of failure that `account` tells of, and the line that tells it.
-fn recognise<'a>(account: &'a str, status: Option<u16>, own: &[ErrorPattern]) -> Option<(FailureKind, &'a str)> {
-    let line_at = |offset: usize| &account[account[..offset].rfind('\n').map_or(0, |newline| newline + 1)..];
+fn recognise<'a>(
+    account: &'a str,
+    status: Option<u16>,
+    own: &[ErrorPattern],
+) -> Option<(FailureKind, &'a str)> {
+    let line_at = |offset: usize| {
+        &account[account[..offset]
+            .rfind('\n')
+            .map_or(0, |newline| newline + 1)..]
+    };
     let find = |pattern: &str| Some(line_at(regex(pattern)?.find(account)?.start()));
     let by_status = || {
-        let written = regex(STATUS_IN_TEXT)?.captures(account).and_then(|found| found.get(1).or(found.get(2)));
+        let written = regex(STATUS_IN_TEXT)?
+            .captures(account)
+            .and_then(|found| found.get(1).or(found.get(2)));
         let kind = match status.or_else(|| written?.as_str().parse().ok())? {
             401..=403 => FailureKind::Auth,
             404 => FailureKind::Setup,
@@ -167,18 +198,24 @@ fn recognise<'a>(account: &'a str, status: Option<u16>, own: &[ErrorPattern]) ->
 }
 
 fn regex(pattern: &str) -> Option<regex::Regex> {
-    RegexBuilder::new(pattern).case_insensitive(true).multi_line(true).build().ok()
+    RegexBuilder::new(pattern)
+        .case_insensitive(true)
+        .multi_line(true)
+        .build()
+        .ok()
 }
 
 impl Failure {
     /// Adds what the user can do about it.
     pub fn with_fix(mut self, harness: &super::Harness) -> Self {
         let name = &harness.name;
-        let is_bad_flag = || regex(BAD_FLAG).is_some_and(|bad_flag| bad_flag.is_match(&self.message));
+        let is_bad_flag =
+            || regex(BAD_FLAG).is_some_and(|bad_flag| bad_flag.is_match(&self.message));
         let fix = match self.kind {
-            FailureKind::Auth => {
-                harness.login.clone().or(harness.api_key_env.as_ref().map(|key| format!("check the key in {key}")))
-            }
+            FailureKind::Auth => harness.login.clone().or(harness
+                .api_key_env
+                .as_ref()
+                .map(|key| format!("check the key in {key}"))),
             FailureKind::Setup if is_bad_flag() => Some(format!(
                 "its flags may have changed; override them under `harnesses.{name}.args` in the workflow or your config \
                  (`flow doctor --json` shows the command line)"
@@ -186,10 +223,13 @@ impl Failure {
             FailureKind::Setup if self.message.contains("root") => {
                 Some("use `access: write`, or another user".to_owned())
             }
-            FailureKind::Setup => Some(format!("check the model's name, and that {name} works by itself")),
+            FailureKind::Setup => Some(format!(
+                "check the model's name, and that {name} works by itself"
+            )),
             _ => None,
         };
-        self.message.extend(fix.map(|fix| format!(". To fix it: {fix}")));
+        self.message
+            .extend(fix.map(|fix| format!(". To fix it: {fix}")));
         self
     }
 }
@@ -201,19 +241,40 @@ mod tests {
     #[test]
     fn limit_messages_get_their_class() {
         for (message, kind) in [
-            ("You've hit your limit · resets 8pm (Europe/Paris)", FailureKind::Quota),
-            ("Server is temporarily limiting requests (not your usage limit)", FailureKind::Transient),
-            ("You've hit your usage limit. Try again at 3:05 PM", FailureKind::Quota),
+            (
+                "You've hit your limit · resets 8pm (Europe/Paris)",
+                FailureKind::Quota,
+            ),
+            (
+                "Server is temporarily limiting requests (not your usage limit)",
+                FailureKind::Transient,
+            ),
+            (
+                "You've hit your usage limit. Try again at 3:05 PM",
+                FailureKind::Quota,
+            ),
             ("Your quota will reset after 4h28m20s", FailureKind::Quota),
             ("Your quota will reset after 20s", FailureKind::Transient),
-            ("provider.auth_error: 403 You've reached your weekly usage limit", FailureKind::Quota),
+            (
+                "provider.auth_error: 403 You've reached your weekly usage limit",
+                FailureKind::Quota,
+            ),
             ("You've hit your session limit", FailureKind::Quota),
             ("Opus weekly limit reached", FailureKind::Quota),
             ("You're out of extra usage", FailureKind::Quota),
-            ("You have exhausted your daily quota on this model", FailureKind::Quota),
-            ("5-hour usage limit reached. It will reset in 5 days 10 hours", FailureKind::Quota),
+            (
+                "You have exhausted your daily quota on this model",
+                FailureKind::Quota,
+            ),
+            (
+                "5-hour usage limit reached. It will reset in 5 days 10 hours",
+                FailureKind::Quota,
+            ),
             ("SQLiteError: database is locked", FailureKind::Transient),
-            ("stream disconnected before completion", FailureKind::Transient),
+            (
+                "stream disconnected before completion",
+                FailureKind::Transient,
+            ),
             ("Not logged in", FailureKind::Auth),
             ("Invalid API key", FailureKind::Auth),
             ("OAuth token has expired", FailureKind::Auth),
@@ -224,7 +285,12 @@ mod tests {
             ("API Error: 529", FailureKind::Transient),
             ("wrote 401 lines and gave up", FailureKind::Unknown),
         ] {
-            let evidence = Evidence { error: Some(message), http_status: None, stderr: "", exit_code: Some(1) };
+            let evidence = Evidence {
+                error: Some(message),
+                http_status: None,
+                stderr: "",
+                exit_code: Some(1),
+            };
             assert_eq!(classify(&evidence, &[]).kind, kind, "{message}");
         }
     }

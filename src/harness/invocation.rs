@@ -51,7 +51,11 @@ impl Harness {
     }
 
     pub fn invocation(&self, turn: &Turn) -> Result<Invocation, String> {
-        let groups = if turn.answer_file.is_some() { &self.interactive.groups } else { &self.groups };
+        let groups = if turn.answer_file.is_some() {
+            &self.interactive.groups
+        } else {
+            &self.groups
+        };
         let when = |applies: bool, group| if applies { group } else { &[][..] };
         let words: Vec<&Word> = [
             &self.first_args[..],
@@ -63,13 +67,21 @@ impl Harness {
                 Access::Write => &groups.write,
                 Access::Full => &groups.full,
             },
-            if turn.session.is_some() { &groups.resume } else { &groups.fresh },
+            if turn.session.is_some() {
+                &groups.resume
+            } else {
+                &groups.fresh
+            },
             &groups.last,
         ]
         .into_iter()
         .flatten()
         .collect();
-        let prompt_on_stdin = !words.iter().copied().chain(self.env.values()).any(|word| word.carries_prompt);
+        let prompt_on_stdin = !words
+            .iter()
+            .copied()
+            .chain(self.env.values())
+            .any(|word| word.carries_prompt);
         let prompt = match turn.prompt {
             _ if prompt_on_stdin => String::new(),
             long if long.len() > MAX_ARGUMENT_BYTES || long.contains('\0') => {
@@ -90,7 +102,11 @@ impl Harness {
             "dir": turn.dir.to_string_lossy(),
             "files": turn.files.to_string_lossy(),
         });
-        let mut invocation = Invocation { args: Vec::new(), env: Vec::new(), prompt_on_stdin };
+        let mut invocation = Invocation {
+            args: Vec::new(),
+            env: Vec::new(),
+            prompt_on_stdin,
+        };
         for (index, word) in words.into_iter().enumerate() {
             let text = word.template.render_without_files(&data)?;
             // In `command`, an empty word keeps its place, so that `--model {{model}}` cannot swallow the next flag.
@@ -100,7 +116,9 @@ impl Harness {
         }
         for (name, word) in &self.env {
             let value = word.template.render_without_files(&data)?;
-            invocation.env.extend((!value.is_empty()).then(|| (name.clone(), value)));
+            invocation
+                .env
+                .extend((!value.is_empty()).then(|| (name.clone(), value)));
         }
         Ok(invocation)
     }

@@ -17,7 +17,11 @@ pub struct Model {
 
 impl Model {
     pub fn auto() -> Self {
-        Self { harness: AUTO.to_owned(), name: None, effort: None }
+        Self {
+            harness: AUTO.to_owned(),
+            name: None,
+            effort: None,
+        }
     }
 
     /// Effort makes no other model.
@@ -48,12 +52,20 @@ impl std::str::FromStr for Model {
             _ => (rest, None),
         };
         if harness.is_empty() || text.chars().any(char::is_control) || name.starts_with('-') {
-            return Err(format!("`{text}` is not a model string such as claude:opus:high"));
+            return Err(format!(
+                "`{text}` is not a model string such as claude:opus:high"
+            ));
         }
         if harness == AUTO && !name.is_empty() {
-            return Err(format!("`auto` cannot take the model `{name}`, since it may be any harness"));
+            return Err(format!(
+                "`auto` cannot take the model `{name}`, since it may be any harness"
+            ));
         }
-        Ok(Self { harness: harness.to_owned(), name: Some(name.to_owned()).filter(|name| !name.is_empty()), effort })
+        Ok(Self {
+            harness: harness.to_owned(),
+            name: Some(name.to_owned()).filter(|name| !name.is_empty()),
+            effort,
+        })
     }
 }
 
@@ -63,7 +75,11 @@ impl fmt::Display for Model {
         match (&self.name, &self.effort) {
             (None, None) => Ok(()),
             (Some(name), None) => write!(formatter, ":{name}"),
-            (name, Some(effort)) => write!(formatter, ":{}:{effort}", name.as_deref().unwrap_or_default()),
+            (name, Some(effort)) => write!(
+                formatter,
+                ":{}:{effort}",
+                name.as_deref().unwrap_or_default()
+            ),
         }
     }
 }
@@ -85,10 +101,17 @@ mod tests {
             ("claude:opus:high", Some("opus"), Some("high")),
             ("claude::low", None, Some("low")),
             ("pi:qwen/qwen3:free", Some("qwen/qwen3:free"), None),
-            ("pi:qwen/qwen3:free:max", Some("qwen/qwen3:free"), Some("max")),
+            (
+                "pi:qwen/qwen3:free:max",
+                Some("qwen/qwen3:free"),
+                Some("max"),
+            ),
         ] {
             let model: Model = text.parse().unwrap();
-            assert_eq!((model.name.as_deref(), model.effort.as_deref()), (name, effort));
+            assert_eq!(
+                (model.name.as_deref(), model.effort.as_deref()),
+                (name, effort)
+            );
             assert_eq!(model.to_string(), text);
         }
     }

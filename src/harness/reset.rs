@@ -5,7 +5,9 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use regex::{Captures, Regex};
 
-const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const MONTHS: [&str; 12] = [
+    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+];
 /// A reset that passed less long ago than this is late, not tomorrow's.
 const LATE: SignedDuration = SignedDuration::from_hours(1);
 const WHEN_LATE: SignedDuration = SignedDuration::from_mins(1);
@@ -37,8 +39,14 @@ fn length(words: &str) -> Option<SignedDuration> {
         };
         Some(part[1].parse::<f64>().ok()? * unit)
     };
-    let total = Regex::new(PART).ok()?.captures_iter(words).map(seconds).sum::<Option<f64>>()?;
-    SignedDuration::try_from_secs_f64(total).ok().filter(SignedDuration::is_positive)
+    let total = Regex::new(PART)
+        .ok()?
+        .captures_iter(words)
+        .map(seconds)
+        .sum::<Option<f64>>()?;
+    SignedDuration::try_from_secs_f64(total)
+        .ok()
+        .filter(SignedDuration::is_positive)
 }
 
 fn moment(found: &Captures, now: Timestamp, local: &TimeZone) -> Option<Timestamp> {
@@ -49,19 +57,37 @@ fn moment(found: &Captures, now: Timestamp, local: &TimeZone) -> Option<Timestam
         None => number("minute").and(number("hour"))?,
     };
     let time = Time::new(hour, number("minute").unwrap_or(0), 0, 0).ok()?;
-    let zone = found.name("zone").map_or_else(|| Some(local.clone()), |zone| TimeZone::get(zone.as_str()).ok())?;
+    let zone = found.name("zone").map_or_else(
+        || Some(local.clone()),
+        |zone| TimeZone::get(zone.as_str()).ok(),
+    )?;
     let today = now.to_zoned_datetime(zone.clone()).date();
-    let dates = match (text("month"), text("year").and_then(|year| year.parse().ok())) {
+    let dates = match (
+        text("month"),
+        text("year").and_then(|year| year.parse().ok()),
+    ) {
         (Some(month), year) => {
             let month = MONTHS.iter().position(|name| *name == month)? as i8 + 1;
-            let years = year.map_or(vec![today.year() - 1, today.year(), today.year() + 1], |year| vec![year]);
-            years.into_iter().filter_map(|year| Date::new(year, month, number("day")?).ok()).collect()
+            let years = year.map_or(
+                vec![today.year() - 1, today.year(), today.year() + 1],
+                |year| vec![year],
+            );
+            years
+                .into_iter()
+                .filter_map(|year| Date::new(year, month, number("day")?).ok())
+                .collect()
         }
         (None, _) => vec![today.yesterday().ok()?, today, today.tomorrow().ok()?],
     };
-    let mut moments = dates.into_iter().filter_map(|date| zone.to_timestamp(date.to_datetime(time)).ok());
+    let mut moments = dates
+        .into_iter()
+        .filter_map(|date| zone.to_timestamp(date.to_datetime(time)).ok());
     let next = moments.find(|moment| now.duration_since(*moment) < LATE)?;
-    if next > now { Some(next) } else { now.checked_add(WHEN_LATE).ok() }
+    if next > now {
+        Some(next)
+    } else {
+        now.checked_add(WHEN_LATE).ok()
+    }
 }
 
 #[cfg(test)]
@@ -70,23 +96,59 @@ mod tests {
 
     #[test]
     fn resets_are_read_in_their_own_zone_and_never_a_day_late() {
-        let (now, tokyo) = ("2026-04-20T10:03:00Z".parse().unwrap(), TimeZone::fixed(jiff::tz::offset(9)));
+        let (now, tokyo) = (
+            "2026-04-20T10:03:00Z".parse().unwrap(),
+            TimeZone::fixed(jiff::tz::offset(9)),
+        );
         for (message, expected) in [
-            ("You've hit your limit · resets 8pm (Europe/Paris)", Some("2026-04-20T18:00:00Z")),
-            ("session limit · resets 10am (UTC)", Some("2026-04-20T10:04:00Z")),
-            ("session limit · resets 12:30am (UTC)", Some("2026-04-21T00:30:00Z")),
-            ("weekly limit · resets Apr 23 at 4pm (UTC)", Some("2026-04-23T16:00:00Z")),
-            ("out of extra usage · resets Jan 2, 9am (UTC)", Some("2027-01-02T09:00:00Z")),
-            ("You've hit your usage limit. Try again at 3:05 PM.", Some("2026-04-21T06:05:00Z")),
-            ("try again at Jul 23rd, 2026 4:15 AM", Some("2026-07-22T19:15:00Z")),
+            (
+                "You've hit your limit · resets 8pm (Europe/Paris)",
+                Some("2026-04-20T18:00:00Z"),
+            ),
+            (
+                "session limit · resets 10am (UTC)",
+                Some("2026-04-20T10:04:00Z"),
+            ),
+            (
+                "session limit · resets 12:30am (UTC)",
+                Some("2026-04-21T00:30:00Z"),
+            ),
+            (
+                "weekly limit · resets Apr 23 at 4pm (UTC)",
+                Some("2026-04-23T16:00:00Z"),
+            ),
+            (
+                "out of extra usage · resets Jan 2, 9am (UTC)",
+                Some("2027-01-02T09:00:00Z"),
+            ),
+            (
+                "You've hit your usage limit. Try again at 3:05 PM.",
+                Some("2026-04-21T06:05:00Z"),
+            ),
+            (
+                "try again at Jul 23rd, 2026 4:15 AM",
+                Some("2026-07-22T19:15:00Z"),
+            ),
             ("try again in 2 days 17 hours", Some("2026-04-23T03:03:00Z")),
-            ("Your quota will reset after 4h28m20s.", Some("2026-04-20T14:31:20Z")),
-            ("usage limit reached. It will reset in 5 days 10 hours", Some("2026-04-25T20:03:00Z")),
+            (
+                "Your quota will reset after 4h28m20s.",
+                Some("2026-04-20T14:31:20Z"),
+            ),
+            (
+                "usage limit reached. It will reset in 5 days 10 hours",
+                Some("2026-04-25T20:03:00Z"),
+            ),
             ("try again later", None),
             ("resets 99:99", None),
             ("try again in 99999999999999999999 days", None),
         ] {
-            assert_eq!(reset_time(message, now, &tokyo).map(|time| time.to_string()).as_deref(), expected, "{message}");
+            assert_eq!(
+                reset_time(message, now, &tokyo)
+                    .map(|time| time.to_string())
+                    .as_deref(),
+                expected,
+                "{message}"
+            );
         }
     }
 

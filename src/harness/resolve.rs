@@ -18,8 +18,17 @@ use crate::workflow::node::At;
 use crate::workflow::paths::suggest_file;
 use crate::workflow::source::Source;
 
-const VARIABLES: [&str; 9] =
-    ["answer_file", "model", "effort", "access", "session", "prompt", "prompt_file", "dir", "files"];
+const VARIABLES: [&str; 9] = [
+    "answer_file",
+    "model",
+    "effort",
+    "access",
+    "session",
+    "prompt",
+    "prompt_file",
+    "dir",
+    "files",
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct Registry {
@@ -32,15 +41,28 @@ pub struct Registry {
 impl Registry {
     pub fn built_in() -> Self {
         let text = include_str!("builtin.yaml").to_owned();
-        let root: crate::workflow::node::Node = serde_saphyr::from_str(&text).expect("the built-in harnesses parse");
-        let config: Config = serde_json::from_value(root.to_json()).expect("the built-in harnesses are valid");
-        let source = Rc::new(Source { name: "built in".to_owned(), path: PathBuf::new(), text });
+        let root: crate::workflow::node::Node =
+            serde_saphyr::from_str(&text).expect("the built-in harnesses parse");
+        let config: Config =
+            serde_json::from_value(root.to_json()).expect("the built-in harnesses are valid");
+        let source = Rc::new(Source {
+            name: "built in".to_owned(),
+            path: PathBuf::new(),
+            text,
+        });
         let mut registry = Self::default();
-        registry.add_layer(&config.harnesses, At::root(&source, &root).key("harnesses"), &mut Diagnostics::default());
+        registry.add_layer(
+            &config.harnesses,
+            At::root(&source, &root).key("harnesses"),
+            &mut Diagnostics::default(),
+        );
         registry.auto = registry
             .all()
             .filter(|harness| harness.has_tools())
-            .map(|harness| Model { harness: harness.name.clone(), ..Model::auto() })
+            .map(|harness| Model {
+                harness: harness.name.clone(),
+                ..Model::auto()
+            })
             .collect();
         registry
     }
@@ -51,15 +73,20 @@ impl Registry {
 
     /// Adds a called workflow's harness under its name, or under that with a number if it is taken, and says which.
     pub fn adopt(&mut self, harness: &Rc<Harness>) -> String {
-        let names =
-            [harness.name.clone()].into_iter().chain((2..).map(|number: u32| format!("{}_{number}", harness.name)));
-        let name = names.into_iter().find(|name| self.get(name).is_none()).unwrap_or_default();
+        let names = [harness.name.clone()]
+            .into_iter()
+            .chain((2..).map(|number: u32| format!("{}_{number}", harness.name)));
+        let name = names
+            .into_iter()
+            .find(|name| self.get(name).is_none())
+            .unwrap_or_default();
         self.harnesses.insert(name.clone(), harness.clone());
         name
     }
 
     pub fn lineage(&self, model: &Model) -> String {
-        self.get(&model.harness).map_or_else(|| model.harness.clone(), |harness| harness.lineage(model))
+        self.get(&model.harness)
+            .map_or_else(|| model.harness.clone(), |harness| harness.lineage(model))
     }
 
     /// What `auto` is, cool-downs aside.
@@ -69,7 +96,10 @@ impl Registry {
 
     /// The models that `auto` may be on this machine, in order of preference.
     pub fn installed_auto(&self) -> impl Iterator<Item = &Model> {
-        self.auto.iter().filter(|model| self.get(&model.harness).is_some_and(|harness| harness.locate().is_some()))
+        self.auto.iter().filter(|model| {
+            self.get(&model.harness)
+                .is_some_and(|harness| harness.locate().is_some())
+        })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -86,18 +116,41 @@ impl Registry {
         self.harnesses.insert(name.to_owned(), harness);
     }
 
-    pub fn add_workflows_layer(&mut self, layer: &Harnesses, at: At, diagnostics: &mut Diagnostics) {
-        self.layers.push(Rc::new(Layer { dir: at.source.dir().to_owned(), written: at.to_json_as_spelt() }));
+    pub fn add_workflows_layer(
+        &mut self,
+        layer: &Harnesses,
+        at: At,
+        diagnostics: &mut Diagnostics,
+    ) {
+        self.layers.push(Rc::new(Layer {
+            dir: at.source.dir().to_owned(),
+            written: at.to_json_as_spelt(),
+        }));
         self.add_layer(layer, at, diagnostics);
     }
 
     pub fn add_layer(&mut self, layer: &Harnesses, at: At, diagnostics: &mut Diagnostics) {
-        let mut resolver = Resolver { below: self, layer, at, diagnostics, resolving: Vec::new() };
+        let mut resolver = Resolver {
+            below: self,
+            layer,
+            at,
+            diagnostics,
+            resolving: Vec::new(),
+        };
         let resolved: Vec<_> = layer.0.keys().map(|name| resolver.resolve(name)).collect();
         // A definition that was refused still counts as known, so that its users are not blamed too.
-        let refused = at.dropped().iter().map(|name| Harness { name: name.clone(), ..Harness::default() });
+        let refused = at.dropped().iter().map(|name| Harness {
+            name: name.clone(),
+            ..Harness::default()
+        });
         for harness in resolved.into_iter().chain(refused) {
-            self.harnesses.insert(harness.name.clone(), Rc::new(Harness { layers: self.layers.clone(), ..harness }));
+            self.harnesses.insert(
+                harness.name.clone(),
+                Rc::new(Harness {
+                    layers: self.layers.clone(),
+                    ..harness
+                }),
+            );
         }
     }
 }
@@ -137,7 +190,11 @@ impl<'a> Resolver<'a> {
             return below(name).unwrap_or_else(|| {
                 if at.dropped().is_empty() {
                     self.diagnostics
-                        .error(Code::MissingKey, at.key_place(), format!("the harness `{name}` has no `command`"))
+                        .error(
+                            Code::MissingKey,
+                            at.key_place(),
+                            format!("the harness `{name}` has no `command`"),
+                        )
                         .help("add `command` or `url`, or `extends` to start from another harness");
                 }
                 Harness::default()
@@ -149,17 +206,28 @@ impl<'a> Resolver<'a> {
         } else if self.resolving.first() == Some(&parent) || self.resolving.len() > 32 {
             let path = [&self.resolving[..], &[parent]].concat().join(" -> ");
             if self.resolving.iter().min() == Some(&parent) {
-                self.diagnostics.error(Code::Cycle, place, format!("harnesses extend each other: {path}"));
+                self.diagnostics.error(
+                    Code::Cycle,
+                    place,
+                    format!("harnesses extend each other: {path}"),
+                );
             }
             return Harness::default();
         } else {
             Some(self.resolve(parent))
         };
         let Some(mut base) = base else {
-            let known =
-                self.below.names().chain(self.layer.0.keys().map(String::as_str)).filter(|known| *known != name);
+            let known = self
+                .below
+                .names()
+                .chain(self.layer.0.keys().map(String::as_str))
+                .filter(|known| *known != name);
             self.diagnostics
-                .error(Code::UnknownHarness, place, format!("unknown harness `{parent}`"))
+                .error(
+                    Code::UnknownHarness,
+                    place,
+                    format!("unknown harness `{parent}`"),
+                )
                 .help(text::suggest(parent, known));
             return Harness::default();
         };
@@ -175,8 +243,15 @@ impl<'a> Resolver<'a> {
             let program = at.item(0).spelling();
             if command.0.len() == 1 && program.contains(' ') && !program.contains('/') {
                 self.diagnostics
-                    .error(Code::InvalidValue, at.item(0).place(), "`command` is a list of words, not a shell script")
-                    .help(format!("write it as [{}]", program.split_whitespace().collect::<Vec<_>>().join(", ")));
+                    .error(
+                        Code::InvalidValue,
+                        at.item(0).place(),
+                        "`command` is a list of words, not a shell script",
+                    )
+                    .help(format!(
+                        "write it as [{}]",
+                        program.split_whitespace().collect::<Vec<_>>().join(", ")
+                    ));
             }
             harness.program = beside(at.source.dir(), &program);
             let is_relative = program.contains('/') && !program.starts_with(['/', '~']);
@@ -194,16 +269,34 @@ impl<'a> Resolver<'a> {
                     .help(suggest_file(&harness.program))
                     .as_warning();
             }
-            harness.first_args = (1..command.0.len()).map(|index| self.word(at.item(index))).collect();
+            harness.first_args = (1..command.0.len())
+                .map(|index| self.word(at.item(index)))
+                .collect();
         }
         self.overlay_groups(&mut harness.groups, &written.args, at.key("args"));
         self.overlay_route(harness, written, at);
         harness.format = written.format.unwrap_or(harness.format);
-        harness.env.extend(written.env.0.keys().map(|name| (name.clone(), self.word(at.key("env").key(name)))));
-        harness.unset_env.extend(written.unset_env.0.iter().cloned());
-        for name in written.files.keys().filter(|name| Path::new(name).file_name() != Some(name.as_ref())) {
+        harness.env.extend(
+            written
+                .env
+                .0
+                .keys()
+                .map(|name| (name.clone(), self.word(at.key("env").key(name)))),
+        );
+        harness
+            .unset_env
+            .extend(written.unset_env.0.iter().cloned());
+        for name in written
+            .files
+            .keys()
+            .filter(|name| Path::new(name).file_name() != Some(name.as_ref()))
+        {
             let place = at.key("files").key(name).key_place();
-            self.diagnostics.error(Code::InvalidValue, place, format!("`{name}` is not a plain file name"));
+            self.diagnostics.error(
+                Code::InvalidValue,
+                place,
+                format!("`{name}` is not a plain file name"),
+            );
         }
         harness.files.extend(written.files.clone());
         for (index, error) in written.errors.iter().enumerate() {
@@ -211,7 +304,10 @@ impl<'a> Resolver<'a> {
         }
         harness.errors.splice(0..0, written.errors.iter().cloned());
         harness.lineage = written.lineage.clone().or(harness.lineage.take());
-        harness.prices = written.prices.clone().unwrap_or(std::mem::take(&mut harness.prices));
+        harness.prices = written
+            .prices
+            .clone()
+            .unwrap_or(std::mem::take(&mut harness.prices));
         harness.api_key_env = written.api_key_env.clone().or(harness.api_key_env.take());
         harness.version_args = written.version_args.clone().or(harness.version_args.take());
         harness.login_args = written.login_args.clone().or(harness.login_args.take());
@@ -232,7 +328,9 @@ impl<'a> Resolver<'a> {
             ("last", &mut groups.last, &args.last),
         ] {
             if let Some(Strings(words)) = words {
-                *group = (0..words.len()).map(|index| self.word(at.key(key).item(index))).collect();
+                *group = (0..words.len())
+                    .map(|index| self.word(at.key(key).item(index)))
+                    .collect();
             }
         }
     }
@@ -240,16 +338,25 @@ impl<'a> Resolver<'a> {
     fn overlay_route(&mut self, harness: &mut Harness, written: &written::Harness, at: At) {
         if let Some(url) = &written.url {
             let problem = match reqwest::Url::parse(url) {
-                _ if written.command.is_some() => Some("a harness has a `command` or a `url`, not both"),
+                _ if written.command.is_some() => {
+                    Some("a harness has a `command` or a `url`, not both")
+                }
                 Ok(url) if url.password().is_some() => {
                     Some("a key in `url` would be stored; name its variable in `api_key_env`")
                 }
                 Ok(url) if ["http", "https"].contains(&url.scheme()) => None,
                 _ => Some("this is not an address such as http://127.0.0.1:8080/v1"),
             };
-            problem.inspect(|problem| _ = self.diagnostics.error(Code::InvalidValue, at.key("url").place(), *problem));
+            problem.inspect(|problem| {
+                _ = self
+                    .diagnostics
+                    .error(Code::InvalidValue, at.key("url").place(), *problem)
+            });
         }
-        harness.url = written.url.clone().or(harness.url.take().filter(|_| written.command.is_none()));
+        harness.url = written
+            .url
+            .clone()
+            .or(harness.url.take().filter(|_| written.command.is_none()));
         harness.transport = written.transport.unwrap_or(harness.transport);
         let Some(tmux) = &written.tmux else { return };
         let (interactive, at) = (&mut harness.interactive, at.key("tmux"));
@@ -260,33 +367,64 @@ impl<'a> Resolver<'a> {
         for (index, pattern) in tmux.errors.iter().flat_map(|errors| &errors.0).enumerate() {
             self.check_pattern(pattern, at.key("errors").item(index));
         }
-        interactive.prompts.splice(0..0, tmux.prompts.iter().flatten().cloned());
-        interactive.errors.extend(tmux.errors.iter().flat_map(|errors| errors.0.clone()));
+        interactive
+            .prompts
+            .splice(0..0, tmux.prompts.iter().flatten().cloned());
+        interactive
+            .errors
+            .extend(tmux.errors.iter().flat_map(|errors| errors.0.clone()));
     }
 
     fn check_pattern(&mut self, pattern: &str, at: At) {
         // The built-in ones are checked by a test; compiling them here would slow every command.
-        if let Some(Err(why)) = (!at.source.path.as_os_str().is_empty()).then(|| regex::Regex::new(pattern)) {
+        if let Some(Err(why)) =
+            (!at.source.path.as_os_str().is_empty()).then(|| regex::Regex::new(pattern))
+        {
             self.diagnostics
-                .error(Code::InvalidValue, at.place(), "this is not a valid regular expression")
-                .help(why.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "));
+                .error(
+                    Code::InvalidValue,
+                    at.place(),
+                    "this is not a valid regular expression",
+                )
+                .help(
+                    why.to_string()
+                        .lines()
+                        .last()
+                        .unwrap_or_default()
+                        .trim_start_matches("error: "),
+                );
         }
     }
 
     fn word(&mut self, at: At) -> Word {
-        let (template, references) =
-            Template::compile(&at.spelling(), &at.place(), &mut Files::default(), self.diagnostics);
+        let (template, references) = Template::compile(
+            &at.spelling(),
+            &at.place(),
+            &mut Files::default(),
+            self.diagnostics,
+        );
         let mut carries_prompt = false;
         for reference in &references {
-            let Some(Segment::Field(name)) = reference.readings.last().and_then(|path| path.first()) else { continue };
+            let Some(Segment::Field(name)) =
+                reference.readings.last().and_then(|path| path.first())
+            else {
+                continue;
+            };
             carries_prompt |= name.starts_with("prompt");
             if !VARIABLES.contains(&&**name) {
                 self.diagnostics
-                    .error(Code::UnknownField, reference.place_of(name), format!("a harness cannot use `{name}`"))
+                    .error(
+                        Code::UnknownField,
+                        reference.place_of(name),
+                        format!("a harness cannot use `{name}`"),
+                    )
                     .help(text::suggest(name, VARIABLES));
             }
         }
-        Word { template, carries_prompt }
+        Word {
+            template,
+            carries_prompt,
+        }
     }
 }
 
@@ -306,11 +444,25 @@ mod tests {
 
     #[test]
     fn the_built_in_harnesses_pass_the_checks_that_a_users_would() {
-        let source =
-            Source { name: String::new(), path: "builtin.yaml".into(), text: include_str!("builtin.yaml").to_owned() };
+        let source = Source {
+            name: String::new(),
+            path: "builtin.yaml".into(),
+            text: include_str!("builtin.yaml").to_owned(),
+        };
         let mut diagnostics = Diagnostics::default();
         let config = Document::<Config>::load(Rc::new(source), &mut diagnostics).unwrap();
-        Registry::default().add_layer(&config.value.harnesses, config.at().key("harnesses"), &mut diagnostics);
-        assert_eq!(diagnostics.into_sorted().into_iter().map(|found| found.message).collect::<Vec<_>>(), [""; 0]);
+        Registry::default().add_layer(
+            &config.value.harnesses,
+            config.at().key("harnesses"),
+            &mut diagnostics,
+        );
+        assert_eq!(
+            diagnostics
+                .into_sorted()
+                .into_iter()
+                .map(|found| found.message)
+                .collect::<Vec<_>>(),
+            [""; 0]
+        );
     }
 }

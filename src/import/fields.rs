@@ -16,30 +16,48 @@ pub struct Fields<'a, 'd> {
 
 impl<'a, 'd> Fields<'a, 'd> {
     pub fn of(at: At<'a>, notes: Notes<'a, 'd>) -> Self {
-        Self { at, asked: RefCell::default(), notes }
+        Self {
+            at,
+            asked: RefCell::default(),
+            notes,
+        }
     }
 
     pub fn warn(&self, key: &str, message: impl Into<String>, help: &str) {
-        self.notes.borrow_mut().error(Code::Import, self.at.key(key).key_place(), message).help(help).as_warning();
+        self.notes
+            .borrow_mut()
+            .error(Code::Import, self.at.key(key).key_place(), message)
+            .help(help)
+            .as_warning();
     }
 
     pub fn error(&self, key: &str, message: impl Into<String>, help: impl Into<String>) {
-        self.notes.borrow_mut().error(Code::Import, self.at.key(key).place(), message).help(help);
+        self.notes
+            .borrow_mut()
+            .error(Code::Import, self.at.key(key).place(), message)
+            .help(help);
     }
 
     fn get(&self, key: &str) -> Option<At<'a>> {
         self.asked.borrow_mut().insert(key.to_owned());
-        self.at.get(key).filter(|at| !matches!(at.node.kind, Kind::Null))
+        self.at
+            .get(key)
+            .filter(|at| !matches!(at.node.kind, Kind::Null))
     }
 
     fn misfit<T>(&self, key: &str, wanted: &str) -> Option<T> {
-        self.error(key, format!("`{key}` must be {wanted}"), "mend it, and import again");
+        self.error(
+            key,
+            format!("`{key}` must be {wanted}"),
+            "mend it, and import again",
+        );
         None
     }
 
     /// The text that stands where a map could.
     pub fn as_text(&self) -> Option<String> {
-        (!matches!(self.at.node.kind, Kind::Map(_) | Kind::List(_) | Kind::Null)).then(|| self.at.spelling())
+        (!matches!(self.at.node.kind, Kind::Map(_) | Kind::List(_) | Kind::Null))
+            .then(|| self.at.spelling())
     }
 
     pub fn text(&self, key: &str) -> Option<String> {
@@ -53,17 +71,27 @@ impl<'a, 'd> Fields<'a, 'd> {
 
     pub fn required(&self, key: &str) -> String {
         if self.get(key).is_none() {
-            self.error(key, format!("there is no `{key}` here"), "add it, and import again");
+            self.error(
+                key,
+                format!("there is no `{key}` here"),
+                "add it, and import again",
+            );
         }
         self.text(key).unwrap_or_default()
     }
 
     pub fn number(&self, key: &str) -> Option<u64> {
-        self.text(key)?.parse().ok().or_else(|| self.misfit(key, "a whole number"))
+        self.text(key)?
+            .parse()
+            .ok()
+            .or_else(|| self.misfit(key, "a whole number"))
     }
 
     pub fn flag(&self, key: &str) -> Option<bool> {
-        self.text(key)?.parse().ok().or_else(|| self.misfit(key, "true or false"))
+        self.text(key)?
+            .parse()
+            .ok()
+            .or_else(|| self.misfit(key, "true or false"))
     }
 
     /// The items of a list, or the one thing that stands for it.
@@ -72,19 +100,30 @@ impl<'a, 'd> Fields<'a, 'd> {
             Kind::List(items) => (0..items.len()).map(|index| at.item(index)).collect(),
             _ => vec![at],
         });
-        items.into_iter().flatten().map(|at| Self::of(at, self.notes)).collect()
+        items
+            .into_iter()
+            .flatten()
+            .map(|at| Self::of(at, self.notes))
+            .collect()
     }
 
     pub fn texts(&self, key: &str) -> Vec<String> {
         self.list(key)
             .iter()
-            .filter_map(|item| item.as_text().or_else(|| self.misfit(key, "text, or a list of texts")))
+            .filter_map(|item| {
+                item.as_text()
+                    .or_else(|| self.misfit(key, "text, or a list of texts"))
+            })
             .collect()
     }
 
     pub fn map(&self, key: &str) -> Option<Self> {
         let at = self.get(key)?;
-        if at.node.map().is_some() { Some(Self::of(at, self.notes)) } else { self.misfit(key, "a map") }
+        if at.node.map().is_some() {
+            Some(Self::of(at, self.notes))
+        } else {
+            self.misfit(key, "a map")
+        }
     }
 
     /// Names these in one warning, if any is there.
@@ -93,7 +132,10 @@ impl<'a, 'd> Fields<'a, 'd> {
         if let Some(first) = present.first() {
             self.warn(
                 first,
-                format!("left out: {}", crate::text::list(present.iter().map(|key| format!("`{key}`")), 20)),
+                format!(
+                    "left out: {}",
+                    crate::text::list(present.iter().map(|key| format!("`{key}`")), 20)
+                ),
                 why,
             );
         }
@@ -102,7 +144,11 @@ impl<'a, 'd> Fields<'a, 'd> {
 
 impl Drop for Fields<'_, '_> {
     fn drop(&mut self) {
-        let unasked: Vec<_> = self.at.keys().filter(|key| !self.asked.borrow().contains(*key)).collect();
+        let unasked: Vec<_> = self
+            .at
+            .keys()
+            .filter(|key| !self.asked.borrow().contains(*key))
+            .collect();
         self.leave_out(&unasked, "flow has no equivalent");
     }
 }

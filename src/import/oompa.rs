@@ -15,7 +15,9 @@ fn model(written: &str, harness: Option<String>) -> String {
     if names_harness {
         written.to_owned()
     } else {
-        format!("{}:{written}", harness.as_deref().unwrap_or("codex")).trim_end_matches(':').to_owned()
+        format!("{}:{written}", harness.as_deref().unwrap_or("codex"))
+            .trim_end_matches(':')
+            .to_owned()
     }
 }
 
@@ -28,11 +30,17 @@ struct Reviewers {
 impl Reviewers {
     fn of(fields: &Fields, prompts: &Prompts) -> Self {
         let mut reviewers = Self::default();
-        for entry in ["review_models", "review_model", "reviewer", "reviewers"].iter().flat_map(|key| fields.list(key))
+        for entry in ["review_models", "review_model", "reviewer", "reviewers"]
+            .iter()
+            .flat_map(|key| fields.list(key))
         {
             let written = entry.as_text().unwrap_or_else(|| entry.required("model"));
-            reviewers.models.push(model(&written, entry.text("harness")));
-            let prompt = prompts.of(&entry).filter(|prompt| !reviewers.prompts.contains(prompt));
+            reviewers
+                .models
+                .push(model(&written, entry.text("harness")));
+            let prompt = prompts
+                .of(&entry)
+                .filter(|prompt| !reviewers.prompts.contains(prompt));
             if prompt.is_some() && !reviewers.prompts.is_empty() {
                 entry.warn(
                     "prompt",
@@ -47,26 +55,44 @@ impl Reviewers {
 
     fn then(mut self, others: &Self) -> Self {
         self.models.extend(others.models.clone());
-        self.prompts
-            .extend(others.prompts.iter().filter(|prompt| !self.prompts.contains(prompt)).cloned().collect::<Vec<_>>());
+        self.prompts.extend(
+            others
+                .prompts
+                .iter()
+                .filter(|prompt| !self.prompts.contains(prompt))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
         self
     }
 
     /// One seat, whose chain they are.
     fn review(&self) -> Value {
-        let review =
-            json!({ "candidates": [chain(self.models.clone())], "prompt": super::paragraphs(self.prompts.clone()) });
-        if self.models.is_empty() { Value::Null } else { review }
+        let review = json!({ "candidates": [chain(self.models.clone())], "prompt": super::paragraphs(self.prompts.clone()) });
+        if self.models.is_empty() {
+            Value::Null
+        } else {
+            review
+        }
     }
 }
 
 pub fn convert(config: &Fields, project: &Path) -> Value {
     let prompts = Prompts::new(config.at.source.dir(), project);
-    let (shared, is_reviewed) = (Reviewers::of(config, &prompts), config.flag("needs_review").unwrap_or(true));
-    let (mut workers, mut panels, mut wait) = (Vec::new(), Vec::new(), config.number("max_wait_for_tasks"));
+    let (shared, is_reviewed) = (
+        Reviewers::of(config, &prompts),
+        config.flag("needs_review").unwrap_or(true),
+    );
+    let (mut workers, mut panels, mut wait) =
+        (Vec::new(), Vec::new(), config.number("max_wait_for_tasks"));
     for worker in config.list("workers") {
-        let first_of =
-            |keys: &[&str]| keys.iter().filter_map(|key| worker.number(key)).collect::<Vec<_>>().first().copied();
+        let first_of = |keys: &[&str]| {
+            keys.iter()
+                .filter_map(|key| worker.number(key))
+                .collect::<Vec<_>>()
+                .first()
+                .copied()
+        };
         let turn_caps = ["max_working_resumes", "max_resumes", "max_cycles"];
         workers.push(json!({
             "agent": model(&worker.as_text().or_else(|| worker.text("model")).unwrap_or_default(), worker.text("harness")),
@@ -87,13 +113,26 @@ pub fn convert(config: &Fields, project: &Path) -> Value {
                 "add `review: {}` to the phase to have one",
             );
         }
-        panels.push(if is_reviewed { panel } else { Reviewers::default() });
+        panels.push(if is_reviewed {
+            panel
+        } else {
+            Reviewers::default()
+        });
     }
-    let common = panels.first().filter(|first| panels.iter().all(|panel| panel == *first));
+    let common = panels
+        .first()
+        .filter(|first| panels.iter().all(|panel| panel == *first));
     if common.is_none() {
-        workers.iter_mut().zip(&panels).for_each(|(worker, panel)| worker["review"] = panel.review());
+        workers
+            .iter_mut()
+            .zip(&panels)
+            .for_each(|(worker, panel)| worker["review"] = panel.review());
     }
-    let oldest_planner = || config.text("plan_model").map(|written| json!({ "agent": model(&written, None) }));
+    let oldest_planner = || {
+        config
+            .text("plan_model")
+            .map(|written| json!({ "agent": model(&written, None) }))
+    };
     let planner = config.map("planner").map(|planner| {
         let agent = model(&planner.required("model"), planner.text("harness"));
         json!({ "agent": agent, "max_pending": planner.number("max_pending"), "prompt": prompts.of(&planner) })

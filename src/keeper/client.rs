@@ -32,13 +32,23 @@ impl Keeper {
         // The lock travels to the keeper, so there is no moment at which it lives unlocked.
         let lock = Lock::wait(&dir.lock()).await?.hand_over();
         let locks: Vec<_> = lock.iter().chain(&slot).map(AsFd::as_fd).collect();
-        let line = nursery::order(&dir.0, &locks)
-            .and_then(|line| line.set_nonblocking(true).and_then(|()| UnixStream::from_std(line)));
-        Ok(Self { dir: dir.clone(), line: Some(line.on("start a keeper for", &dir.0)?), heard: Vec::new() })
+        let line = nursery::order(&dir.0, &locks).and_then(|line| {
+            line.set_nonblocking(true)
+                .and_then(|()| UnixStream::from_std(line))
+        });
+        Ok(Self {
+            dir: dir.clone(),
+            line: Some(line.on("start a keeper for", &dir.0)?),
+            heard: Vec::new(),
+        })
     }
 
     pub fn adopt(dir: &CallDir) -> Self {
-        Self { dir: dir.clone(), line: None, heard: Vec::new() }
+        Self {
+            dir: dir.clone(),
+            line: None,
+            heard: Vec::new(),
+        }
     }
 
     /// Waits for the end, passing on a cancellation if one comes.
@@ -61,23 +71,35 @@ impl Keeper {
         tree::end_marked(&self.dir);
         let failure = match self.line {
             Some(_) if exit_code == Some(EXIT_DISK_FULL) => {
-                return Err(Error::new(format!("cannot write in {}: No space left on device", self.dir.0.display())));
+                return Err(Error::new(format!(
+                    "cannot write in {}: No space left on device",
+                    self.dir.0.display()
+                )));
             }
             Some(_) if self.heard.is_empty() => {
                 let why = "no process could be started for it: the machine may be short of memory or of processes";
                 return Ok(Report::not_run(FailureKind::Transient, why));
             }
-            Some(_) if exit_code.is_some() => Failure::new(FailureKind::Unknown, "its keeper process left no report"),
+            Some(_) if exit_code.is_some() => {
+                Failure::new(FailureKind::Unknown, "its keeper process left no report")
+            }
             Some(_) => Failure::new(FailureKind::Unknown, "its keeper process was killed"),
             None => Failure::new(FailureKind::Interrupted, "it was lost before it finished"),
         };
-        Ok(Report { failure: Some(failure), ran: self.dir.lock().exists(), ..Report::default() })
+        Ok(Report {
+            failure: Some(failure),
+            ran: self.dir.lock().exists(),
+            ..Report::default()
+        })
     }
 
     async fn ended(&mut self) -> Option<u8> {
         if let Some(line) = &mut self.line {
             while self.heard.len() <= size_of::<u32>()
-                && line.read_buf(&mut self.heard).await.is_ok_and(|read| read > 0)
+                && line
+                    .read_buf(&mut self.heard)
+                    .await
+                    .is_ok_and(|read| read > 0)
             {}
             return self.heard.get(size_of::<u32>()).copied();
         }

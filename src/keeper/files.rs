@@ -64,7 +64,10 @@ pub struct Report {
 
 impl Report {
     pub fn not_run(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { failure: Some(Failure::new(kind, message)), ..Self::default() }
+        Self {
+            failure: Some(Failure::new(kind, message)),
+            ..Self::default()
+        }
     }
 }
 
@@ -88,7 +91,9 @@ impl Cancel {
         match self {
             Self::WithRun => Failure::new(FailureKind::Interrupted, "it was ended with its run"),
             Self::Alone => Failure::new(FailureKind::Killed, "it was ended by `flow kill --call`"),
-            Self::WithoutFallback => Failure::new(FailureKind::Cancelled, "it was ended by `flow kill --call`"),
+            Self::WithoutFallback => {
+                Failure::new(FailureKind::Cancelled, "it was ended by `flow kill --call`")
+            }
         }
     }
 }
@@ -138,7 +143,9 @@ impl CallDir {
     pub(super) fn write_spec(&self, spec: &Spec) -> Result<()> {
         // Nothing reads it until the keeper is started.
         let path = self.0.join("call.json");
-        encode(spec).and_then(|json| std::fs::write(&path, json)).on("write", &path)
+        encode(spec)
+            .and_then(|json| std::fs::write(&path, json))
+            .on("write", &path)
     }
 
     pub(super) fn spec(&self) -> Result<Option<Spec>> {
@@ -165,14 +172,20 @@ impl CallDir {
     pub fn happening(&self) -> Live {
         let of_setup = || {
             let setup = Some(self.setup()).filter(super::is_running)?;
-            Some(Live { activity: format!("setup {}", setup.live().unwrap_or_default().activity), cost_usd: None })
+            Some(Live {
+                activity: format!("setup {}", setup.live().unwrap_or_default().activity),
+                cost_usd: None,
+            })
         };
         self.live().or_else(of_setup).unwrap_or_default()
     }
 
     pub fn last_output_at(&self) -> Option<jiff::Timestamp> {
         let files = [self.stdout(), self.stderr(), self.setup().log()];
-        files.iter().filter_map(|file| file.metadata().ok()?.modified().ok()?.try_into().ok()).max()
+        files
+            .iter()
+            .filter_map(|file| file.metadata().ok()?.modified().ok()?.try_into().ok())
+            .max()
     }
 
     /// Asks the keeper to end the program. It takes no room on the disk, which may be full.
@@ -197,11 +210,17 @@ impl CallDir {
 }
 
 fn encode(contents: &impl Serialize) -> std::io::Result<Vec<u8>> {
-    serde_json::to_vec(&Versioned { version: VERSION, contents }).map_err(std::io::Error::other)
+    serde_json::to_vec(&Versioned {
+        version: VERSION,
+        contents,
+    })
+    .map_err(std::io::Error::other)
 }
 
 fn write(path: &Path, contents: &impl Serialize, durable: bool) -> Result<()> {
-    encode(contents).and_then(|json| replace_file(path, &json, durable)).on("write", path)
+    encode(contents)
+        .and_then(|json| replace_file(path, &json, durable))
+        .on("write", path)
 }
 
 /// None if the file is not there, or was cut short by a power cut.
@@ -215,7 +234,10 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         version: u32,
     }
     if serde_json::from_slice(&json).is_ok_and(|Header { version }| version > VERSION) {
-        return Err(Error::usage(format!("{} was written by a newer flow", path.display())).help("upgrade flow"));
+        return Err(
+            Error::usage(format!("{} was written by a newer flow", path.display()))
+                .help("upgrade flow"),
+        );
     }
     Ok(serde_json::from_slice(&json).ok())
 }

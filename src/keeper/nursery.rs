@@ -16,8 +16,8 @@ use std::process::{Child, Command, ExitCode, Stdio};
 
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-    recvmsg, sendmsg,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 
 use crate::machine::environment;
@@ -33,15 +33,29 @@ fn start() -> io::Result<(UnixStream, Child)> {
     let (ours, theirs) = UnixStream::pair()?;
     let mut command = Command::new(environment::own_program()?);
     command.arg0("flow").arg(super::COMMAND).process_group(0);
-    Ok((ours, command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?))
+    Ok((
+        ours,
+        command
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?,
+    ))
 }
 
 fn send(nursery: &UnixStream, descriptors: &[BorrowedFd]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); SPACE];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(descriptors));
-    Ok(rustix::io::retry_on_intr(|| sendmsg(nursery, &[IoSlice::new(&[0])], &mut control, SendFlags::empty()))
-        .map(drop)?)
+    Ok(rustix::io::retry_on_intr(|| {
+        sendmsg(
+            nursery,
+            &[IoSlice::new(&[0])],
+            &mut control,
+            SendFlags::empty(),
+        )
+    })
+    .map(drop)?)
 }
 
 /// Starts a keeper that holds these locks from its first instant, and gives the line to it.
@@ -51,11 +65,17 @@ pub fn order(dir: &Path, locks: &[BorrowedFd]) -> io::Result<UnixStream> {
     line.shutdown(std::net::Shutdown::Write)?;
     let descriptors = [&[far_end.as_fd()], locks].concat();
     NURSERY.with_borrow_mut(|nursery| {
-        if nursery.as_ref().is_some_and(|(socket, _)| send(socket, &descriptors).is_ok()) {
+        if nursery
+            .as_ref()
+            .is_some_and(|(socket, _)| send(socket, &descriptors).is_ok())
+        {
             return Ok(());
         }
         // Somebody has killed it.
-        nursery.take().into_iter().for_each(|(_, mut child)| _ = child.try_wait());
+        nursery
+            .take()
+            .into_iter()
+            .for_each(|(_, mut child)| _ = child.try_wait());
         send(&nursery.insert(start()?).0, &descriptors)
     })?;
     Ok(line)
@@ -65,7 +85,12 @@ pub fn order(dir: &Path, locks: &[BorrowedFd]) -> io::Result<UnixStream> {
 fn receive() -> Option<Vec<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); SPACE];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    match recvmsg(io::stdin(), &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty()) {
+    match recvmsg(
+        io::stdin(),
+        &mut [IoSliceMut::new(&mut [0])],
+        &mut control,
+        RecvFlags::empty(),
+    ) {
         Err(Errno::INTR) => return Some(Vec::new()),
         received => received.ok().filter(|message| message.bytes > 0)?,
     };
@@ -73,7 +98,12 @@ fn receive() -> Option<Vec<OwnedFd>> {
         RecvAncillaryMessage::ScmRights(descriptors) => Some(descriptors),
         _ => None,
     });
-    Some(descriptors.flatten().inspect(|descriptor| _ = fcntl_setfd(descriptor, FdFlags::CLOEXEC)).collect())
+    Some(
+        descriptors
+            .flatten()
+            .inspect(|descriptor| _ = fcntl_setfd(descriptor, FdFlags::CLOEXEC))
+            .collect(),
+    )
 }
 
 pub fn main() -> ExitCode {

@@ -97,7 +97,10 @@ impl<'a> Recorder<'a> {
                 decoder.feed(bytes);
                 return self.log_activity();
             }
-            (None, Reading::Excerpt) => self.output.push(bytes, EXCERPT_START_BYTES, EXCERPT_END_BYTES),
+            (None, Reading::Excerpt) => {
+                self.output
+                    .push(bytes, EXCERPT_START_BYTES, EXCERPT_END_BYTES)
+            }
             (None, _) => self.output.push(bytes, MAX_OUTPUT_BYTES + 1, 0),
         }
         self.log_plain(bytes)
@@ -106,23 +109,35 @@ impl<'a> Recorder<'a> {
     pub fn stderr(&mut self, bytes: &[u8]) -> Result<()> {
         self.stderr.write(bytes)?;
         self.stderr_end.push(bytes, 0, STDERR_BYTES);
-        self.decoder.iter_mut().for_each(|decoder| decoder.overhear(bytes));
+        self.decoder
+            .iter_mut()
+            .for_each(|decoder| decoder.overhear(bytes));
         if matches!(self.reading, Reading::Excerpt) {
-            self.output.push(bytes, EXCERPT_START_BYTES, EXCERPT_END_BYTES);
+            self.output
+                .push(bytes, EXCERPT_START_BYTES, EXCERPT_END_BYTES);
         }
-        if self.decoder.is_none() { self.log_plain(bytes) } else { Ok(()) }
+        if self.decoder.is_none() {
+            self.log_plain(bytes)
+        } else {
+            Ok(())
+        }
     }
 
     fn log_plain(&mut self, bytes: &[u8]) -> Result<()> {
         let end = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(400)..]);
-        if let Some(line) = console::strip_ansi_codes(&end).split(['\n', '\r']).rfind(|line| !line.trim().is_empty()) {
+        if let Some(line) = console::strip_ansi_codes(&end)
+            .split(['\n', '\r'])
+            .rfind(|line| !line.trim().is_empty())
+        {
             self.live.activity = text::headline(line, 200);
         }
         self.log.write(bytes)
     }
 
     fn log_activity(&mut self) -> Result<()> {
-        let (Some(decoder), Reading::Agent { totals_before, .. }) = (&mut self.decoder, self.reading) else {
+        let (Some(decoder), Reading::Agent { totals_before, .. }) =
+            (&mut self.decoder, self.reading)
+        else {
             return Ok(());
         };
         self.live.cost_usd = decoder.told.usage(*totals_before).cost_usd;
@@ -133,7 +148,8 @@ impl<'a> Recorder<'a> {
                 Activity::Notice(notice) => ("! ", notice),
             };
             self.live.activity = text::headline(words, 200);
-            self.log.write(format!("{mark}{}\n", words.trim_end()).as_bytes())?;
+            self.log
+                .write(format!("{mark}{}\n", words.trim_end()).as_bytes())?;
         }
         Ok(())
     }
@@ -146,11 +162,15 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn is_over(&self) -> bool {
-        self.decoder.as_ref().is_some_and(|decoder| decoder.told.is_over)
+        self.decoder
+            .as_ref()
+            .is_some_and(|decoder| decoder.told.is_over)
     }
 
     pub fn is_hopeless(&self) -> bool {
-        self.decoder.as_ref().is_some_and(|decoder| decoder.told.is_hopeless)
+        self.decoder
+            .as_ref()
+            .is_some_and(|decoder| decoder.told.is_hopeless)
     }
 
     /// The last newline is not part of the output.
@@ -182,21 +202,45 @@ impl<'a> Recorder<'a> {
                     "its output is over the limit of 16 MiB; send it to a file or to standard error",
                 ))
             }
-            (Reading::Agent { errors, .. }, Some(decoder)) => decoder.judge(exit_code, stderr, errors),
-            (Reading::Agent { errors, .. }, None) => (exit != Ok(0) || report.output.trim().is_empty())
-                .then(|| classify(&Evidence { error: None, http_status: None, stderr, exit_code }, errors)),
+            (Reading::Agent { errors, .. }, Some(decoder)) => {
+                decoder.judge(exit_code, stderr, errors)
+            }
+            (Reading::Agent { errors, .. }, None) => {
+                (exit != Ok(0) || report.output.trim().is_empty()).then(|| {
+                    classify(
+                        &Evidence {
+                            error: None,
+                            http_status: None,
+                            stderr,
+                            exit_code,
+                        },
+                        errors,
+                    )
+                })
+            }
             _ => match exit {
                 Ok(0) => None,
-                Ok(code) => Some(Failure::new(FailureKind::Exit, format!("exited with code {code}"))),
-                Err(signal) => Some(Failure::new(FailureKind::Exit, format!("was ended by signal {signal}"))),
+                Ok(code) => Some(Failure::new(
+                    FailureKind::Exit,
+                    format!("exited with code {code}"),
+                )),
+                Err(signal) => Some(Failure::new(
+                    FailureKind::Exit,
+                    format!("was ended by signal {signal}"),
+                )),
             },
         };
         report.failure = imposed.or(judged);
         report.ended_at = Some(jiff::Timestamp::now());
-        if let (Some(Decoder { told, .. }), Reading::Agent { totals_before, .. }) = (self.decoder, self.reading) {
+        if let (Some(Decoder { told, .. }), Reading::Agent { totals_before, .. }) =
+            (self.decoder, self.reading)
+        {
             (report.usage, report.totals) = (told.usage(*totals_before), told.running);
-            (report.output, report.session, report.denials) = (told.reply, told.session, told.denials);
-            report.output.truncate(report.output.floor_char_boundary(MAX_OUTPUT_BYTES));
+            (report.output, report.session, report.denials) =
+                (told.reply, told.session, told.denials);
+            report
+                .output
+                .truncate(report.output.floor_char_boundary(MAX_OUTPUT_BYTES));
         }
         Ok(report)
     }

@@ -47,7 +47,9 @@ pub fn main(dir: PathBuf) -> u8 {
 }
 
 fn keep(dir: &CallDir) -> Result<()> {
-    let spec = dir.spec()?.ok_or_else(|| Error::new("there is no call to run"))?;
+    let spec = dir
+        .spec()?
+        .ok_or_else(|| Error::new("there is no call to run"))?;
     let is_paid_for = matches!(spec.reading, Reading::Agent { .. });
     // Room for the outcome, should the disk fill meanwhile.
     let reserve = dir.0.join("reserve");
@@ -56,9 +58,10 @@ fn keep(dir: &CallDir) -> Result<()> {
     }
     let report = match run(dir, &spec) {
         // The program may have run, so its work must be kept.
-        Err(error) if error.cause != Cause::DiskFull => {
-            Ok(Report { ran: true, ..Report::not_run(FailureKind::Unknown, error.to_string()) })
-        }
+        Err(error) if error.cause != Cause::DiskFull => Ok(Report {
+            ran: true,
+            ..Report::not_run(FailureKind::Unknown, error.to_string())
+        }),
         other => other,
     };
     let _ = std::fs::remove_file(&reserve);
@@ -72,7 +75,10 @@ fn run(dir: &CallDir, spec: &Spec) -> Result<Report> {
         Ok(child) => child,
         Err(error) => return Ok(not_started(spec, &error)),
     };
-    let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
+    let pipes = [
+        child.stdout.take().map(OwnedFd::from),
+        child.stderr.take().map(OwnedFd::from),
+    ];
     let mut watch = Watch {
         dir,
         recorder: Recorder::new(dir, &spec.reading),
@@ -112,7 +118,10 @@ fn take_slot(slots: &Path) -> Result<(u32, Lock)> {
 
 fn spawn(dir: &CallDir, spec: &Spec, slot: u32) -> io::Result<Child> {
     let mut command = Command::new(&spec.program);
-    command.args(&spec.args).current_dir(&spec.dir).process_group(0);
+    command
+        .args(&spec.args)
+        .current_dir(&spec.dir)
+        .process_group(0);
     for name in &spec.unset_env {
         command.env_remove(name);
     }
@@ -122,16 +131,31 @@ fn spawn(dir: &CallDir, spec: &Spec, slot: u32) -> io::Result<Child> {
         .env("FLOW_SLOT", slot.to_string())
         .env(tree::MARKER, &dir.0);
     // A file, not a pipe: the program can read it at its own pace, and always finds its end.
-    let input = if spec.takes_input { File::open(dir.input())?.into() } else { Stdio::null() };
-    command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+    let input = if spec.takes_input {
+        File::open(dir.input())?.into()
+    } else {
+        Stdio::null()
+    };
+    command
+        .stdin(input)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
 }
 
 fn not_started(spec: &Spec, error: &io::Error) -> Report {
-    let first_line =
-        || io::BufRead::split(io::BufReader::new(File::open(spec.dir.join(&spec.program)).ok()?), b'\n').next()?.ok();
+    let first_line = || {
+        io::BufRead::split(
+            io::BufReader::new(File::open(spec.dir.join(&spec.program)).ok()?),
+            b'\n',
+        )
+        .next()?
+        .ok()
+    };
     let why = match error.kind() {
         io::ErrorKind::NotFound
-            if first_line().is_some_and(|line| line.starts_with(b"#!") && line.ends_with(b"\r")) =>
+            if first_line()
+                .is_some_and(|line| line.starts_with(b"#!") && line.ends_with(b"\r")) =>
         {
             "its `#!` line ends in a carriage return; save it with Unix line endings".to_owned()
         }
@@ -143,10 +167,15 @@ fn not_started(spec: &Spec, error: &io::Error) -> Report {
         io::ErrorKind::ArgumentListTooLong => {
             "an argument or a variable is too long; pass long text through `stdin`".to_owned()
         }
-        io::ErrorKind::InvalidInput => "an argument or a variable holds a NUL byte; pass it through `stdin`".to_owned(),
+        io::ErrorKind::InvalidInput => {
+            "an argument or a variable holds a NUL byte; pass it through `stdin`".to_owned()
+        }
         _ => error.to_string(),
     };
-    Report::not_run(FailureKind::Setup, format!("cannot run `{}`: {why}", spec.program.display()))
+    Report::not_run(
+        FailureKind::Setup,
+        format!("cannot run `{}`: {why}", spec.program.display()),
+    )
 }
 
 /// A pipe that becomes readable when a child ends or the keeper is told to stop.
@@ -163,7 +192,12 @@ fn watch_signals() -> io::Result<PipeReader> {
     WAKE.store(writer.into_raw_fd(), Ordering::Relaxed);
     for signal in [libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
         // SAFETY: the handler only stores to atomics and writes to a pipe.
-        unsafe { libc::signal(signal, on_signal as extern "C" fn(i32) as libc::sighandler_t) };
+        unsafe {
+            libc::signal(
+                signal,
+                on_signal as extern "C" fn(i32) as libc::sighandler_t,
+            )
+        };
     }
     Ok(reader)
 }
@@ -192,19 +226,36 @@ impl Watch<'_> {
     fn until_end(&mut self, spec: &Spec) -> Result<Verdict> {
         let timeout = |words: &str, limit| {
             let limit = humantime::format_duration(limit);
-            Verdict::Imposed(Failure::new(FailureKind::Timeout, words.replace("{}", &limit.to_string())))
+            Verdict::Imposed(Failure::new(
+                FailureKind::Timeout,
+                words.replace("{}", &limit.to_string()),
+            ))
         };
         let (mut awake, mut silent, mut lingering, mut next_look) =
             (Duration::ZERO, Duration::ZERO, Duration::ZERO, TICK);
         let mut last = Instant::now();
         loop {
             let heard = self.pump(TICK)?;
-            let passed = std::mem::replace(&mut last, Instant::now()).elapsed().min(LONGEST_TICK);
+            let passed = std::mem::replace(&mut last, Instant::now())
+                .elapsed()
+                .min(LONGEST_TICK);
             awake += passed;
-            silent = if heard { Duration::ZERO } else { silent + passed };
-            lingering = if self.recorder.is_over() { lingering + passed } else { Duration::ZERO };
-            let mut cancel = TERMINATED.load(Ordering::Relaxed).then_some(Cancel::WithRun);
-            if self.exit.is_some_and(|exit| exit == Ok(0) || cancel.is_none())
+            silent = if heard {
+                Duration::ZERO
+            } else {
+                silent + passed
+            };
+            lingering = if self.recorder.is_over() {
+                lingering + passed
+            } else {
+                Duration::ZERO
+            };
+            let mut cancel = TERMINATED
+                .load(Ordering::Relaxed)
+                .then_some(Cancel::WithRun);
+            if self
+                .exit
+                .is_some_and(|exit| exit == Ok(0) || cancel.is_none())
                 || self.recorder.is_overfull()
                 || self.recorder.is_hopeless()
             {
@@ -217,9 +268,10 @@ impl Watch<'_> {
             }
             let imposed = match (cancel, spec.limits.idle) {
                 (Some(why), _) => Some(Verdict::Imposed(why.failure())),
-                _ if awake >= spec.limits.total => {
-                    Some(timeout("it was still running after {} (`timeout`)", spec.limits.total))
-                }
+                _ if awake >= spec.limits.total => Some(timeout(
+                    "it was still running after {} (`timeout`)",
+                    spec.limits.total,
+                )),
                 (_, Some(limit)) if silent >= limit => {
                     Some(timeout("it printed nothing for {} (`idle_timeout`)", limit))
                 }
@@ -227,7 +279,9 @@ impl Watch<'_> {
             };
             match imposed {
                 // An answer that is complete is not thrown away.
-                _ if lingering >= CLOSING_GRACE || (imposed.is_some() && self.recorder.is_over()) => {
+                _ if lingering >= CLOSING_GRACE
+                    || (imposed.is_some() && self.recorder.is_over()) =>
+                {
                     return Ok(Verdict::Lingered);
                 }
                 Some(verdict) => return Ok(verdict),
@@ -239,18 +293,36 @@ impl Watch<'_> {
     /// Waits for output or a signal, records the output, and reaps children. Says whether there was output.
     fn pump(&mut self, patience: Duration) -> Result<bool> {
         let mut waits = vec![PollFd::new(&self.wake, PollFlags::IN)];
-        waits.extend(self.pipes.iter().flatten().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
-        let patience = Timespec { tv_sec: 0, tv_nsec: patience.subsec_nanos().into() };
+        waits.extend(
+            self.pipes
+                .iter()
+                .flatten()
+                .map(|pipe| PollFd::new(pipe, PollFlags::IN)),
+        );
+        let patience = Timespec {
+            tv_sec: 0,
+            tv_nsec: patience.subsec_nanos().into(),
+        };
         while poll(&mut waits, Some(&patience)) == Err(rustix::io::Errno::INTR) {}
-        let ready: Vec<bool> = waits.iter().map(|wait| !wait.revents().is_empty()).collect();
+        let ready: Vec<bool> = waits
+            .iter()
+            .map(|wait| !wait.revents().is_empty())
+            .collect();
         if ready[0] {
             let _ = self.wake.read(&mut self.buffer);
             self.reap();
         }
         let mut heard = false;
-        let open = self.pipes.iter_mut().enumerate().filter(|(_, pipe)| pipe.is_some());
+        let open = self
+            .pipes
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, pipe)| pipe.is_some());
         for ((stream, pipe), _) in open.zip(&ready[1..]).filter(|(_, is_ready)| **is_ready) {
-            let length = pipe.as_mut().and_then(|pipe| pipe.read(&mut self.buffer).ok()).unwrap_or(0);
+            let length = pipe
+                .as_mut()
+                .and_then(|pipe| pipe.read(&mut self.buffer).ok())
+                .unwrap_or(0);
             heard |= length > 0;
             match (length, stream) {
                 (0, _) => *pipe = None,
@@ -265,7 +337,11 @@ impl Watch<'_> {
         loop {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if pid.as_raw_pid() == self.child => {
-                    self.exit = Some(status.exit_status().ok_or(status.terminating_signal().unwrap_or(0)));
+                    self.exit = Some(
+                        status
+                            .exit_status()
+                            .ok_or(status.terminating_signal().unwrap_or(0)),
+                    );
                 }
                 Ok(Some(_)) => {}
                 Ok(None) => return,

@@ -42,7 +42,13 @@ pub fn descendants(_dir: &CallDir, has_children: bool) -> Vec<i32> {
     let parent_of = |pid: i32| -> Option<i32> {
         let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The name before it is in brackets, and may hold anything.
-        String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+        String::from_utf8_lossy(&stat)
+            .rsplit_once(") ")?
+            .1
+            .split(' ')
+            .nth(1)?
+            .parse()
+            .ok()
     };
     let mut children = std::collections::HashMap::<i32, Vec<i32>>::new();
     for (pid, parent) in processes::all().filter_map(|pid| Some((pid, parent_of(pid)?))) {

@@ -47,14 +47,22 @@ impl LockFile {
         };
         let text = read_text(&self.0).map_err(broken)?;
         if serde_saphyr::from_str::<Stamp>(&text).is_ok_and(|stamp| stamp.version > VERSION) {
-            return Err(
-                Error::usage(format!("{} was written by a newer flow", short_name(&self.0))).help("upgrade flow")
-            );
+            return Err(Error::usage(format!(
+                "{} was written by a newer flow",
+                short_name(&self.0)
+            ))
+            .help("upgrade flow"));
         }
-        let contents: Contents =
-            serde_saphyr::from_str(&text).map_err(|error| broken(error.without_snippet().to_string()))?;
-        match contents.pins.iter().find(|(_, commit)| !is_commit_id(commit)) {
-            Some((name, _)) => Err(broken(format!("the pin of {name} is not the full id of a commit"))),
+        let contents: Contents = serde_saphyr::from_str(&text)
+            .map_err(|error| broken(error.without_snippet().to_string()))?;
+        match contents
+            .pins
+            .iter()
+            .find(|(_, commit)| !is_commit_id(commit))
+        {
+            Some((name, _)) => Err(broken(format!(
+                "the pin of {name} is not the full id of a commit"
+            ))),
             None => Ok(contents.pins),
         }
     }
@@ -63,12 +71,16 @@ impl LockFile {
     pub async fn change(&self, change: impl FnOnce(&mut Pins)) -> Result<()> {
         let _alone = Lock::wait(self.0.parent().unwrap_or(Path::new("."))).await?;
         let before = self.read()?;
-        let mut contents = Contents { version: VERSION, pins: before.clone() };
+        let mut contents = Contents {
+            version: VERSION,
+            pins: before.clone(),
+        };
         change(&mut contents.pins);
         if contents.pins == before {
             return Ok(());
         }
-        let text = serde_yaml::to_string(&contents).map_err(|error| Error::new(error.to_string()))?;
+        let text =
+            serde_yaml::to_string(&contents).map_err(|error| Error::new(error.to_string()))?;
         replace_file(&self.0, format!("{HEADING}{text}").as_bytes(), true).on("write", &self.0)
     }
 }

@@ -84,16 +84,27 @@ impl Library {
         if self.pins.is_empty() || self.fetching.locked {
             return Ok(());
         }
-        LockFile::of(&self.project).change(|pins| pins.extend(self.pins.clone())).await
+        LockFile::of(&self.project)
+            .change(|pins| pins.extend(self.pins.clone()))
+            .await
     }
 
     /// A relative path stays relative, so that the lock holds wherever the project is checked out.
     fn key(&self, remote: &Remote) -> String {
         let url = Path::new(&remote.url);
-        let shared = self.project.ancestors().enumerate().find_map(|(up, dir)| Some((up, url.strip_prefix(dir).ok()?)));
+        let shared = self
+            .project
+            .ancestors()
+            .enumerate()
+            .find_map(|(up, dir)| Some((up, url.strip_prefix(dir).ok()?)));
         match shared.filter(|_| remote.is_relative) {
             Some((0, rest)) => format!("./{}@{}", rest.display(), remote.reference),
-            Some((up, rest)) => format!("{}{}@{}", "../".repeat(up), rest.display(), remote.reference),
+            Some((up, rest)) => format!(
+                "{}{}@{}",
+                "../".repeat(up),
+                rest.display(),
+                remote.reference
+            ),
             None => remote.to_string(),
         }
     }
@@ -109,13 +120,21 @@ impl Library {
         let commit = match pinned {
             Some(commit) if self.home.fetched(&commit).is_dir() => commit,
             None if self.fetching.locked => {
-                return Err(Error::usage(format!("flow.lock has no pin for {key}, and --locked allows no new one"))
-                    .help("run `flow lock`, and commit the file"));
+                return Err(Error::usage(format!(
+                    "flow.lock has no pin for {key}, and --locked allows no new one"
+                ))
+                .help("run `flow lock`, and commit the file"));
             }
             _ if self.fetching.offline => {
-                let lack = if pinned.is_some() { "is not in the cache" } else { "has no pin in flow.lock" };
-                return Err(Error::usage(format!("{key} {lack}, and --offline allows no fetch"))
-                    .help("run `flow lock` while online"));
+                let lack = if pinned.is_some() {
+                    "is not in the cache"
+                } else {
+                    "has no pin in flow.lock"
+                };
+                return Err(
+                    Error::usage(format!("{key} {lack}, and --offline allows no fetch"))
+                        .help("run `flow lock` while online"),
+                );
             }
             _ => self.fetch(remote, pinned.as_deref()).await?,
         };
@@ -128,16 +147,23 @@ impl Library {
     async fn fetch(&mut self, remote: &Remote, pinned: Option<&str>) -> Result<String> {
         self.home = self.home.clone().create()?;
         let cache = self.home.fetched("");
-        let scratch =
-            std::fs::create_dir_all(&cache).and_then(|()| tempfile::tempdir_in(&cache)).on("write in", &cache)?;
+        let scratch = std::fs::create_dir_all(&cache)
+            .and_then(|()| tempfile::tempdir_in(&cache))
+            .on("write in", &cache)?;
         let (repo, files) = (scratch.path().join("repo"), scratch.path().join("files"));
-        [&repo, &files].into_iter().try_for_each(std::fs::create_dir).on("write in", &cache)?;
+        [&repo, &files]
+            .into_iter()
+            .try_for_each(std::fs::create_dir)
+            .on("write in", &cache)?;
         let (url, reference) = (&remote.url, pinned.unwrap_or(&remote.reference));
         let unreachable = |error: Error| {
             Error::usage(format!("cannot fetch {url}: {error}"))
                 .help("check the address, and that `git ls-remote` reaches it without asking for anything")
         };
-        let commit = match git::fetch(url, reference, &repo, &files).await.map_err(unreachable)? {
+        let commit = match git::fetch(url, reference, &repo, &files)
+            .await
+            .map_err(unreachable)?
+        {
             Fetched::At(commit) => commit,
             Fetched::NoSuchRef(_) if reference != remote.reference => {
                 return Err(Error::usage(format!(
@@ -147,14 +173,18 @@ impl Library {
                 .help("`flow lock --update` moves the pin"));
             }
             Fetched::NoSuchRef(known) => {
-                return Err(Error::usage(format!("{url} has no tag, branch or commit `{reference}`"))
-                    .help(text::suggest(reference, known.iter().map(String::as_str))));
+                return Err(Error::usage(format!(
+                    "{url} has no tag, branch or commit `{reference}`"
+                ))
+                .help(text::suggest(reference, known.iter().map(String::as_str))));
             }
         };
         // A branch may be named like a commit that it is not.
         if pinned.is_some_and(|pinned| pinned != commit.as_str()) {
-            return Err(Error::usage(format!("{url} gave the commit {commit} in place of {reference}"))
-                .help("`flow lock --update` moves the pin"));
+            return Err(Error::usage(format!(
+                "{url} gave the commit {commit} in place of {reference}"
+            ))
+            .help("`flow lock --update` moves the pin"));
         }
         let dir = self.home.fetched(commit.as_str());
         std::fs::rename(&files, &dir)

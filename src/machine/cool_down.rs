@@ -21,16 +21,24 @@ pub struct CoolDown {
 
 impl CoolDown {
     fn path(home: &Home, harness: &str, model: Option<&str>) -> PathBuf {
-        home.cool_downs().join(Digest::of(&(harness, model)).as_str()).with_extension("json")
+        home.cool_downs()
+            .join(Digest::of(&(harness, model)).as_str())
+            .with_extension("json")
     }
 
     fn read(path: PathBuf) -> Option<Self> {
-        serde_json::from_slice::<Self>(&std::fs::read(path).ok()?).ok().filter(|found| found.until > Timestamp::now())
+        serde_json::from_slice::<Self>(&std::fs::read(path).ok()?)
+            .ok()
+            .filter(|found| found.until > Timestamp::now())
     }
 
     pub fn of(home: &Home, model: &Model) -> Option<Self> {
-        let paths = [None, model.name.as_deref()].map(|name| Self::path(home, &model.harness, name));
-        paths.into_iter().filter_map(Self::read).max_by_key(|found| found.until)
+        let paths =
+            [None, model.name.as_deref()].map(|name| Self::path(home, &model.harness, name));
+        paths
+            .into_iter()
+            .filter_map(Self::read)
+            .max_by_key(|found| found.until)
     }
 
     pub fn all(home: &Home) -> Vec<Self> {
@@ -54,7 +62,14 @@ impl CoolDown {
     }
 
     pub fn describe(&self) -> String {
-        let which = self.model.as_ref().map(|model| format!("{model} is ")).unwrap_or_default();
-        format!("{which}cooling down until {}", crate::text::local_time(self.until))
+        let which = self
+            .model
+            .as_ref()
+            .map(|model| format!("{model} is "))
+            .unwrap_or_default();
+        format!(
+            "{which}cooling down until {}",
+            crate::text::local_time(self.until)
+        )
     }
 }

@@ -57,8 +57,8 @@ const NESTING_MARKERS: &[&str] = &[
 pub unsafe fn scrub() {
     for (name, _) in std::env::vars_os() {
         let Some(name) = name.to_str() else { continue };
-        let points_git_elsewhere =
-            name.starts_with("GIT_") && !KEPT_GIT_PREFIXES.iter().any(|kept| name.starts_with(kept));
+        let points_git_elsewhere = name.starts_with("GIT_")
+            && !KEPT_GIT_PREFIXES.iter().any(|kept| name.starts_with(kept));
         if points_git_elsewhere || NESTING_MARKERS.contains(&name) {
             // SAFETY: the caller promises that this is the only thread.
             unsafe { std::env::remove_var(name) };
@@ -68,10 +68,18 @@ pub unsafe fn scrub() {
 
 /// This program. On Linux the link keeps working after an upgrade has replaced the file.
 pub fn own_program() -> std::io::Result<std::path::PathBuf> {
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+    if cfg!(target_os = "linux") {
+        Ok("/proc/self/exe".into())
+    } else {
+        std::env::current_exe()
+    }
 }
 
 /// The same, for another program to start while this process lives.
 pub fn own_program_for_others() -> std::io::Result<std::path::PathBuf> {
-    if cfg!(target_os = "linux") { Ok(std::fs::canonicalize("/proc/self")?.join("exe")) } else { own_program() }
+    if cfg!(target_os = "linux") {
+        Ok(std::fs::canonicalize("/proc/self")?.join("exe"))
+    } else {
+        own_program()
+    }
 }

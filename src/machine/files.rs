@@ -29,10 +29,16 @@ pub fn disk_usage(path: &Path) -> u64 {
 }
 
 fn visit(path: &Path, each: &mut impl FnMut(&Path, &fs::Metadata)) {
-    let Ok(found) = path.symlink_metadata() else { return };
+    let Ok(found) = path.symlink_metadata() else {
+        return;
+    };
     each(path, &found);
     if found.is_dir() {
-        path.read_dir().into_iter().flatten().flatten().for_each(|entry| visit(&entry.path(), each));
+        path.read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .for_each(|entry| visit(&entry.path(), each));
     }
 }
 

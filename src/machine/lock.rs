@@ -14,7 +14,11 @@ impl Lock {
         let file = if path.is_dir() {
             File::open(path)
         } else {
-            File::options().read(true).append(true).create(true).open(path)
+            File::options()
+                .read(true)
+                .append(true)
+                .create(true)
+                .open(path)
         };
         let file = file.on("open", path)?;
         match file.try_lock() {
@@ -45,7 +49,9 @@ impl Lock {
 
     /// Looks with a shared lock, so that two who look do not take each other for the holder.
     pub fn is_held(path: &Path) -> bool {
-        let Ok(file) = File::open(path) else { return false };
+        let Ok(file) = File::open(path) else {
+            return false;
+        };
         let is_held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
         let _ = file.unlock();
         is_held

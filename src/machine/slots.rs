@@ -33,11 +33,23 @@ struct Entry {
 
 impl Entry {
     fn name(&self) -> String {
-        format!("{}.{}.{}.{}", self.id, if self.is_running { "running" } else { "waiting" }, self.lender, self.harness)
+        format!(
+            "{}.{}.{}.{}",
+            self.id,
+            if self.is_running {
+                "running"
+            } else {
+                "waiting"
+            },
+            self.lender,
+            self.harness
+        )
     }
 
     fn parse(name: &str) -> Option<Self> {
-        let [id, state, lender, harness] = name.splitn(4, '.').collect::<Vec<_>>()[..] else { return None };
+        let [id, state, lender, harness] = name.splitn(4, '.').collect::<Vec<_>>()[..] else {
+            return None;
+        };
         Some(Self {
             id: id.parse().ok()?,
             is_running: state == "running",
@@ -64,27 +76,53 @@ pub enum Admission {
 }
 
 fn entries(dir: &Path) -> Result<Vec<Entry>> {
-    let names = dir.read_dir().on("read", dir)?.flatten().map(|file| file.file_name());
-    let mut entries: Vec<_> = names.filter_map(|name| Entry::parse(name.to_str()?)).collect();
+    let names = dir
+        .read_dir()
+        .on("read", dir)?
+        .flatten()
+        .map(|file| file.file_name());
+    let mut entries: Vec<_> = names
+        .filter_map(|name| Entry::parse(name.to_str()?))
+        .collect();
     entries.sort_by_key(|entry| entry.id);
     Ok(entries)
 }
 
 /// The harness of each call that holds a slot, and whether any run waits for one.
 pub fn census(dir: &Path) -> (Vec<String>, bool) {
-    let alive = entries(dir).unwrap_or_default().into_iter().filter(|entry| Lock::is_held(&dir.join(entry.name())));
+    let alive = entries(dir)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|entry| Lock::is_held(&dir.join(entry.name())));
     let (running, waiting): (Vec<_>, Vec<_>) = alive.partition(|entry| entry.is_running);
-    (running.into_iter().map(|entry| entry.harness).collect(), !waiting.is_empty())
+    (
+        running.into_iter().map(|entry| entry.harness).collect(),
+        !waiting.is_empty(),
+    )
 }
 
 impl Ticket {
     pub async fn join(dir: &Path, harness: &str) -> Result<Self> {
         let _gate = Lock::wait(dir).await?;
         let now = jiff::Timestamp::now().as_microsecond().max(1) as u64;
-        let id = entries(dir)?.last().map_or(now, |last| now.max(last.id + 1));
-        let lender = std::env::var(LENDER).ok().and_then(|id| id.parse().ok()).unwrap_or(0);
-        let entry = Entry { id, is_running: false, lender, harness: crate::text::head(harness, 150).to_owned() };
-        Ok(Self { lock: Lock::wait(&dir.join(entry.name())).await?, dir: dir.to_owned(), entry })
+        let id = entries(dir)?
+            .last()
+            .map_or(now, |last| now.max(last.id + 1));
+        let lender = std::env::var(LENDER)
+            .ok()
+            .and_then(|id| id.parse().ok())
+            .unwrap_or(0);
+        let entry = Entry {
+            id,
+            is_running: false,
+            lender,
+            harness: crate::text::head(harness, 150).to_owned(),
+        };
+        Ok(Self {
+            lock: Lock::wait(&dir.join(entry.name())).await?,
+            dir: dir.to_owned(),
+            entry,
+        })
     }
 
     pub fn id(&self) -> u64 {
@@ -100,14 +138,19 @@ impl Ticket {
         let _gate = Lock::wait(&self.dir).await?;
         let mut all = entries(&self.dir)?;
         // An inner run does not wait on an agent that is itself only waiting for an inner run.
-        let idle: HashSet<u64> = all.iter().map(|entry| entry.lender).filter(|_| self.entry.lender != 0).collect();
+        let idle: HashSet<u64> = all
+            .iter()
+            .map(|entry| entry.lender)
+            .filter(|_| self.entry.lender != 0)
+            .collect();
         // Those that wait behind this one make no difference to it.
         all.retain(|entry| entry.is_running || entry.id < self.entry.id);
         all.retain(|entry| {
             let path = self.dir.join(entry.name());
             Lock::is_held(&path) || fs::remove_file(&path).is_err() && path.exists()
         });
-        let (running, ahead): (Vec<_>, Vec<_>) = all.into_iter().partition(|entry| entry.is_running);
+        let (running, ahead): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|entry| entry.is_running);
         if let Some(waiting) = refusal(&self.entry, running, &ahead, &idle, caps) {
             return Ok(waiting);
         }
@@ -133,11 +176,15 @@ fn refusal(
 ) -> Option<Admission> {
     // An agent that waits for its own inner run has lent its place to that run's first call.
     let lenders: HashSet<u64> = running.iter().map(|entry| entry.lender).collect();
-    let borrows = !lenders.contains(&me.lender) && running.iter().any(|entry| entry.id == me.lender);
+    let borrows =
+        !lenders.contains(&me.lender) && running.iter().any(|entry| entry.id == me.lender);
     running.retain(|entry| !lenders.contains(&entry.id) && entry.id != me.lender);
     let harness_cap = |running: &[Entry], entry: &Entry| {
         let cap = *caps.per_harness.get(&entry.harness)?;
-        (running.iter().filter(|other| other.harness == entry.harness && !idle.contains(&other.id)).count()
+        (running
+            .iter()
+            .filter(|other| other.harness == entry.harness && !idle.contains(&other.id))
+            .count()
             >= cap as usize)
             .then_some(cap)
     };
@@ -153,8 +200,13 @@ fn refusal(
     }
     let cap = match harness_cap(&running, me) {
         Some(cap) => format!("{cap} for {}", me.harness),
-        None if !borrows && running.len() >= caps.total as usize => format!("{} in all", caps.total),
+        None if !borrows && running.len() >= caps.total as usize => {
+            format!("{} in all", caps.total)
+        }
         None => return None,
     };
-    Some(Admission::Waiting { ahead: waiters_before, cap })
+    Some(Admission::Waiting {
+        ahead: waiters_before,
+        cap,
+    })
 }

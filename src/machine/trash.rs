@@ -11,16 +11,30 @@ const PATIENCE: Duration = Duration::from_millis(200);
 
 /// What this fails to delete, the next sweep does.
 pub async fn sweep_in_background(home: &Home) {
-    let Ok(program) = environment::own_program() else { return };
+    let Ok(program) = environment::own_program() else {
+        return;
+    };
     let mut command = tokio::process::Command::new(program);
-    command.arg0("flow").arg(COMMAND).env("FLOW_HOME", &home.dir).current_dir("/").process_group(0);
-    if let Ok(mut sweeper) = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
+    command
+        .arg0("flow")
+        .arg(COMMAND)
+        .env("FLOW_HOME", &home.dir)
+        .current_dir("/")
+        .process_group(0);
+    if let Ok(mut sweeper) = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+    {
         let _ = tokio::time::timeout(PATIENCE, sweeper.wait()).await;
     }
 }
 
 pub fn sweep(home: &Home) -> ExitCode {
     let entries = home.trash().read_dir().into_iter().flatten().flatten();
-    let failures = entries.filter(|entry| remove_all(&entry.path()).is_err()).count();
+    let failures = entries
+        .filter(|entry| remove_all(&entry.path()).is_err())
+        .count();
     ExitCode::from(u8::from(failures > 0))
 }

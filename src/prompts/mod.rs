@@ -12,7 +12,9 @@ use crate::compile::plan::Persona;
 use crate::git::Conflict;
 use crate::store::swarm::RedCheck;
 use crate::store::{Exchange, PanelVerdict, ReviewResult};
-pub use swarm::{PlannerBrief, Situation, WorkerBrief, after_return, carry_on, plan_again, planner, task, worker};
+pub use swarm::{
+    PlannerBrief, Situation, WorkerBrief, after_return, carry_on, plan_again, planner, task, worker,
+};
 
 macro_rules! templates {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../templates/", $name, ".md")))),*] };
@@ -45,7 +47,9 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "worker"
     ];
     for (name, text) in all {
-        registry.register_template_string(name, text.trim_end()).expect("the built-in prompts parse");
+        registry
+            .register_template_string(name, text.trim_end())
+            .expect("the built-in prompts parse");
     }
     registry
 });
@@ -53,12 +57,17 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
 const VERDICT_FORMAT: &str = include_str!("../../templates/verdict-format.md").trim_ascii_end();
 
 fn render(name: &str, data: &impl Serialize) -> String {
-    TEMPLATES.render(name, data).expect("the built-in prompts name only the data that they are given")
+    TEMPLATES
+        .render(name, data)
+        .expect("the built-in prompts name only the data that they are given")
 }
 
 /// The parts of a prompt, with a blank line between them.
 pub fn join(parts: impl IntoIterator<Item = String>) -> String {
-    parts.into_iter().reduce(|joined, part| format!("{}\n\n{part}", joined.trim_end())).unwrap_or_default()
+    parts
+        .into_iter()
+        .reduce(|joined, part| format!("{}\n\n{part}", joined.trim_end()))
+        .unwrap_or_default()
 }
 
 macro_rules! personas {
@@ -79,7 +88,12 @@ pub const PERSONAS: [(&str, &str); 10] = personas![
 ];
 
 pub fn with_persona(persona: Option<&Persona>, prompt: &str) -> String {
-    join(persona.map(|persona| persona.text.clone()).into_iter().chain([prompt.to_owned()]))
+    join(
+        persona
+            .map(|persona| persona.text.clone())
+            .into_iter()
+            .chain([prompt.to_owned()]),
+    )
 }
 
 /// What a reviewer is told.
@@ -108,7 +122,11 @@ pub fn review(brief: &Brief, earlier: &[(u32, ReviewResult)]) -> String {
 }
 
 fn objections(review: &ReviewResult) -> Vec<String> {
-    review.objections().map(|seat| seat.summary.clone()).filter(|summary| !summary.is_empty()).collect()
+    review
+        .objections()
+        .map(|seat| seat.summary.clone())
+        .filter(|summary| !summary.is_empty())
+        .collect()
 }
 
 fn findings(review: &ReviewResult) -> Vec<String> {
@@ -116,7 +134,10 @@ fn findings(review: &ReviewResult) -> Vec<String> {
 }
 
 pub fn verdict_again() -> String {
-    render("verdict-again", &json!({ "verdict_format": VERDICT_FORMAT }))
+    render(
+        "verdict-again",
+        &json!({ "verdict_format": VERDICT_FORMAT }),
+    )
 }
 
 pub fn changes_requested(review: &ReviewResult, is_last: bool) -> String {
@@ -153,15 +174,24 @@ pub fn markers_remain(files: &[String]) -> String {
 }
 
 pub fn with_schema(prompt: &str, schema: &Value) -> String {
-    render("output-schema", &json!({ "prompt": prompt, "schema": schema.to_string() }))
+    render(
+        "output-schema",
+        &json!({ "prompt": prompt, "schema": schema.to_string() }),
+    )
 }
 
 pub fn output_again(errors: &[String], schema: &Value) -> String {
-    render("output-again", &json!({ "errors": errors, "schema": schema.to_string() }))
+    render(
+        "output-again",
+        &json!({ "errors": errors, "schema": schema.to_string() }),
+    )
 }
 
 pub fn with_recap(exchanges: &[Exchange], prompt: &str) -> String {
-    render("recap", &json!({ "exchanges": exchanges, "prompt": prompt }))
+    render(
+        "recap",
+        &json!({ "exchanges": exchanges, "prompt": prompt }),
+    )
 }
 
 pub fn after_unfinished_work(prompt: &str) -> String {

@@ -49,16 +49,24 @@ pub struct PlannerBrief<'a> {
 
 pub fn worker(brief: &WorkerBrief) -> String {
     let mut data = json!(brief);
-    (data["situation"], data["task_format"]) = (render("situation", &brief.situation).into(), TASK_FORMAT.into());
+    (data["situation"], data["task_format"]) = (
+        render("situation", &brief.situation).into(),
+        TASK_FORMAT.into(),
+    );
     data["assignment"] = brief.assignment.trim_end().into();
     render("worker", &data)
 }
 
 pub fn planner(brief: &PlannerBrief) -> String {
     let mut data = json!(brief);
-    (data["situation"], data["task_format"]) = (render("situation", &brief.situation).into(), TASK_FORMAT.into());
-    (data["workers"], data["room"]) =
-        (text::count(brief.workers, "worker").into(), text::count(brief.room, "task").into());
+    (data["situation"], data["task_format"]) = (
+        render("situation", &brief.situation).into(),
+        TASK_FORMAT.into(),
+    );
+    (data["workers"], data["room"]) = (
+        text::count(brief.workers, "worker").into(),
+        text::count(brief.room, "task").into(),
+    );
     data["goal"] = brief.goal.trim_end().into();
     render("planner", &data)
 }
@@ -66,8 +74,16 @@ pub fn planner(brief: &PlannerBrief) -> String {
 pub fn task(task: &Task) -> String {
     let mut data = json!(task);
     data["files"] = task.files.join(", ").into();
-    data["other"] = task.other.iter().map(|(key, value)| format!("{key}: {}", show(value))).collect();
-    if task.description.trim_start_matches(['#', ' ']).starts_with(task.summary.trim_end_matches('…')) {
+    data["other"] = task
+        .other
+        .iter()
+        .map(|(key, value)| format!("{key}: {}", show(value)))
+        .collect();
+    if task
+        .description
+        .trim_start_matches(['#', ' '])
+        .starts_with(task.summary.trim_end_matches('…'))
+    {
         data["summary"] = "".into();
     }
     render("task", &data)
@@ -75,11 +91,17 @@ pub fn task(task: &Task) -> String {
 
 /// What reviewers are told was asked, of work that the merge queue sent back.
 pub fn after_return(assignment: &str, account: &str) -> String {
-    render("after-return", &json!({ "assignment": assignment.trim_end(), "account": account }))
+    render(
+        "after-return",
+        &json!({ "assignment": assignment.trim_end(), "account": account }),
+    )
 }
 
 pub fn plan_again(errors: &[String]) -> String {
-    render("plan-again", &json!({ "errors": errors, "task_format": TASK_FORMAT }))
+    render(
+        "plan-again",
+        &json!({ "errors": errors, "task_format": TASK_FORMAT }),
+    )
 }
 
 pub fn carry_on(is_last: bool) -> String {

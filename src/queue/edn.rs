@@ -9,12 +9,14 @@ const MAX_DEPTH: usize = 64;
 /// The error has the byte at which it was found.
 pub fn parse(text: &str) -> Result<Value, (usize, String)> {
     let read = |start: usize| {
-        edn::read(&text[start..]).map_err(|error| (start + error.ptr.unwrap_or(0), describe(&error.code)))
+        edn::read(&text[start..])
+            .map_err(|error| (start + error.ptr.unwrap_or(0), describe(&error.code)))
     };
     let (value, rest) = read(0)?;
     let end = text.len() - rest.trim_start().len();
     if edn::read_string(&text[end..]).is_ok_and(|more| more == Edn::Nil) {
-        return to_json(&value, 0).ok_or((0, format!("it is nested more than {MAX_DEPTH} levels deep")));
+        return to_json(&value, 0)
+            .ok_or((0, format!("it is nested more than {MAX_DEPTH} levels deep")));
     }
     read(end).and(Err((end, "the file holds more than one value".to_owned())))
 }
@@ -22,7 +24,9 @@ pub fn parse(text: &str) -> Result<Value, (usize, String)> {
 fn describe(code: &Code) -> String {
     match code {
         Code::UnexpectedEOF => "it ends before a value, bracket or quote is complete".to_owned(),
-        Code::UnmatchedDelimiter(bracket) => format!("this `{bracket}` closes nothing, or a key has no value"),
+        Code::UnmatchedDelimiter(bracket) => {
+            format!("this `{bracket}` closes nothing, or a key has no value")
+        }
         Code::HashMapDuplicateKey | Code::SetDuplicateKey => "a key is written twice".to_owned(),
         Code::InvalidEscape => r#"the escapes in text are \t, \r, \n, \\ and \""#.to_owned(),
         _ => "this is not valid EDN".to_owned(),
@@ -42,7 +46,12 @@ fn to_json(value: &Edn, depth: usize) -> Option<Value> {
         Edn::Vector(items) | Edn::List(items) => items.iter().map(inner).collect::<Option<_>>()?,
         Edn::Set(items) => items.iter().map(inner).collect::<Option<_>>()?,
         Edn::Map(entries) => {
-            let entry = |(key, value)| Some((crate::template::show(&inner(key)?).into_owned(), inner(value)?));
+            let entry = |(key, value)| {
+                Some((
+                    crate::template::show(&inner(key)?).into_owned(),
+                    inner(value)?,
+                ))
+            };
             Value::Object(entries.iter().map(entry).collect::<Option<_>>()?)
         }
         other => other.to_string().into(),

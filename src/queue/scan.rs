@@ -24,13 +24,21 @@ pub struct Scan {
 
 impl Scanner {
     /// `objection` may refuse a task, given it and its file's name.
-    pub fn scan(&mut self, folder: &Folder, objection: impl Fn(&Task, &str) -> Option<String>) -> Scan {
+    pub fn scan(
+        &mut self,
+        folder: &Folder,
+        objection: impl Fn(&Task, &str) -> Option<String>,
+    ) -> Scan {
         let (mut before, mut scan) = (std::mem::take(&mut self.0), Scan::default());
         for (name, stamp) in folder.files(Tray::Pending) {
             let path = folder.path(Tray::Pending, &name);
-            let describe = |mistakes: Vec<_>| text::list(mistakes.iter().map(ToString::to_string), 3);
+            let describe =
+                |mistakes: Vec<_>| text::list(mistakes.iter().map(ToString::to_string), 3);
             let known = before.remove(&name).filter(|(then, _)| *then == stamp);
-            let task = known.map_or_else(|| file::read(&path).map(Rc::new).map_err(describe), |(_, task)| task);
+            let task = known.map_or_else(
+                || file::read(&path).map(Rc::new).map_err(describe),
+                |(_, task)| task,
+            );
             match &task {
                 Ok(task) => match scan
                     .tasks
@@ -38,16 +46,25 @@ impl Scanner {
                     .then(|| id_is_taken(task))
                     .or_else(|| objection(task, &name))
                 {
-                    Some(why) => scan.complaints.push(format!("{}: {why}", short_name(&path))),
-                    None => _ = scan.tasks.insert(task.id.clone(), (task.clone(), name.clone())),
+                    Some(why) => scan
+                        .complaints
+                        .push(format!("{}: {why}", short_name(&path))),
+                    None => {
+                        _ = scan
+                            .tasks
+                            .insert(task.id.clone(), (task.clone(), name.clone()))
+                    }
                 },
                 Err(complaint) => scan.complaints.push(complaint.clone()),
             }
             self.0.insert(name, (stamp, task));
         }
         if self.0.is_empty() && folder.is_unused() {
-            scan.complaints
-                .extend(folder.strays().map(|path| format!("{}: task files go in pending/", short_name(&path))));
+            scan.complaints.extend(
+                folder
+                    .strays()
+                    .map(|path| format!("{}: task files go in pending/", short_name(&path))),
+            );
         }
         scan
     }

@@ -37,7 +37,12 @@ pub struct Pass {
 
 impl Door {
     pub fn new(caps: Caps, machine_caps: MachineCaps, config: PathBuf) -> Self {
-        let one_each = Caps { agents: u32::MAX, per_harness: Default::default(), any_harness: 1, commands: u32::MAX };
+        let one_each = Caps {
+            agents: u32::MAX,
+            per_harness: Default::default(),
+            any_harness: 1,
+            commands: u32::MAX,
+        };
         let machine_caps = RefCell::new((None, machine_caps));
         Self {
             limiter: Limiter::new(caps),
@@ -50,11 +55,16 @@ impl Door {
 
     /// A changed cap applies to the calls that start afterwards. A config with mistakes changes nothing.
     fn machine_caps(&self) -> MachineCaps {
-        let modified = self.config.metadata().and_then(|config| config.modified()).ok();
+        let modified = self
+            .config
+            .metadata()
+            .and_then(|config| config.modified())
+            .ok();
         let mut known = self.machine_caps.borrow_mut();
         if std::mem::replace(&mut known.0, modified) != modified {
             let mut diagnostics = Diagnostics::default();
-            let caps = UserSettings::load(modified.map(|_| &*self.config), &mut diagnostics).machine_caps();
+            let caps = UserSettings::load(modified.map(|_| &*self.config), &mut diagnostics)
+                .machine_caps();
             if !diagnostics.has_errors() {
                 known.1 = caps;
             }
@@ -71,18 +81,31 @@ pub fn cooling(home: &Home, model: &Model) -> Option<Failure> {
         model.harness,
         cool_down.message
     );
-    Some(Failure { resets_at: Some(cool_down.until), ..Failure::new(FailureKind::Quota, message) })
+    Some(Failure {
+        resets_at: Some(cool_down.until),
+        ..Failure::new(FailureKind::Quota, message)
+    })
 }
 
 impl Local {
     pub(super) fn class_of(&self, request: &Request) -> Class {
         match request.work.model() {
-            Some(model) if self.settings.harnesses.get(&model.harness).is_some_and(|harness| !harness.has_tools()) => {
+            Some(model)
+                if self
+                    .settings
+                    .harnesses
+                    .get(&model.harness)
+                    .is_some_and(|harness| !harness.has_tools()) =>
+            {
                 Class::Http(model.harness.clone())
             }
             // A called workflow's harness may go by another name, and is still under the cap of its own.
             Some(model) => Class::Agent(
-                self.settings.harnesses.get(&model.harness).map_or(&model.harness, |harness| &harness.name).clone(),
+                self.settings
+                    .harnesses
+                    .get(&model.harness)
+                    .map_or(&model.harness, |harness| &harness.name)
+                    .clone(),
             ),
             None => Class::Command,
         }
@@ -96,8 +119,16 @@ impl Local {
     pub(super) async fn admit(&self, request: &Request) -> Result<Pass> {
         let (door, class) = (&self.door, self.class_of(request));
         let own_slot = || door.limiter.acquire(class.clone(), request.is_follow_up);
-        let Class::Agent(harness) = &class else { return Ok(Pass { _slot: own_slot().await, ticket: None }) };
-        let _turn = door.turnstile.acquire(class.clone(), request.is_follow_up).await;
+        let Class::Agent(harness) = &class else {
+            return Ok(Pass {
+                _slot: own_slot().await,
+                ticket: None,
+            });
+        };
+        let _turn = door
+            .turnstile
+            .acquire(class.clone(), request.is_follow_up)
+            .await;
         let mut queued = None;
         loop {
             // Neither a place in the machine's queue nor a slot of the run's is held while waiting for the other.
@@ -112,8 +143,12 @@ impl Local {
                 Some(ticket) => ticket,
                 None => Ticket::join(&self.settings.home.queue(), harness).await?,
             };
-            let Admission::Waiting { ahead, cap } = ticket.try_enter(&door.machine_caps()).await? else {
-                return Ok(Pass { _slot: slot, ticket: Some(ticket) });
+            let Admission::Waiting { ahead, cap } = ticket.try_enter(&door.machine_caps()).await?
+            else {
+                return Ok(Pass {
+                    _slot: slot,
+                    ticket: Some(ticket),
+                });
             };
             drop(slot);
             queued = Some(ticket);
@@ -123,7 +158,8 @@ impl Local {
                     "waiting for this machine's cap on agents, {cap}; `concurrency` in {config} sets it"
                 ));
             }
-            tokio::time::sleep((LOOK_EVERY * (1 + ahead.min(100) as u32)).min(LOOK_AT_LEAST_EVERY)).await;
+            tokio::time::sleep((LOOK_EVERY * (1 + ahead.min(100) as u32)).min(LOOK_AT_LEAST_EVERY))
+                .await;
         }
     }
 
@@ -153,7 +189,10 @@ impl Local {
             message: failure.message.clone(),
         };
         // Without a record to wait on, the chain simply moves on.
-        failure.resets_at = cool_down.begin(&self.settings.home).is_ok().then_some(until);
+        failure.resets_at = cool_down
+            .begin(&self.settings.home)
+            .is_ok()
+            .then_some(until);
         failure.message += &format!(" ({})", cool_down.describe());
     }
 }

@@ -45,7 +45,10 @@ pub enum Role {
 impl Role {
     /// An agent that does the work, as opposed to judging it.
     pub fn is_author(self) -> bool {
-        matches!(self, Self::Agent | Self::Planner | Self::Worker | Self::Resolver)
+        matches!(
+            self,
+            Self::Agent | Self::Planner | Self::Worker | Self::Resolver
+        )
     }
 }
 
@@ -143,7 +146,9 @@ pub enum Program {
 impl Program {
     /// Whether it is a shell with nothing to do.
     pub fn is_blank(&self) -> bool {
-        let Self::Argv(words) = self else { return false };
+        let Self::Argv(words) = self else {
+            return false;
+        };
         matches!(words.as_slice(), [shell, .., flag, script]
             if ["sh", "bash"].contains(&&**shell) && flag.starts_with('-') && flag.ends_with('c') && script.trim().is_empty())
     }
@@ -153,8 +158,10 @@ impl fmt::Display for Program {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Script(script) => formatter.write_str(script.trim_end()),
-            Self::Argv(words) => formatter
-                .write_str(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))),
+            Self::Argv(words) => formatter.write_str(
+                &shlex::try_join(words.iter().map(String::as_str))
+                    .unwrap_or_else(|_| words.join(" ")),
+            ),
         }
     }
 }
@@ -215,7 +222,10 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn not_run(failure: Failure) -> Self {
-        Self { failure: Some(failure), ..Self::default() }
+        Self {
+            failure: Some(failure),
+            ..Self::default()
+        }
     }
 }
 

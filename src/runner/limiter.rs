@@ -27,7 +27,9 @@ impl From<&Concurrency> for Caps {
             agents: written.total.unwrap_or(u32::MAX),
             any_harness: u32::MAX,
             per_harness: written.per_harness.clone(),
-            commands: written.commands.unwrap_or_else(machine::default_command_cap),
+            commands: written
+                .commands
+                .unwrap_or_else(machine::default_command_cap),
         }
     }
 }
@@ -69,18 +71,33 @@ impl State {
                         .caps
                         .per_harness
                         .get(harness)
-                        .map_or(HTTP_CALLS_PER_HARNESS, |cap| HTTP_CALLS_PER_HARNESS.min(*cap));
+                        .map_or(HTTP_CALLS_PER_HARNESS, |cap| {
+                            HTTP_CALLS_PER_HARNESS.min(*cap)
+                        });
             }
             Class::Agent(harness) => harness,
         };
-        let agents: u32 =
-            self.running.iter().filter(|(class, _)| matches!(class, Class::Agent(_))).map(|(_, count)| count).sum();
-        agents < self.caps.agents && running < *self.caps.per_harness.get(harness).unwrap_or(&self.caps.any_harness)
+        let agents: u32 = self
+            .running
+            .iter()
+            .filter(|(class, _)| matches!(class, Class::Agent(_)))
+            .map(|(_, count)| count)
+            .sum();
+        agents < self.caps.agents
+            && running
+                < *self
+                    .caps
+                    .per_harness
+                    .get(harness)
+                    .unwrap_or(&self.caps.any_harness)
     }
 
     fn next(&mut self) -> Option<(Class, oneshot::Sender<Slot>)> {
         loop {
-            let heads = self.waiting.iter().filter(|(class, _)| self.has_room(class));
+            let heads = self
+                .waiting
+                .iter()
+                .filter(|(class, _)| self.has_room(class));
             let class = heads
                 .filter_map(|(class, queue)| Some((queue.keys().next()?, class)))
                 .min_by_key(|(ticket, _)| *ticket)?
@@ -96,7 +113,12 @@ impl State {
 
 impl Limiter {
     pub fn new(caps: Caps) -> Self {
-        Self(Rc::new(RefCell::new(State { caps, running: HashMap::new(), waiting: HashMap::new(), tickets: 0 })))
+        Self(Rc::new(RefCell::new(State {
+            caps,
+            running: HashMap::new(),
+            waiting: HashMap::new(),
+            tickets: 0,
+        })))
     }
 
     /// Dropping the future gives up the place in the queue.
@@ -106,21 +128,37 @@ impl Limiter {
             let mut state = self.0.borrow_mut();
             state.tickets += 1;
             let ticket = (!is_follow_up, state.tickets);
-            state.waiting.entry(class).or_default().insert(ticket, sender);
+            state
+                .waiting
+                .entry(class)
+                .or_default()
+                .insert(ticket, sender);
         }
         self.hand_out();
-        receiver.await.expect("a waiter is only ever removed to be served")
+        receiver
+            .await
+            .expect("a waiter is only ever removed to be served")
     }
 
     /// A slot for a process that is already running, whether or not there is room.
     pub fn occupy(&self, class: Class) -> Slot {
-        *self.0.borrow_mut().running.entry(class.clone()).or_default() += 1;
-        Slot { limiter: self.clone(), class }
+        *self
+            .0
+            .borrow_mut()
+            .running
+            .entry(class.clone())
+            .or_default() += 1;
+        Slot {
+            limiter: self.clone(),
+            class,
+        }
     }
 
     fn hand_out(&self) {
         loop {
-            let Some((class, waiter)) = self.0.borrow_mut().next() else { return };
+            let Some((class, waiter)) = self.0.borrow_mut().next() else {
+                return;
+            };
             let _ = waiter.send(self.occupy(class));
         }
     }
@@ -128,7 +166,12 @@ impl Limiter {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.limiter.0.borrow_mut().running.entry(self.class.clone()).and_modify(|count| *count -= 1);
+        self.limiter
+            .0
+            .borrow_mut()
+            .running
+            .entry(self.class.clone())
+            .and_modify(|count| *count -= 1);
         self.limiter.hand_out();
     }
 }
@@ -142,12 +185,18 @@ mod tests {
     #[test]
     fn begun_work_goes_first_and_a_full_harness_holds_up_no_other() {
         let agent = |name: &str| Class::Agent(name.to_owned());
-        let limiter =
-            Limiter::new(Caps { agents: 2, per_harness: [("a".to_owned(), 1)].into(), any_harness: 9, commands: 1 });
+        let limiter = Limiter::new(Caps {
+            agents: 2,
+            per_harness: [("a".to_owned(), 1)].into(),
+            any_harness: 9,
+            commands: 1,
+        });
         let first = limiter.occupy(agent("a"));
         let mut new_work = Box::pin(limiter.acquire(agent("a"), false));
         let mut follow_up = Box::pin(limiter.acquire(agent("a"), true));
-        assert!((&mut new_work).now_or_never().is_none() && (&mut follow_up).now_or_never().is_none());
+        assert!(
+            (&mut new_work).now_or_never().is_none() && (&mut follow_up).now_or_never().is_none()
+        );
         assert!(limiter.acquire(agent("b"), false).now_or_never().is_some());
 
         drop(first);

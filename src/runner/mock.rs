@@ -80,21 +80,31 @@ pub struct Mockable {
 
 /// A path without its items and other parts.
 fn definition(path: &str) -> String {
-    path.split('/').filter(|part| !part.contains('[')).collect::<Vec<_>>().join("/")
+    path.split('/')
+        .filter(|part| !part.contains('['))
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
 impl Mockable {
     /// Why no phase can have this path, and the fix. With no phases known, nothing can be told.
     pub fn refuse(phases: &[Self], written: &str) -> Option<(String, String)> {
-        let (path, is_start) =
-            written.split_once('*').map_or((definition(written), false), |(start, _)| (definition(start), true));
+        let (path, is_start) = written
+            .split_once('*')
+            .map_or((definition(written), false), |(start, _)| {
+                (definition(start), true)
+            });
         let fits = |phase: &Self| {
-            let may_be_item =
-                path.strip_prefix(&phase.path).is_some_and(|rest| rest.starts_with('/') && "/each".starts_with(rest));
+            let may_be_item = path
+                .strip_prefix(&phase.path)
+                .is_some_and(|rest| rest.starts_with('/') && "/each".starts_with(rest));
             phase.path == path || (is_start && (phase.path.starts_with(&path) || may_be_item))
         };
         (!phases.is_empty() && !path.is_empty() && !phases.iter().any(fits)).then(|| {
-            (format!("there is no phase `{written}`"), text::suggest(&path, phases.iter().map(|phase| &*phase.path)))
+            (
+                format!("there is no phase `{written}`"),
+                text::suggest(&path, phases.iter().map(|phase| &*phase.path)),
+            )
         })
     }
 }
@@ -123,14 +133,18 @@ pub fn check_paths(files: &IndexMap<String, Text>, at: At, diagnostics: &mut Dia
 impl Rule {
     fn fits(&self, request: &Request) -> bool {
         let fits = |pattern: &Option<String>, text: &str| {
-            pattern.as_deref().is_none_or(|glob| matcher(glob).is_some_and(|glob| glob.is_match(text)))
+            pattern
+                .as_deref()
+                .is_none_or(|glob| matcher(glob).is_some_and(|glob| glob.is_match(text)))
         };
         let (model, text) = match &request.work {
             Work::Agent { model, prompt, .. } => (model.to_string(), prompt.as_str().into()),
             Work::Command { program, .. } => (String::new(), Cow::from(program.to_string())),
         };
         self.times != Some(0)
-            && self.role.map_or(request.work.model().is_some(), |role| role == request.role)
+            && self
+                .role
+                .map_or(request.work.model().is_some(), |role| role == request.role)
             && self.round.is_none_or(|round| round == request.round)
             && self.when.as_ref().is_none_or(|words| text.contains(words))
             && (fits(&self.phase, &request.phase) || self.phase == Some(definition(&request.phase)))
@@ -141,16 +155,25 @@ impl Rule {
 
 impl Mock {
     pub fn new(rules: Vec<Rule>) -> Self {
-        Self { rules: rules.into() }
+        Self {
+            rules: rules.into(),
+        }
     }
 
-    pub fn load(source: Rc<Source>, phases: &[Mockable], diagnostics: &mut Diagnostics) -> Option<Self> {
+    pub fn load(
+        source: Rc<Source>,
+        phases: &[Mockable],
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Self> {
         let document = Document::<Script>::load(source, diagnostics)?;
         let (rules, at) = (&document.value.replies, document.at().key("replies"));
         Self::check(rules, at, diagnostics);
         // One file may serve several workflows.
         for (index, (why, help)) in Self::strays(rules, phases) {
-            diagnostics.error(Code::UnknownPhase, at.item(index).key("phase").place(), why).help(help).as_warning();
+            diagnostics
+                .error(Code::UnknownPhase, at.item(index).key("phase").place(), why)
+                .help(help)
+                .as_warning();
         }
         Some(Self::new(document.value.replies))
     }
@@ -159,13 +182,22 @@ impl Mock {
     pub fn strays(rules: &[Rule], phases: &[Mockable]) -> Vec<(usize, (String, String))> {
         let flaw = |rule: &Rule| {
             let written = rule.phase.as_deref()?;
-            let is_command = phases.iter().any(|phase| phase.is_command && phase.path == definition(written));
+            let is_command = phases
+                .iter()
+                .any(|phase| phase.is_command && phase.path == definition(written));
             let lacks_role = (is_command && rule.role.is_none()).then(|| {
-                (format!("`{written}` is a command, so it would really run"), "add `role: command`".to_owned())
+                (
+                    format!("`{written}` is a command, so it would really run"),
+                    "add `role: command`".to_owned(),
+                )
             });
             lacks_role.or_else(|| Mockable::refuse(phases, written))
         };
-        rules.iter().enumerate().filter_map(|(index, rule)| Some((index, flaw(rule)?))).collect()
+        rules
+            .iter()
+            .enumerate()
+            .filter_map(|(index, rule)| Some((index, flaw(rule)?)))
+            .collect()
     }
 
     /// `at` is the list of rules.
@@ -190,7 +222,12 @@ impl Mock {
 
     /// It does for every agent, so that none is ever run.
     pub fn stands_in_for(&self, call: Call) -> bool {
-        call.request.work.model().is_some() || self.rules.borrow().iter().any(|rule| rule.fits(call.request))
+        call.request.work.model().is_some()
+            || self
+                .rules
+                .borrow()
+                .iter()
+                .any(|rule| rule.fits(call.request))
     }
 
     fn pick(&self, call: Call) -> Option<Rule> {
@@ -206,7 +243,10 @@ impl Mock {
             fs::write(dir.input(), prompt).on("write in", &dir.0)?;
         }
         let Some(rule) = self.pick(call) else {
-            let message = format!("{UNMOCKED} the {} of `{}` in round {}", request.role, request.phase, request.round);
+            let message = format!(
+                "{UNMOCKED} the {} of `{}` in round {}",
+                request.role, request.phase, request.round
+            );
             return Ok(Report::not_run(FailureKind::Setup, message));
         };
         for (path, Text(text)) in &rule.files {
@@ -216,9 +256,14 @@ impl Mock {
                 .and_then(|()| fs::write(&path, text))
                 .on("write", &path)?;
         }
-        let mut failure = rule.fail.map(|kind| Failure::new(kind.into(), "the mock says so"));
-        let code = rule.exit_code.map_or(i32::from(failure.is_some()), i32::from);
-        failure = failure.or((code != 0).then(|| Failure::new(FailureKind::Exit, format!("exited with code {code}"))));
+        let mut failure = rule
+            .fail
+            .map(|kind| Failure::new(kind.into(), "the mock says so"));
+        let code = rule
+            .exit_code
+            .map_or(i32::from(failure.is_some()), i32::from);
+        failure = failure.or((code != 0)
+            .then(|| Failure::new(FailureKind::Exit, format!("exited with code {code}"))));
         if let Some(delay) = rule.delay.and_then(|delay| delay.parse().ok()) {
             tokio::select! {
                 () = tokio::time::sleep(delay) => {}
@@ -228,11 +273,29 @@ impl Mock {
         let output = rule
             .reply
             .as_ref()
-            .map_or(if request.work.model().is_some() { "Done." } else { "" }.into(), show)
+            .map_or(
+                if request.work.model().is_some() {
+                    "Done."
+                } else {
+                    ""
+                }
+                .into(),
+                show,
+            )
             .into_owned();
         fs::write(dir.log(), format!("{output}\n")).on("write in", &dir.0)?;
-        let usage = Usage { cost_usd: rule.cost_usd, ..Usage::default() };
-        let report = Report { exit_code: Some(code), failure, output, usage, ran: true, ..Report::default() };
+        let usage = Usage {
+            cost_usd: rule.cost_usd,
+            ..Usage::default()
+        };
+        let report = Report {
+            exit_code: Some(code),
+            failure,
+            output,
+            usage,
+            ran: true,
+            ..Report::default()
+        };
         dir.write_report(&report, false)?;
         Ok(report)
     }

@@ -18,7 +18,9 @@ use futures_util::future::LocalBoxFuture;
 use crate::error::Result;
 use crate::git::CommitId;
 use crate::harness::{Failure, Model};
-pub use call::{CallId, Cancellation, Keep, Outcome, Program, Request, Role, Session, Site, Venue, Work};
+pub use call::{
+    CallId, Cancellation, Keep, Outcome, Program, Request, Role, Session, Site, Venue, Work,
+};
 pub use limiter::Caps;
 pub use local::{Local, LocalSettings};
 pub use mock::{Mock, Mockable, Rule as MockRule, Script as MockScript, UNMOCKED, check_paths};
@@ -44,7 +46,11 @@ pub trait Runner {
     ) -> LocalBoxFuture<'a, Result<Outcome>>;
 
     /// Finishes a call that an earlier engine started. Its slot and worktree are claimed before this returns.
-    fn settle<'a>(&'a self, call: Call<'a>, site: Option<Site>) -> LocalBoxFuture<'a, Result<Outcome>>;
+    fn settle<'a>(
+        &'a self,
+        call: Call<'a>,
+        site: Option<Site>,
+    ) -> LocalBoxFuture<'a, Result<Outcome>>;
 
     /// Keeps the worktree in which a conversation can go on from other calls, until `holder` is released.
     fn hold(&self, session: &Session, holder: &str);

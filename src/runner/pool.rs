@@ -42,8 +42,19 @@ pub struct Lease<'a> {
 
 impl Pool {
     pub fn with_existing(sites: impl Iterator<Item = Site>) -> Self {
-        let entries = sites.map(|site| (site, Entry { contents: Contents::Unknown, ..Entry::default() }));
-        Self { entries: RefCell::new(entries.collect()), freed: Notify::new() }
+        let entries = sites.map(|site| {
+            (
+                site,
+                Entry {
+                    contents: Contents::Unknown,
+                    ..Entry::default()
+                },
+            )
+        });
+        Self {
+            entries: RefCell::new(entries.collect()),
+            freed: Notify::new(),
+        }
     }
 
     pub fn sites(&self) -> Vec<Site> {
@@ -53,21 +64,33 @@ impl Pool {
     /// The free worktree that suits the request best, or a new one.
     pub fn take_any(&self, request: &Request) -> Lease<'_> {
         let entries = self.entries.borrow();
-        let is_held_for_it =
-            |entry: &Entry| request.holder.as_ref().is_some_and(|holder| entry.holders.contains(holder));
+        let is_held_for_it = |entry: &Entry| {
+            request
+                .holder
+                .as_ref()
+                .is_some_and(|holder| entry.holders.contains(holder))
+        };
         // Reviewers have the even numbers to themselves, so that they cannot touch the ignored files that phases share.
         let parity = u32::from(request.role != Role::Reviewer);
         let own_kind = || entries.iter().filter(|(site, _)| site.0 % 2 == parity);
-        let usable = own_kind().filter(|_| request.venue != Venue::Fresh).filter(|(_, entry)| {
-            !entry.is_busy && entry.contents != Contents::Unsaved && (entry.holders.is_empty() || is_held_for_it(entry))
-        });
+        let usable = own_kind()
+            .filter(|_| request.venue != Venue::Fresh)
+            .filter(|(_, entry)| {
+                !entry.is_busy
+                    && entry.contents != Contents::Unsaved
+                    && (entry.holders.is_empty() || is_held_for_it(entry))
+            });
         let best = usable.min_by_key(|(site, entry)| {
             let is_there = matches!(&entry.contents, Contents::Clean(commit) if Some(commit) == request.start.as_ref());
             (!is_held_for_it(entry), request.near != Some(**site), !is_there)
         });
-        let site = best
-            .map(|(site, _)| *site)
-            .unwrap_or_else(|| Site(own_kind().next_back().map_or(2 - parity, |(last, _)| last.0 + 2)));
+        let site = best.map(|(site, _)| *site).unwrap_or_else(|| {
+            Site(
+                own_kind()
+                    .next_back()
+                    .map_or(2 - parity, |(last, _)| last.0 + 2),
+            )
+        });
         drop(entries);
         self.take(site, request.holder.as_deref())
     }
@@ -76,7 +99,12 @@ impl Pool {
     pub async fn wait_for(&self, site: Site, holder: Option<&str>) -> Lease<'_> {
         loop {
             let freed = self.freed.notified();
-            if !self.entries.borrow().get(&site).is_some_and(|entry| entry.is_busy) {
+            if !self
+                .entries
+                .borrow()
+                .get(&site)
+                .is_some_and(|entry| entry.is_busy)
+            {
                 return self.take(site, holder);
             }
             freed.await;
@@ -88,15 +116,27 @@ impl Pool {
         let mut entries = self.entries.borrow_mut();
         let entry = entries.entry(site).or_default();
         entry.is_busy = true;
-        Lease { pool: self, site, contents: entry.contents.clone() }
+        Lease {
+            pool: self,
+            site,
+            contents: entry.contents.clone(),
+        }
     }
 
     pub fn hold(&self, site: Site, holder: &str) {
-        self.entries.borrow_mut().entry(site).or_default().holders.insert(holder.to_owned());
+        self.entries
+            .borrow_mut()
+            .entry(site)
+            .or_default()
+            .holders
+            .insert(holder.to_owned());
     }
 
     pub fn release(&self, holder: &str) {
-        self.entries.borrow_mut().values_mut().for_each(|entry| _ = entry.holders.remove(holder));
+        self.entries
+            .borrow_mut()
+            .values_mut()
+            .for_each(|entry| _ = entry.holders.remove(holder));
     }
 }
 

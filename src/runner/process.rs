@@ -34,7 +34,10 @@ impl Program {
         };
         let (shell, flags) = match &*BASH {
             Some(bash) => (bash.clone(), &["-e", "-o", "pipefail"][..]),
-            None => (which::which("sh").unwrap_or_else(|_| "/bin/sh".into()), &["-e"][..]),
+            None => (
+                which::which("sh").unwrap_or_else(|_| "/bin/sh".into()),
+                &["-e"][..],
+            ),
         };
         let mut args: Vec<String> = flags.iter().map(|flag| (*flag).to_owned()).collect();
         if script.len() <= MAX_INLINE_SCRIPT_BYTES {
@@ -64,13 +67,21 @@ pub fn spec(
         unset_env: Vec::new(),
         takes_input: false,
         limits: request.limits,
-        reading: if request.role == Role::Command { Reading::Whole } else { Reading::Excerpt },
+        reading: if request.role == Role::Command {
+            Reading::Whole
+        } else {
+            Reading::Excerpt
+        },
         slots: settings.home.slots(),
     };
     match &request.work {
         Work::Command { program, stdin } => {
             (spec.program, spec.args) = program.command_line(&dir.0)?;
-            spec.takes_input = stdin.as_ref().map(|stdin| write(dir.input(), stdin)).transpose()?.is_some();
+            spec.takes_input = stdin
+                .as_ref()
+                .map(|stdin| write(dir.input(), stdin))
+                .transpose()?
+                .is_some();
         }
         Work::Agent { .. } => {
             if let Err(why) = add_agent(&mut spec, settings, request, dir, afterword)? {
@@ -83,29 +94,60 @@ pub fn spec(
         ("FLOW_PHASE", request.phase.clone()),
         ("FLOW_ROLE", request.role.to_string()),
         ("FLOW_ROUND", request.round.to_string()),
-        ("FLOW_MODEL", request.work.model().map(ToString::to_string).unwrap_or_default()),
+        (
+            "FLOW_MODEL",
+            request
+                .work
+                .model()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
+        ),
         ("FLOW_TASK", request.task.clone().unwrap_or_default()),
         (
             "FLOW_WORKFLOW_DIR",
-            settings.workflow_dirs.get(request.workflow).map(|dir| dir.display().to_string()).unwrap_or_default(),
+            settings
+                .workflow_dirs
+                .get(request.workflow)
+                .map(|dir| dir.display().to_string())
+                .unwrap_or_default(),
         ),
     ];
     // With these a call could have any runner of the pool run anything.
     if settings.home.shared.is_some() {
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        spec.unset_env.extend(names.filter(|name| name.starts_with("TEMPORAL_")));
+        spec.unset_env
+            .extend(names.filter(|name| name.starts_with("TEMPORAL_")));
     }
-    spec.env.extend(flow_variables.map(|(name, value)| (name.to_owned(), value)));
+    spec.env
+        .extend(flow_variables.map(|(name, value)| (name.to_owned(), value)));
     // Should the worktree lose its `.git`, the agent's git must not find a repository above it.
-    if request.start.is_some() && settings.home.dir.ancestors().any(|dir| dir.join(".git").exists()) {
-        spec.env.push(("GIT_CEILING_DIRECTORIES".to_owned(), settings.home.worktrees().to_string_lossy().into_owned()));
+    if request.start.is_some()
+        && settings
+            .home
+            .dir
+            .ancestors()
+            .any(|dir| dir.join(".git").exists())
+    {
+        spec.env.push((
+            "GIT_CEILING_DIRECTORIES".to_owned(),
+            settings.home.worktrees().to_string_lossy().into_owned(),
+        ));
     }
     Ok(Ok(spec))
 }
 
 pub fn is_in_tmux(settings: &LocalSettings, request: &Request) -> bool {
-    let Work::Agent { model, transport, .. } = &request.work else { return false };
-    transport.or(settings.harnesses.get(&model.harness).map(|harness| harness.transport)) == Some(Transport::Tmux)
+    let Work::Agent {
+        model, transport, ..
+    } = &request.work
+    else {
+        return false;
+    };
+    transport.or(settings
+        .harnesses
+        .get(&model.harness)
+        .map(|harness| harness.transport))
+        == Some(Transport::Tmux)
 }
 
 fn write(path: PathBuf, text: &str) -> Result<()> {
@@ -120,13 +162,31 @@ fn add_agent(
     dir: &CallDir,
     afterword: &str,
 ) -> Result<Result<(), String>> {
-    let Work::Agent { model, access, prompt, session, .. } = &request.work else { return Ok(Ok(())) };
-    let Some(harness) = settings.harnesses.get(&model.harness) else {
-        return Ok(Err(format!("the harness `{}` is no longer defined", model.harness)));
+    let Work::Agent {
+        model,
+        access,
+        prompt,
+        session,
+        ..
+    } = &request.work
+    else {
+        return Ok(Ok(()));
     };
-    let Some(program) = harness.locate() else { return Ok(Err(harness.not_installed())) };
-    let exchange_dir = is_in_tmux(settings, request).then(|| bridge::exchange_dir(&dir.0, &spec.dir));
-    if let Some(why) = exchange_dir.as_ref().and_then(|_| harness.refuses_tmux(*access)) {
+    let Some(harness) = settings.harnesses.get(&model.harness) else {
+        return Ok(Err(format!(
+            "the harness `{}` is no longer defined",
+            model.harness
+        )));
+    };
+    let Some(program) = harness.locate() else {
+        return Ok(Err(harness.not_installed()));
+    };
+    let exchange_dir =
+        is_in_tmux(settings, request).then(|| bridge::exchange_dir(&dir.0, &spec.dir));
+    if let Some(why) = exchange_dir
+        .as_ref()
+        .and_then(|_| harness.refuses_tmux(*access))
+    {
         return Ok(Err(why));
     }
     let prompt = harness.guard_prompt(prompt).into_owned() + afterword;
@@ -136,35 +196,67 @@ fn add_agent(
         fs::create_dir_all(&files).on("make", &files)?;
         write(files.join(name), text)?;
     }
-    let prompt_file = exchange_dir.as_deref().map_or_else(|| dir.input(), bridge::prompt_file);
+    let prompt_file = exchange_dir
+        .as_deref()
+        .map_or_else(|| dir.input(), bridge::prompt_file);
     let answer_file = exchange_dir.as_deref().map(bridge::answer_file);
     let turn = Turn {
         model,
         access: *access,
         session: session.as_ref().map(|session| &*session.id),
-        prompt: &if exchange_dir.is_some() { prompts::by_file(&prompt_file.to_string_lossy()) } else { prompt },
+        prompt: &if exchange_dir.is_some() {
+            prompts::by_file(&prompt_file.to_string_lossy())
+        } else {
+            prompt
+        },
         prompt_file: &prompt_file,
         dir: &spec.dir,
         files: &files,
         answer_file: answer_file.as_deref(),
     };
-    let Invocation { args, env, prompt_on_stdin } = match harness.invocation(&turn) {
+    let Invocation {
+        args,
+        env,
+        prompt_on_stdin,
+    } = match harness.invocation(&turn) {
         Ok(invocation) => invocation,
         Err(why) => return Ok(Err(why)),
     };
     spec.env.extend(env);
     spec.unset_env.clone_from(&harness.unset_env);
-    let totals_before = session.as_ref().map(|session| session.totals).unwrap_or_default();
-    let reading = |format| Reading::Agent { format, errors: harness.errors.clone(), totals_before };
+    let totals_before = session
+        .as_ref()
+        .map(|session| session.totals)
+        .unwrap_or_default();
+    let reading = |format| Reading::Agent {
+        format,
+        errors: harness.errors.clone(),
+        totals_before,
+    };
     let route = match (&harness.url, exchange_dir) {
-        (Some(url), _) => Route::Http { url: url.clone(), api_key_env: harness.api_key_env.clone() },
+        (Some(url), _) => Route::Http {
+            url: url.clone(),
+            api_key_env: harness.api_key_env.clone(),
+        },
         (None, Some(exchange_dir)) => {
-            let (prompts, errors) = (harness.interactive.prompts.clone(), harness.interactive.errors.clone());
-            Route::Tmux(Pane { program, args, socket: bridge::socket(&dir.0), exchange_dir, prompts, errors })
+            let (prompts, errors) = (
+                harness.interactive.prompts.clone(),
+                harness.interactive.errors.clone(),
+            );
+            Route::Tmux(Pane {
+                program,
+                args,
+                socket: bridge::socket(&dir.0),
+                exchange_dir,
+                prompts,
+                errors,
+            })
         }
-        _ if harness.format == Format::Acp => {
-            Route::Acp { program, args, session: session.as_ref().map(|session| session.id.clone()) }
-        }
+        _ if harness.format == Format::Acp => Route::Acp {
+            program,
+            args,
+            session: session.as_ref().map(|session| session.id.clone()),
+        },
         _ => {
             (spec.program, spec.args, spec.takes_input, spec.reading) =
                 (program, args, prompt_on_stdin, reading(harness.format));
@@ -172,9 +264,20 @@ fn add_agent(
         }
     };
     let job = dir.0.join("bridge.json");
-    Job { model: model.clone(), access: *access, route }.write(&job)?;
+    Job {
+        model: model.clone(),
+        access: *access,
+        route,
+    }
+    .write(&job)?;
     spec.program = environment::own_program().on("find", "flow".as_ref())?;
-    (spec.args, spec.takes_input, spec.reading) =
-        (vec![bridge::COMMAND.to_owned(), job.to_string_lossy().into_owned()], true, reading(Format::Bridge));
+    (spec.args, spec.takes_input, spec.reading) = (
+        vec![
+            bridge::COMMAND.to_owned(),
+            job.to_string_lossy().into_owned(),
+        ],
+        true,
+        reading(Format::Bridge),
+    );
     Ok(Ok(()))
 }

@@ -13,19 +13,25 @@ impl Local {
         commit: Option<&CommitId>,
         site: Option<Site>,
     ) -> Result<String, String> {
-        let path =
-            below(path.as_ref()).filter(|_| !path.contains('\0')).ok_or("it is not a path inside the project")?;
+        let path = below(path.as_ref())
+            .filter(|_| !path.contains('\0'))
+            .ok_or("it is not a path inside the project")?;
         let path = path.to_string_lossy().into_owned();
         let mut dir = self.settings.project.clone();
         if let (Some(repo), Some(commit)) = (&self.settings.repo, commit) {
-            if let Some(bytes) =
-                repo.read(commit, &path, MAX_FILE_BYTES as usize + 1).await.map_err(|error| error.message)?
+            if let Some(bytes) = repo
+                .read(commit, &path, MAX_FILE_BYTES as usize + 1)
+                .await
+                .map_err(|error| error.message)?
             {
                 return read_text_from(&*bytes);
             }
             // Ignored files are in no commit, but may be where the last need left them.
             if !self.settings.private.contains(&path) {
-                dir = self.settings.home.worktree(&self.settings.run, site.ok_or("there is no such file")?.0);
+                dir = self
+                    .settings
+                    .home
+                    .worktree(&self.settings.run, site.ok_or("there is no such file")?.0);
             }
         }
         match dir.join(&path).canonicalize() {

@@ -50,7 +50,10 @@ pub struct PhaseResult {
 
 impl PhaseResult {
     pub fn range(&self) -> Option<Range> {
-        Some(Range { from: self.start.clone()?, to: self.commit.clone()? })
+        Some(Range {
+            from: self.start.clone()?,
+            to: self.commit.clone()?,
+        })
     }
 
     /// As workflows and `--json` see it, less `diff`.
@@ -103,7 +106,14 @@ pub struct Conclusion {
 
 impl Conclusion {
     pub fn with_status(status: PhaseStatus, flows: &[CommitId]) -> Self {
-        Self { result: PhaseResult { status, ..PhaseResult::default() }, flows: flows.to_vec(), ..Self::default() }
+        Self {
+            result: PhaseResult {
+                status,
+                ..PhaseResult::default()
+            },
+            flows: flows.to_vec(),
+            ..Self::default()
+        }
     }
 
     pub fn failed(error: impl Into<String>, flows: &[CommitId]) -> Self {
@@ -157,14 +167,22 @@ impl Rounds {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Next {
-    Turn { prompt: String, follows_unfinished_work: bool },
+    Turn {
+        prompt: String,
+        follows_unfinished_work: bool,
+    },
     Check,
-    Review { answers: Vec<Option<Answer>> },
+    Review {
+        answers: Vec<Option<Answer>>,
+    },
 }
 
 impl Next {
     pub fn turn(prompt: String) -> Self {
-        Self::Turn { prompt, follows_unfinished_work: false }
+        Self::Turn {
+            prompt,
+            follows_unfinished_work: false,
+        }
     }
 }
 
@@ -210,7 +228,9 @@ pub struct Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.severity.iter().try_for_each(|severity| write!(formatter, "[{severity}] "))?;
+        self.severity
+            .iter()
+            .try_for_each(|severity| write!(formatter, "[{severity}] "))?;
         match (&self.file, self.line) {
             (Some(file), Some(line)) => write!(formatter, "{file}:{line}: ")?,
             (Some(file), None) => write!(formatter, "{file}: ")?,
@@ -244,7 +264,9 @@ pub struct ReviewResult {
 
 impl ReviewResult {
     pub fn objections(&self) -> impl Iterator<Item = &SeatResult> {
-        self.seats.iter().filter(|seat| seat.verdict == Some(Verdict::RequestChanges))
+        self.seats
+            .iter()
+            .filter(|seat| seat.verdict == Some(Verdict::RequestChanges))
     }
 }
 

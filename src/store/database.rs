@@ -64,7 +64,10 @@ impl Summary {
         Self {
             workflow: state.origin.workflow.clone(),
             status: state.status(),
-            reason: state.ending.as_ref().and_then(|ending| ending.reason.clone()),
+            reason: state
+                .ending
+                .as_ref()
+                .and_then(|ending| ending.reason.clone()),
             pid: state.pid,
             started_at: state.started_at,
             ended_at: state.ended_at,
@@ -89,7 +92,8 @@ pub enum Order {
 }
 
 fn to_json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|error| Error::new(format!("cannot write to the journal: {error}")))
+    serde_json::to_string(value)
+        .map_err(|error| Error::new(format!("cannot write to the journal: {error}")))
 }
 
 /// Only a power cut can lose an event that does not wait for the disk. These are followed by one that does, before any program
@@ -97,9 +101,10 @@ fn to_json(value: &impl Serialize) -> Result<String> {
 fn may_skip_sync(state: &RunState, event: &Event) -> bool {
     match event {
         Event::PhaseStarted { .. } | Event::CallOpened { .. } | Event::PhaseEnded { .. } => true,
-        Event::CallEnded { id, .. } => {
-            state.calls.get(id).is_some_and(|call| call.request.role == Role::Command && call.request.queue.is_none())
-        }
+        Event::CallEnded { id, .. } => state
+            .calls
+            .get(id)
+            .is_some_and(|call| call.request.role == Role::Command && call.request.queue.is_none()),
         _ => false,
     }
 }
@@ -112,46 +117,81 @@ impl Store {
     pub fn open(home: &Home) -> Result<Self> {
         let path = home.journal();
         let unusable = |error: rusqlite::Error| {
-            let error = Error::new(format!("cannot open the journal {}: {error}", path.display()));
+            let error = Error::new(format!(
+                "cannot open the journal {}: {error}",
+                path.display()
+            ));
             error.help("if it is damaged, move it aside; every run's work stays in its repository, under refs/flow/")
         };
         // The state folder may be one that the user made, and others can read.
         if !path.exists() {
-            File::options().append(true).create(true).mode(0o600).open(&path).on("make", &path)?;
+            File::options()
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(&path)
+                .on("make", &path)?;
         }
         let connection = Connection::open(&path).map_err(unusable)?;
         connection.busy_timeout(PATIENCE)?;
-        let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)?;
+        let version: u32 = connection
+            .pragma_query_value(None, "user_version", |row| row.get(0))
+            .map_err(unusable)?;
         if version > FORMAT_VERSION {
-            let message =
-                format!("{} has format version {version}, and this flow reads up to {FORMAT_VERSION}", path.display());
-            return Err(Error::usage(message)
-                .help("it was written by a newer flow: upgrade, or set FLOW_HOME to another folder"));
+            let message = format!(
+                "{} has format version {version}, and this flow reads up to {FORMAT_VERSION}",
+                path.display()
+            );
+            return Err(Error::usage(message).help(
+                "it was written by a newer flow: upgrade, or set FLOW_HOME to another folder",
+            ));
         }
         if version == 0 {
             create_tables(&connection).map_err(unusable)?;
         }
         connection.pragma_update(None, "synchronous", "FULL")?;
-        Ok(Self { connection, is_synchronous: true.into() })
+        Ok(Self {
+            connection,
+            is_synchronous: true.into(),
+        })
     }
 
     /// The log is written in order, so a durable transaction makes all before it durable too.
     fn begin(&self, is_durable: bool) -> Result<Transaction<'_>> {
         if self.is_synchronous.get() != is_durable {
-            self.connection.pragma_update(None, "synchronous", if is_durable { "FULL" } else { "NORMAL" })?;
+            self.connection.pragma_update(
+                None,
+                "synchronous",
+                if is_durable { "FULL" } else { "NORMAL" },
+            )?;
             self.is_synchronous.set(is_durable);
         }
-        Ok(Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?)
+        Ok(Transaction::new_unchecked(
+            &self.connection,
+            TransactionBehavior::Immediate,
+        )?)
     }
 
     /// `state` has had the record applied. Its row is written only if `with_row`.
     pub(super) fn append(&self, state: &RunState, record: &Record, with_row: bool) -> Result<()> {
         let transaction = self.begin(!may_skip_sync(state, &record.event))?;
-        let event = params![state.id, record.seq as i64, record.at.to_string(), to_json(&record.event)?];
-        transaction.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?.execute(event)?;
+        let event = params![
+            state.id,
+            record.seq as i64,
+            record.at.to_string(),
+            to_json(&record.event)?
+        ];
+        transaction
+            .prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?
+            .execute(event)?;
         if with_row {
             let is_over = state.status().is_over();
-            let row = params![state.id, state.origin.project.to_string_lossy(), is_over, to_json(&Summary::of(state))?];
+            let row = params![
+                state.id,
+                state.origin.project.to_string_lossy(),
+                is_over,
+                to_json(&Summary::of(state))?
+            ];
             let upsert = "INSERT INTO runs (id, project, is_over, summary) VALUES (?1, ?2, ?3, ?4)
                           ON CONFLICT (id) DO UPDATE SET is_over = ?3, summary = ?4";
             transaction.prepare_cached(upsert)?.execute(row)?;
@@ -161,9 +201,9 @@ impl Store {
 
     /// Goes through a run's events after `seq`.
     pub fn read(&self, run: &str, mut seq: u64, mut each: impl FnMut(Record)) -> Result<()> {
-        let mut query = self
-            .connection
-            .prepare_cached("SELECT seq, at, event FROM events WHERE run = ? AND seq > ? ORDER BY seq")?;
+        let mut query = self.connection.prepare_cached(
+            "SELECT seq, at, event FROM events WHERE run = ? AND seq > ? ORDER BY seq",
+        )?;
         let mut rows = query.query(params![run, seq as i64])?;
         while let Some(row) = rows.next()? {
             seq += 1;
@@ -174,30 +214,42 @@ impl Store {
             if row.get::<_, i64>(0)? as u64 != seq {
                 return Err(damaged(&"it is missing"));
             }
-            let at = text(row.get_ref(1)?).parse().map_err(|error: jiff::Error| damaged(&error))?;
+            let at = text(row.get_ref(1)?)
+                .parse()
+                .map_err(|error: jiff::Error| damaged(&error))?;
             let mut json = serde_json::Deserializer::from_str(text(row.get_ref(2)?));
             // An output may be nested as deeply as JSON is ever read, and the event around it adds to that.
             json.disable_recursion_limit();
-            each(Record { seq, at, event: Event::deserialize(&mut json).map_err(|error| damaged(&error))? });
+            each(Record {
+                seq,
+                at,
+                event: Event::deserialize(&mut json).map_err(|error| damaged(&error))?,
+            });
         }
         Ok(())
     }
 
     pub fn last_seq(&self, run: &str) -> Result<u64> {
-        let mut query = self.connection.prepare_cached("SELECT coalesce(max(seq), 0) FROM events WHERE run = ?")?;
+        let mut query = self
+            .connection
+            .prepare_cached("SELECT coalesce(max(seq), 0) FROM events WHERE run = ?")?;
         Ok(query.query_row([run], |row| row.get::<_, i64>(0))? as u64)
     }
 
     /// Changes whenever another process writes to the journal.
     pub fn version(&self) -> Result<i64> {
-        Ok(self.connection.pragma_query_value(None, "data_version", |row| row.get(0))?)
+        Ok(self
+            .connection
+            .pragma_query_value(None, "data_version", |row| row.get(0))?)
     }
 
     pub fn load(&self, run: &str) -> Result<RunState> {
         let mut state = RunState::new(run);
         self.catch_up(&mut state)?;
         if state.seq == 0 {
-            return Err(Error::new(format!("run {run} is damaged: it has no events")));
+            return Err(Error::new(format!(
+                "run {run} is damaged: it has no events"
+            )));
         }
         Ok(state)
     }
@@ -210,9 +262,10 @@ impl Store {
     pub fn runs(&self, project: Option<&Path>, limit: Option<u32>) -> Result<Vec<RunRow>> {
         let limit = limit.map_or(-1, i64::from);
         match project {
-            Some(project) => {
-                self.rows("project = ? ORDER BY number DESC LIMIT ?", params![project.to_string_lossy(), limit])
-            }
+            Some(project) => self.rows(
+                "project = ? ORDER BY number DESC LIMIT ?",
+                params![project.to_string_lossy(), limit],
+            ),
             None => self.rows("1 ORDER BY number DESC LIMIT ?", params![limit]),
         }
     }
@@ -223,35 +276,52 @@ impl Store {
     }
 
     pub fn runs_starting_with(&self, prefix: &str) -> Result<Vec<RunRow>> {
-        self.rows("substr(id, 1, length(?1)) = ?1 ORDER BY number DESC", params![prefix])
+        self.rows(
+            "substr(id, 1, length(?1)) = ?1 ORDER BY number DESC",
+            params![prefix],
+        )
     }
 
     fn rows(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<RunRow>> {
-        let mut query = self.connection.prepare(&format!("SELECT id, project, summary FROM runs WHERE {condition}"))?;
+        let mut query = self.connection.prepare(&format!(
+            "SELECT id, project, summary FROM runs WHERE {condition}"
+        ))?;
         let rows = query.query_map(values, |row| {
             let summary = serde_json::from_str(text(row.get_ref(2)?)).ok();
-            Ok(RunRow { id: text(row.get_ref(0)?).to_owned(), project: text(row.get_ref(1)?).into(), summary })
+            Ok(RunRow {
+                id: text(row.get_ref(0)?).to_owned(),
+                project: text(row.get_ref(1)?).into(),
+                summary,
+            })
         })?;
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
     pub fn forget(&self, run: &str) -> Result<()> {
         let transaction = self.begin(true)?;
-        for statement in
-            ["DELETE FROM events WHERE run = ?", "DELETE FROM orders WHERE run = ?", "DELETE FROM runs WHERE id = ?"]
-        {
+        for statement in [
+            "DELETE FROM events WHERE run = ?",
+            "DELETE FROM orders WHERE run = ?",
+            "DELETE FROM runs WHERE id = ?",
+        ] {
             transaction.execute(statement, [run])?;
         }
         Ok(transaction.commit()?)
     }
 
     pub fn send(&self, run: &str, order: &Order) -> Result<()> {
-        self.connection.execute("INSERT INTO orders (run, body) VALUES (?, ?)", params![run, to_json(order)?])?;
+        self.connection.execute(
+            "INSERT INTO orders (run, body) VALUES (?, ?)",
+            params![run, to_json(order)?],
+        )?;
         Ok(())
     }
 
     pub fn has_orders(&self, run: &str) -> Result<bool> {
-        Ok(self.connection.prepare_cached("SELECT 1 FROM orders WHERE run = ?")?.exists([run])?)
+        Ok(self
+            .connection
+            .prepare_cached("SELECT 1 FROM orders WHERE run = ?")?
+            .exists([run])?)
     }
 
     pub fn take_orders(&self, run: &str) -> Result<Vec<Order>> {
@@ -259,9 +329,16 @@ impl Store {
         if !self.has_orders(run)? {
             return Ok(Vec::new());
         }
-        let mut delete = self.connection.prepare_cached("DELETE FROM orders WHERE run = ? RETURNING body")?;
-        let bodies: Vec<String> = delete.query_map([run], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        Ok(bodies.iter().filter_map(|body| serde_json::from_str(body).ok()).collect())
+        let mut delete = self
+            .connection
+            .prepare_cached("DELETE FROM orders WHERE run = ? RETURNING body")?;
+        let bodies: Vec<String> = delete
+            .query_map([run], |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
+        Ok(bodies
+            .iter()
+            .filter_map(|body| serde_json::from_str(body).ok())
+            .collect())
     }
 }
 
@@ -269,10 +346,13 @@ fn create_tables(connection: &Connection) -> rusqlite::Result<()> {
     let began = std::time::Instant::now();
     // SQLite does not wait for this lock by itself, and two first runs may start together.
     while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
-        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || began.elapsed() > PATIENCE {
+        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || began.elapsed() > PATIENCE
+        {
             return Err(error);
         }
         std::thread::sleep(Duration::from_millis(fastrand::u64(1..10)));
     }
-    connection.execute_batch(&format!("BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"))
+    connection.execute_batch(&format!(
+        "BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+    ))
 }

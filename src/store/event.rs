@@ -199,7 +199,10 @@ pub struct StepKey(String);
 
 impl StepKey {
     pub fn new(path: &UnitPath, generation: u32, name: &str, inputs: &impl Serialize) -> Self {
-        Self(format!("{path}@{generation}/{name}#{}", Digest::of(inputs).as_str()))
+        Self(format!(
+            "{path}@{generation}/{name}#{}",
+            Digest::of(inputs).as_str()
+        ))
     }
 }
 
@@ -224,7 +227,11 @@ impl Question {
             },
             AnswerForm::Options(options) => {
                 let named = options.iter().find(|option| *option == word);
-                let named = named.or_else(|| options.iter().find(|option| option.eq_ignore_ascii_case(word)));
+                let named = named.or_else(|| {
+                    options
+                        .iter()
+                        .find(|option| option.eq_ignore_ascii_case(word))
+                });
                 named
                     .map(|option| option.as_str().into())
                     .ok_or_else(|| format!("answer one of: {}", options.join(", ")))

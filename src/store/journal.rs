@@ -32,7 +32,10 @@ impl Journal {
             stored_summary: RefCell::default(),
             observer: None,
             appended: Notify::new(),
-            writes_until_crash: std::env::var(CRASH_AFTER).ok().and_then(|writes| writes.parse().ok()).into(),
+            writes_until_crash: std::env::var(CRASH_AFTER)
+                .ok()
+                .and_then(|writes| writes.parse().ok())
+                .into(),
         }
     }
 
@@ -47,7 +50,11 @@ impl Journal {
 
     /// The event outlives this process when this returns.
     pub fn append(&self, event: Event) -> Result<()> {
-        let record = Record { seq: self.state().seq + 1, at: Timestamp::now(), event };
+        let record = Record {
+            seq: self.state().seq + 1,
+            at: Timestamp::now(),
+            event,
+        };
         self.state.borrow_mut().apply(&record);
         let summary = Some(Summary::of(&self.state()));
         let has_changed = *self.stored_summary.borrow() != summary;
@@ -55,21 +62,30 @@ impl Journal {
         if let Err(error) = stored {
             // The state must not run ahead of the disk.
             let id = self.state().id.clone();
-            self.state.replace(self.store.load(&id).map_err(|_| error.clone())?);
+            self.state
+                .replace(self.store.load(&id).map_err(|_| error.clone())?);
             return Err(error);
         }
         self.stored_summary.replace(summary);
-        self.writes_until_crash.update(|writes| writes.map(|writes| writes.saturating_sub(1)));
+        self.writes_until_crash
+            .update(|writes| writes.map(|writes| writes.saturating_sub(1)));
         if self.writes_until_crash.get() == Some(0) {
-            let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+            let _ = rustix::process::kill_process(
+                rustix::process::getpid(),
+                rustix::process::Signal::KILL,
+            );
         }
-        self.observer.iter().for_each(|observer| observer(&self.state(), &record.event));
+        self.observer
+            .iter()
+            .for_each(|observer| observer(&self.state(), &record.event));
         self.appended.notify_waiters();
         Ok(())
     }
 
     pub fn notice(&self, message: impl Into<String>) -> Result<()> {
-        self.append(Event::Notice { message: message.into() })
+        self.append(Event::Notice {
+            message: message.into(),
+        })
     }
 
     /// Waits until `look` finds what it is after.

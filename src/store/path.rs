@@ -11,7 +11,11 @@ pub struct UnitPath(String);
 
 impl UnitPath {
     pub fn phase(&self, id: &str) -> Self {
-        Self(if self.0.is_empty() { id.to_owned() } else { format!("{}/{id}", self.0) })
+        Self(if self.0.is_empty() {
+            id.to_owned()
+        } else {
+            format!("{}/{id}", self.0)
+        })
     }
 
     pub fn item(&self, index: usize) -> Self {
@@ -39,7 +43,9 @@ impl UnitPath {
     pub fn of_phase(&self) -> String {
         let public = self.public();
         match public.rsplit_once('/') {
-            Some((swarm, last)) if last.ends_with(']') && !last.starts_with("each[") => swarm.to_owned(),
+            Some((swarm, last)) if last.ends_with(']') && !last.starts_with("each[") => {
+                swarm.to_owned()
+            }
             _ => public,
         }
     }
@@ -47,7 +53,10 @@ impl UnitPath {
     /// Whether the two are the same work, or that work in different tries of a phase.
     pub fn is_rival_of(&self, other: &Self) -> bool {
         let is_kept = |part: &&str| !part.starts_with("try[");
-        self.0.split('/').filter(is_kept).eq(other.0.split('/').filter(is_kept))
+        self.0
+            .split('/')
+            .filter(is_kept)
+            .eq(other.0.split('/').filter(is_kept))
     }
 
     pub fn as_str(&self) -> &str {
@@ -56,12 +65,20 @@ impl UnitPath {
 
     /// As on the command line: without tries and passes.
     pub fn public(&self) -> String {
-        self.0.split('/').filter(|part| !is_repetition(part)).collect::<Vec<_>>().join("/")
+        self.0
+            .split('/')
+            .filter(|part| !is_repetition(part))
+            .collect::<Vec<_>>()
+            .join("/")
     }
 
     /// The path of the phase's definition: without items either.
     pub fn definition(&self) -> String {
-        self.0.split('/').filter(|part| !part.ends_with(']')).collect::<Vec<_>>().join("/")
+        self.0
+            .split('/')
+            .filter(|part| !part.ends_with(']'))
+            .collect::<Vec<_>>()
+            .join("/")
     }
 
     /// Whether it is a try or a pass.
@@ -78,7 +95,9 @@ impl UnitPath {
     }
 
     pub fn parent(&self) -> Option<Self> {
-        self.0.rsplit_once('/').map(|(parent, _)| Self(parent.to_owned()))
+        self.0
+            .rsplit_once('/')
+            .map(|(parent, _)| Self(parent.to_owned()))
     }
 
     pub fn and_ancestors(&self) -> impl Iterator<Item = Self> {
@@ -87,16 +106,23 @@ impl UnitPath {
 
     /// Whether what a user wrote names this unit or one around it, with or without its tries and passes.
     pub fn is_within(&self, written: &str) -> bool {
-        let is_below =
-            |path: &str| path.strip_prefix(written).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        let is_below = |path: &str| {
+            path.strip_prefix(written)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
         is_below(&self.0) || is_below(&self.public())
     }
 
     /// The same phase in each earlier pass of the innermost loop, latest first.
     pub fn in_earlier_passes(&self) -> Vec<Self> {
-        let Some((before, rest)) = self.0.rsplit_once("/pass[") else { return Vec::new() };
+        let Some((before, rest)) = self.0.rsplit_once("/pass[") else {
+            return Vec::new();
+        };
         let (number, after) = rest.split_once(']').unwrap_or_default();
-        let after = after.rsplit_once('/').filter(|(_, last)| is_repetition(last)).map_or(after, |(phase, _)| phase);
+        let after = after
+            .rsplit_once('/')
+            .filter(|(_, last)| is_repetition(last))
+            .map_or(after, |(phase, _)| phase);
         (1..number.parse().unwrap_or(0_u32))
             .rev()
             .map(|earlier| Self(format!("{before}/pass[{earlier}]{after}")))

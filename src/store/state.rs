@@ -9,7 +9,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::conclusion::{Conclusion, ReviewResult};
-use super::event::{Ending, Event, Landing, Origin, Outline, Question, Recipe, Record, RunStatus, StepKey};
+use super::event::{
+    Ending, Event, Landing, Origin, Outline, Question, Recipe, Record, RunStatus, StepKey,
+};
 use super::path::UnitPath;
 use super::swarm::{Figures, SwarmState};
 use crate::compile::plan::Budget;
@@ -136,8 +138,12 @@ pub struct RunState {
 impl RunState {
     /// Each swarm of the workflow as it now is, less tries that were moved past.
     pub fn current_swarms(&self) -> impl Iterator<Item = (&UnitPath, &SwarmState)> {
-        let is_superseded =
-            |index: usize, path: &UnitPath| self.swarms.keys().skip(index + 1).any(|later| later.is_rival_of(path));
+        let is_superseded = |index: usize, path: &UnitPath| {
+            self.swarms
+                .keys()
+                .skip(index + 1)
+                .any(|later| later.is_rival_of(path))
+        };
         let all = self.swarms.iter().enumerate();
         all.filter(move |(index, (path, _))| {
             self.phases.iter().any(|id| path.is_within(id)) && !is_superseded(*index, path)
@@ -146,7 +152,10 @@ impl RunState {
     }
 
     pub fn new(id: &str) -> Self {
-        Self { id: id.to_owned(), ..Self::default() }
+        Self {
+            id: id.to_owned(),
+            ..Self::default()
+        }
     }
 
     /// As the journal has it. Only a lock can tell that a run which has not ended has crashed.
@@ -178,14 +187,22 @@ impl RunState {
                 (self.origin, self.recipe, self.started_at) = (origin.clone(), recipe.clone(), at);
             }
             Event::RecipeChanged { recipe } => self.recipe = recipe.clone(),
-            Event::EngineStarted { pid, phases, descriptions, outline, budget } => {
-                (self.outline, self.workflow_budget, self.stopping) = (outline.clone(), *budget, None);
+            Event::EngineStarted {
+                pid,
+                phases,
+                descriptions,
+                outline,
+                budget,
+            } => {
+                (self.outline, self.workflow_budget, self.stopping) =
+                    (outline.clone(), *budget, None);
                 if !std::mem::take(&mut self.is_being_healed) {
                     self.heals.clear();
                 }
                 self.descriptions.clone_from(descriptions);
                 self.engine_seq = seq;
-                (self.pid, self.phases, self.ending, self.ended_at) = (Some(*pid), phases.clone(), None, None);
+                (self.pid, self.phases, self.ending, self.ended_at) =
+                    (Some(*pid), phases.clone(), None, None);
                 // Those that still matter are asked again.
                 self.questions.clear();
             }
@@ -194,26 +211,46 @@ impl RunState {
                 self.heals.push(at);
                 self.is_being_healed = true;
             }
-            Event::PhaseStarted { path, fingerprint, inputs, generation } => {
+            Event::PhaseStarted {
+                path,
+                fingerprint,
+                inputs,
+                generation,
+            } => {
                 let unit = self.units.entry(path.clone()).or_default();
                 unit.fingerprint = fingerprint.clone();
-                unit.has_changed = unit.ended.as_ref().is_some_and(|ended| ended.result.started_at.is_some())
+                unit.has_changed = unit
+                    .ended
+                    .as_ref()
+                    .is_some_and(|ended| ended.result.started_at.is_some())
                     && unit.inputs != *inputs;
                 let ended = unit.ended.take();
                 if *generation != unit.generation {
                     unit.prior = ended;
                 }
-                (unit.inputs, unit.generation, unit.started_seq, unit.started_at) =
-                    (inputs.clone(), *generation, seq, Some(at));
+                (
+                    unit.inputs,
+                    unit.generation,
+                    unit.started_seq,
+                    unit.started_at,
+                ) = (inputs.clone(), *generation, seq, Some(at));
             }
             Event::PhaseEnded { path, conclusion } => {
                 self.units.entry(path.clone()).or_default().ended = Some(conclusion.clone());
             }
             Event::PhaseRedone { path } => self.redo(path, seq),
-            Event::CallOpened { id, path, step, request } => {
+            Event::CallOpened {
+                id,
+                path,
+                step,
+                request,
+            } => {
                 let (path, request) = (path.clone(), request.clone());
                 if let Some(session) = request.work.session() {
-                    self.continuations.entry(session.call).or_default().push(*id);
+                    self.continuations
+                        .entry(session.call)
+                        .or_default()
+                        .push(*id);
                 }
                 self.calls.insert(
                     *id,
@@ -239,31 +276,63 @@ impl RunState {
                     self.agent_calls += u32::from(call.request.work.model().is_some());
                 }
             }
-            Event::CallPlaced { id, runner } => {
-                self.calls.get_mut(id).into_iter().for_each(|call| call.runner = Some(runner.clone()))
-            }
+            Event::CallPlaced { id, runner } => self
+                .calls
+                .get_mut(id)
+                .into_iter()
+                .for_each(|call| call.runner = Some(runner.clone())),
             Event::CallEnded { id, outcome } => self.end_call(*id, outcome, at),
-            Event::ModelSwapped { path, from, to, why } => {
-                self.swaps.push(format!("{path}: {to} took over from {from} ({why})"))
-            }
+            Event::ModelSwapped {
+                path,
+                from,
+                to,
+                why,
+            } => self
+                .swaps
+                .push(format!("{path}: {to} took over from {from} ({why})")),
             Event::StepDone { step, value } => drop(self.steps.insert(step.clone(), value.clone())),
-            Event::Reviewed { step, path, round, review, findings_by_seat } => {
+            Event::Reviewed {
+                step,
+                path,
+                round,
+                review,
+                findings_by_seat,
+            } => {
                 self.reviews.insert(step.clone(), review.clone());
-                let (path, review, findings_by_seat) = (path.clone(), review.clone(), findings_by_seat.clone());
-                self.hearings.push(Hearing { seq, path, round: *round, review, findings_by_seat });
+                let (path, review, findings_by_seat) =
+                    (path.clone(), review.clone(), findings_by_seat.clone());
+                self.hearings.push(Hearing {
+                    seq,
+                    path,
+                    round: *round,
+                    review,
+                    findings_by_seat,
+                });
             }
             Event::QuestionAsked { question } => self.questions.push(question.clone()),
             Event::QuestionAnswered { step, answer } => {
                 self.questions.retain(|question| question.step != *step);
                 self.steps.insert(step.clone(), answer.clone());
             }
-            Event::Swarm { path, change } => self.swarms.entry(path.clone()).or_default().apply(path, change, seq, at),
-            Event::LandingPrepared { result, commit } => self.prepared_landings.push((result.clone(), commit.clone())),
-            Event::Pushed { branch, commit } => self.pushed = Some((branch.clone(), commit.clone())),
+            Event::Swarm { path, change } => self
+                .swarms
+                .entry(path.clone())
+                .or_default()
+                .apply(path, change, seq, at),
+            Event::LandingPrepared { result, commit } => self
+                .prepared_landings
+                .push((result.clone(), commit.clone())),
+            Event::Pushed { branch, commit } => {
+                self.pushed = Some((branch.clone(), commit.clone()))
+            }
             Event::Landed { landing } => self.landing = Some(landing.clone()),
             Event::Notice { message } => self.notices.push(message.clone()),
             Event::RunEnded { ending } => {
-                self.branch = ending.branch.clone().zip(ending.commit.clone()).or(self.branch.take());
+                self.branch = ending
+                    .branch
+                    .clone()
+                    .zip(ending.commit.clone())
+                    .or(self.branch.take());
                 (self.ending, self.ended_at) = (Some(ending.clone()), Some(at));
             }
         }
@@ -280,13 +349,16 @@ impl RunState {
     }
 
     pub fn worked_until(&self, then: Timestamp) -> Duration {
-        let since =
-            Duration::try_from(then.duration_since(self.last_event_at)).ok().filter(|_| !self.open_calls.is_empty());
+        let since = Duration::try_from(then.duration_since(self.last_event_at))
+            .ok()
+            .filter(|_| !self.open_calls.is_empty());
         self.worked + since.unwrap_or_default()
     }
 
     fn redo(&mut self, path: &UnitPath, seq: u64) {
-        self.units.retain(|other, _| other == path || !other.and_ancestors().any(|around| around == *path));
+        self.units.retain(|other, _| {
+            other == path || !other.and_ancestors().any(|around| around == *path)
+        });
         for around in path.and_ancestors() {
             if let Some(unit) = self.units.get_mut(&around) {
                 unit.ended = None;
@@ -298,7 +370,13 @@ impl RunState {
     }
 
     fn end_call(&mut self, id: CallId, outcome: &Rc<Outcome>, at: Timestamp) {
-        let Some(call) = self.calls.get_mut(&id).filter(|_| self.open_calls.remove(&id)) else { return };
+        let Some(call) = self
+            .calls
+            .get_mut(&id)
+            .filter(|_| self.open_calls.remove(&id))
+        else {
+            return;
+        };
         (call.outcome, call.ended_at) = (Some(outcome.clone()), Some(at));
         if call.request.work.model().is_some() && call.started_at.is_some() {
             self.agent_calls -= u32::from(!outcome.ran);
@@ -319,14 +397,24 @@ impl RunState {
     }
 
     pub fn figures<'a>(&'a self, swarm: &'a SwarmState) -> Figures<'a> {
-        swarm.figures(self.calls.values(), self.ended_at.unwrap_or_else(Timestamp::now))
+        swarm.figures(
+            self.calls.values(),
+            self.ended_at.unwrap_or_else(Timestamp::now),
+        )
     }
 
     pub fn pr_url(&self) -> Option<&str> {
-        if let Some(Landing::Proposed { url }) = &self.landing { url.as_deref() } else { None }
+        if let Some(Landing::Proposed { url }) = &self.landing {
+            url.as_deref()
+        } else {
+            None
+        }
     }
 
     pub fn running_calls(&self) -> impl Iterator<Item = &CallState> {
-        self.open_calls.iter().filter_map(|id| self.calls.get(id)).filter(|call| call.started_at.is_some())
+        self.open_calls
+            .iter()
+            .filter_map(|id| self.calls.get(id))
+            .filter(|call| call.started_at.is_some())
     }
 }

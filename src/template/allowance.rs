@@ -27,23 +27,30 @@ fn usage() -> (Duration, u64) {
         libc::getrusage(libc::RUSAGE_SELF, &raw mut usage);
         usage
     };
-    let length = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    let length =
+        |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
     let bytes = usage.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 };
     (length(usage.ru_utime) + length(usage.ru_stime), bytes)
 }
 
 impl Allowance {
     pub fn new() -> Self {
-        Self(Mutex::new(Looks { last_at: Instant::now(), first: None, is_spent: false }))
+        Self(Mutex::new(Looks {
+            last_at: Instant::now(),
+            first: None,
+            is_spent: false,
+        }))
     }
 
     pub fn is_spent(&self) -> bool {
-        let Ok(mut looks) = self.0.lock() else { return true };
+        let Ok(mut looks) = self.0.lock() else {
+            return true;
+        };
         if !looks.is_spent && looks.last_at.elapsed() > LOOK_EVERY {
             let now = usage();
             let first = *looks.first.get_or_insert(now);
-            looks.is_spent =
-                now.0.saturating_sub(first.0) > MOST_CPU || now.1.saturating_sub(first.1) > MOST_GROWTH_BYTES;
+            looks.is_spent = now.0.saturating_sub(first.0) > MOST_CPU
+                || now.1.saturating_sub(first.1) > MOST_GROWTH_BYTES;
             looks.last_at = Instant::now();
         }
         looks.is_spent

@@ -20,15 +20,26 @@ pub fn add_to(context: &mut Context, allowance: &Arc<Allowance>) -> Result<(), S
     let (for_loops, for_distinct) = (allowance.clone(), allowance.clone());
     let added = [
         context.add_function(MAY_GO_ON, move || may_go_on(&for_loops)),
-        context.add_function(&stand_in("replace"), |Arguments(args): Arguments| replace(&args)),
+        context.add_function(&stand_in("replace"), |Arguments(args): Arguments| {
+            replace(&args)
+        }),
         context.add_function(&stand_in("join"), |Arguments(args): Arguments| join(&args)),
-        context.add_function(&stand_in("distinct"), move |Arguments(args): Arguments| distinct(&args, &for_distinct)),
+        context.add_function(&stand_in("distinct"), move |Arguments(args): Arguments| {
+            distinct(&args, &for_distinct)
+        }),
     ];
-    added.into_iter().collect::<Result<(), _>>().map_err(|error| error.to_string())
+    added
+        .into_iter()
+        .collect::<Result<(), _>>()
+        .map_err(|error| error.to_string())
 }
 
 fn may_go_on(allowance: &Allowance) -> Result<bool, ExecutionError> {
-    if allowance.is_spent() { Err(ExecutionError::function_error(MAY_GO_ON, EXCEEDED)) } else { Ok(true) }
+    if allowance.is_spent() {
+        Err(ExecutionError::function_error(MAY_GO_ON, EXCEEDED))
+    } else {
+        Ok(true)
+    }
 }
 
 fn misused(method: &str, args: &[Value], example: &str) -> ExecutionError {
@@ -47,13 +58,22 @@ fn text_of(method: &str, bytes: usize, make: impl FnOnce() -> String) -> Resolve
 
 fn replace(args: &[Value]) -> ResolveResult {
     let (text, from, to, most) = match args {
-        [Value::String(text), Value::String(from), Value::String(to)] => (text, from, to, usize::MAX),
-        [Value::String(text), Value::String(from), Value::String(to), Value::Int(most)] => {
-            (text, from, to, usize::try_from(*most).unwrap_or(usize::MAX))
+        [Value::String(text), Value::String(from), Value::String(to)] => {
+            (text, from, to, usize::MAX)
         }
+        [
+            Value::String(text),
+            Value::String(from),
+            Value::String(to),
+            Value::Int(most),
+        ] => (text, from, to, usize::try_from(*most).unwrap_or(usize::MAX)),
         _ => return Err(misused("replace", args, "'text'.replace('x', 'y')")),
     };
-    let added = text.matches(from.as_str()).take(most).count().saturating_mul(to.len());
+    let added = text
+        .matches(from.as_str())
+        .take(most)
+        .count()
+        .saturating_mul(to.len());
     text_of("replace", added, || text.replacen(from.as_str(), to, most))
 }
 
@@ -64,13 +84,23 @@ fn join(args: &[Value]) -> ResolveResult {
         [Value::List(items), Value::String(between)] => (items, between.as_str()),
         _ => return Err(misused()),
     };
-    let words = items.iter().map(|item| if let Value::String(word) = item { Some(word.as_str()) } else { None });
+    let words = items.iter().map(|item| {
+        if let Value::String(word) = item {
+            Some(word.as_str())
+        } else {
+            None
+        }
+    });
     let words: Vec<_> = words.collect::<Option<_>>().ok_or_else(misused)?;
-    text_of("join", words.len().saturating_mul(between.len()), || words.join(between))
+    text_of("join", words.len().saturating_mul(between.len()), || {
+        words.join(between)
+    })
 }
 
 fn distinct(args: &[Value], allowance: &Allowance) -> ResolveResult {
-    let [Value::List(items)] = args else { return Err(misused("distinct", args, "[1, 1].distinct()")) };
+    let [Value::List(items)] = args else {
+        return Err(misused("distinct", args, "[1, 1].distinct()"));
+    };
     let mut kept = Vec::new();
     for item in items.iter() {
         if may_go_on(allowance)? && !kept.contains(item) {

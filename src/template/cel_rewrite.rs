@@ -9,22 +9,39 @@ fn node(expr: Expr) -> IdedExpr {
 }
 
 fn call(name: &str, args: Vec<IdedExpr>) -> IdedExpr {
-    node(Expr::Call(CallExpr { func_name: name.to_owned(), target: None, args }))
+    node(Expr::Call(CallExpr {
+        func_name: name.to_owned(),
+        target: None,
+        args,
+    }))
 }
 
 fn parts(tree: &mut IdedExpr) -> Vec<&mut IdedExpr> {
     match &mut tree.expr {
         Expr::Select(select) => vec![&mut select.operand],
-        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
+        Expr::Call(call) => call
+            .target
+            .as_deref_mut()
+            .into_iter()
+            .chain(&mut call.args)
+            .collect(),
         Expr::Comprehension(each) => {
-            vec![&mut each.iter_range, &mut each.accu_init, &mut each.loop_step, &mut each.result]
+            vec![
+                &mut each.iter_range,
+                &mut each.accu_init,
+                &mut each.loop_step,
+                &mut each.result,
+            ]
         }
         Expr::List(list) => list.elements.iter_mut().collect(),
         Expr::Map(map) => {
-            let entries = map.entries.iter_mut().filter_map(|entry| match &mut entry.expr {
-                EntryExpr::MapEntry(entry) => Some([&mut entry.key, &mut entry.value]),
-                EntryExpr::StructField(_) => None,
-            });
+            let entries = map
+                .entries
+                .iter_mut()
+                .filter_map(|entry| match &mut entry.expr {
+                    EntryExpr::MapEntry(entry) => Some([&mut entry.key, &mut entry.value]),
+                    EntryExpr::StructField(_) => None,
+                });
             entries.flatten().collect()
         }
         _ => Vec::new(),
@@ -37,11 +54,20 @@ pub fn let_has_take_null(tree: &mut IdedExpr) {
         // The operand is copied, so nothing inside it is rewritten: copies of copies would multiply.
         Expr::Select(select)
             if select.test
-                && matches!(select.operand.expr, Expr::Select(SelectExpr { test: false, .. }) | Expr::Ident(_)) =>
+                && matches!(
+                    select.operand.expr,
+                    Expr::Select(SelectExpr { test: false, .. }) | Expr::Ident(_)
+                ) =>
         {
             let operand = std::mem::take(&mut *select.operand);
-            let is_null = call(operators::EQUALS, vec![operand.clone(), node(Expr::Literal(LiteralValue::Null))]);
-            *select.operand = call(operators::CONDITIONAL, vec![is_null, node(Expr::Map(Default::default())), operand]);
+            let is_null = call(
+                operators::EQUALS,
+                vec![operand.clone(), node(Expr::Literal(LiteralValue::Null))],
+            );
+            *select.operand = call(
+                operators::CONDITIONAL,
+                vec![is_null, node(Expr::Map(Default::default())), operand],
+            );
         }
         _ => parts(tree).into_iter().for_each(let_has_take_null),
     }
@@ -51,7 +77,9 @@ pub fn let_has_take_null(tree: &mut IdedExpr) {
 pub fn bound_functions(tree: &mut IdedExpr) {
     parts(tree).into_iter().for_each(bound_functions);
     if let Expr::Call(method) = &mut tree.expr
-        && let Some(target) = method.target.take_if(|_| REPLACED.contains(&&*method.func_name))
+        && let Some(target) = method
+            .target
+            .take_if(|_| REPLACED.contains(&&*method.func_name))
     {
         method.func_name = stand_in(&method.func_name);
         method.args.insert(0, *target);
@@ -62,10 +90,15 @@ pub fn bound_functions(tree: &mut IdedExpr) {
 pub fn meter_loops(tree: &mut IdedExpr, is_in_loop: bool) {
     let meter = |tree: &mut IdedExpr| {
         let null = node(Expr::Literal(LiteralValue::Null));
-        *tree = call(operators::CONDITIONAL, vec![call(MAY_GO_ON, Vec::new()), std::mem::take(tree), null]);
+        *tree = call(
+            operators::CONDITIONAL,
+            vec![call(MAY_GO_ON, Vec::new()), std::mem::take(tree), null],
+        );
     };
     let is_loop = matches!(tree.expr, Expr::Comprehension(_));
-    parts(tree).into_iter().for_each(|part| meter_loops(part, is_in_loop || is_loop));
+    parts(tree)
+        .into_iter()
+        .for_each(|part| meter_loops(part, is_in_loop || is_loop));
     match &mut tree.expr {
         Expr::Comprehension(each) if matches!(each.loop_cond.expr, Expr::Literal(_)) => {
             meter(&mut each.iter_range);

@@ -58,13 +58,28 @@ const FUNCTIONS: &[&str] = &[
 ];
 const MACROS: &[&str] = &["has", "all", "exists", "exists_one", "map", "filter"];
 /// Names that CEL itself defines: its types, and the namespaces of its functions.
-const BUILT_IN_NAMES: &[&str] =
-    &["int", "uint", "double", "bool", "string", "list", "map", "null_type", "math", "lists"];
+const BUILT_IN_NAMES: &[&str] = &[
+    "int",
+    "uint",
+    "double",
+    "bool",
+    "string",
+    "list",
+    "map",
+    "null_type",
+    "math",
+    "lists",
+];
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
-    for extension in [cel::extensions::strings, cel::extensions::lists, cel::extensions::math] {
-        env.add_extension(extension).expect("the extensions do not overlap");
+    for extension in [
+        cel::extensions::strings,
+        cel::extensions::lists,
+        cel::extensions::math,
+    ] {
+        env.add_extension(extension)
+            .expect("the extensions do not overlap");
     }
     Arc::new(env)
 });
@@ -78,16 +93,37 @@ pub struct Expression {
 }
 
 impl Expression {
-    pub fn compile(text: &str, place: &Place, diagnostics: &mut Diagnostics) -> (Self, Vec<Reference>) {
-        let origin = Rc::new(Origin { text: text.to_owned(), place: place.clone() });
-        let Some(mut tree) = parse(&origin, diagnostics) else { return Default::default() };
-        let mut walker =
-            Walker { origin, diagnostics, references: Vec::new(), variables: Vec::new(), subtracted: None };
+    pub fn compile(
+        text: &str,
+        place: &Place,
+        diagnostics: &mut Diagnostics,
+    ) -> (Self, Vec<Reference>) {
+        let origin = Rc::new(Origin {
+            text: text.to_owned(),
+            place: place.clone(),
+        });
+        let Some(mut tree) = parse(&origin, diagnostics) else {
+            return Default::default();
+        };
+        let mut walker = Walker {
+            origin,
+            diagnostics,
+            references: Vec::new(),
+            variables: Vec::new(),
+            subtracted: None,
+        };
         walker.walk(&tree);
         let_has_take_null(&mut tree);
         bound_functions(&mut tree);
         meter_loops(&mut tree, false);
-        (Self { text: text.to_owned(), tree, doubles: Vec::new() }, walker.references)
+        (
+            Self {
+                text: text.to_owned(),
+                tree,
+                doubles: Vec::new(),
+            },
+            walker.references,
+        )
     }
 
     pub fn evaluate(&self, data: &Value) -> Result<Value, String> {
@@ -97,40 +133,59 @@ impl Expression {
         }
         if !self.doubles.is_empty() {
             let mut inputs = data["inputs"].clone();
-            self.doubles.iter().for_each(|name| inputs[name] = inputs[name].as_f64().into());
+            self.doubles
+                .iter()
+                .for_each(|name| inputs[name] = inputs[name].as_f64().into());
             context.add_variable_from_value("inputs", to_cel(&inputs));
         }
         let allowance = Arc::new(Allowance::new());
         cel_bounded::add_to(&mut context, &allowance)?;
         // Agents' replies reach the interpreter, and a bug in it must fail one phase only.
-        let result = std::panic::catch_unwind(AssertUnwindSafe(|| cel::Value::resolve(&self.tree, &context)));
+        let result = std::panic::catch_unwind(AssertUnwindSafe(|| {
+            cel::Value::resolve(&self.tree, &context)
+        }));
         let why = match result {
             _ if allowance.is_spent() => EXCEEDED.to_owned(),
             Ok(Ok(value)) => return to_json(&value),
             Ok(Err(error)) => explain(&error),
             Err(_) => "the interpreter failed".to_owned(),
         };
-        Err(format!("cannot evaluate `{}`: {why}", text::headline(&self.text, 200)))
+        Err(format!(
+            "cannot evaluate `{}`: {why}",
+            text::headline(&self.text, 200)
+        ))
     }
 }
 
 fn parse(origin: &Origin, diagnostics: &mut Diagnostics) -> Option<IdedExpr> {
     let text = &origin.text;
     if text.len() > MAX_BYTES {
-        diagnostics.error(Code::Limit, origin.place.clone(), "the expression is over the limit of 16 KiB");
+        diagnostics.error(
+            Code::Limit,
+            origin.place.clone(),
+            "the expression is over the limit of 16 KiB",
+        );
         return None;
     }
     let errors = match PrattParser::new().parse(text) {
         Ok(tree) => return Some(tree),
         Err(errors) => errors.errors,
     };
-    let (line, column, why) = errors.first().map_or((1, 1, ""), |error| (error.pos.0, error.pos.1, &*error.msg));
+    let (line, column, why) = errors
+        .first()
+        .map_or((1, 1, ""), |error| (error.pos.0, error.pos.1, &*error.msg));
     let start = offset_of(text, line.max(1) as usize, column.max(1) as usize);
     let words: Vec<&str> = text.split_whitespace().collect();
     let (place, help) = if text.contains("{{") {
-        (origin.place.clone(), "this is CEL, not a template: leave out the braces, as in `inputs.fix`")
+        (
+            origin.place.clone(),
+            "this is CEL, not a template: leave out the braces, as in `inputs.fix`",
+        )
     } else if ["and", "or", "not"].iter().any(|word| words.contains(word)) {
-        (origin.locate(Span { start, len: 1 }), "CEL writes `and`, `or` and `not` as `&&`, `||` and `!`")
+        (
+            origin.locate(Span { start, len: 1 }),
+            "CEL writes `and`, `or` and `not` as `&&`, `||` and `!`",
+        )
     } else {
         (
             origin.locate(Span { start, len: 1 }),
@@ -138,7 +193,13 @@ fn parse(origin: &Origin, diagnostics: &mut Diagnostics) -> Option<IdedExpr> {
         )
     };
     let why = text::headline(why.trim_start_matches("Syntax error: "), 120);
-    diagnostics.error(Code::Expression, place, format!("this is not a valid expression: {why}")).help(help);
+    diagnostics
+        .error(
+            Code::Expression,
+            place,
+            format!("this is not a valid expression: {why}"),
+        )
+        .help(help);
     None
 }
 
@@ -161,20 +222,29 @@ impl Walker<'_> {
     fn record(&mut self, path: Option<Vec<Segment>>) {
         let Some(path) = path else { return };
         let text = &self.origin.text;
-        if matches!(path.first(), Some(Segment::Field(root)) if self.subtracted.as_ref() == Some(root)) {
+        if matches!(path.first(), Some(Segment::Field(root)) if self.subtracted.as_ref() == Some(root))
+        {
             return;
         }
         let mut minus = None;
         if let [_, .., Segment::Field(last)] = path.as_slice()
             && let Some((_, rest)) = text.split_once(&format!(".{last}-"))
         {
-            let rest =
-                rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-').next().unwrap_or_default();
+            let rest = rest
+                .split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-')
+                .next()
+                .unwrap_or_default();
             minus = Some(rest.into());
-            let names = rest.split('-').filter(|name| name.starts_with(|c: char| !c.is_ascii_digit()));
-            self.variables.extend(names.clone().skip(1).map(|name| (name.to_owned(), None)));
-            self.subtracted =
-                names.take(1).last().filter(|name| !["phases", "inputs"].contains(name)).map(str::to_owned);
+            let names = rest
+                .split('-')
+                .filter(|name| name.starts_with(|c: char| !c.is_ascii_digit()));
+            self.variables
+                .extend(names.clone().skip(1).map(|name| (name.to_owned(), None)));
+            self.subtracted = names
+                .take(1)
+                .last()
+                .filter(|name| !["phases", "inputs"].contains(name))
+                .map(str::to_owned);
         }
         self.references.push(Reference {
             readings: vec![path],
@@ -187,30 +257,52 @@ impl Walker<'_> {
 
     /// Gives the path that `tree` is, if it is one, and records the references in the rest of it.
     fn path(&mut self, tree: &IdedExpr) -> Option<Vec<Segment>> {
-        let then = |path: Option<Vec<Segment>>, segment| path.map(|path| [path, vec![segment]].concat());
+        let then =
+            |path: Option<Vec<Segment>>, segment| path.map(|path| [path, vec![segment]].concat());
         match &tree.expr {
             Expr::Ident(name) => {
-                return match self.variables.iter().rfind(|(variable, _)| variable == name) {
+                return match self
+                    .variables
+                    .iter()
+                    .rfind(|(variable, _)| variable == name)
+                {
                     Some((_, path)) => path.clone(),
-                    None if BUILT_IN_NAMES.contains(&&**name) && !self.origin.text.contains(&format!("{name}[")) => {
+                    None if BUILT_IN_NAMES.contains(&&**name)
+                        && !self.origin.text.contains(&format!("{name}[")) =>
+                    {
                         Some(vec![Segment::Element])
                     }
                     None => Some(vec![Segment::Field(name.clone())]),
                 };
             }
-            Expr::Select(select) => return then(self.path(&select.operand), Segment::Field(select.field.clone())),
-            Expr::Call(CallExpr { func_name, args, .. }) if func_name == operators::INDEX && args.len() == 2 => {
+            Expr::Select(select) => {
+                return then(
+                    self.path(&select.operand),
+                    Segment::Field(select.field.clone()),
+                );
+            }
+            Expr::Call(CallExpr {
+                func_name, args, ..
+            }) if func_name == operators::INDEX && args.len() == 2 => {
                 self.walk(&args[1]);
                 let segment = match &args[1].expr {
-                    Expr::Literal(LiteralValue::String(key)) => Segment::Field(key.inner().to_owned()),
+                    Expr::Literal(LiteralValue::String(key)) => {
+                        Segment::Field(key.inner().to_owned())
+                    }
                     _ => Segment::Element,
                 };
                 return then(self.path(&args[0]), segment);
             }
-            Expr::Call(CallExpr { func_name, args, .. })
-                if [operators::EQUALS, operators::NOT_EQUALS].contains(&&**func_name)
-                    && let [side, IdedExpr { expr: Expr::Literal(LiteralValue::String(word)), .. }] =
-                        args.as_slice() =>
+            Expr::Call(CallExpr {
+                func_name, args, ..
+            }) if [operators::EQUALS, operators::NOT_EQUALS].contains(&&**func_name)
+                && let [
+                    side,
+                    IdedExpr {
+                        expr: Expr::Literal(LiteralValue::String(word)),
+                        ..
+                    },
+                ] = args.as_slice() =>
             {
                 let (path, before) = (self.path(side), self.references.len());
                 self.record(path);
@@ -220,7 +312,11 @@ impl Walker<'_> {
             }
             Expr::Call(call) => {
                 self.check_function(&call.func_name);
-                call.target.iter().map(|target| &**target).chain(&call.args).for_each(|part| self.walk(part));
+                call.target
+                    .iter()
+                    .map(|target| &**target)
+                    .chain(&call.args)
+                    .for_each(|part| self.walk(part));
             }
             Expr::Comprehension(each) => {
                 let range = self.path(&each.iter_range);
@@ -229,8 +325,15 @@ impl Walker<'_> {
                 let depth = self.variables.len();
                 let element = then(range, Segment::Element).filter(|_| each.iter_var2.is_none());
                 self.variables.push((each.iter_var.clone(), element));
-                self.variables.extend(each.iter_var2.iter().chain([&each.accu_var]).map(|name| (name.clone(), None)));
-                [&each.loop_cond, &each.loop_step, &each.result].into_iter().for_each(|part| self.walk(part));
+                self.variables.extend(
+                    each.iter_var2
+                        .iter()
+                        .chain([&each.accu_var])
+                        .map(|name| (name.clone(), None)),
+                );
+                [&each.loop_cond, &each.loop_step, &each.result]
+                    .into_iter()
+                    .for_each(|part| self.walk(part));
                 self.variables.truncate(depth);
             }
             Expr::List(list) => list.elements.iter().for_each(|element| self.walk(element)),
@@ -252,16 +355,27 @@ impl Walker<'_> {
         if !is_written_name || FUNCTIONS.contains(&name) {
             return;
         }
-        let span = Span { start: self.origin.text.find(&format!("{name}(")).unwrap_or(0), len: name.len() };
+        let span = Span {
+            start: self.origin.text.find(&format!("{name}(")).unwrap_or(0),
+            len: name.len(),
+        };
         let (message, help) = match name {
             _ if MACROS.contains(&name) => (
                 format!("`{name}` has the wrong arguments"),
                 "write has(a.b), or list.exists(x, x > 0) and the like".to_owned(),
             ),
-            "len" | "length" => (format!("unknown function `{name}`"), "did you mean `size`?".to_owned()),
-            _ => (format!("unknown function `{name}`"), text::suggest(name, FUNCTIONS.iter().chain(MACROS).copied())),
+            "len" | "length" => (
+                format!("unknown function `{name}`"),
+                "did you mean `size`?".to_owned(),
+            ),
+            _ => (
+                format!("unknown function `{name}`"),
+                text::suggest(name, FUNCTIONS.iter().chain(MACROS).copied()),
+            ),
         };
-        self.diagnostics.error(Code::Expression, self.origin.locate(span), message).help(help);
+        self.diagnostics
+            .error(Code::Expression, self.origin.locate(span), message)
+            .help(help);
     }
 }
 
@@ -275,7 +389,10 @@ mod tests {
                      'a'.replace(1, 2); [].join(); ['a', 'b'].join(); ['a', 'b'].join(', '); [1].join(); null.join(); \
                      [1, 1u, 1.0, 'a', [1], [1.0], {'k': 1}, {'k': 1}, null, null].distinct(); 'a'.distinct()";
         for call in calls.split("; ") {
-            let mut expression = Expression { tree: PrattParser::new().parse(call).unwrap(), ..Expression::default() };
+            let mut expression = Expression {
+                tree: PrattParser::new().parse(call).unwrap(),
+                ..Expression::default()
+            };
             let theirs = expression.evaluate(&Value::Null).ok();
             bound_functions(&mut expression.tree);
             assert_eq!(expression.evaluate(&Value::Null).ok(), theirs, "{call}");
@@ -321,7 +438,10 @@ mod tests {
         ];
         assert_eq!(calls.len(), FUNCTIONS.len());
         for (call, name) in calls.iter().zip(FUNCTIONS) {
-            assert!(call.contains(&format!("{name}(")), "{call} does not call {name}");
+            assert!(
+                call.contains(&format!("{name}(")),
+                "{call} does not call {name}"
+            );
             let expression = Expression {
                 text: (*call).to_owned(),
                 tree: PrattParser::new().parse(call).unwrap(),

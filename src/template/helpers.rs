@@ -1,8 +1,8 @@
 //! The helpers that flow adds to Handlebars.
 
 use handlebars::{
-    Context, Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext, RenderError, RenderErrorReason,
-    ScopedJson,
+    Context, Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext, RenderError,
+    RenderErrorReason, ScopedJson,
 };
 use serde_json::Value;
 
@@ -50,7 +50,12 @@ fn write_value(
     _: &mut RenderContext,
     out: &mut dyn Output,
 ) -> HelperResult {
-    Ok(out.write(&helper.param(0).map(|param| show(param.value())).unwrap_or_default())?)
+    Ok(out.write(
+        &helper
+            .param(0)
+            .map(|param| show(param.value()))
+            .unwrap_or_default(),
+    )?)
 }
 
 /// Looks a path up in the current element, or else in the root, so `inputs.x` works inside `{{#each}}`.
@@ -90,10 +95,15 @@ impl HelperDef for File {
         context: &'rc Context,
         _: &mut RenderContext<'reg, 'rc>,
     ) -> Result<ScopedJson<'rc>, RenderError> {
-        let path = helper.param(0).map(|param| show(param.value())).unwrap_or_default();
+        let path = helper
+            .param(0)
+            .map(|param| show(param.value()))
+            .unwrap_or_default();
         match context.data()[FILES].get(&*path) {
             Some(text) => Ok(ScopedJson::Derived(text.clone())),
-            None => Err(RenderErrorReason::NestedError(Box::new(NeedsFile(path.into_owned()))).into()),
+            None => {
+                Err(RenderErrorReason::NestedError(Box::new(NeedsFile(path.into_owned()))).into())
+            }
         }
     }
 }

@@ -44,7 +44,18 @@ impl Reference {
         let found = text[self.offset..]
             .match_indices(word)
             .map(|(at, _)| self.offset + at)
-            .find(|&start| !text[..start].ends_with(in_name) && !text[start + word.len()..].starts_with(in_name));
-        found.map_or_else(|| self.origin.place.clone(), |start| self.origin.locate(Span { start, len: word.len() }))
+            .find(|&start| {
+                !text[..start].ends_with(in_name)
+                    && !text[start + word.len()..].starts_with(in_name)
+            });
+        found.map_or_else(
+            || self.origin.place.clone(),
+            |start| {
+                self.origin.locate(Span {
+                    start,
+                    len: word.len(),
+                })
+            },
+        )
     }
 }

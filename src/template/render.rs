@@ -70,21 +70,39 @@ impl Template {
     }
 
     pub fn render(&self, data: &Value, files: &WorktreeFiles) -> Result<String, RenderError> {
-        let mut page = Page { text: String::new(), allowance: Allowance::new() };
+        let mut page = Page {
+            text: String::new(),
+            allowance: Allowance::new(),
+        };
         let rendered = match self {
             Self::Plain(text) => return Ok(text.clone()),
-            Self::Simple(simple) => simple.pieces(data).try_for_each(|piece| page.write(&piece)).map_err(Into::into),
+            Self::Simple(simple) => simple
+                .pieces(data)
+                .try_for_each(|piece| page.write(&piece))
+                .map_err(Into::into),
             Self::Tagged(template) => {
                 let mut data = data.clone();
                 if !files.is_empty() {
-                    data[helpers::FILES] = files.iter().map(|(path, text)| (path.clone(), text.clone())).collect();
+                    data[helpers::FILES] = files
+                        .iter()
+                        .map(|(path, text)| (path.clone(), text.clone()))
+                        .collect();
                 }
-                template.render(&REGISTRY, &Context::from(data), &mut RenderContext::new(None), &mut page)
+                template.render(
+                    &REGISTRY,
+                    &Context::from(data),
+                    &mut RenderContext::new(None),
+                    &mut page,
+                )
             }
         };
-        let Err(error) = rendered else { return Ok(page.text) };
+        let Err(error) = rendered else {
+            return Ok(page.text);
+        };
         Err(match error.reason() {
-            RenderErrorReason::NestedError(nested) if let Some(NeedsFile(path)) = nested.downcast_ref() => {
+            RenderErrorReason::NestedError(nested)
+                if let Some(NeedsFile(path)) = nested.downcast_ref() =>
+            {
                 RenderError::NeedsFile(path.clone())
             }
             RenderErrorReason::IOError(refusal) => RenderError::Failed(refusal.to_string()),
@@ -94,10 +112,13 @@ impl Template {
 
     /// Renders where there is no worktree to read from.
     pub fn render_without_files(&self, data: &Value) -> Result<String, String> {
-        self.render(data, &WorktreeFiles::new()).map_err(|error| match error {
-            RenderError::NeedsFile(path) => format!("`{{{{file}}}}` cannot read {path} here, outside any worktree"),
-            RenderError::Failed(why) => why,
-        })
+        self.render(data, &WorktreeFiles::new())
+            .map_err(|error| match error {
+                RenderError::NeedsFile(path) => {
+                    format!("`{{{{file}}}}` cannot read {path} here, outside any worktree")
+                }
+                RenderError::Failed(why) => why,
+            })
     }
 }
 

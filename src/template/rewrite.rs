@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use handlebars::template::{BlockParam, HelperTemplate, Parameter, Subexpression, TemplateElement as Element};
+use handlebars::template::{
+    BlockParam, HelperTemplate, Parameter, Subexpression, TemplateElement as Element,
+};
 use handlebars::{Path, PathSeg, Template};
 
 use super::helpers::{BLOCKS, FIND, INLINE, SHOW};
@@ -55,12 +57,22 @@ struct Cursor {
 
 impl Cursor {
     fn seek(&mut self, word: &str) -> Span {
-        let found = self.tags.iter().enumerate().skip(self.current).find_map(|(index, tag)| {
-            self.origin.text[tag.start..tag.start + tag.len].find(word).map(|offset| (index, tag.start + offset))
-        });
+        let found = self
+            .tags
+            .iter()
+            .enumerate()
+            .skip(self.current)
+            .find_map(|(index, tag)| {
+                self.origin.text[tag.start..tag.start + tag.len]
+                    .find(word)
+                    .map(|offset| (index, tag.start + offset))
+            });
         let (index, start) = found.unwrap_or((self.current, 0));
         self.current = index;
-        Span { start, len: if found.is_some() { word.len() } else { 0 } }
+        Span {
+            start,
+            len: if found.is_some() { word.len() } else { 0 },
+        }
     }
 }
 
@@ -76,11 +88,22 @@ struct Walker<'a> {
 
 impl Walker<'_> {
     fn document(&mut self, text: &str, place: &Place) -> Template {
-        let origin = Rc::new(Origin { text: text.to_owned(), place: place.clone() });
-        let mut cursor = Cursor { tags: tags(text).collect(), origin, current: 0 };
+        let origin = Rc::new(Origin {
+            text: text.to_owned(),
+            place: place.clone(),
+        });
+        let mut cursor = Cursor {
+            tags: tags(text).collect(),
+            origin,
+            current: 0,
+        };
         if let Some(tag) = too_deep(text, &cursor.tags) {
-            let message = format!("the template is over the limit of {MAX_NESTING} levels or {MAX_ELSES} of `else if`");
-            self.diagnostics.error(Code::Limit, cursor.origin.locate(tag), message).help("nest less");
+            let message = format!(
+                "the template is over the limit of {MAX_NESTING} levels or {MAX_ELSES} of `else if`"
+            );
+            self.diagnostics
+                .error(Code::Limit, cursor.origin.locate(tag), message)
+                .help("nest less");
             return Template::default();
         }
         match Template::compile(text) {
@@ -97,16 +120,34 @@ impl Walker<'_> {
 
     fn report_syntax(&mut self, error: &handlebars::TemplateError, cursor: &Cursor) {
         let text = &cursor.origin.text;
-        let offset = error.pos().map_or(text.len(), |(line, column)| offset_of(text, line, column));
+        let offset = error
+            .pos()
+            .map_or(text.len(), |(line, column)| offset_of(text, line, column));
         let written = |tag: &Span| &text[tag.start..tag.start + tag.len];
-        let at_error = cursor.tags.iter().rfind(|tag| tag.start <= offset).copied().unwrap_or_default();
+        let at_error = cursor
+            .tags
+            .iter()
+            .rfind(|tag| tag.start <= offset)
+            .copied()
+            .unwrap_or_default();
         let (tag, message) = match (error.reason(), unclosed_block(text, &cursor.tags)) {
-            (handlebars::TemplateErrorReason::MismatchingClosedHelper(open, _), _) => {
-                (at_error, format!("this tag does not close `{{{{#{open}}}}}`"))
+            (handlebars::TemplateErrorReason::MismatchingClosedHelper(open, _), _) => (
+                at_error,
+                format!("this tag does not close `{{{{#{open}}}}}`"),
+            ),
+            _ if !written(&at_error).ends_with("}}") => {
+                (at_error, "this tag is never closed with `}}`".to_owned())
             }
-            _ if !written(&at_error).ends_with("}}") => (at_error, "this tag is never closed with `}}`".to_owned()),
-            (_, Some(block)) if offset >= text.len() => (block, "this block is never closed".to_owned()),
-            _ => (at_error, format!("`{}` is not a valid template tag", text::headline(written(&at_error), 60))),
+            (_, Some(block)) if offset >= text.len() => {
+                (block, "this block is never closed".to_owned())
+            }
+            _ => (
+                at_error,
+                format!(
+                    "`{}` is not a valid template tag",
+                    text::headline(written(&at_error), 60)
+                ),
+            ),
         };
         let help = match written(&tag) {
             tag if tag.contains('[') => {
@@ -118,7 +159,9 @@ impl Walker<'_> {
             }
             _ => format!("tags look like {{{{inputs.goal}}}} or {{{{#if inputs.fix}}}}…{{{{/if}}}}; {LITERAL_BRACES}"),
         };
-        self.diagnostics.error(Code::Template, cursor.origin.locate(tag), message).help(help);
+        self.diagnostics
+            .error(Code::Template, cursor.origin.locate(tag), message)
+            .help(help);
     }
 
     fn template(&mut self, template: &mut Template, cursor: &mut Cursor) {
@@ -126,10 +169,14 @@ impl Walker<'_> {
         for mut element in std::mem::take(&mut template.elements) {
             match &mut element {
                 Element::RawString(_) | Element::Comment(_) => {}
-                Element::Expression(tag) | Element::HtmlExpression(tag) => self.inline_tag(tag, cursor),
+                Element::Expression(tag) | Element::HtmlExpression(tag) => {
+                    self.inline_tag(tag, cursor)
+                }
                 Element::HelperBlock(tag) => self.block(tag, cursor),
                 Element::PartialExpression(tag) if tag.params.is_empty() && tag.hash.is_empty() => {
-                    template.elements.extend(self.include(name_of(&tag.name), cursor).elements);
+                    template
+                        .elements
+                        .extend(self.include(name_of(&tag.name), cursor).elements);
                     continue;
                 }
                 _ => {
@@ -152,7 +199,10 @@ impl Walker<'_> {
         let mut value = if tag.params.is_empty() && tag.hash.is_empty() {
             name
         } else {
-            let (params, hash) = (std::mem::take(&mut tag.params), std::mem::take(&mut tag.hash));
+            let (params, hash) = (
+                std::mem::take(&mut tag.params),
+                std::mem::take(&mut tag.hash),
+            );
             Parameter::Subexpression(Subexpression::new(name, params, hash))
         };
         self.value(&mut value, cursor);
@@ -162,31 +212,53 @@ impl Walker<'_> {
     fn block(&mut self, tag: &mut HelperTemplate, cursor: &mut Cursor) {
         let name = name_of(&tag.name).to_owned();
         if !BLOCKS.contains(&&*name) {
-            self.mistake(Code::Template, cursor, &name, format!("unknown block `{name}`"))
-                .help(text::suggest(&name, BLOCKS.iter().copied()));
+            self.mistake(
+                Code::Template,
+                cursor,
+                &name,
+                format!("unknown block `{name}`"),
+            )
+            .help(text::suggest(&name, BLOCKS.iter().copied()));
             return;
         }
         if name != "raw" && tag.params.len() != 1 {
-            self.mistake(Code::Template, cursor, &name, format!("`{{{{#{name}}}}}` takes one value"))
-                .help("compare or combine values with helpers, as in {{#if (eq inputs.mode \"fast\")}}");
+            self.mistake(
+                Code::Template,
+                cursor,
+                &name,
+                format!("`{{{{#{name}}}}}` takes one value"),
+            )
+            .help(
+                "compare or combine values with helpers, as in {{#if (eq inputs.mode \"fast\")}}",
+            );
             return;
         }
-        let mut this = tag.params.first_mut().map(|param| self.value(param, cursor)).unwrap_or_default();
+        let mut this = tag
+            .params
+            .first_mut()
+            .map(|param| self.value(param, cursor))
+            .unwrap_or_default();
         if name == "each" {
-            this.iter_mut().for_each(|reading| reading.push(Segment::Element));
+            this.iter_mut()
+                .for_each(|reading| reading.push(Segment::Element));
         }
         let depth = self.blocks.len();
         if name == "each" || name == "with" {
             let names = match &tag.block_param {
                 Some(BlockParam::Single(value)) => vec![(name_of(value).to_owned(), this.clone())],
                 Some(BlockParam::Pair((value, key))) => {
-                    vec![(name_of(value).to_owned(), this.clone()), (name_of(key).to_owned(), Vec::new())]
+                    vec![
+                        (name_of(value).to_owned(), this.clone()),
+                        (name_of(key).to_owned(), Vec::new()),
+                    ]
                 }
                 _ => Vec::new(),
             };
             self.blocks.push(Block { this, names });
         }
-        tag.template.iter_mut().for_each(|body| self.template(body, cursor));
+        tag.template
+            .iter_mut()
+            .for_each(|body| self.template(body, cursor));
         if name == "each" {
             // It writes nothing, but has each turn of the loop count against the allowance.
             let nothing = Subexpression::new(
@@ -194,10 +266,14 @@ impl Walker<'_> {
                 vec![Parameter::Literal("".into())],
                 HashMap::new(),
             );
-            tag.template.iter_mut().for_each(|body| body.elements.push(Element::clone(&nothing.element)));
+            tag.template
+                .iter_mut()
+                .for_each(|body| body.elements.push(Element::clone(&nothing.element)));
         }
         self.blocks.truncate(depth);
-        tag.inverse.iter_mut().for_each(|body| self.template(body, cursor));
+        tag.inverse
+            .iter_mut()
+            .for_each(|body| self.template(body, cursor));
     }
 
     fn value(&mut self, parameter: &mut Parameter, cursor: &mut Cursor) -> Readings {
@@ -205,7 +281,13 @@ impl Walker<'_> {
             Parameter::Path(Path::Relative((segments, written))) => {
                 let names: Vec<String> = segments
                     .iter()
-                    .filter_map(|segment| if let PathSeg::Named(name) = segment { Some(name.clone()) } else { None })
+                    .filter_map(|segment| {
+                        if let PathSeg::Named(name) = segment {
+                            Some(name.clone())
+                        } else {
+                            None
+                        }
+                    })
                     .collect();
                 let offset = cursor.seek(written).start;
                 let (readings, may_be_global) = self.readings(written, &names);
@@ -213,10 +295,24 @@ impl Walker<'_> {
                 if may_be_global {
                     // Where nothing is known of the element, any name may be one of its fields.
                     let unknown_element = all.is_empty().then(|| vec![Segment::Element]);
-                    all.extend(unknown_element.into_iter().chain([fields(&names).collect()]));
+                    all.extend(
+                        unknown_element
+                            .into_iter()
+                            .chain([fields(&names).collect()]),
+                    );
                     let this = Path::parse("this").into_iter().map(Parameter::Path);
-                    let params = this.chain(names.iter().map(|name| Parameter::Literal(name.clone().into()))).collect();
-                    let find = Subexpression::new(Parameter::Name(FIND.to_owned()), params, HashMap::new());
+                    let params = this
+                        .chain(
+                            names
+                                .iter()
+                                .map(|name| Parameter::Literal(name.clone().into())),
+                        )
+                        .collect();
+                    let find = Subexpression::new(
+                        Parameter::Name(FIND.to_owned()),
+                        params,
+                        HashMap::new(),
+                    );
                     *parameter = Parameter::Subexpression(find);
                 }
                 if !all.is_empty() {
@@ -245,13 +341,23 @@ impl Walker<'_> {
     /// What a path means in the blocks around it, and whether it may mean a global instead.
     fn readings(&self, written: &str, names: &[String]) -> (Readings, bool) {
         let extend = |bases: &Readings, names: &[String]| -> Readings {
-            bases.iter().map(|base| base.iter().cloned().chain(fields(names)).collect()).collect()
+            bases
+                .iter()
+                .map(|base| base.iter().cloned().chain(fields(names)).collect())
+                .collect()
         };
         let ups = written.matches("../").count();
-        let is_explicit =
-            ups > 0 || names.is_empty() || ["this.", "this/", "./"].iter().any(|s| written.starts_with(s));
-        let named =
-            self.blocks.iter().rev().flat_map(|block| &block.names).find(|(name, _)| Some(name) == names.first());
+        let is_explicit = ups > 0
+            || names.is_empty()
+            || ["this.", "this/", "./"]
+                .iter()
+                .any(|s| written.starts_with(s));
+        let named = self
+            .blocks
+            .iter()
+            .rev()
+            .flat_map(|block| &block.names)
+            .find(|(name, _)| Some(name) == names.first());
         match (named, self.blocks.iter().rev().nth(ups)) {
             _ if written.starts_with("@root") => (vec![fields(names).collect()], false),
             (Some((_, bases)), _) => (extend(bases, &names[1..]), false),
@@ -265,12 +371,25 @@ impl Walker<'_> {
         match INLINE.iter().find(|(known, _)| *known == name) {
             None => {
                 let near = text::closest(&name, INLINE.iter().map(|(known, _)| *known));
-                let help = near.map_or(LITERAL_BRACES.to_owned(), |near| format!("did you mean `{near}`?"));
-                self.mistake(Code::Template, cursor, &name, format!("unknown helper `{name}`")).help(help);
+                let help = near.map_or(LITERAL_BRACES.to_owned(), |near| {
+                    format!("did you mean `{near}`?")
+                });
+                self.mistake(
+                    Code::Template,
+                    cursor,
+                    &name,
+                    format!("unknown helper `{name}`"),
+                )
+                .help(help);
                 return;
             }
             Some(&(_, wanted)) if call.params.len() < wanted => {
-                self.mistake(Code::Template, cursor, &name, format!("`{name}` takes {}", text::count(wanted, "value")));
+                self.mistake(
+                    Code::Template,
+                    cursor,
+                    &name,
+                    format!("`{name}` takes {}", text::count(wanted, "value")),
+                );
             }
             Some(_) => {}
         }
@@ -284,19 +403,31 @@ impl Walker<'_> {
             Ok(source) => source,
             Err(why) => {
                 let hint = cursor.origin.place.source.hint_for(name);
-                self.mistake(Code::UnreadableFile, cursor, name, format!("cannot include `{name}`: {why}")).help(hint);
+                self.mistake(
+                    Code::UnreadableFile,
+                    cursor,
+                    name,
+                    format!("cannot include `{name}`: {why}"),
+                )
+                .help(hint);
                 return Template::default();
             }
         };
         if self.including.contains(&source.path) || self.including.len() >= MAX_NESTING {
-            self.mistake(Code::Cycle, cursor, name, format!("`{name}` ends up including itself"))
-                .help("remove this include");
+            self.mistake(
+                Code::Cycle,
+                cursor,
+                name,
+                format!("`{name}` ends up including itself"),
+            )
+            .help("remove this include");
             return Template::default();
         }
         self.includes += 1;
         self.included_bytes += source.text.len();
         if self.includes > MAX_INCLUDES || self.included_bytes > MAX_INCLUDED_BYTES {
-            let message = format!("the template is over the limit of {MAX_INCLUDES} includes or 16 MiB");
+            let message =
+                format!("the template is over the limit of {MAX_INCLUDES} includes or 16 MiB");
             self.mistake(Code::Limit, cursor, name, message);
             return Template::default();
         }
@@ -306,9 +437,16 @@ impl Walker<'_> {
         template
     }
 
-    fn mistake(&mut self, code: Code, cursor: &mut Cursor, word: &str, message: impl Into<String>) -> &mut Diagnostic {
+    fn mistake(
+        &mut self,
+        code: Code,
+        cursor: &mut Cursor,
+        word: &str,
+        message: impl Into<String>,
+    ) -> &mut Diagnostic {
         let span = cursor.seek(word);
-        self.diagnostics.error(code, cursor.origin.locate(span), message)
+        self.diagnostics
+            .error(code, cursor.origin.locate(span), message)
     }
 }
 

@@ -19,7 +19,10 @@ impl Simple {
         if text.contains("\\{{") {
             return None;
         }
-        let origin = Rc::new(Origin { text: text.to_owned(), place: place.clone() });
+        let origin = Rc::new(Origin {
+            text: text.to_owned(),
+            place: place.clone(),
+        });
         let (mut pieces, mut references, mut end) = (Vec::new(), Vec::new(), 0);
         for tag in tags(text) {
             let inside = text[tag.start + 2..tag.start + tag.len].strip_suffix("}}")?;
@@ -27,7 +30,9 @@ impl Simple {
             let is_name = |name: &String| {
                 name.starts_with(|c: char| c.is_ascii_alphabetic())
                     && name != "this"
-                    && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+                    && name
+                        .chars()
+                        .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
             };
             if !["inputs", "phases"].contains(&&*path[0]) || !path.iter().all(is_name) {
                 return None;
@@ -47,10 +52,12 @@ impl Simple {
     }
 
     pub fn pieces<'a>(&'a self, data: &'a Value) -> impl Iterator<Item = Cow<'a, str>> {
-        let pieces = self
-            .0
-            .iter()
-            .flat_map(move |(before, path)| [before.into(), show(path.iter().fold(data, |value, name| &value[name]))]);
+        let pieces = self.0.iter().flat_map(move |(before, path)| {
+            [
+                before.into(),
+                show(path.iter().fold(data, |value, name| &value[name])),
+            ]
+        });
         pieces.chain([(&self.1).into()])
     }
 }
@@ -66,21 +73,40 @@ mod tests {
     #[test]
     fn it_renders_as_handlebars_does() {
         let data = serde_json::json!({ "inputs": { "a": "<x>", "b-c": [1], "none": null } });
-        let place = Place::whole(&Rc::new(Source { name: String::new(), path: "x".into(), text: String::new() }));
+        let place = Place::whole(&Rc::new(Source {
+            name: String::new(),
+            path: "x".into(),
+            text: String::new(),
+        }));
         for text in [
             "{{inputs.a}}",
             "  {{inputs.none}}\n{{inputs.b-c}} }} {{inputs.gone.deeper}}\n",
             "é{{inputs}}{{inputs.a}}\\",
         ] {
-            let (full, _) = rewrite::compile(text, &place, &mut Files::default(), &mut Diagnostics::default());
+            let (full, _) = rewrite::compile(
+                text,
+                &place,
+                &mut Files::default(),
+                &mut Diagnostics::default(),
+            );
             assert_eq!(
-                Ok(Simple::parse(text, &place).unwrap().0.pieces(&data).collect()),
+                Ok(Simple::parse(text, &place)
+                    .unwrap()
+                    .0
+                    .pieces(&data)
+                    .collect()),
                 Template::Tagged(Box::new(full)).render_without_files(&data)
             );
         }
-        for text in
-            ["{{{inputs.a}}}", "{{~inputs.a}}", "\\{{inputs.a}}", "{{inputs.a", "{{inputs.[0]}}", "{{else}}", "{{"]
-        {
+        for text in [
+            "{{{inputs.a}}}",
+            "{{~inputs.a}}",
+            "\\{{inputs.a}}",
+            "{{inputs.a",
+            "{{inputs.[0]}}",
+            "{{else}}",
+            "{{",
+        ] {
             assert!(Simple::parse(text, &place).is_none(), "{text}");
         }
     }

@@ -12,16 +12,24 @@ pub fn tags(text: &str) -> impl Iterator<Item = Span> {
     std::iter::from_fn(move || {
         loop {
             let start = from + text[from..].find("{{")?;
-            from = text[start..].find("}}").map_or(text.len(), |end| start + end + 2);
+            from = text[start..]
+                .find("}}")
+                .map_or(text.len(), |end| start + end + 2);
             if !text[..start].ends_with('\\') {
-                return Some(Span { start, len: from - start });
+                return Some(Span {
+                    start,
+                    len: from - start,
+                });
             }
         }
     })
 }
 
 fn sigil(text: &str, tag: Span) -> Option<char> {
-    text[tag.start..tag.start + tag.len].trim_start_matches(['{', '~', ' ']).chars().next()
+    text[tag.start..tag.start + tag.len]
+        .trim_start_matches(['{', '~', ' '])
+        .chars()
+        .next()
 }
 
 pub fn unclosed_block(text: &str, tags: &[Span]) -> Option<Span> {
@@ -45,17 +53,30 @@ pub fn too_deep(text: &str, tags: &[Span]) -> Option<Span> {
             Some('/') => blocks = blocks.saturating_sub(1),
             _ => {}
         }
-        let words = text[tag.start..tag.start + tag.len].trim_matches(['{', '}', '~']).trim();
-        let is_chained = ["else", "^"].iter().any(|word| words.strip_prefix(word).is_some_and(|rest| !rest.is_empty()));
-        elses = if blocks == 0 { 0 } else { elses + usize::from(is_chained) };
-        let mut brackets = text[tag.start..tag.start + tag.len].bytes().scan(0_usize, |depth, byte| {
-            match byte {
-                b'(' | b'[' | b'{' => *depth += 1,
-                b')' | b']' | b'}' => *depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            Some(*depth)
+        let words = text[tag.start..tag.start + tag.len]
+            .trim_matches(['{', '}', '~'])
+            .trim();
+        let is_chained = ["else", "^"].iter().any(|word| {
+            words
+                .strip_prefix(word)
+                .is_some_and(|rest| !rest.is_empty())
         });
+        elses = if blocks == 0 {
+            0
+        } else {
+            elses + usize::from(is_chained)
+        };
+        let mut brackets =
+            text[tag.start..tag.start + tag.len]
+                .bytes()
+                .scan(0_usize, |depth, byte| {
+                    match byte {
+                        b'(' | b'[' | b'{' => *depth += 1,
+                        b')' | b']' | b'}' => *depth = depth.saturating_sub(1),
+                        _ => {}
+                    }
+                    Some(*depth)
+                });
         blocks > MAX_NESTING || elses > MAX_ELSES || brackets.any(|depth| depth > MAX_NESTING)
     })
 }

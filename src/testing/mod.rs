@@ -116,10 +116,15 @@ impl Case {
         check_paths(&self.files, at.key("files"), diagnostics);
         check_paths(&self.branch_files, at.key("branch_files"), diagnostics);
         let rules = Mock::strays(&self.replies, phases).into_iter();
-        let rules = rules.map(|(index, flaw)| (at.key("replies").item(index).key("phase").place(), flaw));
+        let rules =
+            rules.map(|(index, flaw)| (at.key("replies").item(index).key("phase").place(), flaw));
         let answers = self.answers.keys();
-        let answers =
-            answers.filter_map(|path| Some((at.key("answers").key(path).key_place(), Mockable::refuse(phases, path)?)));
+        let answers = answers.filter_map(|path| {
+            Some((
+                at.key("answers").key(path).key_place(),
+                Mockable::refuse(phases, path)?,
+            ))
+        });
         for (place, (why, help)) in rules.chain(answers) {
             diagnostics.error(Code::UnknownPhase, place, why).help(help);
         }
@@ -129,5 +134,7 @@ impl Case {
 /// The workflow that a test file is named after. None if it is not a test file.
 pub fn subject_of(path: &Path) -> Option<PathBuf> {
     let (stem, extension) = path.file_name()?.to_str()?.rsplit_once(".test.")?;
-    EXTENSIONS.contains(&extension).then(|| path.with_file_name(stem))
+    EXTENSIONS
+        .contains(&extension)
+        .then(|| path.with_file_name(stem))
 }

@@ -25,14 +25,33 @@ fn traits(phase: &Phase) -> Vec<String> {
         Action::Swarm(swarm) => vec![format!(
             "swarm of {}{}",
             swarm.workers.len(),
-            if swarm.planner.is_some() { ", with a planner" } else { "" }
+            if swarm.planner.is_some() {
+                ", with a planner"
+            } else {
+                ""
+            }
         )],
         Action::Group(group) => {
-            vec![group.callee.as_ref().map_or("group".to_owned(), |callee| format!("uses {}", callee.name))]
+            vec![
+                group
+                    .callee
+                    .as_ref()
+                    .map_or("group".to_owned(), |callee| format!("uses {}", callee.name)),
+            ]
         }
     };
-    traits.extend(phase.each.as_ref().map(|each| format!("for each {}", each.name)));
-    traits.extend(phase.repeat.as_ref().map(|repeat| format!("up to {} passes", repeat.max)));
+    traits.extend(
+        phase
+            .each
+            .as_ref()
+            .map(|each| format!("for each {}", each.name)),
+    );
+    traits.extend(
+        phase
+            .repeat
+            .as_ref()
+            .map(|repeat| format!("up to {} passes", repeat.max)),
+    );
     traits.extend(
         phase
             .condition
@@ -42,19 +61,40 @@ fn traits(phase: &Phase) -> Vec<String> {
     );
     traits.extend((phase.if_needs == IfNeeds::Failed).then(|| "after a failure".to_owned()));
     traits.extend(phase.allow_failure.then(|| "may fail".to_owned()));
-    traits.iter().map(|words| text::headline(words, 70)).collect()
+    traits
+        .iter()
+        .map(|words| text::headline(words, 70))
+        .collect()
 }
 
 fn inner(phase: &Phase) -> Option<&Graph> {
-    if let Action::Group(group) = &phase.action { Some(&group.graph) } else { None }
+    if let Action::Group(group) = &phase.action {
+        Some(&group.graph)
+    } else {
+        None
+    }
 }
 
 pub fn text(plan: &Plan) -> String {
-    let rows = plan.graph.walk().into_iter().zip(plan.graph.outline()).map(|((path, phase, _), (_, needs))| {
-        let needs = if needs.is_empty() { String::new() } else { format!("← {}", text::list(needs, 8)) };
-        vec![format!("{}{}", "  ".repeat(1 + path.matches('/').count()), phase.id), needs, traits(phase).join("; ")]
-    });
-    format!("{}\n{}", text::headline(&plan.name, 100), table(&rows.collect::<Vec<_>>()))
+    let rows = plan.graph.walk().into_iter().zip(plan.graph.outline()).map(
+        |((path, phase, _), (_, needs))| {
+            let needs = if needs.is_empty() {
+                String::new()
+            } else {
+                format!("← {}", text::list(needs, 8))
+            };
+            vec![
+                format!("{}{}", "  ".repeat(1 + path.matches('/').count()), phase.id),
+                needs,
+                traits(phase).join("; "),
+            ]
+        },
+    );
+    format!(
+        "{}\n{}",
+        text::headline(&plan.name, 100),
+        table(&rows.collect::<Vec<_>>())
+    )
 }
 
 /// How a format writes things. Nodes are numbered, so that no id of a user's can be one of its keywords.
@@ -82,9 +122,17 @@ fn draw(graph: &Graph, prefix: &str, syntax: &Syntax, lines: &mut Vec<String>) {
             None => lines.push(format!("{margin}{}", (syntax.node)(&name(index), &label))),
         }
         let edge = |need| {
-            (syntax.edge)((&name(need), inner(&graph.dag[need]).is_some()), (&name(index), inner(phase).is_some()))
+            (syntax.edge)(
+                (&name(need), inner(&graph.dag[need]).is_some()),
+                (&name(index), inner(phase).is_some()),
+            )
         };
-        lines.extend(graph.needs(index).into_iter().map(|need| format!("{margin}{}", edge(need))));
+        lines.extend(
+            graph
+                .needs(index)
+                .into_iter()
+                .map(|need| format!("{margin}{}", edge(need))),
+        );
     }
 }
 
@@ -92,12 +140,25 @@ pub fn mermaid(plan: &Plan) -> String {
     let syntax = Syntax {
         label: |lines| {
             let escape = |c: char| {
-                if c.is_alphanumeric() || " _-.,:/".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }
+                if c.is_alphanumeric() || " _-.,:/".contains(c) {
+                    c.to_string()
+                } else {
+                    format!("#{};", u32::from(c))
+                }
             };
-            lines.iter().map(|line| line.chars().map(escape).collect::<String>()).collect::<Vec<_>>().join("<br>")
+            lines
+                .iter()
+                .map(|line| line.chars().map(escape).collect::<String>())
+                .collect::<Vec<_>>()
+                .join("<br>")
         },
         node: |name, label| format!("{name}[\"{label}\"]"),
-        open: |name, label| format!("subgraph {name}[\"{}\"]", label.replacen("<br>", ": ", 1).replace("<br>", ", ")),
+        open: |name, label| {
+            format!(
+                "subgraph {name}[\"{}\"]",
+                label.replacen("<br>", ": ", 1).replace("<br>", ", ")
+            )
+        },
         close: "end",
         edge: |(from, _), (to, _)| format!("{from} --> {to}"),
     };
@@ -111,33 +172,49 @@ pub fn dot(plan: &Plan) -> String {
         label: |lines| {
             lines
                 .iter()
-                .map(|line| line.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;"))
+                .map(|line| {
+                    line.replace('\\', "\\\\")
+                        .replace('"', "\\\"")
+                        .replace('&', "&amp;")
+                })
                 .collect::<Vec<_>>()
                 .join("\\n")
         },
         node: |name, label| format!("{name} [label=\"{label}\"]"),
         // An edge needs a node to end at, even where it is drawn only as far as the cluster.
-        open: |name, label| format!("subgraph cluster_{name} {{ label=\"{label}\"; {name} [shape=point, style=invis]"),
+        open: |name, label| {
+            format!(
+                "subgraph cluster_{name} {{ label=\"{label}\"; {name} [shape=point, style=invis]"
+            )
+        },
         close: "}",
         edge: |(from, leaves_group), (to, enters_group)| {
             let ends = [
                 leaves_group.then(|| format!(" [ltail=cluster_{from}]")),
                 enters_group.then(|| format!(" [lhead=cluster_{to}]")),
             ];
-            format!("{from} -> {to}{}", ends.into_iter().flatten().collect::<String>())
+            format!(
+                "{from} -> {to}{}",
+                ends.into_iter().flatten().collect::<String>()
+            )
         },
     };
     let title = (syntax.label)(&[text::headline(&plan.name, 100)]);
-    let mut lines =
-        vec![format!("digraph \"{title}\" {{"), "  compound=true; node [shape=box, style=rounded]".to_owned()];
+    let mut lines = vec![
+        format!("digraph \"{title}\" {{"),
+        "  compound=true; node [shape=box, style=rounded]".to_owned(),
+    ];
     draw(&plan.graph, "p", &syntax, &mut lines);
     lines.join("\n") + "\n}"
 }
 
 /// What `flow run NAME --help` prints.
 pub fn usage(plan: &Plan, written: &str) -> String {
-    let required =
-        plan.declared_inputs.iter().filter(|(_, input)| input.default.is_none()).map(|(name, _)| format!(" {name}=…"));
+    let required = plan
+        .declared_inputs
+        .iter()
+        .filter(|(_, input)| input.default.is_none())
+        .map(|(name, _)| format!(" {name}=…"));
     let rows = plan.declared_inputs.iter().map(|(name, input)| {
         let default = input.default.as_ref().map(|default| {
             if default.is_null() || *default == "" {
@@ -146,7 +223,11 @@ pub fn usage(plan: &Plan, written: &str) -> String {
                 format!("default: {}", show(default))
             }
         });
-        let options = input.options.as_ref().map(|options| format!("; one of {options}")).unwrap_or_default();
+        let options = input
+            .options
+            .as_ref()
+            .map(|options| format!("; one of {options}"))
+            .unwrap_or_default();
         let about = format!(
             "{} [{}{options}]",
             input.description.as_deref().unwrap_or_default(),
@@ -158,17 +239,27 @@ pub fn usage(plan: &Plan, written: &str) -> String {
             text::headline(&about.replace('\n', " "), 400),
         ]
     });
-    let mut parts = Vec::from_iter(plan.description.as_ref().map(|about| text::printable(about.trim()).into_owned()));
-    parts.push(format!("Usage: flow run {}{} [OPTIONS]", text::shell_word(written), required.collect::<String>()));
+    let mut parts = Vec::from_iter(
+        plan.description
+            .as_ref()
+            .map(|about| text::printable(about.trim()).into_owned()),
+    );
+    parts.push(format!(
+        "Usage: flow run {}{} [OPTIONS]",
+        text::shell_word(written),
+        required.collect::<String>()
+    ));
     parts.push(if plan.declared_inputs.is_empty() {
         "It has no inputs.".to_owned()
     } else {
         format!("Inputs:\n{}", table(&rows.collect::<Vec<_>>()))
     });
-    parts.extend(
-        (!plan.named_agents.is_empty())
-            .then(|| format!("Agents, for --agent NAME=MODEL: {}", plan.named_agents.join(", "))),
-    );
+    parts.extend((!plan.named_agents.is_empty()).then(|| {
+        format!(
+            "Agents, for --agent NAME=MODEL: {}",
+            plan.named_agents.join(", ")
+        )
+    }));
     parts.push("`flow run --help` lists the options.".to_owned());
     parts.join("\n\n")
 }

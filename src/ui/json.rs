@@ -9,16 +9,26 @@ use crate::store::{CallState, PhaseResult, Question, RunRow, RunState, RunStatus
 /// The status of each unit that has not ended and has something going on in it. The others are `pending`.
 pub fn activity(state: &RunState, status: RunStatus) -> HashMap<UnitPath, &'static str> {
     let open = || state.open_calls.iter().filter_map(|id| state.calls.get(id));
-    let is_live = status == RunStatus::Running || (status == RunStatus::Waiting && state.ending.is_none());
-    let begun =
-        state.units.iter().filter(|(_, unit)| is_live && unit.ended.is_none()).map(|(path, _)| (path, "running"));
-    let waiting =
-        state.questions.iter().filter(|_| status != RunStatus::Stopped).map(|question| (&question.path, "waiting"));
-    let queued = open().filter(|call| is_live && call.started_at.is_none()).map(|call| (&call.path, "queued"));
+    let is_live =
+        status == RunStatus::Running || (status == RunStatus::Waiting && state.ending.is_none());
+    let begun = state
+        .units
+        .iter()
+        .filter(|(_, unit)| is_live && unit.ended.is_none())
+        .map(|(path, _)| (path, "running"));
+    let waiting = state
+        .questions
+        .iter()
+        .filter(|_| status != RunStatus::Stopped)
+        .map(|question| (&question.path, "waiting"));
+    let queued = open()
+        .filter(|call| is_live && call.started_at.is_none())
+        .map(|call| (&call.path, "queued"));
     let running = state.running_calls().map(|call| (&call.path, "running"));
     // Later entries win.
     let all = begun.chain(waiting).chain(queued).chain(running);
-    all.flat_map(|(path, word)| path.and_ancestors().map(move |path| (path, word))).collect()
+    all.flat_map(|(path, word)| path.and_ancestors().map(move |path| (path, word)))
+        .collect()
 }
 
 pub fn run(state: &RunState, status: RunStatus) -> Value {
@@ -26,10 +36,19 @@ pub fn run(state: &RunState, status: RunStatus) -> Value {
     let phase = |id: &String| {
         let path = UnitPath::default().phase(id);
         let unit = state.units.get(&path);
-        let result =
-            unit.and_then(|unit| unit.ended.as_ref()).map(|ended| ended.result.public()).unwrap_or_else(|| {
-                let (started_at, cost_usd) = unit.map(|unit| (unit.started_at, unit.cost_usd)).unwrap_or_default();
-                let mut result = PhaseResult { started_at, cost_usd, ..PhaseResult::default() }.public();
+        let result = unit
+            .and_then(|unit| unit.ended.as_ref())
+            .map(|ended| ended.result.public())
+            .unwrap_or_else(|| {
+                let (started_at, cost_usd) = unit
+                    .map(|unit| (unit.started_at, unit.cost_usd))
+                    .unwrap_or_default();
+                let mut result = PhaseResult {
+                    started_at,
+                    cost_usd,
+                    ..PhaseResult::default()
+                }
+                .public();
                 result["status"] = activity.get(&path).copied().unwrap_or("pending").into();
                 result
             });

@@ -16,14 +16,23 @@ const MAX_SHOWN_BYTES: u64 = 1 << 20;
 
 /// What a file has gained since `offset`, which is moved on. Of more than `most` bytes, only the last are read.
 fn read_on(path: &Path, offset: &mut u64, most: u64, is_final: bool) -> io::Result<String> {
-    let Ok(mut file) = File::open(path) else { return Ok(String::new()) };
-    let skipped = file.metadata()?.len().saturating_sub(*offset).saturating_sub(most);
+    let Ok(mut file) = File::open(path) else {
+        return Ok(String::new());
+    };
+    let skipped = file
+        .metadata()?
+        .len()
+        .saturating_sub(*offset)
+        .saturating_sub(most);
     file.seek(SeekFrom::Start(*offset + skipped))?;
     let mut bytes = Vec::new();
     file.take(most).read_to_end(&mut bytes)?;
     if !is_final {
         // A character that is half written waits for its other half.
-        let partial = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let partial = bytes
+            .utf8_chunks()
+            .last()
+            .map_or(0, |chunk| chunk.invalid().len());
         bytes.truncate(bytes.len() - partial);
     }
     *offset += skipped + bytes.len() as u64;
@@ -49,9 +58,18 @@ impl Tail {
     /// Printable, and small however large the log is.
     pub fn read_on(&mut self, call: &CallState, dir: &CallDir) -> String {
         let read = |path: PathBuf, offset| {
-            read_on(&path, offset, Self::MOST_BYTES as u64, call.outcome.is_some()).unwrap_or_default()
+            read_on(
+                &path,
+                offset,
+                Self::MOST_BYTES as u64,
+                call.outcome.is_some(),
+            )
+            .unwrap_or_default()
         };
-        text::printable(&(read(dir.setup().log(), &mut self.setup) + &read(dir.log(), &mut self.log))).into_owned()
+        text::printable(
+            &(read(dir.setup().log(), &mut self.setup) + &read(dir.log(), &mut self.log)),
+        )
+        .into_owned()
     }
 }
 
@@ -67,11 +85,19 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(is_raw: bool) -> Self {
-        Self { is_raw, ..Self::default() }
+        Self {
+            is_raw,
+            ..Self::default()
+        }
     }
 
     /// Prints what the call has written since the last time.
-    pub fn catch_up(&mut self, call: &CallState, dir: &CallDir, out: &mut impl Write) -> io::Result<()> {
+    pub fn catch_up(
+        &mut self,
+        call: &CallState,
+        dir: &CallDir,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         if self.is_raw {
             for dir in [&dir.setup(), dir] {
                 self.copy(dir.stdout(), out)?;
@@ -83,11 +109,19 @@ impl Printer {
             let news = self.read(path, call.outcome.is_some())?;
             self.write(call, &news, out)?;
         }
-        let Some(outcome) = &call.outcome else { return Ok(()) };
-        let mut last = outcome.failure.as_ref().map(|failure| format!("! failed: {failure}\n")).unwrap_or_default();
+        let Some(outcome) = &call.outcome else {
+            return Ok(());
+        };
+        let mut last = outcome
+            .failure
+            .as_ref()
+            .map(|failure| format!("! failed: {failure}\n"))
+            .unwrap_or_default();
         // An event stream's log leaves standard error out, but a failure is often explained there.
         if outcome.failure.is_some() && call.request.work.model().is_some() && !dir.log().exists() {
-            last = format!("{}\n{last}", outcome.stderr.trim_end()).trim_start().to_owned();
+            last = format!("{}\n{last}", outcome.stderr.trim_end())
+                .trim_start()
+                .to_owned();
         }
         self.head(call, out)?;
         self.end_line(out)?;
@@ -95,7 +129,9 @@ impl Printer {
     }
 
     fn copy(&mut self, path: PathBuf, out: &mut impl Write) -> io::Result<()> {
-        let Ok(mut file) = File::open(&path) else { return Ok(()) };
+        let Ok(mut file) = File::open(&path) else {
+            return Ok(());
+        };
         let offset = self.offsets.entry(path).or_default();
         file.seek(SeekFrom::Start(*offset))?;
         *offset += io::copy(&mut file, out)?;
@@ -121,12 +157,27 @@ impl Printer {
             return Ok(());
         }
         self.end_line(out)?;
-        let role = call.request.work.model().map(|_| format!("{} ", call.request.role)).unwrap_or_default();
-        let heading = format!("== call {}: {}, {role}{}, round {}", call.id, call.path, who(call), call.request.round);
+        let role = call
+            .request
+            .work
+            .model()
+            .map(|_| format!("{} ", call.request.role))
+            .unwrap_or_default();
+        let heading = format!(
+            "== call {}: {}, {role}{}, round {}",
+            call.id,
+            call.path,
+            who(call),
+            call.request.round
+        );
         writeln!(out, "{}", console::style(heading).bold())
     }
 
     fn end_line(&mut self, out: &mut impl Write) -> io::Result<()> {
-        if std::mem::take(&mut self.is_mid_line) { writeln!(out) } else { Ok(()) }
+        if std::mem::take(&mut self.is_mid_line) {
+            writeln!(out)
+        } else {
+            Ok(())
+        }
     }
 }

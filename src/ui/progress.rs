@@ -26,8 +26,13 @@ pub struct Progress {
 impl Progress {
     pub fn new(home: Home) -> Self {
         let live = Some(ProgressBar::no_length()).filter(|bar| !bar.is_hidden());
-        let style = ProgressStyle::with_template("{msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
-        Self { home, live: live.map(|bar| bar.with_style(style)), held: RefCell::default() }
+        let style = ProgressStyle::with_template("{msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
+        Self {
+            home,
+            live: live.map(|bar| bar.with_style(style)),
+            held: RefCell::default(),
+        }
     }
 
     pub fn line(&self, line: String) {
@@ -45,7 +50,11 @@ impl Progress {
     }
 
     pub fn release(&self) {
-        self.held.take().into_iter().flatten().for_each(|line| self.line(line));
+        self.held
+            .take()
+            .into_iter()
+            .flatten()
+            .for_each(|line| self.line(line));
     }
 
     pub fn clear(&self) {
@@ -56,10 +65,15 @@ impl Progress {
     }
 
     pub fn observe(&self, state: &RunState, event: &Event) {
-        let is_drawn_live =
-            matches!(event, Event::CallStarted { .. } | Event::QuestionAsked { .. }) && self.live.is_some();
+        let is_drawn_live = matches!(
+            event,
+            Event::CallStarted { .. } | Event::QuestionAsked { .. }
+        ) && self.live.is_some();
         // The command that hosts the engine says these in its own words.
-        let is_told = matches!(event, Event::EngineStarted { .. } | Event::Stopping { .. } | Event::RunEnded { .. });
+        let is_told = matches!(
+            event,
+            Event::EngineStarted { .. } | Event::Stopping { .. } | Event::RunEnded { .. }
+        );
         if is_drawn_live || is_told {
             return;
         }
@@ -72,29 +86,53 @@ impl Progress {
     }
 
     pub fn redraw(&self, state: &RunState) {
-        let Some(bar) = self.live.as_ref().filter(|_| self.held.borrow().is_none()) else { return };
+        let Some(bar) = self.live.as_ref().filter(|_| self.held.borrow().is_none()) else {
+            return;
+        };
         let (height, width) = Term::stderr().size();
         let spinner = SPINNER[(bar.elapsed().as_millis() / 100) as usize % SPINNER.len()];
         let running = state.running_calls().count();
         let shown = running.min(usize::from(height).saturating_sub(4).max(1));
-        let lines = state
-            .running_calls()
-            .take(shown)
-            .map(|call| format!("{} {}", style(spinner).cyan().for_stderr(), live_line(&self.home, state, call)));
+        let lines = state.running_calls().take(shown).map(|call| {
+            format!(
+                "{} {}",
+                style(spinner).cyan().for_stderr(),
+                live_line(&self.home, state, call)
+            )
+        });
         let mut totals = vec![elapsed(state.started_at, None)];
         totals.extend(state.usage.cost_usd.map(text::dollars));
-        totals.extend(state.swarms.values().filter(|swarm| !swarm.is_closed && !swarm.tasks.is_empty()).map(|swarm| {
-            let complete = swarm.live_tasks().filter(|task| task.status == TaskStatus::Complete).count();
-            format!("{complete} of {} complete", text::count(swarm.live_tasks().count(), "task"))
-        }));
+        totals.extend(
+            state
+                .swarms
+                .values()
+                .filter(|swarm| !swarm.is_closed && !swarm.tasks.is_empty())
+                .map(|swarm| {
+                    let complete = swarm
+                        .live_tasks()
+                        .filter(|task| task.status == TaskStatus::Complete)
+                        .count();
+                    format!(
+                        "{complete} of {} complete",
+                        text::count(swarm.live_tasks().count(), "task")
+                    )
+                }),
+        );
         totals.extend((running > shown).then(|| format!("{} more running", running - shown)));
-        totals
-            .extend((state.open_calls.len() > running).then(|| format!("{} queued", state.open_calls.len() - running)));
-        let totals =
-            style(format!("  {} · Ctrl-C stops the run, resumably", totals.join(" · "))).dim().for_stderr().to_string();
-        let fitted = lines
-            .chain([totals])
-            .map(|line| console::truncate_str(&line, usize::from(width).saturating_sub(1), "…").into_owned());
+        totals.extend(
+            (state.open_calls.len() > running)
+                .then(|| format!("{} queued", state.open_calls.len() - running)),
+        );
+        let totals = style(format!(
+            "  {} · Ctrl-C stops the run, resumably",
+            totals.join(" · ")
+        ))
+        .dim()
+        .for_stderr()
+        .to_string();
+        let fitted = lines.chain([totals]).map(|line| {
+            console::truncate_str(&line, usize::from(width).saturating_sub(1), "…").into_owned()
+        });
         bar.set_message(fitted.collect::<Vec<_>>().join("\n"));
     }
 }
@@ -102,10 +140,13 @@ impl Progress {
 /// A running call: its phase, model, round, time, cost and latest deed.
 pub fn live_line(home: &Home, state: &RunState, call: &CallState) -> String {
     let live = CallDir(home.call(&state.id, call.id)).happening();
-    let spent = [state.units.get(&call.path).and_then(|unit| unit.cost_usd), live.cost_usd]
-        .into_iter()
-        .flatten()
-        .reduce(|a, b| a + b);
+    let spent = [
+        state.units.get(&call.path).and_then(|unit| unit.cost_usd),
+        live.cost_usd,
+    ]
+    .into_iter()
+    .flatten()
+    .reduce(|a, b| a + b);
     let mut parts = vec![call.path.to_string(), doing(call)];
     parts.extend(call.started_at.map(|started| elapsed(started, None)));
     parts.extend(spent.map(text::dollars));

@@ -70,8 +70,12 @@ const OWNERS: &[(&str, &[ActionKind])] = &[
 ];
 
 /// Keys that mean nothing without another.
-const COMPANIONS: &[(&str, &str)] =
-    &[("as", "for_each"), ("max_parallel", "for_each"), ("sequential", "for_each"), ("if_needs", "needs")];
+const COMPANIONS: &[(&str, &str)] = &[
+    ("as", "for_each"),
+    ("max_parallel", "for_each"),
+    ("sequential", "for_each"),
+    ("if_needs", "needs"),
+];
 
 /// Keys that cannot be used together.
 const EXCLUSIVE: &[(&str, &str)] = &[("prompt", "prompt_file"), ("options", "free_text")];
@@ -82,7 +86,11 @@ pub fn check(id: &str, phase: At, diagnostics: &mut Diagnostics) -> Option<Actio
     for (key, companion) in COMPANIONS {
         if let Some(at) = phase.get(key).filter(|_| !written(companion)) {
             diagnostics
-                .error(Code::MisplacedKey, at.key_place(), format!("`{key}` means nothing without `{companion}`"))
+                .error(
+                    Code::MisplacedKey,
+                    at.key_place(),
+                    format!("`{key}` means nothing without `{companion}`"),
+                )
                 .help(format!("add `{companion}`, or remove `{key}`"));
         }
     }
@@ -95,7 +103,9 @@ pub fn check(id: &str, phase: At, diagnostics: &mut Diagnostics) -> Option<Actio
         }
         return None;
     };
-    let rivals: Vec<_> = choosers.filter(|(_, other)| *other != action && *other != Review).collect();
+    let rivals: Vec<_> = choosers
+        .filter(|(_, other)| *other != action && *other != Review)
+        .collect();
     if let Some((rival, _)) = rivals.first() {
         diagnostics
             .error(
@@ -104,7 +114,9 @@ pub fn check(id: &str, phase: At, diagnostics: &mut Diagnostics) -> Option<Actio
                 format!("`{id}` has two actions, `{chooser}` and `{rival}`"),
             )
             .help(match rivals.first() {
-                Some((_, Swarm)) if action == Agent => "in a swarm, `prompt` belongs under a worker or the `planner`",
+                Some((_, Swarm)) if action == Agent => {
+                    "in a swarm, `prompt` belongs under a worker or the `planner`"
+                }
                 _ => "a phase has exactly one: split it in two, joined by `needs`",
             });
         return Some(action);
@@ -113,14 +125,23 @@ pub fn check(id: &str, phase: At, diagnostics: &mut Diagnostics) -> Option<Actio
         if let Some(at) = phase.get(key).filter(|_| !owners.contains(&action)) {
             let homes: Vec<_> = owners.iter().map(|owner| owner.described()).collect();
             diagnostics
-                .error(Code::MisplacedKey, at.key_place(), format!("`{key}` does not belong on {}", action.described()))
+                .error(
+                    Code::MisplacedKey,
+                    at.key_place(),
+                    format!("`{key}` does not belong on {}", action.described()),
+                )
                 .help(format!("remove it, or move it to {}", homes.join(" or ")));
         }
     }
     for (first, second) in EXCLUSIVE {
-        if let (Agent | Question, Some(_), Some(at)) = (action, phase.get(first), phase.get(second)) {
+        if let (Agent | Question, Some(_), Some(at)) = (action, phase.get(first), phase.get(second))
+        {
             diagnostics
-                .error(Code::MisplacedKey, at.key_place(), format!("a phase takes `{first}` or `{second}`, not both"))
+                .error(
+                    Code::MisplacedKey,
+                    at.key_place(),
+                    format!("a phase takes `{first}` or `{second}`, not both"),
+                )
                 .help("remove one of the two");
         }
     }
@@ -131,17 +152,32 @@ pub fn check(id: &str, phase: At, diagnostics: &mut Diagnostics) -> Option<Actio
 pub fn schema_rules() -> Vec<Value> {
     let has = |key: &str| json!({ "required": [key] });
     let forbid = |keys: Vec<&str>| json!({ "properties": keys.into_iter().map(|key| (key, false)).collect::<Value>() });
-    let mut rules = vec![json!({ "anyOf": CHOOSERS.iter().map(|(key, _)| has(key)).collect::<Value>() })];
+    let mut rules =
+        vec![json!({ "anyOf": CHOOSERS.iter().map(|(key, _)| has(key)).collect::<Value>() })];
     for &(chooser, action) in CHOOSERS {
-        let rivals = CHOOSERS.iter().filter(|(_, other)| *other != action && *other != Review).map(|(key, _)| *key);
-        let foreign = OWNERS.iter().filter(|(_, owners)| !owners.contains(&action)).map(|(key, _)| *key);
+        let rivals = CHOOSERS
+            .iter()
+            .filter(|(_, other)| *other != action && *other != Review)
+            .map(|(key, _)| *key);
+        let foreign = OWNERS
+            .iter()
+            .filter(|(_, owners)| !owners.contains(&action))
+            .map(|(key, _)| *key);
         rules.push(if action == Review {
             json!({ "if": { "not": { "anyOf": rivals.map(has).collect::<Value>() } }, "then": forbid(foreign.collect()) })
         } else {
             json!({ "if": has(chooser), "then": forbid(rivals.chain(foreign).collect()) })
         });
     }
-    rules.extend(COMPANIONS.iter().map(|(key, companion)| json!({ "if": has(key), "then": has(companion) })));
-    rules.extend(EXCLUSIVE.iter().map(|(first, second)| json!({ "if": has(first), "then": forbid(vec![second]) })));
+    rules.extend(
+        COMPANIONS
+            .iter()
+            .map(|(key, companion)| json!({ "if": has(key), "then": has(companion) })),
+    );
+    rules.extend(
+        EXCLUSIVE
+            .iter()
+            .map(|(first, second)| json!({ "if": has(first), "then": forbid(vec![second]) })),
+    );
     rules
 }

@@ -52,7 +52,8 @@ pub struct AgentMap {
 }
 
 inline_schema!(Agent, |generator| {
-    let chain = json_schema!({ "type": ["string", "array"], "items": { "type": "string" }, "minItems": 1 });
+    let chain =
+        json_schema!({ "type": ["string", "array"], "items": { "type": "string" }, "minItems": 1 });
     widen(AgentMap::json_schema(generator), chain)
 });
 

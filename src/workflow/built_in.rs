@@ -9,7 +9,8 @@ macro_rules! workflows {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../workflows/", $name, ".yaml")))),*] };
 }
 
-const WORKFLOWS: [(&str, &str); 6] = workflows!["task", "bugfix", "best-of", "swarm", "feature", "review"];
+const WORKFLOWS: [(&str, &str); 6] =
+    workflows!["task", "bugfix", "best-of", "swarm", "feature", "review"];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     WORKFLOWS.iter().map(|(name, _)| *name)
@@ -24,5 +25,8 @@ pub fn find(name: &str) -> Option<PathBuf> {
 }
 
 pub fn text(file: &Path) -> Option<&'static str> {
-    WORKFLOWS.iter().find(|(name, _)| path(name) == file).map(|(_, text)| *text)
+    WORKFLOWS
+        .iter()
+        .find(|(name, _)| path(name) == file)
+        .map(|(_, text)| *text)
 }

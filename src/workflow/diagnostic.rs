@@ -72,9 +72,13 @@ impl std::fmt::Display for Diagnostic {
             let (line, column) = place.line_and_column();
             write!(formatter, "{}:{line}:{column}: ", place.source.name)?;
         }
-        self.file.iter().try_for_each(|file| write!(formatter, "{file}: "))?;
+        self.file
+            .iter()
+            .try_for_each(|file| write!(formatter, "{file}: "))?;
         formatter.write_str(&self.message)?;
-        self.help.iter().try_for_each(|help| write!(formatter, "; {help}"))
+        self.help
+            .iter()
+            .try_for_each(|help| write!(formatter, "; {help}"))
     }
 }
 
@@ -89,7 +93,14 @@ impl Diagnostics {
         message: impl Into<String>,
     ) -> &mut Diagnostic {
         let (message, place) = (message.into(), place.into());
-        self.0.push_mut(Diagnostic { severity: Severity::Error, code, message, help: None, place, file: None })
+        self.0.push_mut(Diagnostic {
+            severity: Severity::Error,
+            code,
+            message,
+            help: None,
+            place,
+            file: None,
+        })
     }
 
     pub fn reported(&self) -> usize {
@@ -97,16 +108,22 @@ impl Diagnostics {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.0.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
+        self.0
+            .iter()
+            .any(|diagnostic| diagnostic.severity == Severity::Error)
     }
 
     /// In file order. A mistake that is met twice, through an anchor or a shared file, is listed once.
     pub fn into_sorted(mut self) -> Vec<Diagnostic> {
         let position = |diagnostic: &Diagnostic| {
-            diagnostic.place.as_ref().map(|place| (place.source.path.clone(), place.span.start))
+            diagnostic
+                .place
+                .as_ref()
+                .map(|place| (place.source.path.clone(), place.span.start))
         };
         let mut seen = HashSet::new();
-        self.0.retain(|diagnostic| seen.insert((position(diagnostic), diagnostic.message.clone())));
+        self.0
+            .retain(|diagnostic| seen.insert((position(diagnostic), diagnostic.message.clone())));
         self.0.sort_by_cached_key(position);
         self.0
     }

@@ -25,7 +25,10 @@ pub struct Files {
 
 impl Files {
     pub fn from_copy(texts: BTreeMap<PathBuf, String>) -> Self {
-        Self { texts, ..Self::default() }
+        Self {
+            texts,
+            ..Self::default()
+        }
     }
 
     pub fn into_copy(self) -> BTreeMap<PathBuf, String> {
@@ -40,7 +43,8 @@ impl Files {
     /// None if it has yet to be fetched, and it is then among the wanted.
     pub fn checkout(&mut self, remote: &Remote) -> Option<Result<PathBuf, Error>> {
         let checkout = self.checkouts.get(remote).cloned();
-        self.wanted.extend(checkout.is_none().then(|| remote.clone()));
+        self.wanted
+            .extend(checkout.is_none().then(|| remote.clone()));
         checkout
     }
 
@@ -57,20 +61,28 @@ impl Files {
     }
 
     pub fn read(&mut self, path: &Path) -> Result<Rc<Source>, String> {
-        let path: PathBuf = std::path::absolute(path).map_err(|error| error.to_string())?.components().collect();
+        let path: PathBuf = std::path::absolute(path)
+            .map_err(|error| error.to_string())?
+            .components()
+            .collect();
         if path.to_str().is_none() {
             return Err("its path is not valid Unicode".to_owned());
         }
         let text = match self.texts.get(&path) {
             Some(text) => text.clone(),
             None => {
-                let text = super::built_in::text(&path).map_or_else(|| read_text(&path), |text| Ok(text.to_owned()))?;
+                let text = super::built_in::text(&path)
+                    .map_or_else(|| read_text(&path), |text| Ok(text.to_owned()))?;
                 self.texts.insert(path.clone(), text.clone());
                 text
             }
         };
         self.recent.push(Digest::of_bytes(text.as_bytes()));
-        Ok(Rc::new(Source { name: short_name(&path), path, text }))
+        Ok(Rc::new(Source {
+            name: short_name(&path),
+            path,
+            text,
+        }))
     }
 }
 
@@ -81,7 +93,10 @@ pub fn read_text(path: &Path) -> Result<String, String> {
 
 pub fn read_text_from(reader: impl Read) -> Result<String, String> {
     let mut bytes = Vec::new();
-    reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| describe(&error))?;
+    reader
+        .take(MAX_FILE_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| describe(&error))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err("it is over the limit of 8 MiB".to_owned());
     }
@@ -100,7 +115,10 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, rest) = bytes.as_chunks::<2>();
         let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| rest.is_empty()).ok_or("it is not valid UTF-16; save it as UTF-8")
+        String::from_utf16(&units)
+            .ok()
+            .filter(|_| rest.is_empty())
+            .ok_or("it is not valid UTF-16; save it as UTF-8")
     };
     let text = match bytes.as_slice() {
         [0xff, 0xfe, ..] | [1..=0xff, 0, 1..=0xff, 0, ..] => utf16(&bytes, u16::from_le_bytes)?,
@@ -112,5 +130,9 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
         })?,
     };
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
+    Ok(if text.contains('\n') {
+        text
+    } else {
+        text.replace('\r', "\n")
+    })
 }

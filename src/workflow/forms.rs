@@ -49,7 +49,10 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
-inline_schema!(Text, |_| json_schema!({ "type": ["string", "number", "boolean"] }));
+inline_schema!(
+    Text,
+    |_| json_schema!({ "type": ["string", "number", "boolean"] })
+);
 
 /// A list of strings, or one string.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -92,7 +95,10 @@ pub enum CommandOr<T> {
     Map(T),
 }
 
-inline_schema!(CommandOr<T>, |generator| widen(T::json_schema(generator), TextOrList::json_schema(generator)));
+inline_schema!(CommandOr<T>, |generator| widen(
+    T::json_schema(generator),
+    TextOrList::json_schema(generator)
+));
 
 /// Lets a map's schema accept the forms of `other` too.
 pub(super) fn widen(mut map: Schema, other: Schema) -> Schema {
@@ -114,7 +120,10 @@ pub enum Count {
     Tag(String),
 }
 
-inline_schema!(Count, |_| json_schema!({ "type": ["integer", "string"], "minimum": 1, "pattern": TAG_PATTERN }));
+inline_schema!(
+    Count,
+    |_| json_schema!({ "type": ["integer", "string"], "minimum": 1, "pattern": TAG_PATTERN })
+);
 
 /// `90s`, `1h 30m`, or a number of seconds.
 #[derive(Clone, Debug, Deserialize)]
@@ -138,7 +147,10 @@ inline_schema!(Length, |_| json_schema!({
 #[serde(transparent)]
 pub struct Wait(pub Length);
 
-inline_schema!(Wait, |_| json_schema!({ "type": ["string", "number"], "minimum": 0, "pattern": DURATION_PATTERN }));
+inline_schema!(
+    Wait,
+    |_| json_schema!({ "type": ["string", "number"], "minimum": 0, "pattern": DURATION_PATTERN })
+);
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
@@ -181,6 +193,8 @@ inline_schema!(Env, |generator| json_schema!({
 }));
 
 /// Tells `key: null` from a key that is absent.
-pub(super) fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+pub(super) fn present<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Value>, D::Error> {
     Value::deserialize(deserializer).map(Some)
 }

@@ -124,7 +124,11 @@ pub struct PanePrompt {
     pub keys: Vec<String>,
     /// The keys that refuse it, which are sent instead under `access: read`.
     #[schemars(with = "Option<Strings>")]
-    #[serde(default, deserialize_with = "optional_strings", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "optional_strings",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub read_keys: Option<Vec<String>>,
 }
 
@@ -132,7 +136,9 @@ fn strings<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Stri
     Strings::deserialize(deserializer).map(|strings| strings.0)
 }
 
-fn optional_strings<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+fn optional_strings<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<String>>, D::Error> {
     strings(deserializer).map(Some)
 }
 

@@ -50,7 +50,11 @@ impl Node {
             Kind::Number(value) => Value::Number(value.clone()),
             Kind::String(value) => Value::String(value.clone()),
             Kind::List(items) => items.iter().map(Node::to_json).collect(),
-            Kind::Map(map) => map.entries.iter().map(|(key, entry)| (key.clone(), entry.value.to_json())).collect(),
+            Kind::Map(map) => map
+                .entries
+                .iter()
+                .map(|(key, entry)| (key.clone(), entry.value.to_json()))
+                .collect(),
         }
     }
 
@@ -80,12 +84,20 @@ pub struct At<'a> {
 
 impl<'a> At<'a> {
     pub fn root(source: &'a Rc<Source>, node: &'a Node) -> Self {
-        Self { source, node, key: None }
+        Self {
+            source,
+            node,
+            key: None,
+        }
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
         let entry = self.node.map()?.entries.get(key)?;
-        Some(Self { node: &entry.value, key: Some(entry.key), ..self })
+        Some(Self {
+            node: &entry.value,
+            key: Some(entry.key),
+            ..self
+        })
     }
 
     pub fn key(self, key: &str) -> Self {
@@ -94,7 +106,11 @@ impl<'a> At<'a> {
 
     pub fn item(self, index: usize) -> Self {
         match &self.node.kind {
-            Kind::List(items) => items.get(index).map_or(self, |node| Self { node, key: None, ..self }),
+            Kind::List(items) => items.get(index).map_or(self, |node| Self {
+                node,
+                key: None,
+                ..self
+            }),
             _ => self,
         }
     }
@@ -108,7 +124,10 @@ impl<'a> At<'a> {
     }
 
     pub fn keys(self) -> impl Iterator<Item = &'a str> {
-        self.node.map().into_iter().flat_map(|map| map.entries.keys().map(String::as_str))
+        self.node
+            .map()
+            .into_iter()
+            .flat_map(|map| map.entries.keys().map(String::as_str))
     }
 
     pub fn dropped(self) -> &'a [String] {
@@ -122,12 +141,18 @@ impl<'a> At<'a> {
     pub fn place(self) -> Place {
         match self.node.kind {
             Kind::Map(_) | Kind::List(_) | Kind::Null => self.key_place(),
-            _ => Place { source: self.source.clone(), span: self.node.span },
+            _ => Place {
+                source: self.source.clone(),
+                span: self.node.span,
+            },
         }
     }
 
     pub fn key_place(self) -> Place {
-        Place { source: self.source.clone(), span: self.key.unwrap_or(self.node.span) }
+        Place {
+            source: self.source.clone(),
+            span: self.key.unwrap_or(self.node.span),
+        }
     }
 
     /// A scalar as it was written, so that `1.10` and `007` reach a command unchanged.
@@ -142,8 +167,13 @@ impl<'a> At<'a> {
     pub fn to_json_as_spelt(self) -> Value {
         match &self.node.kind {
             Kind::Number(number) if number.to_string() != self.spelling() => self.spelling().into(),
-            Kind::List(items) => (0..items.len()).map(|index| self.item(index).to_json_as_spelt()).collect(),
-            Kind::Map(_) => self.keys().map(|key| (key, self.key(key).to_json_as_spelt())).collect(),
+            Kind::List(items) => (0..items.len())
+                .map(|index| self.item(index).to_json_as_spelt())
+                .collect(),
+            Kind::Map(_) => self
+                .keys()
+                .map(|key| (key, self.key(key).to_json_as_spelt()))
+                .collect(),
             _ => self.node.to_json(),
         }
     }
@@ -151,13 +181,19 @@ impl<'a> At<'a> {
 
 fn span_of(location: &Location) -> Span {
     let span = location.span();
-    Span { start: span.byte_offset().unwrap_or(0) as usize, len: span.byte_len().unwrap_or(0) as usize }
+    Span {
+        start: span.byte_offset().unwrap_or(0) as usize,
+        len: span.byte_len().unwrap_or(0) as usize,
+    }
 }
 
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let spanned = Spanned::<Kind>::deserialize(deserializer)?;
-        Ok(Self { span: span_of(&spanned.defined), kind: spanned.value })
+        Ok(Self {
+            span: span_of(&spanned.defined),
+            kind: spanned.value,
+        })
     }
 }
 
@@ -226,7 +262,13 @@ impl<'de> Visitor<'de> for KindVisitor {
             if map.entries.contains_key(&name) {
                 map.duplicates.push((name, key.span));
             } else {
-                map.entries.insert(name, Entry { key: key.span, value });
+                map.entries.insert(
+                    name,
+                    Entry {
+                        key: key.span,
+                        value,
+                    },
+                );
             }
         }
         Ok(Kind::Map(Box::new(map)))

@@ -7,7 +7,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::agent::{Agent, Review};
-use super::forms::{CommandOr, Count, Env, ID_PATTERN, Length, Named, Strings, Text, TextOrList, Wait, inline_schema};
+use super::forms::{
+    CommandOr, Count, Env, ID_PATTERN, Length, Named, Strings, Text, TextOrList, Wait,
+    inline_schema,
+};
 use super::swarm::{Planner, Queue, Worker};
 
 /// One step of a workflow. It has exactly one action: `prompt` or `prompt_file`, `run`, `review`, `ask`, `workers`, `uses`, or `phases`.
@@ -135,7 +138,10 @@ pub enum ListOrExpression {
     List(Vec<Value>),
 }
 
-inline_schema!(ListOrExpression, |_| json_schema!({ "type": ["string", "array"] }));
+inline_schema!(
+    ListOrExpression,
+    |_| json_schema!({ "type": ["string", "array"] })
+);
 
 /// A loop, such as `{ until: phases.test.exit_code == 0, max: 3 }`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -6,7 +6,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::agent::Agent;
-use super::forms::{CommandOr, Count, Env, Length, Named, Strings, Text, TextOrList, Wait, present};
+use super::forms::{
+    CommandOr, Count, Env, Length, Named, Strings, Text, TextOrList, Wait, present,
+};
 use super::harness::Harness;
 use super::land::Land;
 use super::phase::Phase;

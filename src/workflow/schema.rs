@@ -11,8 +11,13 @@ use super::root::Workflow;
 /// The schema that files are loaded with.
 pub fn of<T: JsonSchema>() -> Value {
     let mut settings = SchemaSettings::draft07();
-    settings.transforms.insert(0, Box::new(RecursiveTransform(drop_null_arms)));
-    settings.into_generator().into_root_schema_for::<T>().to_value()
+    settings
+        .transforms
+        .insert(0, Box::new(RecursiveTransform(drop_null_arms)));
+    settings
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 /// The schema for editors. It adds the rules on actions, which `validate` applies itself to give better messages.
@@ -24,7 +29,9 @@ pub fn for_editors() -> Value {
 
 /// An optional key may be left out, but not set to null; and a null arm would hide precise errors in an `anyOf`.
 fn drop_null_arms(schema: &mut Schema) {
-    let Some(schema) = schema.as_object_mut() else { return };
+    let Some(schema) = schema.as_object_mut() else {
+        return;
+    };
     if let Some(Value::Array(arms)) = schema.get("anyOf")
         && let [Value::Object(real), null] = arms.clone().as_slice()
         && null["type"] == "null"

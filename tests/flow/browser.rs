@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 pub fn client() -> ureq::Agent {
-    ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
+    ureq::Agent::config_builder()
+        .http_status_as_error(false)
+        .proxy(None)
+        .build()
+        .into()
 }
 
 pub struct Browser {
@@ -19,19 +23,41 @@ impl Browser {
         let mut command = project.command(which::which("chromedriver").unwrap());
         // Debian starts Chromium from a script that needs the usual tools.
         let driver = Running::start(command.arg("--port=0").env("PATH", "/usr/bin:/bin"));
-        let port = || Some(driver.stdout().split_once("successfully on port ")?.1.split_once('.')?.0.to_owned());
+        let port = || {
+            Some(
+                driver
+                    .stdout()
+                    .split_once("successfully on port ")?
+                    .1
+                    .split_once('.')?
+                    .0
+                    .to_owned(),
+            )
+        };
         wait_until("ChromeDriver to listen", || port().is_some());
-        let mut args =
-            vec!["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--window-size=1400,900"];
+        let mut args = vec![
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--no-first-run",
+            "--window-size=1400,900",
+        ];
         args.extend([
             "--disable-background-networking",
             "--disable-component-update",
             "--disable-sync",
             "--no-proxy-server",
         ]);
-        args.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+        args.extend(
+            rustix::process::geteuid()
+                .is_root()
+                .then_some("--no-sandbox"),
+        );
         let options = json!({ "goog:chromeOptions": { "args": args }, "goog:loggingPrefs": { "browser": "ALL" } });
-        let mut browser = Self { session: format!("http://127.0.0.1:{}/session", port().unwrap()), _driver: driver };
+        let mut browser = Self {
+            session: format!("http://127.0.0.1:{}/session", port().unwrap()),
+            _driver: driver,
+        };
         let opened = browser.send("", json!({ "capabilities": { "alwaysMatch": options } }));
         browser.session += &format!("/{}", opened["sessionId"].as_str().unwrap());
         browser
@@ -39,7 +65,10 @@ impl Browser {
 
     #[track_caller]
     fn send(&self, command: &str, body: Value) -> Value {
-        let mut response = client().post(format!("{}{command}", self.session)).send_json(body).unwrap();
+        let mut response = client()
+            .post(format!("{}{command}", self.session))
+            .send_json(body)
+            .unwrap();
         let mut reply: Value = response.body_mut().read_json().unwrap();
         assert!(response.status().is_success(), "{command}: {reply}");
         reply["value"].take()
@@ -52,23 +81,47 @@ impl Browser {
 
     #[track_caller]
     pub fn evaluate(&self, expression: &str) -> Value {
-        self.send("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+        self.send(
+            "/execute/sync",
+            json!({ "script": format!("return {expression}"), "args": [] }),
+        )
     }
 
     #[track_caller]
     pub fn sees(&self, words: &str) -> &Self {
-        let page = || self.evaluate("document.body.innerText").as_str().unwrap().to_owned();
-        wait_for(|| Some(page()).filter(|page| !page.contains(words)).map(|page| format!("{words:?} in:\n{page}")));
+        let page = || {
+            self.evaluate("document.body.innerText")
+                .as_str()
+                .unwrap()
+                .to_owned()
+        };
+        wait_for(|| {
+            Some(page())
+                .filter(|page| !page.contains(words))
+                .map(|page| format!("{words:?} in:\n{page}"))
+        });
         self
     }
 
     /// Clicks the link or the button that says just this.
     #[track_caller]
     pub fn clicks(&self, words: &str) -> &Self {
-        let path = format!("//*[self::a or self::button][normalize-space(.)='{words}' or strong='{words}']");
+        let path = format!(
+            "//*[self::a or self::button][normalize-space(.)='{words}' or strong='{words}']"
+        );
         let find = || self.send("/elements", json!({ "using": "xpath", "value": path }))[0].clone();
-        wait_until(&format!("something to click that says {words:?}"), || find().is_object());
-        let element = find().as_object().unwrap().values().next().unwrap().as_str().unwrap().to_owned();
+        wait_until(&format!("something to click that says {words:?}"), || {
+            find().is_object()
+        });
+        let element = find()
+            .as_object()
+            .unwrap()
+            .values()
+            .next()
+            .unwrap()
+            .as_str()
+            .unwrap()
+            .to_owned();
         self.send(&format!("/element/{element}/click"), json!({}));
         self
     }
@@ -80,7 +133,10 @@ impl Browser {
             .chars()
             .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key })))
             .collect();
-        self.send("/actions", json!({ "actions": [{ "type": "key", "id": "keyboard", "actions": strokes }] }));
+        self.send(
+            "/actions",
+            json!({ "actions": [{ "type": "key", "id": "keyboard", "actions": strokes }] }),
+        );
         self
     }
 

@@ -18,7 +18,12 @@ macro_rules! sweeps {
     )*};
 }
 
-sweeps!(fan_loop_join_review, failures_and_questions, swarm_and_merge, resolver_and_pull_request);
+sweeps!(
+    fan_loop_join_review,
+    failures_and_questions,
+    swarm_and_merge,
+    resolver_and_pull_request
+);
 
 /// Appends to a file named by its prompt's first word, so that a turn made twice would show in the tree.
 const CODER: &str = r#"
@@ -68,27 +73,49 @@ struct Result {
 /// None if the run ended before that write.
 fn run(workflow: &str, crash_after: Option<usize>) -> Option<Result> {
     let project = Project::new();
-    project.agent("coder", CODER).agent("reviewer", REVIEWER).workflow(workflow);
-    project.agent("planner", PLANNER).agent("worker", &worker()).on_github();
-    project.write("tasks/pending/filed.md", "---\ndepends_on: [left, right]\n---\nLast.");
+    project
+        .agent("coder", CODER)
+        .agent("reviewer", REVIEWER)
+        .workflow(workflow);
+    project
+        .agent("planner", PLANNER)
+        .agent("worker", &worker())
+        .on_github();
+    project.write(
+        "tasks/pending/filed.md",
+        "---\ndepends_on: [left, right]\n---\nLast.",
+    );
     let mut command = project.command(FLOW);
-    command.args(["run", "--json", "--yes"]).envs(crash_after.map(|writes| ("__FLOW_CRASH_AFTER", writes.to_string())));
+    command
+        .args(["run", "--json", "--yes"])
+        .envs(crash_after.map(|writes| ("__FLOW_CRASH_AFTER", writes.to_string())));
     let mut ran = Running::start(&mut command).finish();
     if let Some(writes) = crash_after {
         if ran.code.is_some() {
             return None;
         }
         ran = project.flow(&["resume", "--json"]);
-        assert_eq!(ran.code, Some(0), "after a crash at write {writes}:\n{}", ran.all());
+        assert_eq!(
+            ran.code,
+            Some(0),
+            "after a crash at write {writes}:\n{}",
+            ran.all()
+        );
     }
     let run = ran.exits(0).json();
     project.await_no_processes();
-    assert!(project.worktrees().is_empty(), "worktrees are left after a crash at write {crash_after:?}");
+    assert!(
+        project.worktrees().is_empty(),
+        "worktrees are left after a crash at write {crash_after:?}"
+    );
     let mut calls = project.lines("calls");
     // After a crash flow may look for its pull request before it opens one.
     calls.retain(|call| call != "gh pr list");
     calls.sort();
-    let tree = project.git(&["rev-parse", &format!("{}^{{tree}}", run["branch"].as_str().unwrap())]);
+    let tree = project.git(&[
+        "rev-parse",
+        &format!("{}^{{tree}}", run["branch"].as_str().unwrap()),
+    ]);
     Some(Result {
         tree,
         main: [
@@ -110,11 +137,16 @@ fn sweep(workflow: &str) {
     let work = || {
         loop {
             let writes = next.fetch_add(1, Ordering::Relaxed);
-            let Some(result) = run(workflow, Some(writes)) else { break };
+            let Some(result) = run(workflow, Some(writes)) else {
+                break;
+            };
             assert_eq!(result, expected, "after a crash at write {writes}");
             crashes.fetch_add(1, Ordering::Relaxed);
         }
     };
     std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(work)));
-    assert!(crashes.into_inner() > 3 * expected.calls.len(), "the engine was hardly ever killed");
+    assert!(
+        crashes.into_inner() > 3 * expected.calls.len(),
+        "the engine was hardly ever killed"
+    );
 }

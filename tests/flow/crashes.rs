@@ -10,12 +10,21 @@ fn a_killed_engine_shows_as_crashed_and_its_running_call_is_adopted() {
     let project = gated();
     start_gated(&project).signal(libc::SIGKILL);
     let run = project.view();
-    assert_eq!((&run["status"], &run["pid"]), (&json!("crashed"), &json!(null)));
+    assert_eq!(
+        (&run["status"], &run["pid"]),
+        (&json!("crashed"), &json!(null))
+    );
     for command in ["status", "list", "view"] {
-        project.flow(&[command]).exits(0).says("crashed").says(&format!("flow resume {}", run["id"].as_str().unwrap()));
+        project
+            .flow(&[command])
+            .exits(0)
+            .says("crashed")
+            .says(&format!("flow resume {}", run["id"].as_str().unwrap()));
     }
     let resumed = project.spawn(&["resume"]);
-    wait_until("the new engine to start", || project.view()["pid"] == resumed.pid());
+    wait_until("the new engine to start", || {
+        project.view()["pid"] == resumed.pid()
+    });
     project.flow(&["resume"]).exits(2).says("already running");
     project.sign("go");
     resumed.finish().exits(0).says("adopting 1 running call");
@@ -28,8 +37,19 @@ fn a_call_that_finished_while_the_engine_was_dead_is_collected() {
     start_gated(&project).signal(libc::SIGKILL);
     project.sign("go");
     project.await_no_processes();
-    let run = project.flow(&["resume", "--json"]).exits(0).says("collecting 1 call").json();
-    assert_eq!((project.lines("calls").len(), &run["calls"], project.files(&run["branch"]).len()), (3, &json!(3), 3));
+    let run = project
+        .flow(&["resume", "--json"])
+        .exits(0)
+        .says("collecting 1 call")
+        .json();
+    assert_eq!(
+        (
+            project.lines("calls").len(),
+            &run["calls"],
+            project.files(&run["branch"]).len()
+        ),
+        (3, &json!(3), 3)
+    );
 }
 
 #[test]
@@ -37,15 +57,26 @@ fn after_a_restart_the_lost_call_alone_is_made_again() {
     let project = gated();
     let running = start_gated(&project);
     // All are frozen first, so that none sees another die.
-    project.processes().into_iter().for_each(|pid| signal(pid, libc::SIGSTOP));
-    project.processes().into_iter().for_each(|pid| signal(pid, libc::SIGKILL));
+    project
+        .processes()
+        .into_iter()
+        .for_each(|pid| signal(pid, libc::SIGSTOP));
+    project
+        .processes()
+        .into_iter()
+        .for_each(|pid| signal(pid, libc::SIGKILL));
     running.finish();
     project.await_no_processes();
     fs::write(project.worktrees()[0].join("partial"), "").unwrap();
     project.sign("go");
     let run = project.flow(&["resume", "--json"]).exits(0).json();
     assert_eq!(project.lines("calls"), ["first", "slow", "slow", "last"]);
-    assert!(project.keeps("partial") && !project.files(&run["branch"]).contains(&"partial".to_owned()));
+    assert!(
+        project.keeps("partial")
+            && !project
+                .files(&run["branch"])
+                .contains(&"partial".to_owned())
+    );
 }
 
 #[test]
@@ -56,14 +87,22 @@ fn a_recorded_pid_that_now_belongs_to_something_else_is_left_alone() {
     running.signal(libc::SIGKILL);
     let mut bystander = project.command("await").arg("never").spawn().unwrap();
     let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
-    let pids = [format!("\"pid\":{engine}"), format!("\"pid\":{}", bystander.id())];
+    let pids = [
+        format!("\"pid\":{engine}"),
+        format!("\"pid\":{}", bystander.id()),
+    ];
     assert_eq!(
         journal
-            .execute("UPDATE events SET event = replace(event, ?1, ?2) WHERE instr(event, ?1)", pids.clone())
+            .execute(
+                "UPDATE events SET event = replace(event, ?1, ?2) WHERE instr(event, ?1)",
+                pids.clone()
+            )
             .unwrap(),
         1
     );
-    journal.execute("UPDATE runs SET summary = replace(summary, ?1, ?2)", pids).unwrap();
+    journal
+        .execute("UPDATE runs SET summary = replace(summary, ?1, ?2)", pids)
+        .unwrap();
     assert_eq!(project.view()["status"], "crashed");
     project.flow(&["kill"]).exits(0);
     assert!(bystander.try_wait().unwrap().is_none());
@@ -74,8 +113,9 @@ fn a_recorded_pid_that_now_belongs_to_something_else_is_left_alone() {
 #[test]
 fn sleeping_for_longer_than_the_limits_kills_nothing() {
     let project = gated();
-    let running =
-        start_gated(project.workflow(&GATED.replace("agent: bot", "agent: bot, idle_timeout: 3s, timeout: 3s")));
+    let running = start_gated(
+        project.workflow(&GATED.replace("agent: bot", "agent: bot, idle_timeout: 3s, timeout: 3s")),
+    );
     let asleep = project.processes();
     asleep.iter().for_each(|pid| signal(*pid, libc::SIGSTOP));
     // The time that passes is what is being tested.
@@ -90,8 +130,12 @@ fn sleeping_for_longer_than_the_limits_kills_nothing() {
 #[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
 fn a_log_that_cannot_be_written_stops_the_run() {
     let project = Project::new();
-    let fill = "d=$FLOW_HOME/runs/$FLOW_RUN/calls/2; mkdir $d; ln -s /dev/full $d/stdout; note first";
-    let run = project.run(&format!("phases: {{a: {{run: '{fill}'}}, b: {{needs: a, run: echo x}}}}"), 4);
+    let fill =
+        "d=$FLOW_HOME/runs/$FLOW_RUN/calls/2; mkdir $d; ln -s /dev/full $d/stdout; note first";
+    let run = project.run(
+        &format!("phases: {{a: {{run: '{fill}'}}, b: {{needs: a, run: echo x}}}}"),
+        4,
+    );
     assert_has(&run["reason"], "the disk is full");
     project.flow(&["resume"]).exits(0);
     assert_eq!(project.lines("first").len(), 1);
@@ -109,7 +153,10 @@ fn a_full_disk_stops_the_run_and_it_resumes_once_there_is_room() {
         "bot",
         "note calls $FLOW_PHASE; echo x > $FLOW_PHASE; echo done; [ $FLOW_PHASE != b ] || { await_log; fill; }",
     );
-    project.program("await_log", "until [ -s $FLOW_HOME/runs/$FLOW_RUN/calls/2/log ]; do sleep 0.02; done");
+    project.program(
+        "await_log",
+        "until [ -s $FLOW_HOME/runs/$FLOW_RUN/calls/2/log ]; do sleep 0.02; done",
+    );
     project.workflow(
         "defaults: {agent: bot}\nphases: {a: {prompt: x}, b: {needs: a, prompt: x}, c: {needs: b, prompt: x}}",
     );
@@ -118,8 +165,12 @@ fn a_full_disk_stops_the_run_and_it_resumes_once_there_is_room() {
          {FLOW} run; note exits $?; {FLOW} view --json > $NOTES/view; rm $FLOW_HOME/ballast; {FLOW} resume; note exits $?",
         which::which("mount").unwrap().display()
     );
-    let ran =
-        Running::start(project.command(which::which("unshare").unwrap()).args(["-rm", "sh", "-c", &script])).finish();
+    let ran = Running::start(
+        project
+            .command(which::which("unshare").unwrap())
+            .args(["-rm", "sh", "-c", &script]),
+    )
+    .finish();
     assert_eq!(project.lines("exits"), ["4", "0"], "{}", ran.all());
     assert_has(project.note("view"), "the disk is full");
     assert_eq!(project.lines("calls"), ["a", "b", "c"]);

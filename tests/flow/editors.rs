@@ -20,7 +20,10 @@ struct Editor {
 impl Editor {
     fn start(project: &Project) -> Self {
         let mut command = Command::new("npx");
-        command.args(["--yes", SERVER, "--stdio"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .args(["--yes", SERVER, "--stdio"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let (mut server, (sender, messages)) = (command.spawn().unwrap(), channel());
         let mut output = BufReader::new(server.stdout.take().unwrap());
         std::thread::spawn(move || {
@@ -28,9 +31,16 @@ impl Editor {
                 let _ = sender.send(message);
             }
         });
-        let mut editor = Self { server, messages, root: format!("file://{}", project.dir.display()) };
+        let mut editor = Self {
+            server,
+            messages,
+            root: format!("file://{}", project.dir.display()),
+        };
         let capabilities = json!({ "workspace": { "configuration": true } });
-        editor.ask("initialize", json!({ "processId": null, "rootUri": editor.root, "capabilities": capabilities }));
+        editor.ask(
+            "initialize",
+            json!({ "processId": null, "rootUri": editor.root, "capabilities": capabilities }),
+        );
         editor.send(json!({ "method": "initialized", "params": {} }));
         editor
     }
@@ -38,7 +48,12 @@ impl Editor {
     fn send(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
         let body = message.to_string();
-        write!(self.server.stdin.as_mut().unwrap(), "Content-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        write!(
+            self.server.stdin.as_mut().unwrap(),
+            "Content-Length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
     }
 
     /// Answers the server's own requests on the way.
@@ -46,10 +61,15 @@ impl Editor {
         loop {
             let message = self.messages.recv_timeout(PATIENCE).unwrap();
             if message["method"].is_string() && !message["id"].is_null() {
-                let offline =
-                    json!({ "schemaStore": { "enable": false }, "validate": true, "completion": true, "hover": true });
+                let offline = json!({ "schemaStore": { "enable": false }, "validate": true, "completion": true, "hover": true });
                 let settings = message["params"]["items"].as_array().map(|items| {
-                    let setting = |item: &Value| if item["section"] == "yaml" { offline.clone() } else { json!({}) };
+                    let setting = |item: &Value| {
+                        if item["section"] == "yaml" {
+                            offline.clone()
+                        } else {
+                            json!({})
+                        }
+                    };
                     items.iter().map(setting).collect::<Value>()
                 });
                 self.send(json!({ "id": message["id"], "result": settings }));
@@ -68,19 +88,32 @@ impl Editor {
     fn open(&mut self, name: &str, text: &str) -> Vec<Value> {
         let uri = format!("{}/{name}", self.root);
         let document = json!({ "uri": uri, "languageId": "yaml", "version": 1, "text": text });
-        self.send(json!({ "method": "textDocument/didOpen", "params": { "textDocument": document } }));
+        self.send(
+            json!({ "method": "textDocument/didOpen", "params": { "textDocument": document } }),
+        );
         let found = self.receive(|message| message["params"]["uri"] == uri);
         found["params"]["diagnostics"].as_array().unwrap().clone()
     }
 
     fn ask_at(&mut self, method: &str, name: &str, line: usize, character: usize) -> Value {
-        let (uri, position) = (format!("{}/{name}", self.root), json!({ "line": line, "character": character }));
-        self.ask(&format!("textDocument/{method}"), json!({ "textDocument": { "uri": uri }, "position": position }))
+        let (uri, position) = (
+            format!("{}/{name}", self.root),
+            json!({ "line": line, "character": character }),
+        );
+        self.ask(
+            &format!("textDocument/{method}"),
+            json!({ "textDocument": { "uri": uri }, "position": position }),
+        )
     }
 
     fn offers(&mut self, name: &str, line: usize, character: usize) -> Vec<String> {
         let offered = self.ask_at("completion", name, line, character);
-        offered["items"].as_array().unwrap().iter().map(|item| item["label"].as_str().unwrap().to_owned()).collect()
+        offered["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|item| item["label"].as_str().unwrap().to_owned())
+            .collect()
     }
 }
 
@@ -92,8 +125,14 @@ impl Drop for Editor {
 }
 
 fn read_message(output: &mut impl BufRead) -> Option<Value> {
-    let headers: Vec<_> = output.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = headers.iter().find_map(|header| header.strip_prefix("Content-Length: ")?.parse().ok())?;
+    let headers: Vec<_> = output
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let length = headers
+        .iter()
+        .find_map(|header| header.strip_prefix("Content-Length: ")?.parse().ok())?;
     serde_json::from_reader(output.take(length)).ok()
 }
 
@@ -103,26 +142,53 @@ fn an_editor_completes_describes_and_checks_the_file_from_init() {
     let project = Project::new();
     project.flow(&["init"]).exits(0);
     let (text, mut editor) = (project.read("flow.yaml"), Editor::start(&project));
-    let line = text.lines().position(|line| line.contains("max_rounds")).unwrap();
+    let line = text
+        .lines()
+        .position(|line| line.contains("max_rounds"))
+        .unwrap();
     assert_eq!(editor.open("flow.yaml", &text), [] as [Value; 0]);
-    assert_has(editor.ask_at("hover", "flow.yaml", line, 6)["contents"].take(), "rounds");
+    assert_has(
+        editor.ask_at("hover", "flow.yaml", line, 6)["contents"].take(),
+        "rounds",
+    );
 
     editor.open("key.yaml", &text.replace("    max_rounds: 3", "    "));
     let keys = editor.offers("key.yaml", line, 4);
-    assert!(["needs", "for_each", "max_rounds"].iter().all(|key| keys.iter().any(|known| known == key)), "{keys:?}");
-    editor.open("value.yaml", &text.replace("max_rounds: 3", "on_exhausted: "));
+    assert!(
+        ["needs", "for_each", "max_rounds"]
+            .iter()
+            .all(|key| keys.iter().any(|known| known == key)),
+        "{keys:?}"
+    );
+    editor.open(
+        "value.yaml",
+        &text.replace("max_rounds: 3", "on_exhausted: "),
+    );
     assert_has(editor.offers("value.yaml", line, 18).join(" "), "accept");
 
     let found = editor.open("misspelt.yaml", &text.replace("max_rounds", "max_ronds"));
     assert_has(&found[0]["message"], "max_ronds");
     assert_eq!(found[0]["range"]["start"]["line"], line);
 
-    for file in std::fs::read_dir(format!("{ROOT}/workflows")).unwrap().map(Result::unwrap) {
+    for file in std::fs::read_dir(format!("{ROOT}/workflows"))
+        .unwrap()
+        .map(Result::unwrap)
+    {
         let name = file.file_name().into_string().unwrap();
-        let kind = if name.contains(".test.") { "test" } else { "workflow" };
+        let kind = if name.contains(".test.") {
+            "test"
+        } else {
+            "workflow"
+        };
         let text = std::fs::read_to_string(file.path()).unwrap();
-        let text = format!("# yaml-language-server: $schema={ROOT}/schemas/{kind}.schema.json\n{text}");
+        let text =
+            format!("# yaml-language-server: $schema={ROOT}/schemas/{kind}.schema.json\n{text}");
         assert_eq!(editor.open(&name, &text), [] as [Value; 0], "{name}");
-        assert!(!editor.open(&format!("bad-{name}"), &format!("{text}stray: 1\n")).is_empty(), "{name}");
+        assert!(
+            !editor
+                .open(&format!("bad-{name}"), &format!("{text}stray: 1\n"))
+                .is_empty(),
+            "{name}"
+        );
     }
 }

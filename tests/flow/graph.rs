@@ -17,10 +17,16 @@ outputs: { seen: "phases.bottom.output.split(' ')" }
         0,
     );
     assert_eq!(run["outputs"], json!({ "seen": ["left", "right", "top"] }));
-    assert_eq!(run["branch"], format!("flow/{}", run["id"].as_str().unwrap()));
+    assert_eq!(
+        run["branch"],
+        format!("flow/{}", run["id"].as_str().unwrap())
+    );
     assert_eq!(project.files(&run["branch"]), ["left", "right", "top"]);
     assert_eq!(run["phases"]["left"]["changed"], json!(["left"]));
-    assert_eq!(project.git(&["status", "--porcelain", "--branch"]), "## main\n?? flow.yaml");
+    assert_eq!(
+        project.git(&["status", "--porcelain", "--branch"]),
+        "## main\n?? flow.yaml"
+    );
     assert!(project.worktrees().is_empty());
 }
 
@@ -44,7 +50,10 @@ phases:
         "good=succeeded bad=failed after=blocked rescue=succeeded idle=skipped always=succeeded"
     );
     let bad = &run["phases"]["bad"];
-    assert_eq!((&bad["exit_code"], &bad["output"], &bad["stderr"]), (&json!(7), &json!("partial"), &json!("why\n")));
+    assert_eq!(
+        (&bad["exit_code"], &bad["output"], &bad["stderr"]),
+        (&json!(7), &json!("partial"), &json!("why\n"))
+    );
     assert_eq!(project.files(&run["branch"]), ["good", "rescue"]);
     assert!(project.keeps("half"));
     project
@@ -66,7 +75,10 @@ phases:
         0,
     );
     assert_eq!(statuses(&run), "a=failed b=skipped c=succeeded");
-    assert_eq!((&run["branch"], &run["cost_usd"], &run["calls"]), (&json!(null), &json!(null), &json!(0)));
+    assert_eq!(
+        (&run["branch"], &run["cost_usd"], &run["calls"]),
+        (&json!(null), &json!(null), &json!(0))
+    );
 }
 
 #[test]
@@ -76,7 +88,10 @@ fn a_conflict_fails_the_join_by_name_and_loses_nothing() {
         "phases: {a: {run: echo a > README}, b: {run: echo b > README; touch b}, c: {needs: [a, b], run: 'true'}}",
         1,
     );
-    assert_has(&run["phases"]["c"]["error"], "conflicts with the others in README");
+    assert_has(
+        &run["phases"]["c"]["error"],
+        "conflicts with the others in README",
+    );
     assert_eq!(project.show(&run["branch"], "README"), "a");
     assert!(project.keeps("b"));
 }
@@ -100,13 +115,26 @@ phases:
         1,
     );
     let each = &run["phases"]["each"];
-    assert_eq!(each["output"], json!(["each/each[0] 0", "each/each[1] 1", null, "each/each[3] 3"]));
     assert_eq!(
-        (&each["items"][1]["item"], &each["items"][1]["status"], &each["items"][2]["status"]),
+        each["output"],
+        json!(["each/each[0] 0", "each/each[1] 1", null, "each/each[3] 3"])
+    );
+    assert_eq!(
+        (
+            &each["items"][1]["item"],
+            &each["items"][1]["status"],
+            &each["items"][2]["status"]
+        ),
         (&json!("b"), &json!("failed"), &json!("skipped"))
     );
     assert_eq!(project.files(&run["branch"]), ["a", "c"]);
-    assert_eq!((&run["phases"]["none"]["status"], &run["phases"]["none"]["output"]), (&json!("succeeded"), &json!([])));
+    assert_eq!(
+        (
+            &run["phases"]["none"]["status"],
+            &run["phases"]["none"]["output"]
+        ),
+        (&json!("succeeded"), &json!([]))
+    );
 }
 
 #[test]
@@ -127,15 +155,27 @@ fn caps_bound_what_runs_at_once() {
         // Each stays until a second has arrived, so that a cap of 2 is also seen to be reached.
         let work = "note log +; until [ $(grep -c + $NOTES/log) -ge 2 ]; do sleep 0.01; done; note log -; echo ok";
         project.agent("worker", work).program("work", work);
-        project.run(&format!("{settings}\nphases: {{a: {{for_each: [1, 2, 3, 4, 5, 6], {action}}}}}"), 0);
+        project.run(
+            &format!("{settings}\nphases: {{a: {{for_each: [1, 2, 3, 4, 5, 6], {action}}}}}"),
+            0,
+        );
         let levels = project.lines("log").into_iter().scan(0, |level, line| {
             *level += if line == "+" { 1 } else { -1 };
             Some(*level)
         });
         levels.max().unwrap()
     };
-    assert_eq!(most_at_once("concurrency: {total: 2}", "agent: worker, prompt: x"), 2);
-    assert_eq!(most_at_once("concurrency: {per_harness: {worker: 2}}", "agent: worker, prompt: x"), 2);
+    assert_eq!(
+        most_at_once("concurrency: {total: 2}", "agent: worker, prompt: x"),
+        2
+    );
+    assert_eq!(
+        most_at_once(
+            "concurrency: {per_harness: {worker: 2}}",
+            "agent: worker, prompt: x"
+        ),
+        2
+    );
     assert_eq!(most_at_once("concurrency: {commands: 2}", "run: work"), 2);
     assert_eq!(most_at_once("", "run: work, max_parallel: 2"), 2);
 }
@@ -157,7 +197,14 @@ phases:
         0,
     );
     assert_eq!(run["calls"], 18);
-    assert!(project.lines("dirs").into_iter().collect::<std::collections::HashSet<_>>().len() <= 8);
+    assert!(
+        project
+            .lines("dirs")
+            .into_iter()
+            .collect::<std::collections::HashSet<_>>()
+            .len()
+            <= 8
+    );
 }
 
 #[test]
@@ -178,8 +225,14 @@ phases:
     };
     let run = project.run(&yaml(5), 0);
     assert_eq!(run["phases"]["loop"]["output"], json!({ "count": 3 }));
-    assert_eq!(project.show(&run["branch"], "log"), "1 after \n2 after 1\n3 after 2");
-    assert_has(&project.run(&yaml(2), 1)["phases"]["loop"]["error"], "did not hold after 2 passes");
+    assert_eq!(
+        project.show(&run["branch"], "log"),
+        "1 after \n2 after 1\n3 after 2"
+    );
+    assert_has(
+        &project.run(&yaml(2), 1)["phases"]["loop"]["error"],
+        "did not hold after 2 passes",
+    );
 }
 
 #[test]
@@ -191,7 +244,10 @@ fn a_failed_pass_ends_a_loop_unless_until_asks_how_it_ended() {
         )
     };
     project.run(&looped("phases.a.exit_code == 0"), 0);
-    assert_has(&project.run(&looped(r#"phases.a.output == "x""#), 1)["phases"]["a"]["error"], "exited with code 1");
+    assert_has(
+        &project.run(&looped(r#"phases.a.output == "x""#), 1)["phases"]["a"]["error"],
+        "exited with code 1",
+    );
 }
 
 #[test]
@@ -199,7 +255,13 @@ fn each_retry_starts_from_the_starting_commit() {
     let project = Project::new();
     let run =
         project.run("phases: {a: {retries: 2, run: 'echo x >> f; note tries; [ $(wc -l < $NOTES/tries) -eq 2 ]'}}", 0);
-    assert_eq!((project.show(&run["branch"], "f"), project.lines("tries").len()), ("x".to_owned(), 2));
+    assert_eq!(
+        (
+            project.show(&run["branch"], "f"),
+            project.lines("tries").len()
+        ),
+        ("x".to_owned(), 2)
+    );
 }
 
 #[test]
@@ -219,7 +281,10 @@ phases:
         0,
     );
     assert_eq!(
-        (project.show(&run["branch"], "README"), project.files(&run["branch"])),
+        (
+            project.show(&run["branch"], "README"),
+            project.files(&run["branch"])
+        ),
         ("b".to_owned(), vec!["taken".to_owned()])
     );
 }
@@ -237,7 +302,10 @@ phases:
 "#,
         1,
     );
-    assert_eq!(statuses(&run), "a=succeeded missing=failed text=failed shape=failed start=failed");
+    assert_eq!(
+        statuses(&run),
+        "a=succeeded missing=failed text=failed shape=failed start=failed"
+    );
     assert_has(&run["phases"]["missing"]["error"], "there is no `nope`");
 }
 
@@ -255,9 +323,16 @@ replies:
 "#,
     );
     project.workflow("phases: {fix: {agent: claude, prompt: x, check: test -e src/f, review: {}}, other: {prompt: y}}");
-    let run = project.flow(&["run", "--mock", "mock.yaml", "--json"]).exits(1).json();
+    let run = project
+        .flow(&["run", "--mock", "mock.yaml", "--json"])
+        .exits(1)
+        .json();
     assert_eq!(
-        (&run["phases"]["fix"]["rounds"], &run["cost_usd"], &run["unpriced_calls"]),
+        (
+            &run["phases"]["fix"]["rounds"],
+            &run["cost_usd"],
+            &run["unpriced_calls"]
+        ),
         (&json!(2), &json!(0.75), &json!(2))
     );
     assert_eq!(project.show(&run["branch"], "src/f"), "longer");
@@ -267,17 +342,47 @@ replies:
 #[test]
 fn the_demo_needs_only_git_and_a_shell() {
     let project = Project::without_git();
-    for tool in std::fs::read_dir(project.root.join("bin")).unwrap().map(Result::unwrap) {
+    for tool in std::fs::read_dir(project.root.join("bin"))
+        .unwrap()
+        .map(Result::unwrap)
+    {
         if !["git", "sh"].contains(&tool.file_name().to_str().unwrap()) {
             std::fs::remove_file(tool.path()).unwrap();
         }
     }
-    project.flow(&["demo"]).exits(0).says("scripted").says("rejected").says("approved").says("on the branch flow/");
-    let scratch = std::fs::read_dir(project.root.join("tmp")).unwrap().next().unwrap().unwrap().path();
-    let test = || project.command("sh").arg("test.sh").current_dir(&scratch).output().unwrap().status.success();
+    project
+        .flow(&["demo"])
+        .exits(0)
+        .says("scripted")
+        .says("rejected")
+        .says("approved")
+        .says("on the branch flow/");
+    let scratch = std::fs::read_dir(project.root.join("tmp"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+    let test = || {
+        project
+            .command("sh")
+            .arg("test.sh")
+            .current_dir(&scratch)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    };
     assert!(!test());
-    let scratch_git = |args: &[&str]| project.git(&[&["-C", scratch.to_str().unwrap()], args].concat());
-    scratch_git(&["switch", scratch_git(&["branch", "--list", "flow/*"]).trim()]);
+    let scratch_git =
+        |args: &[&str]| project.git(&[&["-C", scratch.to_str().unwrap()], args].concat());
+    scratch_git(&[
+        "switch",
+        scratch_git(&["branch", "--list", "flow/*"]).trim(),
+    ]);
     assert!(test());
-    project.flow(&["demo", "--agent", "codex"]).exits(2).says("codex is not installed");
+    project
+        .flow(&["demo", "--agent", "codex"])
+        .exits(2)
+        .says("codex is not installed");
 }

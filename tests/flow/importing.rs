@@ -5,8 +5,14 @@ use crate::support::*;
 /// Imports a file as flow.yaml, and runs these tests of it.
 #[track_caller]
 fn import(project: &Project, file: &str, text: &str, tests: &str) -> Ran {
-    let imported = project.write(file, text).flow(&["import", file, "-o", "flow.yaml"]).exits(0);
-    project.write("flow.test.yaml", tests).flow(&["test"]).exits(0);
+    let imported = project
+        .write(file, text)
+        .flow(&["import", file, "-o", "flow.yaml"])
+        .exits(0);
+    project
+        .write("flow.test.yaml", tests)
+        .flow(&["test"])
+        .exits(0);
     imported
 }
 
@@ -38,7 +44,9 @@ tests:
           prompt_omits: [CLAIM(, COMPLETE_AND, oompa_directive]
       files: { work: done }
 "#;
-    import(&project, "oompa/oompa.json", config, tests).says("left out: `colour`").says("claim tasks");
+    import(&project, "oompa/oompa.json", config, tests)
+        .says("left out: `colour`")
+        .says("claim tasks");
     assert_has(project.read("flow.yaml"), "land: merge");
 }
 
@@ -82,8 +90,13 @@ tests:
     expect: { status: waiting }
 ";
     let project = Project::new();
-    import(&project, "pair.yaml", template, tests).says("`yoloDefault`").says("`shareSessionAcrossRounds`");
-    assert_has(project.read("flow.yaml"), "land:\n  via: pr\n  into: dev\n  branch: pair/{{run.id}}\n");
+    import(&project, "pair.yaml", template, tests)
+        .says("`yoloDefault`")
+        .says("`shareSessionAcrossRounds`");
+    assert_has(
+        project.read("flow.yaml"),
+        "land:\n  via: pr\n  into: dev\n  branch: pair/{{run.id}}\n",
+    );
 }
 
 #[test]
@@ -131,15 +144,37 @@ tests:
 fn what_cannot_be_carried_over_is_named() {
     let project = Project::without_git();
     for (text, words) in [
-        ("steps: [{id: a, prompt: x, verify: {policy: content-heuristic, minSize: 9}}]", "`minSize`"),
-        (r"steps: [{id: a, prompt: x, iterate: {source: s, pattern: '\bx'}}]", "only JavaScript's"),
-        ("{workers: ['claude:opus'], planner: {model: a}, plan_model: b}", "left out: `plan_model`"),
+        (
+            "steps: [{id: a, prompt: x, verify: {policy: content-heuristic, minSize: 9}}]",
+            "`minSize`",
+        ),
+        (
+            r"steps: [{id: a, prompt: x, iterate: {source: s, pattern: '\bx'}}]",
+            "only JavaScript's",
+        ),
+        (
+            "{workers: ['claude:opus'], planner: {model: a}, plan_model: b}",
+            "left out: `plan_model`",
+        ),
         ("workers: ['claude:opus']", "agent: claude:opus"),
-        ("phases: [{id: a, reviewer: {require: 2}}]", "is not reviewed"),
-        ("phases: [{id: a, iterate: {maxRounds: 4}}]", "left out: `iterate`"),
-        ("phases: [{id: a, doer: {lineage: other, persona: poet}}]", "the persona `poet`"),
+        (
+            "phases: [{id: a, reviewer: {require: 2}}]",
+            "is not reviewed",
+        ),
+        (
+            "phases: [{id: a, iterate: {maxRounds: 4}}]",
+            "left out: `iterate`",
+        ),
+        (
+            "phases: [{id: a, doer: {lineage: other, persona: poet}}]",
+            "the persona `poet`",
+        ),
     ] {
-        project.write("in.yaml", text).flow(&["import", "in.yaml"]).exits(0).says(words);
+        project
+            .write("in.yaml", text)
+            .flow(&["import", "in.yaml"])
+            .exits(0)
+            .says(words);
     }
 }
 
@@ -150,19 +185,46 @@ fn a_bad_file_is_refused_at_its_place_and_nothing_is_overwritten() {
     for (text, words) in [
         ("{", "in.json:1:"),
         ("[]", "no file that flow can import"),
-        (r#"{"phases": {"a": {"run": "x"}}}"#, "a flow workflow already"),
-        (r#"{"workers": [{"model": "m", "count": "many"}]}"#, "in.json:1:38"),
-        (r#"{"workers": [{"model": "m", "prompt": "gone.md"}]}"#, "cannot read `gone.md`"),
-        (r#"{"workers": [{"model": "m", "prompt": "loop.md"}]}"#, "including itself"),
+        (
+            r#"{"phases": {"a": {"run": "x"}}}"#,
+            "a flow workflow already",
+        ),
+        (
+            r#"{"workers": [{"model": "m", "count": "many"}]}"#,
+            "in.json:1:38",
+        ),
+        (
+            r#"{"workers": [{"model": "m", "prompt": "gone.md"}]}"#,
+            "cannot read `gone.md`",
+        ),
+        (
+            r#"{"workers": [{"model": "m", "prompt": "loop.md"}]}"#,
+            "including itself",
+        ),
         (r#"{"phases": [{"id": "a"}, {"id": "a"}]}"#, "two phases"),
-        (r#"{"steps": [{"id": "a", "prompt": "x", "requires": ["b"]}]}"#, "no step `b`"),
+        (
+            r#"{"steps": [{"id": "a", "prompt": "x", "requires": ["b"]}]}"#,
+            "no step `b`",
+        ),
         (r#"{"steps": [7]}"#, "no `id`"),
     ] {
-        project.write("in.json", text).flow(&["import", "in.json", "-o", "out.yaml"]).exits(2).says(words);
+        project
+            .write("in.json", text)
+            .flow(&["import", "in.json", "-o", "out.yaml"])
+            .exits(2)
+            .says(words);
         assert!(!project.dir.join("out.yaml").exists());
     }
-    project.write("in.json", r#"{"steps": [{"id": "a", "prompt": "x"}]}"#).write("out.yaml", "mine");
-    project.flow(&["import", "in.json", "-o", "out.yaml"]).exits(2).says("already there");
+    project
+        .write("in.json", r#"{"steps": [{"id": "a", "prompt": "x"}]}"#)
+        .write("out.yaml", "mine");
+    project
+        .flow(&["import", "in.json", "-o", "out.yaml"])
+        .exits(2)
+        .says("already there");
     assert_eq!(project.read("out.yaml"), "mine");
-    assert_has(project.flow(&["import", "in.json"]).exits(0).stdout, "phases:\n  a:\n    prompt: x\n");
+    assert_has(
+        project.flow(&["import", "in.json"]).exits(0).stdout,
+        "phases:\n  a:\n    prompt: x\n",
+    );
 }

@@ -8,7 +8,11 @@ const WAITS: &str = "phases: {work: {run: 'note started; await go'}}";
 
 /// Starts the workflow in the background, and gives its id once it has written its nth `started`.
 fn detach(project: &Project, workflow: &str, nth: usize) -> String {
-    let run = project.workflow(workflow).flow(&["run", "--detach", "--json"]).exits(0).json();
+    let run = project
+        .workflow(workflow)
+        .flow(&["run", "--detach", "--json"])
+        .exits(0)
+        .json();
     project.await_lines("started", nth);
     run["id"].as_str().unwrap().to_owned()
 }
@@ -22,7 +26,9 @@ fn crash(project: &Project, run: &str) {
 
 fn heals(project: &Project) -> Vec<jiff::Timestamp> {
     let events = project.flow(&["events"]).stdout;
-    let events = events.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let events = events
+        .lines()
+        .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
     events
         .filter(|event| event["type"] == "healed")
         .map(|event| event["at"].as_str().unwrap().parse().unwrap())
@@ -32,30 +38,53 @@ fn heals(project: &Project) -> Vec<jiff::Timestamp> {
 #[test]
 fn without_a_terminal_it_prints_changes_until_every_run_has_ended() {
     let project = Project::new();
-    project.flow(&["monitor"]).exits(0).says("No run is running");
+    project
+        .flow(&["monitor"])
+        .exits(0)
+        .says("No run is running");
     let first = detach(&project, WAITS, 1);
     let monitor = project.spawn(&["monitor", "--interval", "0.05"]);
     wait_until("the first run", || monitor.stdout().contains(&first));
-    let second = detach(&project, "phases: {late: {run: 'note started; await go; echo oh no; exit 3'}}", 2);
+    let second = detach(
+        &project,
+        "phases: {late: {run: 'note started; await go; echo oh no; exit 3'}}",
+        2,
+    );
     wait_until("the second run", || monitor.stdout().contains(&second));
     project.sign("go");
-    let ran = monitor.finish().exits(1).says(&format!("{first} work: succeeded")).says("oh no");
-    assert!(ran.stdout.ends_with("2 runs: 1 failed, 1 succeeded.\n") && !ran.stdout.contains('\x1b'));
+    let ran = monitor
+        .finish()
+        .exits(1)
+        .says(&format!("{first} work: succeeded"))
+        .says("oh no");
+    assert!(
+        ran.stdout.ends_with("2 runs: 1 failed, 1 succeeded.\n") && !ran.stdout.contains('\x1b')
+    );
     project.flow(&["monitor", &first]).exits(0);
-    project.flow(&["monitor", &second, "--once"]).exits(1).says("errors");
+    project
+        .flow(&["monitor", &second, "--once"])
+        .exits(1)
+        .says("errors");
 }
 
 #[test]
 fn a_snapshot_shows_workers_groups_costs_slots_and_cool_downs() {
     let project = Project::new();
-    project.agent("bot", "echo \"at $FLOW_TASK \x1b[2J\"; [ $FLOW_TASK = a ] || { note started; await go; }").cap(5);
+    project
+        .agent(
+            "bot",
+            "echo \"at $FLOW_TASK \x1b[2J\"; [ $FLOW_TASK = a ] || { note started; await go; }",
+        )
+        .cap(5);
     project.program("claude", "echo \"You've hit your limit\" >&2; exit 1");
     let tasks = "[{id: a, summary: x, group: api}, {id: b, summary: y, group: api, depends_on: a}]";
     let workflow = format!(
         "budget: {{usd: 20}}\nphases: {{build: {{workers: [{{agent: [claude, bot], count: 2}}], queue: {{tasks: {tasks}}}}}}}"
     );
     let run = detach(&project, &workflow, 1);
-    wait_until("the worker's words", || project.flow(&["monitor", "--once"]).stdout.contains("at b"));
+    wait_until("the worker's words", || {
+        project.flow(&["monitor", "--once"]).stdout.contains("at b")
+    });
     let shown = project.flow(&["monitor", "--once"]).exits(0).stdout;
     let pid = format!("pid {}", project.view()["pid"]);
     for words in [
@@ -71,13 +100,22 @@ fn a_snapshot_shows_workers_groups_costs_slots_and_cool_downs() {
     ] {
         assert_has(&shown, words);
     }
-    let worker = shown.lines().find(|line| line.contains("w1 working")).unwrap();
-    ["●", "bot", "s ago", " b r1 "].iter().for_each(|words| assert_has(worker, words));
+    let worker = shown
+        .lines()
+        .find(|line| line.contains("w1 working"))
+        .unwrap();
+    ["●", "bot", "s ago", " b r1 "]
+        .iter()
+        .for_each(|words| assert_has(worker, words));
     assert!(!shown.contains('\x1b'));
-    assert_eq!(project.flow(&["monitor", "--json"]).json()["runs"][0]["swarms"][0]["workers"][1]["subject"], "b");
+    assert_eq!(
+        project.flow(&["monitor", "--json"]).json()["runs"][0]["swarms"][0]["workers"][1]["subject"],
+        "b"
+    );
 
-    let elsewhere =
-        |args: &[&str]| Running::start(project.command(FLOW).current_dir(&project.notes).args(args)).finish();
+    let elsewhere = |args: &[&str]| {
+        Running::start(project.command(FLOW).current_dir(&project.notes).args(args)).finish()
+    };
     elsewhere(&["monitor", "--once"]).omits(&run);
     elsewhere(&["monitor", "--once", "--all"]).says(&run);
 }
@@ -87,43 +125,92 @@ fn when_every_run_has_crashed_it_says_so_and_exits_1() {
     let project = Project::new();
     let runs = [detach(&project, WAITS, 1), detach(&project, WAITS, 2)];
     let monitor = project.spawn(&["monitor", "--interval", "0.05"]);
-    wait_until("both runs", || runs.iter().all(|run| monitor.stdout().contains(run)));
+    wait_until("both runs", || {
+        runs.iter().all(|run| monitor.stdout().contains(run))
+    });
     runs.iter().for_each(|run| crash(&project, run));
-    for ran in [monitor.finish(), project.flow(&["monitor"]), project.flow(&["monitor", "--once"])] {
-        ran.exits(1).says("Every run has crashed").omits("complete").omits("succeeded");
+    for ran in [
+        monitor.finish(),
+        project.flow(&["monitor"]),
+        project.flow(&["monitor", "--once"]),
+    ] {
+        ran.exits(1)
+            .says("Every run has crashed")
+            .omits("complete")
+            .omits("succeeded");
     }
 }
 
 #[test]
 fn a_healed_run_goes_on_and_repeats_nothing() {
     let project = Project::new();
-    let run = detach(&project, "phases: {work: {run: 'note started; await go'}, bad: {run: 'note bad; exit 1'}}", 1);
-    wait_until("the failure", || project.view()["phases"]["bad"]["status"] == "failed");
+    let run = detach(
+        &project,
+        "phases: {work: {run: 'note started; await go'}, bad: {run: 'note bad; exit 1'}}",
+        1,
+    );
+    wait_until("the failure", || {
+        project.view()["phases"]["bad"]["status"] == "failed"
+    });
     crash(&project, &run);
-    let monitors = [(); 2].map(|()| project.spawn(&["monitor", &run, "--heal", "--interval", "0.05"]));
+    let monitors =
+        [(); 2].map(|()| project.spawn(&["monitor", &run, "--heal", "--interval", "0.05"]));
     project.await_status("running");
     project.sign("go");
     for monitor in monitors {
         monitor.finish().exits(1).says("1 run: 1 failed.");
     }
-    assert_eq!((heals(&project).len(), project.lines("started").len(), project.lines("bad").len()), (1, 1, 1));
+    assert_eq!(
+        (
+            heals(&project).len(),
+            project.lines("started").len(),
+            project.lines("bad").len()
+        ),
+        (1, 1, 1)
+    );
 }
 
 #[test]
 fn healing_gives_up_on_a_run_that_crashes_after_each_heal() {
     let project = Project::new();
     let run = detach(&project, WAITS, 1);
-    let monitor =
-        project.spawn(&["monitor", "--heal", "--heal-retries", "2", "--heal-cooldown", "1", "--interval", "0.05"]);
+    let monitor = project.spawn(&[
+        "monitor",
+        "--heal",
+        "--heal-retries",
+        "2",
+        "--heal-cooldown",
+        "1",
+        "--interval",
+        "0.05",
+    ]);
     for engines in 1..=3 {
-        wait_until("an engine", || project.flow(&["events"]).stdout.matches("engine_started").count() == engines);
-        wait_until("the monitor to see it", || monitor.stdout().matches("its engine started").count() >= engines);
+        wait_until("an engine", || {
+            project
+                .flow(&["events"])
+                .stdout
+                .matches("engine_started")
+                .count()
+                == engines
+        });
+        wait_until("the monitor to see it", || {
+            monitor.stdout().matches("its engine started").count() >= engines
+        });
         crash(&project, &run);
     }
-    monitor.finish().exits(1).says("has crashed again after 2 heals, so healing gave up");
+    monitor
+        .finish()
+        .exits(1)
+        .says("has crashed again after 2 heals, so healing gave up");
     let times = heals(&project);
-    assert!(times.len() == 2 && times[1].duration_since(times[0]).as_secs() >= 1, "{times:?}");
-    project.flow(&["monitor", "--heal", "--heal-retries", "2"]).exits(1).says("gave up");
+    assert!(
+        times.len() == 2 && times[1].duration_since(times[0]).as_secs() >= 1,
+        "{times:?}"
+    );
+    project
+        .flow(&["monitor", "--heal", "--heal-retries", "2"])
+        .exits(1)
+        .says("gave up");
 }
 
 #[test]
@@ -131,19 +218,30 @@ fn a_run_that_was_stopped_on_purpose_or_by_its_budget_is_not_healed() {
     let project = Project::new();
     let killed = detach(&project, WAITS, 1);
     project.flow(&["kill"]).exits(0);
-    project.flow(&["monitor", &killed, "--heal"]).exits(0).says("1 stopped");
+    project
+        .flow(&["monitor", &killed, "--heal"])
+        .exits(0)
+        .says("1 stopped");
 
     let stopping = detach(&project, WAITS, 2);
     project.flow(&["stop"]).exits(0);
-    wait_until("the stop to be on record", || project.flow(&["events"]).stdout.contains("\"stopping\""));
+    wait_until("the stop to be on record", || {
+        project.flow(&["events"]).stdout.contains("\"stopping\"")
+    });
     crash(&project, &stopping);
-    project.flow(&["monitor", "--heal"]).exits(1).says("is not healed, since it was stopping");
+    project
+        .flow(&["monitor", "--heal"])
+        .exits(1)
+        .says("is not healed, since it was stopping");
     assert!(heals(&project).is_empty());
 
     project.agent("bot", "echo ok");
     let spent =
         project.run("budget: {calls: 1}\nphases: {a: {agent: bot, prompt: x, for_each: [1, 2], sequential: true}}", 4);
-    project.flow(&["monitor", spent["id"].as_str().unwrap(), "--heal"]).exits(0).says("budget");
+    project
+        .flow(&["monitor", spent["id"].as_str().unwrap(), "--heal"])
+        .exits(0)
+        .says("budget");
     assert!(heals(&project).is_empty());
 }
 
@@ -155,9 +253,22 @@ struct Pane<'a> {
 
 impl<'a> Pane<'a> {
     fn open(project: &'a Project, command: &str) -> Self {
-        let pane = Self { project, tmux: which::which("tmux").unwrap() };
+        let pane = Self {
+            project,
+            tmux: which::which("tmux").unwrap(),
+        };
         std::os::unix::fs::symlink(FLOW, project.root.join("bin/flow")).unwrap();
-        pane.tmux(&["new-session", "-d", "-x", "80", "-y", "24", "env", "PS1=$ ", "sh"]);
+        pane.tmux(&[
+            "new-session",
+            "-d",
+            "-x",
+            "80",
+            "-y",
+            "24",
+            "env",
+            "PS1=$ ",
+            "sh",
+        ]);
         pane.types(&[&format!("{command}; echo exit=$?"), "Enter"]);
         pane
     }
@@ -172,7 +283,11 @@ impl<'a> Pane<'a> {
             .args(args)
             .output()
             .unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
@@ -192,7 +307,9 @@ impl<'a> Pane<'a> {
     }
 
     fn is_restored(&self) -> bool {
-        self.tmux(&["display-message", "-p", "#{alternate_on} #{cursor_flag}"]).trim() == "0 1"
+        self.tmux(&["display-message", "-p", "#{alternate_on} #{cursor_flag}"])
+            .trim()
+            == "0 1"
     }
 }
 
@@ -200,21 +317,35 @@ impl<'a> Pane<'a> {
 #[ignore = "needs tmux"]
 fn in_tmux_a_live_run_is_watched_answered_and_seen_to_end() {
     let project = Project::new();
-    project.agent("bot", "note started; echo first words; await more; echo 'then \x1b[31mmore'; await go");
+    project.agent(
+        "bot",
+        "note started; echo first words; await more; echo 'then \x1b[31mmore'; await go",
+    );
     detach(
         &project,
         "phases: {work: {agent: bot, prompt: x}, confirm: {needs: work, ask: Ship it?, options: [now, later]}}",
         1,
     );
     let pane = Pane::open(&project, "flow monitor --interval 0.1");
-    pane.sees("● work  ○ confirm").sees("first words").sees("q quit");
-    assert!(pane.tmux(&["capture-pane", "-pe"]).contains("\x1b[3"), "there is no colour");
-    pane.types(&["?"]).sees("cancel the selected call").types(&["x", "Down", "Enter"]).sees("call 1  work  bot");
+    pane.sees("● work  ○ confirm")
+        .sees("first words")
+        .sees("q quit");
+    assert!(
+        pane.tmux(&["capture-pane", "-pe"]).contains("\x1b[3"),
+        "there is no colour"
+    );
+    pane.types(&["?"])
+        .sees("cancel the selected call")
+        .types(&["x", "Down", "Enter"])
+        .sees("call 1  work  bot");
     project.sign("more");
-    pane.sees("then \\u{1b}[31mmore").types(&["q"]).sees("1 running");
+    pane.sees("then \\u{1b}[31mmore")
+        .types(&["q"])
+        .sees("1 running");
 
     pane.tmux(&["resize-window", "-x", "20", "-y", "3"]);
-    pane.sees("↑↓ move").tmux(&["resize-window", "-x", "130", "-y", "30"]);
+    pane.sees("↑↓ move")
+        .tmux(&["resize-window", "-x", "130", "-y", "30"]);
     pane.sees(&"─".repeat(110));
     project.sign("go");
     pane.sees("confirm asks: Ship it?")
@@ -222,7 +353,9 @@ fn in_tmux_a_live_run_is_watched_answered_and_seen_to_end() {
         .sees("now / later")
         .types(&["soon", "Enter"])
         .sees("answer one of");
-    pane.types(&["BSpace", "BSpace", "BSpace", "BSpace", "later", "Enter"]).sees("1 run: 1 succeeded.").sees("exit=0");
+    pane.types(&["BSpace", "BSpace", "BSpace", "BSpace", "later", "Enter"])
+        .sees("1 run: 1 succeeded.")
+        .sees("exit=0");
     assert!(pane.is_restored());
     assert_eq!(project.view()["phases"]["confirm"]["output"], "later");
 }
@@ -238,7 +371,11 @@ fn in_tmux_keys_cancel_stop_and_resume_and_leaving_touches_no_run() {
         1,
     );
     let pane = Pane::open(&project, "NO_COLOR=1 flow monitor --interval 0.1");
-    pane.sees("bot:one").types(&["Down", "c"]).sees("Cancel call 1").types(&["n", "c", "y"]).sees("working   bot:two");
+    pane.sees("bot:one")
+        .types(&["Down", "c"])
+        .sees("Cancel call 1")
+        .types(&["n", "c", "y"])
+        .sees("working   bot:two");
     let coloured = regex::Regex::new(r"\x1b\[([0-9]+;)*(3[0-8]|9[0-7])[;m]").unwrap();
     assert!(!coloured.is_match(&pane.tmux(&["capture-pane", "-pe"])));
     pane.types(&["s", "y"]).sees("stopping");
@@ -246,7 +383,11 @@ fn in_tmux_keys_cancel_stop_and_resume_and_leaving_touches_no_run() {
     pane.sees("1 stopped").types(&["r", "y"]).sees("● b");
     project.await_lines("started", 3);
     crash(&project, &run);
-    pane.sees("Every run has crashed").types(&["r", "y"]).sees("1 running").types(&["C-c"]).sees("exit=0");
+    pane.sees("Every run has crashed")
+        .types(&["r", "y"])
+        .sees("1 running")
+        .types(&["C-c"])
+        .sees("exit=0");
     assert_eq!(project.view()["status"], "running");
 }
 
@@ -256,11 +397,17 @@ fn in_tmux_pasted_text_is_an_answer_and_never_keys() {
     let project = Project::new();
     project.run("phases: {notes: {ask: Any notes?, free_text: true}}", 3);
     let pane = Pane::open(&project, "flow monitor --interval 0.1");
-    pane.sees("Any notes?").tmux(&["set-buffer", "Fine.\nAlso sync, quickly."]);
+    pane.sees("Any notes?")
+        .tmux(&["set-buffer", "Fine.\nAlso sync, quickly."]);
     pane.tmux(&["paste-buffer", "-p"]);
-    pane.types(&["a"]).sees("any text").tmux(&["paste-buffer", "-p"]);
+    pane.types(&["a"])
+        .sees("any text")
+        .tmux(&["paste-buffer", "-p"]);
     pane.sees("> Fine.⏎Also").types(&["Enter"]).sees("exit=0");
-    assert_eq!(project.view()["phases"]["notes"]["output"], "Fine.\nAlso sync, quickly.");
+    assert_eq!(
+        project.view()["phases"]["notes"]["output"],
+        "Fine.\nAlso sync, quickly."
+    );
 }
 
 #[test]
@@ -270,6 +417,10 @@ fn in_tmux_a_panic_gives_the_terminal_back() {
     let pane = Pane::open(&project, "__FLOW_PANIC_AT_KEY=1 flow monitor --stay");
     pane.sees("No run is running");
     assert!(!pane.is_restored());
-    pane.types(&["x"]).sees("panicked").sees("exit=1").types(&["echo typed"]).sees("$ echo typed");
+    pane.types(&["x"])
+        .sees("panicked")
+        .sees("exit=1")
+        .types(&["echo typed"])
+        .sees("$ echo typed");
     assert!(pane.is_restored());
 }

@@ -16,7 +16,9 @@ pub struct Oversized {
 impl Oversized {
     pub fn project(&self) -> Project {
         let project = Project::new();
-        self.files.iter().for_each(|(path, text)| _ = project.write(path, text));
+        self.files
+            .iter()
+            .for_each(|(path, text)| _ = project.write(path, text));
         project
     }
 
@@ -41,8 +43,16 @@ fn nested(open: &str, inside: &str, close: &str, depth: usize) -> String {
 }
 
 fn aliases(first: &str, levels: usize) -> String {
-    let level = |n: usize| format!("x-{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(","));
-    format!("x-0: &a0 {first}\n{}phases: {{a: {{run: x}}}}", (1..levels).map(level).collect::<String>())
+    let level = |n: usize| {
+        format!(
+            "x-{n}: &a{n} [{}]\n",
+            vec![format!("*a{}", n - 1); 9].join(",")
+        )
+    };
+    format!(
+        "x-0: &a0 {first}\n{}phases: {{a: {{run: x}}}}",
+        (1..levels).map(level).collect::<String>()
+    )
 }
 
 fn condition(expression: &str) -> String {
@@ -51,7 +61,9 @@ fn condition(expression: &str) -> String {
 
 fn template(text: &str) -> String {
     let list = format!("[{}]", vec!["1"; 1000].join(","));
-    format!("inputs: {{l: {{type: array, default: {list}}}}}\nphases: {{a: {{run: cat, stdin: '{text}'}}}}")
+    format!(
+        "inputs: {{l: {{type: array, default: {list}}}}}\nphases: {{a: {{run: cat, stdin: '{text}'}}}}"
+    )
 }
 
 fn reply(text: String) -> [(String, String); 1] {
@@ -59,34 +71,114 @@ fn reply(text: String) -> [(String, String); 1] {
 }
 
 pub fn all() -> Vec<Oversized> {
-    let phases = |count| (0..count).map(|n| format!("  p{n}: {{run: x}}\n")).collect::<String>();
-    let calls =
-        |n: usize, width| (0..width).map(|p| format!("  p{p}: {{uses: ./w{}.yaml}}\n", n + 1)).collect::<String>();
+    let phases = |count| {
+        (0..count)
+            .map(|n| format!("  p{n}: {{run: x}}\n"))
+            .collect::<String>()
+    };
+    let calls = |n: usize, width| {
+        (0..width)
+            .map(|p| format!("  p{p}: {{uses: ./w{}.yaml}}\n", n + 1))
+            .collect::<String>()
+    };
     let callees = |depth: usize, width| {
         let leaf = (format!("w{depth}.yaml"), "phases: {a: {run: x}}".to_owned());
-        (1..depth).map(move |n| (format!("w{n}.yaml"), format!("phases:\n{}", calls(n, width)))).chain([leaf])
+        (1..depth)
+            .map(move |n| {
+                (
+                    format!("w{n}.yaml"),
+                    format!("phases:\n{}", calls(n, width)),
+                )
+            })
+            .chain([leaf])
     };
-    let includes = (0..30)
-        .map(|n| (format!("p{n}.md"), format!("{{{{> ./p{}.md}}}}", n + 1).repeat(if n < 29 { 9 } else { 0 }) + "x"));
+    let includes = (0..30).map(|n| {
+        (
+            format!("p{n}.md"),
+            format!("{{{{> ./p{}.md}}}}", n + 1).repeat(if n < 29 { 9 } else { 0 }) + "x",
+        )
+    });
     let shaped = "phases: {a: {run: cat $FLOW_WORKFLOW_DIR/reply, output_schema: {}}}";
     let from_folder = "phases: {a: {queue: {dir: tasks}, workers: [{agent: h}]}}\nharnesses: {h: {command: [cat]}}";
     let task = |name: &str, text| [(format!("tasks/pending/{name}"), text)];
-    let doubled = (0..40).fold("'xxxxxxxx'".to_owned(), |inner, _| format!("[{inner}].map(s, s + s)[0]"));
+    let doubled = (0..40).fold("'xxxxxxxx'".to_owned(), |inner, _| {
+        format!("[{inner}].map(s, s + s)[0]")
+    });
     let replaced = format!(".replace('x', '{}')", "x".repeat(1000)).repeat(3);
     let wide = format!("'{0}'.replace('x', '{0}')", "x".repeat(180));
     vec![
-        case("a file of 9 MiB", format!("# {}", "x".repeat(9 << 20)), 2, "limit of 8 MiB"),
-        case("20,001 phases", format!("phases:\n{}", phases(20_001)), 2, "20,000"),
-        case("300,000 phases", format!("phases:\n{}", phases(300_000)), 2, "limit"),
-        case("66 levels", nested("{phases: {a: ", "{run: x}", "}}", 66), 2, "64"),
-        case("uses, 17 deep", format!("phases:\n{}", calls(0, 1)), 2, "limit of 16").with(callees(17, 1)),
-        case("uses that multiply", format!("phases:\n{}", calls(0, 10)), 2, "20,000").with(callees(12, 10)),
+        case(
+            "a file of 9 MiB",
+            format!("# {}", "x".repeat(9 << 20)),
+            2,
+            "limit of 8 MiB",
+        ),
+        case(
+            "20,001 phases",
+            format!("phases:\n{}", phases(20_001)),
+            2,
+            "20,000",
+        ),
+        case(
+            "300,000 phases",
+            format!("phases:\n{}", phases(300_000)),
+            2,
+            "limit",
+        ),
+        case(
+            "66 levels",
+            nested("{phases: {a: ", "{run: x}", "}}", 66),
+            2,
+            "64",
+        ),
+        case(
+            "uses, 17 deep",
+            format!("phases:\n{}", calls(0, 1)),
+            2,
+            "limit of 16",
+        )
+        .with(callees(17, 1)),
+        case(
+            "uses that multiply",
+            format!("phases:\n{}", calls(0, 10)),
+            2,
+            "20,000",
+        )
+        .with(callees(12, 10)),
         case("aliases that multiply", aliases("[1]", 12), 2, "limit"),
-        case("aliases of a long text", aliases(&"x".repeat(1 << 20), 6), 2, "limit"),
-        case("a deep file", format!("x-deep: {}", nested("[", "", "]", 1_000_000)), 2, "limit"),
-        case("a deep block", format!("x-deep:\n {}", "- ".repeat(1_000_000)), 2, "limit"),
-        case("deep blocks in a template", template(&nested("{{#if run.id}}", "", "{{/if}}", 100_000)), 2, "limit"),
-        case("a deep tag", template(&format!("{{{{len {}}}}}", nested("(len ", "run.id", ")", 100_000))), 2, "limit"),
+        case(
+            "aliases of a long text",
+            aliases(&"x".repeat(1 << 20), 6),
+            2,
+            "limit",
+        ),
+        case(
+            "a deep file",
+            format!("x-deep: {}", nested("[", "", "]", 1_000_000)),
+            2,
+            "limit",
+        ),
+        case(
+            "a deep block",
+            format!("x-deep:\n {}", "- ".repeat(1_000_000)),
+            2,
+            "limit",
+        ),
+        case(
+            "deep blocks in a template",
+            template(&nested("{{#if run.id}}", "", "{{/if}}", 100_000)),
+            2,
+            "limit",
+        ),
+        case(
+            "a deep tag",
+            template(&format!(
+                "{{{{len {}}}}}",
+                nested("(len ", "run.id", ")", 100_000)
+            )),
+            2,
+            "limit",
+        ),
         case(
             "a deep literal in a tag",
             template(&format!("{{{{len {}}}}}", nested("[", "", "]", 100_000))),
@@ -95,25 +187,62 @@ pub fn all() -> Vec<Oversized> {
         ),
         case(
             "a long chain of else",
-            template(&format!("{{{{#if run.id}}}}{}{{{{/if}}}}", "{{else if run.id}}".repeat(100_000))),
+            template(&format!(
+                "{{{{#if run.id}}}}{}{{{{/if}}}}",
+                "{{else if run.id}}".repeat(100_000)
+            )),
             2,
             "limit",
         ),
-        case("includes that multiply", template("{{> ./p0.md}}"), 2, "limit").with(includes),
-        case("loops that multiply", template(&nested("{{#each @root.inputs.l}}", "words", "{{/each}}", 4)), 1, "limit"),
+        case(
+            "includes that multiply",
+            template("{{> ./p0.md}}"),
+            2,
+            "limit",
+        )
+        .with(includes),
+        case(
+            "loops that multiply",
+            template(&nested("{{#each @root.inputs.l}}", "words", "{{/each}}", 4)),
+            1,
+            "limit",
+        ),
         case(
             "empty loops that multiply",
             template(&nested("{{#each @root.inputs.l}}", "", "{{/each}}", 4)),
             1,
             "limit",
         ),
-        case("a deep expression", condition(&nested("!(", "true", ")", 500_000)), 2, "limit"),
-        case("a long sum", condition(&format!("{}1 > 0", "1+".repeat(500_000))), 2, "limit"),
-        case("a long path", condition(&format!("run{}", ".a".repeat(500_000))), 2, "limit"),
-        case("a long range", condition("size(lists.range(9000000000)) > 0"), 1, "maximum"),
+        case(
+            "a deep expression",
+            condition(&nested("!(", "true", ")", 500_000)),
+            2,
+            "limit",
+        ),
+        case(
+            "a long sum",
+            condition(&format!("{}1 > 0", "1+".repeat(500_000))),
+            2,
+            "limit",
+        ),
+        case(
+            "a long path",
+            condition(&format!("run{}", ".a".repeat(500_000))),
+            2,
+            "limit",
+        ),
+        case(
+            "a long range",
+            condition("size(lists.range(9000000000)) > 0"),
+            1,
+            "maximum",
+        ),
         case(
             "ranges that multiply",
-            condition(&format!("size({}) > 0", nested("lists.range(9000).map(n, ", "n", ")", 3))),
+            condition(&format!(
+                "size({}) > 0",
+                nested("lists.range(9000).map(n, ", "n", ")", 3)
+            )),
             1,
             "limit",
         ),
@@ -123,30 +252,72 @@ pub fn all() -> Vec<Oversized> {
             1,
             "limit",
         ),
-        case("loops in a key", condition(&format!("{{size({doubled}): true}}[0]")), 1, "limit"),
-        case("replacing that multiplies", condition(&format!("size('x'{replaced}) > 0")), 1, "limit"),
-        case("joining that multiplies", condition(&format!("size({wide}.split('').join({wide})) > 0")), 1, "limit"),
-        case("a long list made distinct", condition("size(lists.range(900000).distinct()) > 0"), 1, "limit"),
-        case("text that doubles", condition(&format!("size({doubled}) > 0")), 1, "limit"),
-        case("10,001 items", "phases: {a: {run: x, for_each: lists.range(10001)}}".to_owned(), 1, "10,000"),
+        case(
+            "loops in a key",
+            condition(&format!("{{size({doubled}): true}}[0]")),
+            1,
+            "limit",
+        ),
+        case(
+            "replacing that multiplies",
+            condition(&format!("size('x'{replaced}) > 0")),
+            1,
+            "limit",
+        ),
+        case(
+            "joining that multiplies",
+            condition(&format!("size({wide}.split('').join({wide})) > 0")),
+            1,
+            "limit",
+        ),
+        case(
+            "a long list made distinct",
+            condition("size(lists.range(900000).distinct()) > 0"),
+            1,
+            "limit",
+        ),
+        case(
+            "text that doubles",
+            condition(&format!("size({doubled}) > 0")),
+            1,
+            "limit",
+        ),
+        case(
+            "10,001 items",
+            "phases: {a: {run: x, for_each: lists.range(10001)}}".to_owned(),
+            1,
+            "10,000",
+        ),
         case(
             "10,001 listed items",
-            format!("phases: {{a: {{run: x, for_each: [{}]}}}}", "1,".repeat(10_001)),
+            format!(
+                "phases: {{a: {{run: x, for_each: [{}]}}}}",
+                "1,".repeat(10_001)
+            ),
             2,
             "10,000",
         ),
-        case("output without end", "phases: {a: {run: [yes]}}".to_owned(), 1, "16 MiB"),
+        case(
+            "output without end",
+            "phases: {a: {run: [yes]}}".to_owned(),
+            1,
+            "16 MiB",
+        ),
         case(
             "a reply without end",
             "{harnesses: {h: {command: [yes]}}, phases: {a: {agent: h, prompt: x}}}".to_owned(),
             1,
             "16 MiB",
         ),
-        case("deep output", shaped.to_owned(), 1, "limit").with(reply(nested("[", "", "]", 1_000_000))),
-        case("a deep task", from_folder.to_owned(), 1, "limit").with(task("a.json", nested("[", "", "]", 500_000))),
+        case("deep output", shaped.to_owned(), 1, "limit")
+            .with(reply(nested("[", "", "]", 1_000_000))),
+        case("a deep task", from_folder.to_owned(), 1, "limit")
+            .with(task("a.json", nested("[", "", "]", 500_000))),
         case("a deep task in EDN", from_folder.to_owned(), 1, "64 levels")
             .with(task("a.edn", nested("[", "", "]", 500_000))),
-        case("deep sets in EDN", from_folder.to_owned(), 1, "64 levels")
-            .with(task("a.edn", format!("#{{{0} [{0}]}}", nested("[", "", "]", 250_000)))),
+        case("deep sets in EDN", from_folder.to_owned(), 1, "64 levels").with(task(
+            "a.edn",
+            format!("#{{{0} [{0}]}}", nested("[", "", "]", 250_000)),
+        )),
     ]
 }

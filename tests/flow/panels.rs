@@ -5,7 +5,12 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn models(review: &Value) -> Vec<&str> {
-    review["seats"].as_array().unwrap().iter().map(|seat| seat["model"].as_str().unwrap()).collect()
+    review["seats"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|seat| seat["model"].as_str().unwrap())
+        .collect()
 }
 
 fn review(keys: &str) -> String {
@@ -14,25 +19,46 @@ fn review(keys: &str) -> String {
 
 fn with_reviewers() -> Project {
     let project = Project::new();
-    project.agent("down", "exit 1").agent("one", APPROVE).agent("two", APPROVE);
+    project
+        .agent("down", "exit 1")
+        .agent("one", APPROVE)
+        .agent("two", APPROVE);
     project
 }
 
 #[test]
 fn fallbacks_go_to_the_least_used_lineage_and_never_collide() {
     let project = with_reviewers();
-    let run = project.run(&review("candidates: [one, down], fallback: ['one:b', two]"), 0);
+    let run = project.run(
+        &review("candidates: [one, down], fallback: ['one:b', two]"),
+        0,
+    );
     assert_eq!(models(&run["phases"]["r"]["review"]), ["one", "two"]);
 
     // gemini is not installed.
-    let run =
-        project.run(&review("candidates: [one, gemini, down], quorum: 3, fallback: ['one::high', two, 'one:b']"), 0);
-    assert_eq!(models(&run["phases"]["r"]["review"]), ["one", "two", "one:b"]);
-    project.flow(&["view"]).says("two took over from gemini (setup)");
-
-    let run = project.run(&review("candidates: ['down:a', 'down:b'], fallback: one"), 1);
+    let run = project.run(
+        &review(
+            "candidates: [one, gemini, down], quorum: 3, fallback: ['one::high', two, 'one:b']",
+        ),
+        0,
+    );
     assert_eq!(
-        (&run["phases"]["r"]["review"]["verdict"], &run["phases"]["r"]["review"]["approvals"]),
+        models(&run["phases"]["r"]["review"]),
+        ["one", "two", "one:b"]
+    );
+    project
+        .flow(&["view"])
+        .says("two took over from gemini (setup)");
+
+    let run = project.run(
+        &review("candidates: ['down:a', 'down:b'], fallback: one"),
+        1,
+    );
+    assert_eq!(
+        (
+            &run["phases"]["r"]["review"]["verdict"],
+            &run["phases"]["r"]["review"]["approvals"]
+        ),
         (&json!("inconclusive"), &json!(1))
     );
 }
@@ -41,10 +67,15 @@ fn fallbacks_go_to_the_least_used_lineage_and_never_collide() {
 fn cross_lineage_counts_who_really_answered() {
     let project = with_reviewers();
     project.run(&review("candidates: [one, two], cross_lineage: true"), 0);
-    let run = project.run(&review("candidates: [one, [down, 'one:b']], cross_lineage: true"), 1);
+    let run = project.run(
+        &review("candidates: [one, [down, 'one:b']], cross_lineage: true"),
+        1,
+    );
     assert_eq!(run["phases"]["r"]["review"]["approvals"], 1);
     project
-        .workflow(&review("candidates: [claude, 'pi:anthropic/opus'], cross_lineage: true"))
+        .workflow(&review(
+            "candidates: [claude, 'pi:anthropic/opus'], cross_lineage: true",
+        ))
         .flow(&["validate"])
         .exits(2)
         .says("1 lineage");
@@ -72,11 +103,15 @@ fn skip_paths_counts_both_sides_of_a_rename() {
 #[test]
 fn personas_are_built_in_or_files() {
     let project = with_reviewers();
-    project.write("pirate.md", "You are a pirate.\n").agent("coder", "echo ok");
+    project
+        .write("pirate.md", "You are a pirate.\n")
+        .agent("coder", "echo ok");
     project.run("phases: {a: {agent: {model: coder, persona: pirate.md}, prompt: x, review: {candidates: [{model: one, persona: security}, two]}}}", 0);
     assert_eq!(project.note("coder.1.prompt"), "You are a pirate.\n\nx");
     assert!(
-        project.note("one.1.prompt").starts_with("Your concern is security")
+        project
+            .note("one.1.prompt")
+            .starts_with("Your concern is security")
             && !project.note("two.1.prompt").contains("pirate")
     );
     project
@@ -89,26 +124,48 @@ fn personas_are_built_in_or_files() {
 #[test]
 fn one_seat_can_be_cancelled_and_the_rest_decide() {
     let project = with_reviewers();
-    project.agent("slow", "note in; await never").workflow(&review("candidates: [slow, one, two], fallback: 'one:b'"));
+    project
+        .agent("slow", "note in; await never")
+        .workflow(&review("candidates: [slow, one, two], fallback: 'one:b'"));
     let running = project.spawn(&["run", "--json"]);
     project.await_lines("in", 1);
-    project.flow(&["kill", "--call", "1", "--no-fallback"]).exits(0);
-    assert_eq!(running.finish().exits(0).json()["phases"]["r"]["review"]["seats"][0]["verdict"], json!(null));
+    project
+        .flow(&["kill", "--call", "1", "--no-fallback"])
+        .exits(0);
+    assert_eq!(
+        running.finish().exits(0).json()["phases"]["r"]["review"]["seats"][0]["verdict"],
+        json!(null)
+    );
 }
 
 #[test]
 fn a_whole_chain_that_fails_lists_each_cause_and_fix() {
     let project = with_reviewers();
-    project.program("codex", &format!("cat {ROOT}/tests/transcripts/codex/http-401.stdout; exit 1"));
-    let error = &project.run("phases: {a: {agent: [gemini, codex, down], prompt: x}}", 1)["phases"]["a"]["error"];
-    ["gemini: setup", "npm install", "codex: auth", "codex login", "down: unknown"]
-        .into_iter()
-        .for_each(|words| assert_has(error, words));
+    project.program(
+        "codex",
+        &format!("cat {ROOT}/tests/transcripts/codex/http-401.stdout; exit 1"),
+    );
+    let error = &project.run("phases: {a: {agent: [gemini, codex, down], prompt: x}}", 1)["phases"]
+        ["a"]["error"];
+    [
+        "gemini: setup",
+        "npm install",
+        "codex: auth",
+        "codex login",
+        "down: unknown",
+    ]
+    .into_iter()
+    .for_each(|words| assert_has(error, words));
 }
 
 /// Each of six models, two to a lineage, always does one of these.
-const BEHAVIOURS: [&str; 5] =
-    ["VERDICT: APPROVED", "VERDICT: APPROVED", "VERDICT: NEEDS_CHANGES", "I cannot say APPROVED", "fail"];
+const BEHAVIOURS: [&str; 5] = [
+    "VERDICT: APPROVED",
+    "VERDICT: APPROVED",
+    "VERDICT: NEEDS_CHANGES",
+    "I cannot say APPROVED",
+    "fail",
+];
 
 fn name(model: usize) -> String {
     format!("{}:m{model}", ["claude", "codex", "gemini"][model / 2])

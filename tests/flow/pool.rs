@@ -15,12 +15,21 @@ pub struct Pool<'a> {
 impl<'a> Pool<'a> {
     /// Call it after the last [`Project::agent`]. The server is not started yet.
     pub fn of(project: &'a Project) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
         project.git(&["init", "-q", "--bare", "../remote.git"]);
         let config = std::fs::read_to_string(project.state.join("config.yaml")).unwrap_or_default();
-        let temporal = format!("temporal: {{address: '127.0.0.1:{port}', git_remote: ../remote.git}}\n");
+        let temporal =
+            format!("temporal: {{address: '127.0.0.1:{port}', git_remote: ../remote.git}}\n");
         project.write("../state/config.yaml", config + &temporal);
-        Self { project, port, server: None.into() }
+        Self {
+            project,
+            port,
+            server: None.into(),
+        }
     }
 
     pub fn started(project: &'a Project) -> Self {
@@ -31,7 +40,15 @@ impl<'a> Pool<'a> {
 
     pub fn start_server(&self) {
         let mut command = self.project.command(which::which("temporal").unwrap());
-        command.args(["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", &self.port.to_string()]);
+        command.args([
+            "server",
+            "start-dev",
+            "--headless",
+            "--ip",
+            "127.0.0.1",
+            "--port",
+            &self.port.to_string(),
+        ]);
         let server = Running::start(command.arg("--db-filename").arg(self.database()));
         wait_until("Temporal to listen", || server.stdout().contains("Server:"));
         self.server.replace(Some(server));
@@ -50,7 +67,10 @@ impl<'a> Pool<'a> {
     /// How many worktrees and runs' folders a runner has.
     pub fn leftovers(&self, runner: &str) -> usize {
         let dir = self.state(runner).join("runners/pool.1");
-        ["worktrees", "runs"].iter().map(|kind| dir.join(kind).read_dir().unwrap().count()).sum()
+        ["worktrees", "runs"]
+            .iter()
+            .map(|kind| dir.join(kind).read_dir().unwrap().count())
+            .sum()
     }
 
     fn database(&self) -> PathBuf {
@@ -65,12 +85,26 @@ impl<'a> Pool<'a> {
     pub fn runner_with(&self, name: &str, slots: usize, env: &[(&str, &str)]) -> Running {
         let state = self.state(name);
         if !state.exists() {
-            self.project.write(&format!("../{name}/config.yaml"), self.project.read("../state/config.yaml"));
+            self.project.write(
+                &format!("../{name}/config.yaml"),
+                self.project.read("../state/config.yaml"),
+            );
         }
         let mut command = self.project.command(FLOW);
-        command.current_dir(&state).env("FLOW_HOME", &state).env("RUNNER", name).envs(env.iter().copied());
-        let runner =
-            Running::start(command.args(["runner", "--queue", "pool", "--name", name, "--slots", &slots.to_string()]));
+        command
+            .current_dir(&state)
+            .env("FLOW_HOME", &state)
+            .env("RUNNER", name)
+            .envs(env.iter().copied());
+        let runner = Running::start(command.args([
+            "runner",
+            "--queue",
+            "pool",
+            "--name",
+            name,
+            "--slots",
+            &slots.to_string(),
+        ]));
         wait_for(|| Some(runner.stderr()).filter(|said| !said.contains("serves the queue")));
         runner
     }
@@ -85,6 +119,7 @@ impl<'a> Pool<'a> {
 
     /// A hook that the remote runs before it takes a push.
     pub fn guard_remote(&self, script: &str) {
-        self.project.program("../remote.git/hooks/pre-receive", script);
+        self.project
+            .program("../remote.git/hooks/pre-receive", script);
     }
 }

@@ -5,10 +5,15 @@ const ASK: &str = "phases: {a: {agent: bot, prompt: x}}";
 #[test]
 fn an_error_on_stderr_with_exit_0_is_a_failed_call() {
     let project = Project::new();
-    project.agent("bot", "echo 'it broke' >&2").program("claude", "echo 'it broke' >&2");
+    project
+        .agent("bot", "echo 'it broke' >&2")
+        .program("claude", "echo 'it broke' >&2");
     for agent in ["bot", "claude"] {
         let run = project.run(&ASK.replace("bot", agent), 1);
-        assert_has(&run["phases"]["a"]["error"], "no_answer: it exited without an answer: it broke");
+        assert_has(
+            &run["phases"]["a"]["error"],
+            "no_answer: it exited without an answer: it broke",
+        );
     }
 }
 
@@ -17,7 +22,10 @@ fn a_silent_agent_times_out_and_its_work_is_kept() {
     let project = Project::new();
     project.agent("bot", "touch partial; trap '' TERM; await never");
     let run = project.run("phases: {a: {agent: bot, prompt: x, idle_timeout: 1s}}", 1);
-    assert_has(&run["phases"]["a"]["error"], "timeout: it printed nothing for 1s");
+    assert_has(
+        &run["phases"]["a"]["error"],
+        "timeout: it printed nothing for 1s",
+    );
     assert!(project.keeps("partial") && run["branch"].is_null() && project.processes().is_empty());
 }
 
@@ -25,19 +33,28 @@ fn a_silent_agent_times_out_and_its_work_is_kept() {
 fn output_puts_off_the_idle_limit_but_not_the_timeout() {
     let run = Project::new()
         .run("phases: {a: {run: 'while :; do echo; sleep 0.05; done', idle_timeout: 1500ms, timeout: 2}}", 1);
-    assert_has(&run["phases"]["a"]["error"], "timeout: it was still running after 2s");
+    assert_has(
+        &run["phases"]["a"]["error"],
+        "timeout: it was still running after 2s",
+    );
 }
 
 #[test]
 fn time_in_the_queue_does_not_count() {
     let yaml = "concurrency: {commands: 1}\nphases: {slow: {run: await never, timeout: 2s, allow_failure: true}, quick: {run: 'true', timeout: 1s}}";
-    assert_eq!(statuses(&Project::new().run(yaml, 0)), "slow=failed quick=succeeded");
+    assert_eq!(
+        statuses(&Project::new().run(yaml, 0)),
+        "slow=failed quick=succeeded"
+    );
 }
 
 #[test]
 fn a_cli_that_stays_after_its_closing_event_is_ended_and_succeeds() {
     let project = Project::new();
-    project.program("claude", &format!("cat {ROOT}/tests/transcripts/claude/text.stdout; await never"));
+    project.program(
+        "claude",
+        &format!("cat {ROOT}/tests/transcripts/claude/text.stdout; await never"),
+    );
     project.run(&ASK.replace("bot", "claude"), 0);
     assert!(project.processes().is_empty());
 }
@@ -47,19 +64,33 @@ fn an_open_stdin_and_a_flood_of_stderr_hang_nothing() {
     let project = Project::new();
     project.agent("bot", "cat; yes noise | head -c 30000000 >&2; echo fine");
     project.workflow("phases: {a: {agent: bot, prompt: x}, b: {run: cat}}");
-    let running = Running::start(project.command(FLOW).args(["run", "--json"]).stdin(std::process::Stdio::piped()));
+    let running = Running::start(
+        project
+            .command(FLOW)
+            .args(["run", "--json"])
+            .stdin(std::process::Stdio::piped()),
+    );
     let run = running.finish().exits(0).json();
     assert_eq!(run["phases"]["a"]["output"], "fine");
     assert!(run["phases"]["a"]["stderr"].as_str().unwrap().len() < 10_000);
 }
 
 #[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs setsid, and a subreaper to find a child with no environment")]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "needs setsid, and a subreaper to find a child with no environment"
+)]
 fn a_child_that_called_setsid_is_gone_when_the_call_ends() {
     let project = Project::new();
     project.program("stray", "trap '' TERM; note stray $$; await never");
-    project.agent("bot", "(setsid env -i PATH=$PATH NOTES=$NOTES stray &); await stray; echo done");
-    project.run("phases: {a: {agent: bot, prompt: x}, b: {needs: a, run: '! kill -0 $(cat $NOTES/stray)'}}", 0);
+    project.agent(
+        "bot",
+        "(setsid env -i PATH=$PATH NOTES=$NOTES stray &); await stray; echo done",
+    );
+    project.run(
+        "phases: {a: {agent: bot, prompt: x}, b: {needs: a, run: '! kill -0 $(cat $NOTES/stray)'}}",
+        0,
+    );
     assert!(project.processes().is_empty());
 }
 
@@ -69,10 +100,15 @@ fn a_300_kb_prompt_arrives_whole() {
     let prompt = format!("-start {} end", "é".repeat(150_000));
     project.write("big.md", &prompt).agent("bot", "echo ok");
     // kimi takes only argv, so it is told of a file.
-    let read_named_file =
-        r#"for last; do :; done; cat "$(echo "$last" | sed 's/.*in the file \(.*\)\. Read.*/\1/')" >$NOTES/kimi"#;
-    project.program("kimi", &format!("{read_named_file}\ncat {ROOT}/tests/transcripts/kimi/text.stdout"));
-    project.run("phases: {a: {agent: bot, prompt_file: big.md}, b: {agent: kimi, prompt_file: big.md}}", 0);
+    let read_named_file = r#"for last; do :; done; cat "$(echo "$last" | sed 's/.*in the file \(.*\)\. Read.*/\1/')" >$NOTES/kimi"#;
+    project.program(
+        "kimi",
+        &format!("{read_named_file}\ncat {ROOT}/tests/transcripts/kimi/text.stdout"),
+    );
+    project.run(
+        "phases: {a: {agent: bot, prompt_file: big.md}, b: {agent: kimi, prompt_file: big.md}}",
+        0,
+    );
     assert!(project.note("bot.1.prompt") == prompt && project.note("kimi") == prompt);
 }
 
@@ -81,12 +117,27 @@ fn nothing_leaks_in_from_a_git_hook_or_an_outer_agent() {
     let project = Project::new();
     project.workflow("phases: {a: {run: [env]}, b: {run: 'touch new; git add new; git rev-parse --show-toplevel'}}");
     let mut command = project.command(FLOW);
-    command.env("GIT_DIR", project.dir.join(".git")).env("GIT_INDEX_FILE", project.dir.join(".git/index"));
-    command.env("GIT_WORK_TREE", &project.dir).env("PWD", &project.dir).env("CLAUDECODE", "1").env("GEMINI_CLI", "1");
+    command
+        .env("GIT_DIR", project.dir.join(".git"))
+        .env("GIT_INDEX_FILE", project.dir.join(".git/index"));
+    command
+        .env("GIT_WORK_TREE", &project.dir)
+        .env("PWD", &project.dir)
+        .env("CLAUDECODE", "1")
+        .env("GEMINI_CLI", "1");
     command.env("CLAUDE_CODE_USE_BEDROCK", "a-private-value");
-    let run = Running::start(command.args(["run", "--json"])).finish().exits(0).json();
+    let run = Running::start(command.args(["run", "--json"]))
+        .finish()
+        .exits(0)
+        .json();
     let env = run["phases"]["a"]["output"].as_str().unwrap();
-    for name in ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "CLAUDECODE", "GEMINI_CLI"] {
+    for name in [
+        "GIT_DIR",
+        "GIT_INDEX_FILE",
+        "GIT_WORK_TREE",
+        "CLAUDECODE",
+        "GEMINI_CLI",
+    ] {
         assert!(!env.contains(name), "{name} leaked");
     }
     assert_has(env, "CLAUDE_CODE_USE_BEDROCK=");
@@ -98,15 +149,35 @@ fn nothing_leaks_in_from_a_git_hook_or_an_outer_agent() {
 #[test]
 fn inherited_values_are_never_stored() {
     let project = Project::new();
-    project.agent("bot", r#"[ -n "$API_KEY" ] && echo ok"#).workflow(ASK);
-    Running::start(project.command(FLOW).arg("run").env("API_KEY", "sk-very-private")).finish().exits(0);
-    let search = |words| project.command("grep").args(["-rqa", words]).arg(&project.state).status().unwrap().success();
+    project
+        .agent("bot", r#"[ -n "$API_KEY" ] && echo ok"#)
+        .workflow(ASK);
+    Running::start(
+        project
+            .command(FLOW)
+            .arg("run")
+            .env("API_KEY", "sk-very-private"),
+    )
+    .finish()
+    .exits(0);
+    let search = |words| {
+        project
+            .command("grep")
+            .args(["-rqa", words])
+            .arg(&project.state)
+            .status()
+            .unwrap()
+            .success()
+    };
     assert!(search("FLOW_ROLE") && !search("sk-very-private"));
 }
 
 #[test]
 fn an_output_over_the_limit_is_refused_by_name() {
-    assert_has(&Project::new().run("phases: {a: {run: yes}}", 1)["phases"]["a"]["error"], "over the limit of 16 MiB");
+    assert_has(
+        &Project::new().run("phases: {a: {run: yes}}", 1)["phases"]["a"]["error"],
+        "over the limit of 16 MiB",
+    );
 }
 
 #[test]
@@ -120,7 +191,10 @@ phases:
 "#,
         1,
     );
-    assert_has(&run["phases"]["gone"]["error"], "cannot run `no-such-program`");
+    assert_has(
+        &run["phases"]["gone"]["error"],
+        "cannot run `no-such-program`",
+    );
     assert_has(&run["phases"]["long"]["error"], "through `stdin`");
 }
 
@@ -129,13 +203,19 @@ phases:
 fn the_process_that_starts_keepers_is_replaced_if_it_is_killed() {
     let kill = "read -r _ _ _ parent _ </proc/$PPID/stat; grep -q __keeper /proc/$parent/cmdline || exit 1; \
                 kill -9 $parent; until grep -q ') Z' /proc/$parent/stat; do sleep 0.01; done";
-    Project::new().run(&format!("phases:\n  a:\n    run: {kill}\n  b: {{needs: a, run: 'true'}}"), 0);
+    Project::new().run(
+        &format!("phases:\n  a:\n    run: {kill}\n  b: {{needs: a, run: 'true'}}"),
+        0,
+    );
 }
 
 #[test]
 fn a_killed_keeper_fails_its_call_and_leaves_no_process() {
     let project = Project::new();
-    let run = project.run("phases: {a: {run: 'touch partial; kill -9 $PPID; await never'}}", 1);
+    let run = project.run(
+        "phases: {a: {run: 'touch partial; kill -9 $PPID; await never'}}",
+        1,
+    );
     assert_has(&run["phases"]["a"]["error"], "keeper");
     assert!(project.keeps("partial"));
     project.await_no_processes();

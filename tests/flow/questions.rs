@@ -18,21 +18,52 @@ outputs: { said: "phases.pick.output + phases.say.output" }
     );
     assert_eq!(
         (&run["status"], statuses(&run)),
-        (&json!("waiting"), "pick=waiting say=pending other=succeeded broken=failed".to_owned())
+        (
+            &json!("waiting"),
+            "pick=waiting say=pending other=succeeded broken=failed".to_owned()
+        )
     );
-    project.flow(&["answer", "pick", "blue"]).exits(2).says("red, green");
-    project.flow(&["answer", "pikc", "red"]).exits(2).says("did you mean `pick`?");
-    project.flow(&["answer", "pick", "green"]).exits(3).says("Why green?").says("flow answer say");
-    assert_eq!(project.flow(&["answer", "say", "-it is", "--json"]).exits(1).json()["outputs"]["said"], "green-it is");
-    assert_eq!((project.lines("other").len(), project.lines("broken").len()), (1, 1));
+    project
+        .flow(&["answer", "pick", "blue"])
+        .exits(2)
+        .says("red, green");
+    project
+        .flow(&["answer", "pikc", "red"])
+        .exits(2)
+        .says("did you mean `pick`?");
+    project
+        .flow(&["answer", "pick", "green"])
+        .exits(3)
+        .says("Why green?")
+        .says("flow answer say");
+    assert_eq!(
+        project
+            .flow(&["answer", "say", "-it is", "--json"])
+            .exits(1)
+            .json()["outputs"]["said"],
+        "green-it is"
+    );
+    assert_eq!(
+        (project.lines("other").len(), project.lines("broken").len()),
+        (1, 1)
+    );
 }
 
 #[test]
 fn no_fails_the_phase_and_a_resume_asks_again() {
     let project = Project::new();
-    project.run("defaults: {retries: 2}\nphases: {q: {ask: Sure?}, a: {needs: q, run: 'true'}}", 3);
-    let run = project.flow(&["answer", "q", "no", "--json"]).exits(1).json();
-    assert_eq!((statuses(&run), &run["phases"]["q"]["output"]), ("q=failed a=blocked".to_owned(), &json!(false)));
+    project.run(
+        "defaults: {retries: 2}\nphases: {q: {ask: Sure?}, a: {needs: q, run: 'true'}}",
+        3,
+    );
+    let run = project
+        .flow(&["answer", "q", "no", "--json"])
+        .exits(1)
+        .json();
+    assert_eq!(
+        (statuses(&run), &run["phases"]["q"]["output"]),
+        ("q=failed a=blocked".to_owned(), &json!(false))
+    );
     project.flow(&["resume"]).exits(3);
     project.flow(&["answer", "q", "yes"]).exits(0);
 }
@@ -41,7 +72,10 @@ fn no_fails_the_phase_and_a_resume_asks_again() {
 fn yes_answers_only_yes_or_no_questions() {
     let project = Project::new();
     project.workflow("phases: {q: {ask: Sure?}, pick: {ask: Which?, options: [yes, no]}}");
-    assert_eq!(statuses(&project.flow(&["run", "--yes", "--json"]).exits(3).json()), "q=succeeded pick=waiting");
+    assert_eq!(
+        statuses(&project.flow(&["run", "--yes", "--json"]).exits(3).json()),
+        "q=succeeded pick=waiting"
+    );
 }
 
 #[test]
@@ -51,16 +85,23 @@ fn a_detached_run_stays_for_answers_to_nested_questions() {
     project.flow(&["run", "--detach"]).exits(0);
     assert!(project.await_status("waiting")["pid"].is_number());
     project.await_lines("events", 1);
-    project.flow(&["answer", "release/each[1]/confirm", "yes"]).exits(0).says("goes on");
+    project
+        .flow(&["answer", "release/each[1]/confirm", "yes"])
+        .exits(0)
+        .says("goes on");
     project.flow(&["view"]).says("Ship a?").omits("Ship b?");
-    project.flow(&["answer", "release/each[0]/confirm", "y"]).exits(0);
+    project
+        .flow(&["answer", "release/each[0]/confirm", "y"])
+        .exits(0);
     project.await_status("succeeded");
 }
 
 #[test]
 fn an_answer_reaches_a_run_that_is_still_busy() {
     let project = Project::new();
-    project.workflow("phases: {q: {ask: Sure?}, then: {needs: q, run: note go}, busy: {run: note in; await go}}");
+    project.workflow(
+        "phases: {q: {ask: Sure?}, then: {needs: q, run: note go}, busy: {run: note in; await go}}",
+    );
     let running = project.spawn(&["run"]);
     project.await_lines("in", 1);
     project.flow(&["answer", "q", "yes"]).exits(0);
@@ -71,7 +112,9 @@ fn an_answer_reaches_a_run_that_is_still_busy() {
 fn a_question_stays_open_while_another_phase_waits_to_try_again() {
     let project = Project::new();
     let busy = "{retries: 1, run: 'note tries; [ $(wc -l < $NOTES/tries) -eq 2 ]; await go'}";
-    project.workflow(&format!("phases: {{q: {{ask: Sure?}}, then: {{needs: q, run: note go}}, busy: {busy}}}"));
+    project.workflow(&format!(
+        "phases: {{q: {{ask: Sure?}}, then: {{needs: q, run: note go}}, busy: {busy}}}"
+    ));
     let running = project.spawn(&["run"]);
     project.await_lines("tries", 2);
     project.flow(&["answer", "q", "yes"]).exits(0);

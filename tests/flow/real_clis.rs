@@ -12,26 +12,50 @@ static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 /// Runs a shell script under the rig, and gives the requests that reached the model.
 fn under_rig(project: &Project, agents: &str, rules: Value, script: &str) -> Vec<Value> {
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-    let (rules_file, log) = (project.notes.join("rules.json"), project.notes.join("requests.jsonl"));
+    let _turn = ONE_AT_A_TIME
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner);
+    let (rules_file, log) = (
+        project.notes.join("rules.json"),
+        project.notes.join("requests.jsonl"),
+    );
     std::fs::write(&rules_file, json!({ "rules": rules }).to_string()).unwrap();
     let mut rig = Command::new(format!("{ROOT}/tests/rig/with-offline-agents"));
-    rig.current_dir(&project.dir).stdin(std::process::Stdio::null()).args(["--agents", agents, "--log"]).arg(&log);
-    for (name, value) in [("FLOW", FLOW.as_ref()), ("FLOW_HOME", &*project.state), ("NOTES", &*project.notes)] {
+    rig.current_dir(&project.dir)
+        .stdin(std::process::Stdio::null())
+        .args(["--agents", agents, "--log"])
+        .arg(&log);
+    for (name, value) in [
+        ("FLOW", FLOW.as_ref()),
+        ("FLOW_HOME", &*project.state),
+        ("NOTES", &*project.notes),
+    ] {
         rig.arg("--env").arg(format!("{name}={}", value.display()));
     }
-    let output = rig.arg(rules_file).args(["--", "timeout", "900", "bash", "-c", script]).output().unwrap();
+    let output = rig
+        .arg(rules_file)
+        .args(["--", "timeout", "900", "bash", "-c", script])
+        .output()
+        .unwrap();
     assert!(
         output.status.success(),
         "{}{}",
         String::from_utf8_lossy(&output.stderr),
         String::from_utf8_lossy(&output.stdout)
     );
-    project.lines("requests.jsonl").iter().map(|line| serde_json::from_str(line).unwrap()).collect()
+    project
+        .lines("requests.jsonl")
+        .iter()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn requests_for(requests: &[Value], rule: usize) -> Vec<String> {
-    requests.iter().filter(|request| request["rule"] == rule).map(|request| request["body"].to_string()).collect()
+    requests
+        .iter()
+        .filter(|request| request["rule"] == rule)
+        .map(|request| request["body"].to_string())
+        .collect()
 }
 
 fn drive(model: &str) {
@@ -51,7 +75,10 @@ phases:
   refused: {{ prompt: "case:401" }}
 "#
     ));
-    let (by_tool, by_shell) = (project.notes.join("by-tool"), project.notes.join("by-shell"));
+    let (by_tool, by_shell) = (
+        project.notes.join("by-tool"),
+        project.notes.join("by-shell"),
+    );
     let rules = json!([
         { "when": "case:second-round", "history": "First round done.", "steps": [{ "shell": "echo second >> notes.txt" }, { "say": "Second round done." }] },
         { "when": "case:edit", "steps": [{ "write": { "path": "notes.txt", "content": "first\n" } }, { "say": "First round done." }] },
@@ -63,15 +90,25 @@ phases:
     let requests = under_rig(&project, cli, rules, r#""$FLOW" run; [ $? = 1 ]"#);
 
     let run = project.view();
-    assert_eq!(statuses(&run), "edit=succeeded look=succeeded look_again=succeeded refused=failed", "{run:#}");
+    assert_eq!(
+        statuses(&run),
+        "edit=succeeded look=succeeded look_again=succeeded refused=failed",
+        "{run:#}"
+    );
     assert_eq!(project.show(&run["branch"], "notes.txt"), "first\nsecond");
     assert_eq!(
-        (&run["phases"]["edit"]["rounds"], &run["phases"]["edit"]["output"]),
+        (
+            &run["phases"]["edit"]["rounds"],
+            &run["phases"]["edit"]["output"]
+        ),
         (&json!(2), &json!("Second round done."))
     );
     let second_round = requests_for(&requests, 0);
     assert!(
-        !second_round.is_empty() && !second_round.iter().any(|body| body.contains("earlier_turns")),
+        !second_round.is_empty()
+            && !second_round
+                .iter()
+                .any(|body| body.contains("earlier_turns")),
         "the CLI's own session was not resumed"
     );
 
@@ -82,8 +119,19 @@ phases:
     assert_has(&run["phases"]["refused"]["error"], "auth: ");
     let calls = project.flow(&["logs", "--json", "--phase", "edit"]).json();
     let tokens = if cli == "kimi" { 0 } else { 200 };
-    assert_eq!([&calls[0]["input_tokens"], &calls[2]["input_tokens"]], [tokens, tokens]);
-    assert_eq!(project.flow(&["logs", "--json", "--phase", "refused"]).json().as_array().unwrap().len(), 1);
+    assert_eq!(
+        [&calls[0]["input_tokens"], &calls[2]["input_tokens"]],
+        [tokens, tokens]
+    );
+    assert_eq!(
+        project
+            .flow(&["logs", "--json", "--phase", "refused"])
+            .json()
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
 }
 
 macro_rules! drives {
@@ -109,18 +157,27 @@ fn gemini_cannot_leave_read_access_by_way_of_plan_mode() {
         { "tool": { "name": "run_shell_command", "input": { "command": format!("touch {}", escaped.display()) } } },
         { "say": "Tried." },
     ] }]);
-    project.workflow("phases: {a: {agent: {model: 'gemini:gemini-2.5-pro', access: read}, prompt: x}}");
+    project.workflow(
+        "phases: {a: {agent: {model: 'gemini:gemini-2.5-pro', access: read}, prompt: x}}",
+    );
     under_rig(&project, "gemini", rules, r#""$FLOW" run"#);
     assert!(!escaped.exists());
-    project.flow(&["logs"]).says("denied: Tool \"enter_plan_mode\"");
+    project
+        .flow(&["logs"])
+        .says("denied: Tool \"enter_plan_mode\"");
 }
 
 #[test]
 #[ignore = "installs the real CLIs with npm, and needs Linux namespaces"]
 fn killing_the_engine_in_the_middle_of_a_real_call_repeats_no_request() {
     let project = Project::new();
-    project.workflow("phases: {fix: {agent: claude, prompt: 'case:fix', review: {candidates: codex}}}");
-    let hold = format!("cd {}; touch in-call; until [ -e engine-dead ]; do sleep 0.1; done", project.notes.display());
+    project.workflow(
+        "phases: {fix: {agent: claude, prompt: 'case:fix', review: {candidates: codex}}}",
+    );
+    let hold = format!(
+        "cd {}; touch in-call; until [ -e engine-dead ]; do sleep 0.1; done",
+        project.notes.display()
+    );
     let rules = json!([
         { "when": "You are reviewing", "steps": [{ "say": "VERDICT: APPROVED" }] },
         { "when": "case:fix", "steps": [{ "shell": format!("({hold})") }, { "write": { "path": "fixed", "content": "x" } }, { "say": "Fixed." }] },
@@ -148,15 +205,24 @@ fn killing_the_engine_in_the_middle_of_a_real_call_repeats_no_request() {
 fn a_real_panel_reviews_real_work_and_a_throttled_seat_falls_back() {
     let project = Project::new();
     let review = "{candidates: ['codex:throttled', 'gemini:gemini-2.5-pro', 'opencode:offline/scripted'], quorum: 3, fallback: ['codex:gpt-5.5']}";
-    project.workflow(&format!("phases: {{fix: {{agent: claude, prompt: 'case:fix', review: {review}}}}}"));
+    project.workflow(&format!(
+        "phases: {{fix: {{agent: claude, prompt: 'case:fix', review: {review}}}}}"
+    ));
     let rules = json!([
         { "model": "throttled", "steps": [{ "status": 429, "retry_after": 1 }] },
         { "when": "+the-fix", "steps": [{ "say": "Right.\n{\"verdict\": \"approve\"}" }] },
         { "when": "case:fix", "steps": [{ "write": { "path": "fixed", "content": "the-fix\n" } }, { "say": "Fixed." }] },
     ]);
-    under_rig(&project, "claude,codex,gemini,opencode", rules, r#""$FLOW" run && "$FLOW" doctor > "$NOTES/doctor""#);
+    under_rig(
+        &project,
+        "claude,codex,gemini,opencode",
+        rules,
+        r#""$FLOW" run && "$FLOW" doctor > "$NOTES/doctor""#,
+    );
     assert_eq!(project.view()["phases"]["fix"]["review"]["approvals"], 3);
-    project.flow(&["view"]).says("codex:gpt-5.5 took over from codex:throttled (transient)");
+    project
+        .flow(&["view"])
+        .says("codex:gpt-5.5 took over from codex:throttled (transient)");
     ["2.1.358", "0.177.3", "0.72.0", "1.19.5"]
         .into_iter()
         .for_each(|version| assert_has(project.note("doctor"), version));
@@ -173,7 +239,10 @@ fn edits_twice(cli: &str, settings: &str, finish: impl Fn(&str) -> Value) -> (Pr
     let requests = under_rig(&project, cli, rules, r#""$FLOW" run"#);
     let run = project.view();
     assert_eq!(
-        (project.show(&run["branch"], "f"), &run["phases"]["edit"]["output"]),
+        (
+            project.show(&run["branch"], "f"),
+            &run["phases"]["edit"]["output"]
+        ),
         ("first\nsecond".to_owned(), &json!("Second."))
     );
     (project, requests)
@@ -183,15 +252,24 @@ fn edits_twice(cli: &str, settings: &str, finish: impl Fn(&str) -> Value) -> (Pr
 #[ignore = "installs the real CLIs with npm, and needs Linux namespaces"]
 fn gemini_and_opencode_edit_a_file_over_acp() {
     for (cli, command, model) in [
-        ("gemini", "gemini, --skip-trust, --acp, -m, '{{model}}'", "gemini-2.5-pro"),
+        (
+            "gemini",
+            "gemini, --skip-trust, --acp, -m, '{{model}}'",
+            "gemini-2.5-pro",
+        ),
         ("opencode", "opencode, acp", "offline/scripted-2"),
     ] {
-        let settings =
-            format!("harnesses: {{it: {{command: [{command}], format: acp}}}}\ndefaults: {{agent: 'it:{model}'}}");
+        let settings = format!(
+            "harnesses: {{it: {{command: [{command}], format: acp}}}}\ndefaults: {{agent: 'it:{model}'}}"
+        );
         let (_, requests) = edits_twice(cli, &settings, |words| json!({ "say": words }));
-        let last = requests.iter().rfind(|request| request["rule"] == 0).unwrap();
+        let last = requests
+            .iter()
+            .rfind(|request| request["rule"] == 0)
+            .unwrap();
         assert!(
-            model.ends_with(last["model"].as_str().unwrap()) && last["body"].to_string().contains("First."),
+            model.ends_with(last["model"].as_str().unwrap())
+                && last["body"].to_string().contains("First."),
             "{cli}"
         );
     }
@@ -217,7 +295,13 @@ phases:
     under_rig(&project, "claude,codex", rules, r#""$FLOW" run"#);
     let run = project.view();
     assert_eq!(project.files(&run["branch"]), ["claude", "codex"]);
-    assert_eq!([&run["phases"]["claude"]["output"], &run["phases"]["codex"]["output"]], ["Made it.", "Made it."]);
+    assert_eq!(
+        [
+            &run["phases"]["claude"]["output"],
+            &run["phases"]["codex"]["output"]
+        ],
+        ["Made it.", "Made it."]
+    );
     ["claude_refused", "codex_refused"]
         .into_iter()
         .for_each(|phase| assert_has(&run["phases"][phase]["error"], "setup: "));
@@ -229,8 +313,11 @@ fn claude_in_tmux_writes_only_its_answer_under_read_access() {
     let project = Project::new();
     // The scripted model cannot read the answer file's name from its prompt, so a wrapper gives it a server that knows.
     let steps = json!([{ "write": { "path": "sneaked", "content": "x" } }, { "write": { "path": "ANSWER", "content": "Told.\n## DONE\n" } }, { "say": "Done." }]);
-    let python =
-        Command::new("python3").args(["-c", "import sys; print(sys.executable, end='')"]).output().unwrap().stdout;
+    let python = Command::new("python3")
+        .args(["-c", "import sys; print(sys.executable, end='')"])
+        .output()
+        .unwrap()
+        .stdout;
     let python = String::from_utf8(python).unwrap();
     project.write("rules.json", json!({ "rules": [{ "steps": steps }] }).to_string()).program(
         "wrapper",
@@ -268,7 +355,12 @@ fn http_works_against_the_rigs_model_server() {
     under_rig(&project, "pi", rules, script);
     let run = project.view();
     assert_eq!(
-        [&run["phases"]["a"]["output"], &run["phases"]["b"]["output"], &run["calls"], &run["cost_usd"]],
+        [
+            &run["phases"]["a"]["output"],
+            &run["phases"]["b"]["output"],
+            &run["calls"],
+            &run["cost_usd"]
+        ],
         [&json!("One."), &json!("Two."), &json!(5), &json!(2.0)]
     );
 }
@@ -310,12 +402,29 @@ land: { via: merge, check: test -e report }
 
     let run = project.view();
     let swarm = &run["phases"]["build"];
-    assert_eq!(task_statuses(swarm), "left=complete right=complete data=complete report=complete");
-    assert!(swarm["output"]["workers"].as_array().unwrap().iter().all(|worker| worker["merged"] != 0), "{swarm:#}");
+    assert_eq!(
+        task_statuses(swarm),
+        "left=complete right=complete data=complete report=complete"
+    );
+    assert!(
+        swarm["output"]["workers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|worker| worker["merged"] != 0),
+        "{swarm:#}"
+    );
     let in_checkout = |file: &str| std::fs::read_to_string(project.dir.join(file)).unwrap();
-    assert_eq!([in_checkout("shared"), in_checkout("report")], ["first\nleft\nright\n", "42\n"]);
+    assert_eq!(
+        [in_checkout("shared"), in_checkout("report")],
+        ["first\nleft\nright\n", "42\n"]
+    );
     assert_eq!(project.git(&["rev-parse", "main"]), run["commit"]);
-    assert_eq!(requests_for(&requests, 0).len(), 5, "each task is reviewed, and so is the resolved conflict");
+    assert_eq!(
+        requests_for(&requests, 0).len(),
+        5,
+        "each task is reviewed, and so is the resolved conflict"
+    );
     let resolving = requests_for(&requests, 3);
     assert!(!resolving.is_empty() && !resolving.iter().any(|body| body.contains("earlier_turns")));
 }

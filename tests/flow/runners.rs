@@ -33,30 +33,60 @@ fn swarm_project() -> Project {
         esac
         [ ! -e "$NOTES/verbose" ] || yes 'So many words.' | head -c 5000000; echo Done."#
     );
-    let judge = format!("[ $FLOW_TASK.$FLOW_ROUND = slow.1 ] && echo 'VERDICT: NEEDS_CHANGES' || {APPROVE}");
-    project.agent("bot", &work).agent("judge", &judge).write("shared", "").workflow(SWARM).commit();
+    let judge = format!(
+        "[ $FLOW_TASK.$FLOW_ROUND = slow.1 ] && echo 'VERDICT: NEEDS_CHANGES' || {APPROVE}"
+    );
+    project
+        .agent("bot", &work)
+        .agent("judge", &judge)
+        .write("shared", "")
+        .workflow(SWARM)
+        .commit();
     project
 }
 
 /// Holds a run to the same swarm's tree on this machine, and to leaving nothing behind.
 #[track_caller]
 fn assert_as_local(project: &Project, pool: &Pool, run: &Value) {
-    let tree = |run: &Value| project.git(&["rev-parse", &format!("{}^{{tree}}", run["branch"].as_str().unwrap())]);
-    assert_eq!((run["status"].as_str(), &*pool.refs()), (Some("succeeded"), ""));
-    assert_eq!([project.show(&run["branch"], "shared"), project.show(&run["branch"], "last")], ["left\nright", "2"]);
-    assert_eq!(tree(run), tree(&project.flow(&["run", "on=local", "--json"]).exits(0).json()));
+    let tree = |run: &Value| {
+        project.git(&[
+            "rev-parse",
+            &format!("{}^{{tree}}", run["branch"].as_str().unwrap()),
+        ])
+    };
+    assert_eq!(
+        (run["status"].as_str(), &*pool.refs()),
+        (Some("succeeded"), "")
+    );
+    assert_eq!(
+        [
+            project.show(&run["branch"], "shared"),
+            project.show(&run["branch"], "last")
+        ],
+        ["left\nright", "2"]
+    );
+    assert_eq!(
+        tree(run),
+        tree(&project.flow(&["run", "on=local", "--json"]).exits(0).json())
+    );
 }
 
 /// How often a task's first round has been begun.
 fn starts(project: &Project, task: &str) -> usize {
-    project.lines("calls").iter().filter(|call| call.starts_with(&format!("{task} 1 "))).count()
+    project
+        .lines("calls")
+        .iter()
+        .filter(|call| call.starts_with(&format!("{task} 1 ")))
+        .count()
 }
 
 /// Starts the swarm, and gives the runner that the slow task is on once the engine knows it.
 fn start_swarm(project: &Project) -> (Running, String) {
     let engine = project.spawn(&["run", "--json"]);
     project.await_lines("slow", 1);
-    wait_until("the slow task's output", || project.flow(&["logs"]).stdout.contains("working"));
+    wait_until("the slow task's output", || {
+        project.flow(&["logs"]).stdout.contains("working")
+    });
     (engine, project.lines("slow").remove(0))
 }
 
@@ -66,15 +96,36 @@ fn a_reviewed_swarm_on_two_runners_ends_as_it_does_here_even_with_replies_of_5_m
     let project = swarm_project();
     let pool = Pool::started(&project);
     let runners = ["one", "two"].map(|name| pool.runner(name));
-    project.flow(&["doctor", "--queue", "pool"]).exits(0).says("takes refs").says("bot, judge");
+    project
+        .flow(&["doctor", "--queue", "pool"])
+        .exits(0)
+        .says("takes refs")
+        .says("bot, judge");
     project.sign("verbose");
     let (engine, runner) = start_swarm(&project);
-    project.flow(&["monitor", "--once"]).says(&format!("bot on {runner}"));
+    project
+        .flow(&["monitor", "--once"])
+        .says(&format!("bot on {runner}"));
     project.sign("go");
     let run = engine.finish().exits(0).json();
-    project.flow(&["view"]).says("on one").says("on two").says("judge on");
-    assert!(project.flow(&["logs", "--raw", "--phase", "build/task[last]"]).stdout.len() > 5_000_000);
-    assert!(project.lines("calls").iter().all(|call| call.ends_with(" one") || call.ends_with(" two")));
+    project
+        .flow(&["view"])
+        .says("on one")
+        .says("on two")
+        .says("judge on");
+    assert!(
+        project
+            .flow(&["logs", "--raw", "--phase", "build/task[last]"])
+            .stdout
+            .len()
+            > 5_000_000
+    );
+    assert!(
+        project
+            .lines("calls")
+            .iter()
+            .all(|call| call.ends_with(" one") || call.ends_with(" two"))
+    );
     assert_as_local(&project, &pool, &run);
     for (name, runner) in ["one", "two"].into_iter().zip(runners) {
         wait_until("the runner to clear up", || pool.leftovers(name) == 0);
@@ -89,10 +140,18 @@ fn when_a_runner_is_killed_in_mid_call_the_other_takes_over() {
     let pool = Pool::started(&project);
     let [one, two] = ["one", "two"].map(|name| pool.runner(name));
     let (engine, runner) = start_swarm(&project);
-    let _other = if runner == "one" { (one.signal(libc::SIGKILL), two) } else { (two.signal(libc::SIGKILL), one) };
+    let _other = if runner == "one" {
+        (one.signal(libc::SIGKILL), two)
+    } else {
+        (two.signal(libc::SIGKILL), one)
+    };
     project.await_lines("slow", 2);
     project.sign("go");
-    let run = engine.finish().exits(0).says(&format!("its runner, {runner}, is gone")).json();
+    let run = engine
+        .finish()
+        .exits(0)
+        .says(&format!("its runner, {runner}, is gone"))
+        .json();
     assert_as_local(&project, &pool, &run);
 }
 
@@ -120,7 +179,10 @@ fn a_killed_engine_is_resumed_and_repeats_no_call() {
     start_swarm(&project).0.signal(libc::SIGKILL);
     project.sign("go");
     let run = project.flow(&["resume", "--json"]).exits(0).json();
-    assert_eq!(["left", "right", "slow", "last"].map(|task| starts(&project, task)), [1; 4]);
+    assert_eq!(
+        ["left", "right", "slow", "last"].map(|task| starts(&project, task)),
+        [1; 4]
+    );
     assert_as_local(&project, &pool, &run);
 }
 
@@ -138,7 +200,9 @@ fn a_server_that_restarts_with_or_without_its_database_repeats_no_running_call()
             pool.lose_database();
         }
         pool.start_server();
-        wait_until("the other tasks to merge", || project.flow(&["monitor", "--once"]).stdout.contains("2/4"));
+        wait_until("the other tasks to merge", || {
+            project.flow(&["monitor", "--once"]).stdout.contains("2/4")
+        });
         project.sign("go");
         let run = engine.finish().exits(0).json();
         assert_eq!(starts(&project, "slow"), 1);
@@ -154,22 +218,48 @@ fn each_fault_stops_the_run_with_its_cause_and_a_resume_goes_on() {
     project.workflow(
         "phases: {here: {run: note ran here}, there: {needs: here, runs_on: pool, run: note ran there; touch made}}",
     );
-    project.flow(&["doctor"]).exits(1).says("cannot reach Temporal");
-    project.flow(&["runner", "--queue", "pool"]).exits(1).says("cannot reach Temporal");
-    project.flow(&["run"]).exits(4).says(&format!("cannot reach Temporal at 127.0.0.1:{}", pool.port));
+    project
+        .flow(&["doctor"])
+        .exits(1)
+        .says("cannot reach Temporal");
+    project
+        .flow(&["runner", "--queue", "pool"])
+        .exits(1)
+        .says("cannot reach Temporal");
+    project
+        .flow(&["run"])
+        .exits(4)
+        .says(&format!("cannot reach Temporal at 127.0.0.1:{}", pool.port));
     pool.start_server();
-    project.flow(&["resume"]).exits(4).says("flow runner --queue pool");
+    project
+        .flow(&["resume"])
+        .exits(4)
+        .says("flow runner --queue pool");
 
     let other = pool.runner_with("old", 1, &[("__FLOW_VERSION", "0.0.1+1")]);
-    project.flow(&["resume"]).exits(4).says("the runner old refuses: it is flow 0.0.1+1");
+    project
+        .flow(&["resume"])
+        .exits(4)
+        .says("the runner old refuses: it is flow 0.0.1+1");
     other.signal(libc::SIGTERM).exits(0);
 
     let _runner = pool.runner("one");
     pool.guard_remote("echo not today >&2; exit 1");
-    project.flow(&["doctor"]).exits(1).says("not today").says("one answers");
-    project.flow(&["resume"]).exits(4).says("cannot push to").says("not today");
+    project
+        .flow(&["doctor"])
+        .exits(1)
+        .says("not today")
+        .says("one answers");
+    project
+        .flow(&["resume"])
+        .exits(4)
+        .says("cannot push to")
+        .says("not today");
     pool.guard_remote("! grep -q result");
-    project.flow(&["resume"]).exits(4).says("the runner one refuses: cannot push to");
+    project
+        .flow(&["resume"])
+        .exits(4)
+        .says("the runner one refuses: cannot push to");
     pool.guard_remote("true");
     let run = project.flow(&["resume", "--json"]).exits(0).json();
     assert_eq!(
@@ -186,16 +276,34 @@ fn the_workflows_own_files_travel_and_secrets_do_not() {
     project.agent("bot", "echo engine");
     let pool = Pool::started(&project);
     let config = project.read("../state/config.yaml");
-    project.write("../one/config.yaml", config.replace("[bot]", "[sh, -c, 'echo runner $TONE']"));
-    project.write("../state/config.yaml", config.replace("[bot]", "[bot], env: {KEY: secret-of-config}"));
+    project.write(
+        "../one/config.yaml",
+        config.replace("[bot]", "[sh, -c, 'echo runner $TONE']"),
+    );
+    project.write(
+        "../state/config.yaml",
+        config.replace("[bot]", "[bot], env: {KEY: secret-of-config}"),
+    );
     let _runner = pool.runner_with("one", 2, &[("TEMPORAL_GRPC_META_KEY", "secret-of-runner")]);
-    project.write(".gitignore", "ignored\n").write("ci/tracked", "tracked").commit();
-    project.write("copied", "secret-copied").write("ignored", "secret-ignored").write(".key", "secret-hidden");
-    project.write("stray", "secret-stray").write("ci/data/named", "named");
+    project
+        .write(".gitignore", "ignored\n")
+        .write("ci/tracked", "tracked")
+        .commit();
+    project
+        .write("copied", "secret-copied")
+        .write("ignored", "secret-ignored")
+        .write(".key", "secret-hidden");
+    project
+        .write("stray", "secret-stray")
+        .write("ci/data/named", "named");
     project.program("../project/ci/own.sh", r#"cat "${0%/*}/tracked""#);
     project.git(&["init", "-q", "../lib"]);
-    project.write("../lib/.gitignore", "token").write("../lib/data/token", "secret-token");
-    project.write("../lib/data/note", "outside").write("../lib/other", "secret-outside");
+    project
+        .write("../lib/.gitignore", "token")
+        .write("../lib/data/token", "secret-token");
+    project
+        .write("../lib/data/note", "outside")
+        .write("../lib/other", "secret-outside");
     project.write(
         "../lib/flow.yaml",
         "{phases: {a: {run: cat $FLOW_WORKFLOW_DIR/data/*}}, outputs: {note: phases.a.output}}",
@@ -219,16 +327,38 @@ phases:
 "#,
     );
     let mut command = project.command(FLOW);
-    let ran =
-        Running::start(command.env("INHERITED", "secret-inherited").args(["run", "ci/flow.yaml", "--json"])).finish();
-    let run = ran.exits(0).says("stay on this machine").says("on disk: ci/data/named, ci/own.sh").json();
-    let outputs: Value = run["phases"].as_object().unwrap().values().map(|phase| phase["output"].clone()).collect();
+    let ran = Running::start(command.env("INHERITED", "secret-inherited").args([
+        "run",
+        "ci/flow.yaml",
+        "--json",
+    ]))
+    .finish();
+    let run = ran
+        .exits(0)
+        .says("stay on this machine")
+        .says("on disk: ci/data/named, ci/own.sh")
+        .json();
+    let outputs: Value = run["phases"]
+        .as_object()
+        .unwrap()
+        .values()
+        .map(|phase| phase["output"].clone())
+        .collect();
     assert_eq!(
         outputs,
         json!(["tracked", "runner loud", { "note": "outside" }, "namedready\ndeclared", "secret-copied"])
     );
-    let sent = project.git(&["-C", "../remote.git", "cat-file", "--batch-all-objects", "--batch"]);
-    assert!(sent.contains("DECLARED") && !sent.contains("secret-"), "{sent}");
+    let sent = project.git(&[
+        "-C",
+        "../remote.git",
+        "cat-file",
+        "--batch-all-objects",
+        "--batch",
+    ]);
+    assert!(
+        sent.contains("DECLARED") && !sent.contains("secret-"),
+        "{sent}"
+    );
 }
 
 #[test]
@@ -248,7 +378,10 @@ fn a_conversation_stays_on_its_runner_and_is_retold_once_that_has_drained() {
         "defaults: {runs_on: pool}
 phases: {a: {prompt: The first prompt}, ok: {needs: a, ask: Go?}, b: {needs: ok, continue: a, prompt: x}, c: {needs: b, continue: b, prompt: x}}",
     );
-    assert_eq!(project.flow(&["run", "--json"]).exits(3).json()["cost_usd"], 0.25);
+    assert_eq!(
+        project.flow(&["run", "--json"]).exits(3).json()["cost_usd"],
+        0.25
+    );
     let _two = pool.runner("two");
     let engine = project.spawn(&["answer", "ok", "yes"]);
     project.await_lines("calls", 2);
@@ -257,7 +390,10 @@ phases: {a: {prompt: The first prompt}, ok: {needs: a, ask: Go?}, b: {needs: ok,
     project.sign("go");
     one.finish().exits(0);
     engine.finish().exits(0);
-    assert_eq!(project.lines("calls"), ["a one begins 1", "b one resumes 0", "c two begins 1"]);
+    assert_eq!(
+        project.lines("calls"),
+        ["a one begins 1", "b one resumes 0", "c two begins 1"]
+    );
     assert_eq!(project.lines("dirs")[0], project.lines("dirs")[1]);
 }
 
@@ -265,16 +401,26 @@ phases: {a: {prompt: The first prompt}, ok: {needs: a, ask: Go?}, b: {needs: ok,
 #[ignore = "needs the Temporal CLI"]
 fn stop_and_kill_reach_a_runner_and_keep_its_work() {
     let project = Project::new();
-    project.agent("bot", "note calls $FLOW_MODEL; note pids $$; touch $FLOW_PHASE; await $FLOW_MODEL; echo ok");
+    project.agent(
+        "bot",
+        "note calls $FLOW_MODEL; note pids $$; touch $FLOW_PHASE; await $FLOW_MODEL; echo ok",
+    );
     let pool = Pool::started(&project);
     let _runner = pool.runner("one");
     project.workflow("defaults: {runs_on: pool}\nphases: {a: {agent: ['bot:x', 'bot:y'], prompt: x}, b: {needs: a, agent: 'bot:z', prompt: x}}");
-    let has_ended = |call: usize| !project.processes().contains(&project.lines("pids")[call].parse().unwrap());
+    let has_ended = |call: usize| {
+        !project
+            .processes()
+            .contains(&project.lines("pids")[call].parse().unwrap())
+    };
     let engine = project.spawn(&["run"]);
     project.await_lines("pids", 1);
     project.flow(&["kill", "--call", "1"]).exits(0);
     project.await_lines("pids", 2);
-    project.flow(&["stop"]).exits(0).says("after 1 running call");
+    project
+        .flow(&["stop"])
+        .exits(0)
+        .says("after 1 running call");
     project.sign("bot:y");
     engine.finish().exits(4);
 
@@ -290,7 +436,10 @@ fn stop_and_kill_reach_a_runner_and_keep_its_work() {
     assert!(has_ended(3));
     project.sign("bot:z");
     project.flow(&["resume"]).exits(0);
-    assert_eq!(project.lines("calls"), ["bot:x", "bot:y", "bot:z", "bot:z", "bot:z"]);
+    assert_eq!(
+        project.lines("calls"),
+        ["bot:x", "bot:y", "bot:z", "bot:z", "bot:z"]
+    );
 }
 
 #[test]
@@ -305,11 +454,19 @@ fn a_runner_takes_only_what_it_has_room_for_and_the_budget_holds() {
     let engine = project.spawn(&["run", "--json"]);
     project.await_lines("calls", 2);
     wait_until("a backlog", || {
-        project.flow(&["monitor", "--once"]).stdout.matches("waiting for a runner").count() == 4
+        project
+            .flow(&["monitor", "--once"])
+            .stdout
+            .matches("waiting for a runner")
+            .count()
+            == 4
     });
     project.sign("go");
     assert_eq!(engine.finish().exits(4).json()["calls"], 9);
-    assert_eq!((project.lines("calls").len(), project.note("overlaps")), (9, String::new()));
+    assert_eq!(
+        (project.lines("calls").len(), project.note("overlaps")),
+        (9, String::new())
+    );
 }
 
 #[test]
@@ -317,9 +474,15 @@ fn a_runner_takes_only_what_it_has_room_for_and_the_budget_holds() {
 fn a_runners_own_cool_downs_and_harnesses_decide_what_it_can_do() {
     let project = Project::new();
     project
-        .agent("spent", "note calls spent; echo 'You have hit your usage limit' >&2; exit 1")
+        .agent(
+            "spent",
+            "note calls spent; echo 'You have hit your usage limit' >&2; exit 1",
+        )
         .agent("bot", "echo ok");
-    project.write("../state/config.yaml", project.read("../state/config.yaml") + "auto: [claude, bot]\n");
+    project.write(
+        "../state/config.yaml",
+        project.read("../state/config.yaml") + "auto: [claude, bot]\n",
+    );
     let pool = Pool::started(&project);
     let _runner = pool.runner("one");
     let run = project.run(
@@ -327,8 +490,15 @@ fn a_runners_own_cool_downs_and_harnesses_decide_what_it_can_do() {
 phases: {a: {agent: [codex, spent, bot], prompt: x}, b: {needs: a, agent: [spent, auto], prompt: x}}",
         0,
     );
-    assert_eq!((project.lines("calls").len(), &run["calls"]), (1, &json!(3)));
-    project.flow(&["view"]).says("on one, codex is not installed").says("cooling down").omits("claude");
+    assert_eq!(
+        (project.lines("calls").len(), &run["calls"]),
+        (1, &json!(3))
+    );
+    project
+        .flow(&["view"])
+        .says("on one, codex is not installed")
+        .says("cooling down")
+        .omits("claude");
     project.flow(&["doctor"]).omits("cooling down");
 }
 
@@ -358,8 +528,14 @@ fn a_call_in_flight_is_adopted_by_a_reload_without_its_queue() {
     project.await_lines("calls", 1);
     engine.signal(libc::SIGKILL);
     project.sign("go");
-    project.workflow(&workflow.replace("pool", "local")).flow(&["resume", "--reload"]).exits(0);
-    assert_eq!((project.lines("calls").len(), pool.refs()), (1, String::new()));
+    project
+        .workflow(&workflow.replace("pool", "local"))
+        .flow(&["resume", "--reload"])
+        .exits(0);
+    assert_eq!(
+        (project.lines("calls").len(), pool.refs()),
+        (1, String::new())
+    );
 }
 
 #[test]
@@ -368,18 +544,29 @@ fn a_run_whose_engine_and_deliveries_are_gone_can_still_be_killed_and_cleaned_up
     let project = Project::new();
     let pool = Pool::started(&project);
     let _runner = pool.runner("one");
-    let engine = project.workflow("phases: {a: {runs_on: pool, run: 'note pids $$; await never'}}").spawn(&["run"]);
+    let engine = project
+        .workflow("phases: {a: {runs_on: pool, run: 'note pids $$; await never'}}")
+        .spawn(&["run"]);
     wait_until("the call to be taken", || {
         !project.note("pids").is_empty() && project.flow(&["view"]).stdout.contains("on one")
     });
     engine.signal(libc::SIGKILL);
     pool.kill_server();
-    project.flow(&["kill"]).exits(1).says("cannot reach Temporal");
+    project
+        .flow(&["kill"])
+        .exits(1)
+        .says("cannot reach Temporal");
     pool.lose_database();
     pool.start_server();
     project.flow(&["kill"]).exits(0);
-    assert!(!project.processes().contains(&project.lines("pids")[0].parse().unwrap()));
-    project.flow(&["cleanup", "--force", project.view()["id"].as_str().unwrap()]).exits(0);
+    assert!(
+        !project
+            .processes()
+            .contains(&project.lines("pids")[0].parse().unwrap())
+    );
+    project
+        .flow(&["cleanup", "--force", project.view()["id"].as_str().unwrap()])
+        .exits(0);
     assert_eq!(pool.refs(), "");
     wait_until("the runner to clear up", || pool.leftovers("one") == 0);
 }
@@ -390,7 +577,10 @@ fn a_result_is_collected_though_its_runner_died_before_it_could_say_so() {
     let project = Project::new();
     let pool = Pool::started(&project);
     let runner = pool.runner("one");
-    project.program("../remote.git/hooks/post-receive", &format!("! grep -q result || kill -9 {}", runner.pid()));
+    project.program(
+        "../remote.git/hooks/post-receive",
+        &format!("! grep -q result || kill -9 {}", runner.pid()),
+    );
     project.run("phases: {a: {runs_on: pool, run: note calls; sleep 1}}", 0);
     assert_eq!(project.lines("calls").len(), 1);
 }

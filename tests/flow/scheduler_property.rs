@@ -23,9 +23,9 @@ struct Phase {
 
 fn phases() -> impl Strategy<Value = Vec<Phase>> {
     use prop::bool::weighted;
-    let if_needs = prop::sample::select(&["succeeded", "succeeded", "succeeded", "failed", "ended"][..]);
-    let failures =
-        prop_oneof![3 => prop::collection::vec(weighted(0.25), 1), 1 => prop::collection::vec(weighted(0.25), 3)];
+    let if_needs =
+        prop::sample::select(&["succeeded", "succeeded", "succeeded", "failed", "ended"][..]);
+    let failures = prop_oneof![3 => prop::collection::vec(weighted(0.25), 1), 1 => prop::collection::vec(weighted(0.25), 3)];
     let parts = (
         prop::collection::vec(weighted(0.35), 9),
         if_needs,
@@ -35,37 +35,49 @@ fn phases() -> impl Strategy<Value = Vec<Phase>> {
         failures,
         weighted(0.5),
     );
-    let phase = parts.prop_map(|(needs, if_needs, is_wanted, allow_failure, propagate, failures, sequential)| Phase {
-        needs,
-        if_needs,
-        is_wanted,
-        allow_failure,
-        propagate,
-        failures,
-        sequential,
-    });
+    let phase = parts.prop_map(
+        |(needs, if_needs, is_wanted, allow_failure, propagate, failures, sequential)| Phase {
+            needs,
+            if_needs,
+            is_wanted,
+            allow_failure,
+            propagate,
+            failures,
+            sequential,
+        },
+    );
     prop::collection::vec(phase, 2..9)
 }
 
 fn needs_of(phases: &[Phase], index: usize) -> Vec<usize> {
-    (0..index).filter(|earlier| phases[index].needs[*earlier]).collect()
+    (0..index)
+        .filter(|earlier| phases[index].needs[*earlier])
+        .collect()
 }
 
 /// Each call writes one file, named after it.
 fn write(project: &Project, phases: &[Phase], total: u32) {
     let (mut written, mut replies) = (Map::new(), Vec::new());
     for (index, phase) in phases.iter().enumerate() {
-        let needs: Vec<_> = needs_of(phases, index).iter().map(|need| format!("p{need}")).collect();
+        let needs: Vec<_> = needs_of(phases, index)
+            .iter()
+            .map(|need| format!("p{need}"))
+            .collect();
         let mut keys = json!({ "prompt": "x", "if": phase.is_wanted, "allow_failure": phase.allow_failure, "propagate": phase.propagate });
         if !needs.is_empty() {
             (keys["needs"], keys["if_needs"]) = (needs.into(), phase.if_needs.into());
         }
         let is_fan = phase.failures.len() > 1;
         if is_fan {
-            (keys["for_each"], keys["sequential"]) = (phase.failures.clone().into(), phase.sequential.into());
+            (keys["for_each"], keys["sequential"]) =
+                (phase.failures.clone().into(), phase.sequential.into());
         }
         for (item, fails) in phase.failures.iter().enumerate() {
-            let path = if is_fan { format!("p{index}/each[{item}]") } else { format!("p{index}") };
+            let path = if is_fan {
+                format!("p{index}/each[{item}]")
+            } else {
+                format!("p{index}")
+            };
             let mut rule = json!({ "phase": path, "files": { format!("p{index}-{item}"): "x" } });
             if *fails {
                 rule["fail"] = "unknown".into();
@@ -74,7 +86,10 @@ fn write(project: &Project, phases: &[Phase], total: u32) {
         }
         written.insert(format!("p{index}"), keys);
     }
-    project.write("flow.json", json!({ "concurrency": { "total": total }, "phases": written }).to_string());
+    project.write(
+        "flow.json",
+        json!({ "concurrency": { "total": total }, "phases": written }).to_string(),
+    );
     project.write("mock.json", json!({ "replies": replies }).to_string());
 }
 
@@ -91,22 +106,39 @@ fn model(phases: &[Phase]) -> Vec<Expected> {
     let mut all: Vec<Expected> = Vec::new();
     for (index, phase) in phases.iter().enumerate() {
         let needs = needs_of(phases, index);
-        let start: Files = needs.iter().flat_map(|need| all[*need].passes_on.clone()).collect();
-        let any_failed = needs.iter().any(|need| ["failed", "blocked"].contains(&all[*need].status));
+        let start: Files = needs
+            .iter()
+            .flat_map(|need| all[*need].passes_on.clone())
+            .collect();
+        let any_failed = needs
+            .iter()
+            .any(|need| ["failed", "blocked"].contains(&all[*need].status));
         let is_obstructed = needs.iter().any(|need| {
-            all[*need].status == "blocked" || (all[*need].status == "failed" && !phases[*need].allow_failure)
+            all[*need].status == "blocked"
+                || (all[*need].status == "failed" && !phases[*need].allow_failure)
         });
-        let mut expected = Expected { status: "succeeded", passes_on: start.clone(), calls: Vec::new() };
+        let mut expected = Expected {
+            status: "succeeded",
+            passes_on: start.clone(),
+            calls: Vec::new(),
+        };
         if phase.if_needs == "succeeded" && is_obstructed {
             expected.status = "blocked";
-        } else if !phase.is_wanted || (phase.if_needs == "failed" && !needs.is_empty() && !any_failed) {
+        } else if !phase.is_wanted
+            || (phase.if_needs == "failed" && !needs.is_empty() && !any_failed)
+        {
             expected.status = "skipped";
         } else {
             let mut made = start.clone();
             for (item, fails) in phase.failures.iter().enumerate() {
-                expected
-                    .calls
-                    .push((format!("p{index}-{item}"), if phase.sequential { made.clone() } else { start.clone() }));
+                expected.calls.push((
+                    format!("p{index}-{item}"),
+                    if phase.sequential {
+                        made.clone()
+                    } else {
+                        start.clone()
+                    },
+                ));
                 if *fails {
                     expected.status = "failed";
                     if phase.sequential {

@@ -9,8 +9,17 @@ use crate::support::*;
 /// Commits files to a repository beside the project, moves its tag `v1` there, and gives the commit.
 fn publish(project: &Project, name: &str, files: &[(&str, &str)]) -> String {
     let dir = format!("../{name}");
-    files.iter().for_each(|(path, text)| _ = project.write(&format!("{dir}/{path}"), text));
-    let identity = ["-C", &dir, "-c", "user.name=Test", "-c", "user.email=test@example.com"];
+    files
+        .iter()
+        .for_each(|(path, text)| _ = project.write(&format!("{dir}/{path}"), text));
+    let identity = [
+        "-C",
+        &dir,
+        "-c",
+        "user.name=Test",
+        "-c",
+        "user.email=test@example.com",
+    ];
     let git = |args: &[&str]| project.git(&[&identity, args].concat());
     git(&["init", "-q", "-b", "main"]);
     git(&["add", "-A"]);
@@ -28,12 +37,17 @@ fn saying(word: &str) -> String {
 }
 
 fn calling(address: &str) -> String {
-    format!("{{phases: {{call: {{uses: '{address}'}}}}, outputs: {{said: phases.call.output.said}}}}")
+    format!(
+        "{{phases: {{call: {{uses: '{address}'}}}}, outputs: {{said: phases.call.output.said}}}}"
+    )
 }
 
 #[track_caller]
 fn said(project: &Project, args: &[&str]) -> String {
-    let run = project.flow(&[&["run", "--json"], args].concat()).exits(0).json();
+    let run = project
+        .flow(&[&["run", "--json"], args].concat())
+        .exits(0)
+        .json();
     run["outputs"]["said"].as_str().unwrap().to_owned()
 }
 
@@ -42,16 +56,37 @@ fn a_chain_of_three_is_pinned_and_runs_offline_once_its_repositories_are_gone() 
     let project = Project::new();
     let third = publish(&project, "third", &[("ci/say.yaml", &saying("hello"))]);
     let second = calling(&format!("{}//ci/say.yaml@v1", url(&project, "third")));
-    let second = publish(&project, "second", &[("a.yaml", &calling("./sub/b.yaml")), ("sub/b.yaml", &second)]);
-    project.workflow(&calling(&format!("{}//a.yaml@main", url(&project, "second"))));
+    let second = publish(
+        &project,
+        "second",
+        &[
+            ("a.yaml", &calling("./sub/b.yaml")),
+            ("sub/b.yaml", &second),
+        ],
+    );
+    project.workflow(&calling(&format!(
+        "{}//a.yaml@main",
+        url(&project, "second")
+    )));
 
     project.flow(&["validate"]).exits(0);
     assert!(!project.dir.join("flow.lock").exists());
     let pins = project.flow(&["lock", "--json"]).exits(0).json();
-    assert_eq!([&pins[0]["commit"], &pins[1]["commit"]], [&json!(second), &json!(third)]);
+    assert_eq!(
+        [&pins[0]["commit"], &pins[1]["commit"]],
+        [&json!(second), &json!(third)]
+    );
 
-    ["second", "third"].iter().for_each(|name| fs::remove_dir_all(project.root.join(name)).unwrap());
-    assert_eq!([said(&project, &["--offline", "--locked"]), said(&project, &[])], ["hello", "hello"]);
+    ["second", "third"]
+        .iter()
+        .for_each(|name| fs::remove_dir_all(project.root.join(name)).unwrap());
+    assert_eq!(
+        [
+            said(&project, &["--offline", "--locked"]),
+            said(&project, &[])
+        ],
+        ["hello", "hello"]
+    );
 }
 
 #[test]
@@ -66,13 +101,27 @@ fn a_moved_tag_changes_nothing_until_the_lock_is_updated() {
     let moved = publish(&project, "lib", &[("a.yaml", &saying("new"))]);
     // As on a colleague's machine.
     fs::remove_dir_all(project.state.join("fetched-workflows")).unwrap();
-    project.flow(&["run", "--offline"]).exits(2).says("is not in the cache");
+    project
+        .flow(&["run", "--offline"])
+        .exits(2)
+        .says("is not in the cache");
     project.flow(&["lock"]).exits(0);
-    assert_eq!((said(&project, &[]), project.read("flow.lock")), ("old".to_owned(), pinned));
+    assert_eq!(
+        (said(&project, &[]), project.read("flow.lock")),
+        ("old".to_owned(), pinned)
+    );
 
-    project.flow(&["lock", "--update"]).exits(0).says(&moved[..12]).says("moved from");
+    project
+        .flow(&["lock", "--update"])
+        .exits(0)
+        .says(&moved[..12])
+        .says("moved from");
     assert_eq!(said(&project, &["--locked"]), "new");
-    project.workflow(&saying("own")).flow(&["lock", "--prune"]).exits(0).says("removed");
+    project
+        .workflow(&saying("own"))
+        .flow(&["lock", "--prune"])
+        .exits(0)
+        .says("removed");
     assert!(!project.read("flow.lock").contains(&moved));
 }
 
@@ -81,7 +130,10 @@ fn a_run_keeps_its_pins_and_an_address_can_be_run_by_itself() {
     let project = Project::new();
     let asking = |word| saying(word).replace("say: {", "ok: {ask: Go?}, say: {needs: ok, ");
     let first = publish(&project, "lib", &[("a.yaml", &asking("old"))]);
-    project.workflow(&calling("../lib//a.yaml@v1")).flow(&["run"]).exits(3);
+    project
+        .workflow(&calling("../lib//a.yaml@v1"))
+        .flow(&["run"])
+        .exits(3);
     publish(&project, "lib", &[("a.yaml", &asking("new"))]);
     project.flow(&["lock", "--update"]).exits(0);
     fs::remove_dir_all(project.state.join("fetched-workflows")).unwrap();
@@ -89,34 +141,79 @@ fn a_run_keeps_its_pins_and_an_address_can_be_run_by_itself() {
     assert_eq!(project.view()["outputs"]["said"], "old");
 
     for (reference, word) in [("main", "new"), (&first, "old"), (&first[..9], "old")] {
-        assert_eq!(said(&project, &[&format!("{}//a@{reference}", url(&project, "lib")), "--yes"]), word);
+        assert_eq!(
+            said(
+                &project,
+                &[&format!("{}//a@{reference}", url(&project, "lib")), "--yes"]
+            ),
+            word
+        );
     }
 }
 
 #[test]
 fn what_cannot_be_fetched_or_reaches_outside_exits_2_before_anything_runs() {
     let project = Project::new();
-    project.write("../secret.md", "secret").write("../secret.yaml", saying("secret")).write("../lib/README", "");
-    std::os::unix::fs::symlink(project.root.join("secret.md"), project.root.join("lib/link.md")).unwrap();
-    std::os::unix::fs::symlink(project.root.join("secret.yaml"), project.root.join("lib/link.yaml")).unwrap();
+    project
+        .write("../secret.md", "secret")
+        .write("../secret.yaml", saying("secret"))
+        .write("../lib/README", "");
+    std::os::unix::fs::symlink(
+        project.root.join("secret.md"),
+        project.root.join("lib/link.md"),
+    )
+    .unwrap();
+    std::os::unix::fs::symlink(
+        project.root.join("secret.yaml"),
+        project.root.join("lib/link.yaml"),
+    )
+    .unwrap();
     std::os::unix::fs::symlink(&project.root, project.root.join("lib/door")).unwrap();
-    let absolute = format!("phases: {{a: {{prompt_file: {}/secret.md}}}}", project.root.display());
+    let absolute = format!(
+        "phases: {{a: {{prompt_file: {}/secret.md}}}}",
+        project.root.display()
+    );
     let escapes = [
-        ("dots.yaml", "phases: {a: {prompt_file: ../../../secret.md}}"),
+        (
+            "dots.yaml",
+            "phases: {a: {prompt_file: ../../../secret.md}}",
+        ),
         ("absolute.yaml", &absolute),
         ("linked.yaml", "phases: {a: {prompt_file: link.md}}"),
         ("folder.yaml", "phases: {a: {prompt_file: door/secret.md}}"),
         ("include.yaml", "phases: {a: {prompt: '{{> ./link.md}}'}}"),
-        ("persona.yaml", "phases: {a: {prompt: x, agent: {model: claude, persona: ./link.md}}}"),
-        ("program.yaml", "{harnesses: {h: {command: [./door/bin/sh]}}, phases: {a: {prompt: x, agent: h}}}"),
+        (
+            "persona.yaml",
+            "phases: {a: {prompt: x, agent: {model: claude, persona: ./link.md}}}",
+        ),
+        (
+            "program.yaml",
+            "{harnesses: {h: {command: [./door/bin/sh]}}, phases: {a: {prompt: x, agent: h}}}",
+        ),
         ("uses.yaml", "phases: {a: {uses: ../../../secret.yaml}}"),
-        ("relative.yaml", "phases: {a: {uses: '../../../lib//a.yaml@v1'}}"),
+        (
+            "relative.yaml",
+            "phases: {a: {uses: '../../../lib//a.yaml@v1'}}",
+        ),
     ];
     let looping = calling(&format!("{}//loop.yaml@v1", url(&project, "lib")));
-    publish(&project, "lib", &[&escapes[..], &[("a.yaml", &saying("x")), ("loop.yaml", &looping)]].concat());
+    publish(
+        &project,
+        "lib",
+        &[
+            &escapes[..],
+            &[("a.yaml", &saying("x")), ("loop.yaml", &looping)],
+        ]
+        .concat(),
+    );
     let refusal = |address: &str, flags: &[&str]| {
-        project.workflow(&format!("phases:\n  first: {{run: note ran x}}\n  call: {{uses: '{address}'}}"));
-        project.flow(&[&["run"], flags].concat()).exits(2).says("help:")
+        project.workflow(&format!(
+            "phases:\n  first: {{run: note ran x}}\n  call: {{uses: '{address}'}}"
+        ));
+        project
+            .flow(&[&["run"], flags].concat())
+            .exits(2)
+            .says("help:")
     };
     for (address, flags, words) in [
         ("../gone//a.yaml@v1", &[][..], "cannot fetch"),
@@ -130,10 +227,15 @@ fn what_cannot_be_fetched_or_reaches_outside_exits_2_before_anything_runs() {
         refusal(address, flags).says(words).says("flow.yaml:3:16");
     }
     for (file, _) in escapes {
-        refusal(&format!("../lib//{file}@v1"), &[]).says("outside its repository").says(&format!("{file}:1:"));
+        refusal(&format!("../lib//{file}@v1"), &[])
+            .says("outside its repository")
+            .says(&format!("{file}:1:"));
     }
     refusal("../lib//loop.yaml@v1", &[]).says("loop.yaml -> loop.yaml");
-    assert_eq!((project.note("ran"), project.dir.join("flow.lock").exists()), (String::new(), false));
+    assert_eq!(
+        (project.note("ran"), project.dir.join("flow.lock").exists()),
+        (String::new(), false)
+    );
 }
 
 #[test]
@@ -142,13 +244,27 @@ fn a_lock_that_cannot_be_read_is_left_as_it_is() {
     publish(&project, "lib", &[("a.yaml", &saying("x"))]);
     project.workflow(&calling("../lib//a.yaml@v1"));
     for (lock, words) in [
-        ("<<<<<<< HEAD\nversion: 1\n=======\n".to_owned(), "cannot read flow.lock"),
-        ("version: 1\npins: {../lib@v1: ../../etc}".to_owned(), "not the full id"),
-        (format!("version: 1\npins: {{../lib@v1: {}}}", "a".repeat(40)), "no longer has the commit"),
-        ("version: 2\npins: [another, shape]".to_owned(), "newer flow"),
+        (
+            "<<<<<<< HEAD\nversion: 1\n=======\n".to_owned(),
+            "cannot read flow.lock",
+        ),
+        (
+            "version: 1\npins: {../lib@v1: ../../etc}".to_owned(),
+            "not the full id",
+        ),
+        (
+            format!("version: 1\npins: {{../lib@v1: {}}}", "a".repeat(40)),
+            "no longer has the commit",
+        ),
+        (
+            "version: 2\npins: [another, shape]".to_owned(),
+            "newer flow",
+        ),
     ] {
         project.write("flow.lock", &lock);
-        ["run", "lock"].iter().for_each(|command| _ = project.flow(&[command]).exits(2).says(words));
+        ["run", "lock"]
+            .iter()
+            .for_each(|command| _ = project.flow(&[command]).exits(2).says(words));
         assert_eq!(project.read("flow.lock"), lock);
     }
 }
@@ -159,12 +275,23 @@ fn a_reload_takes_the_pins_of_the_lock_and_keeps_to_the_runs_flags() {
     publish(&project, "lib", &[("a.yaml", &saying("old"))]);
     assert_eq!(said(&project, &["../lib//a.yaml@v1"]), "old");
     publish(&project, "lib", &[("a.yaml", &saying("new"))]);
-    project.flow(&["lock", "--update", "../lib//a.yaml@v1"]).exits(0);
-    assert_eq!(project.flow(&["resume", "--reload", "--json"]).exits(0).json()["outputs"]["said"], "new");
+    project
+        .flow(&["lock", "--update", "../lib//a.yaml@v1"])
+        .exits(0);
+    assert_eq!(
+        project
+            .flow(&["resume", "--reload", "--json"])
+            .exits(0)
+            .json()["outputs"]["said"],
+        "new"
+    );
 
     for (flags, code) in [(&["--locked"][..], 2), (&["--offline"], 2), (&[], 0)] {
         said(project.workflow(&calling("../lib//a.yaml@v1")), flags);
-        project.workflow(&calling("../lib//a.yaml@main")).flow(&["resume", "--reload"]).exits(code);
+        project
+            .workflow(&calling("../lib//a.yaml@main"))
+            .flow(&["resume", "--reload"])
+            .exits(code);
         assert_eq!(project.read("flow.lock").contains("@main"), code == 0);
     }
 }
@@ -173,11 +300,21 @@ fn a_reload_takes_the_pins_of_the_lock_and_keeps_to_the_runs_flags() {
 fn pruning_from_a_subfolder_keeps_the_projects_pins() {
     let project = Project::new();
     publish(&project, "lib", &[("a.yaml", &saying("x"))]);
-    project.workflow(&calling("../lib//a.yaml@v1")).write("sub/flow.yaml", calling("../../lib//a.yaml@main"));
+    project
+        .workflow(&calling("../lib//a.yaml@v1"))
+        .write("sub/flow.yaml", calling("../../lib//a.yaml@main"));
     project.flow(&["lock", "."]).exits(0);
     let pinned = project.read("flow.lock");
-    Running::start(project.command(FLOW).current_dir(project.dir.join("sub")).args(["lock", "--prune"]))
-        .finish()
-        .exits(0);
-    assert_eq!((pinned.matches("../lib@").count(), project.read("flow.lock")), (2, pinned));
+    Running::start(
+        project
+            .command(FLOW)
+            .current_dir(project.dir.join("sub"))
+            .args(["lock", "--prune"]),
+    )
+    .finish()
+    .exits(0);
+    assert_eq!(
+        (pinned.matches("../lib@").count(), project.read("flow.lock")),
+        (2, pinned)
+    );
 }

@@ -21,12 +21,18 @@ pub fn start_gated(project: &Project) -> Running {
 fn signals_end_the_calls_keep_their_work_and_leave_the_run_resumable() {
     for (signal, code) in [(libc::SIGINT, 130), (libc::SIGTERM, 4), (libc::SIGHUP, 4)] {
         let project = gated();
-        start_gated(&project).signal(signal).exits(code).says("flow resume");
+        start_gated(&project)
+            .signal(signal)
+            .exits(code)
+            .says("flow resume");
         assert!(project.processes().is_empty() && project.keeps("slow"));
         let run = project.view();
         assert_eq!(
             (&run["status"], statuses(&run)),
-            (&json!("stopped"), "first=succeeded slow=pending last=pending".to_owned())
+            (
+                &json!("stopped"),
+                "first=succeeded slow=pending last=pending".to_owned()
+            )
         );
         project.sign("go");
         project.flow(&["resume"]).exits(0);
@@ -38,10 +44,16 @@ fn signals_end_the_calls_keep_their_work_and_leave_the_run_resumable() {
 fn stop_lets_running_calls_finish_and_starts_no_more() {
     let project = gated();
     let running = start_gated(&project);
-    project.flow(&["stop"]).exits(0).says("will stop after 1 running call");
+    project
+        .flow(&["stop"])
+        .exits(0)
+        .says("will stop after 1 running call");
     project.sign("go");
     running.finish().exits(4);
-    assert_eq!(statuses(&project.view()), "first=succeeded slow=succeeded last=pending");
+    assert_eq!(
+        statuses(&project.view()),
+        "first=succeeded slow=succeeded last=pending"
+    );
     project.flow(&["resume"]).exits(0);
     assert_eq!(project.lines("calls"), ["first", "slow", "last"]);
     project.flow(&["stop"]).exits(0).says("already succeeded");
@@ -69,25 +81,43 @@ fn kill_ends_calls_now_with_or_without_an_engine() {
 fn killing_one_call_moves_its_chain_on_unless_told_not_to() {
     for (flags, code) in [(&[][..], 0), (&["--no-fallback"][..], 1)] {
         let project = gated();
-        project.agent("spare", "echo spare").workflow(&GATED.replace("agent: bot", "agent: [bot, spare], retries: 1"));
+        project
+            .agent("spare", "echo spare")
+            .workflow(&GATED.replace("agent: bot", "agent: [bot, spare], retries: 1"));
         let running = start_gated(&project);
-        project.flow(&["kill", "--call", "1"]).exits(2).says("2 (slow, bot)");
-        project.flow(&[&["kill", "--call", "2"], flags].concat()).exits(0);
+        project
+            .flow(&["kill", "--call", "1"])
+            .exits(2)
+            .says("2 (slow, bot)");
+        project
+            .flow(&[&["kill", "--call", "2"], flags].concat())
+            .exits(0);
         running.finish().exits(code);
-        assert_eq!(project.view()["phases"]["slow"]["output"] == "spare", code == 0);
+        assert_eq!(
+            project.view()["phases"]["slow"]["output"] == "spare",
+            code == 0
+        );
     }
 }
 
 #[test]
 fn a_detached_run_returns_at_once_and_outlives_a_hangup() {
     let project = gated();
-    let started = project.flow(&["run", "--detach", "--json"]).exits(0).says("flow logs").says("flow stop").json();
+    let started = project
+        .flow(&["run", "--detach", "--json"])
+        .exits(0)
+        .says("flow logs")
+        .says("flow stop")
+        .json();
     assert_eq!(started["status"], "running");
     project.await_lines("calls", 2);
     signal(started["pid"].as_i64().unwrap() as i32, libc::SIGHUP);
     project.flow(&["resume"]).exits(2).says("already running");
     project.sign("go");
-    assert_eq!(project.files(&project.await_status("succeeded")["branch"]), ["first", "last", "slow"]);
+    assert_eq!(
+        project.files(&project.await_status("succeeded")["branch"]),
+        ["first", "last", "slow"]
+    );
 }
 
 #[test]
@@ -110,7 +140,10 @@ fn a_detached_run_that_cannot_start_says_why() {
         );
         project.program("git", &script).workflow(GATED)
     };
-    git_that_then("echo out-of-order >&2; exit 1").flow(&["run", "--detach"]).exits(1).says("out-of-order");
+    git_that_then("echo out-of-order >&2; exit 1")
+        .flow(&["run", "--detach"])
+        .exits(1)
+        .says("out-of-order");
     git_that_then("await never")
         .flow(&["run", "--detach", "--startup-timeout", "1s"])
         .exits(1)
@@ -130,8 +163,20 @@ fn notify_is_told_when_a_run_waits_stops_and_ends() {
     running.signal(libc::SIGTERM).exits(4);
     project.sign("go");
     project.flow(&["resume"]).exits(0).says("`notify` failed");
-    let events: Vec<serde_json::Value> =
-        project.lines("events").iter().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(events.iter().map(|event| &event["event"]).collect::<Vec<_>>(), ["waiting", "stopped", "succeeded"]);
-    assert_eq!((&events[0]["questions"][0]["text"], &events[0]["id"]), (&json!("Sure?"), &project.view()["id"]));
+    let events: Vec<serde_json::Value> = project
+        .lines("events")
+        .iter()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(
+        events
+            .iter()
+            .map(|event| &event["event"])
+            .collect::<Vec<_>>(),
+        ["waiting", "stopped", "succeeded"]
+    );
+    assert_eq!(
+        (&events[0]["questions"][0]["text"], &events[0]["id"]),
+        (&json!("Sure?"), &project.view()["id"])
+    );
 }

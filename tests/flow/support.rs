@@ -28,9 +28,9 @@ esac
 
 /// Some are what git's own shell scripts need.
 const TOOLS: &[&str] = &[
-    "git", "sh", "bash", "cat", "sleep", "env", "true", "false", "mkdir", "rmdir", "touch", "rm", "ls", "ln", "grep",
-    "head", "tr", "wc", "sed", "printf", "echo", "yes", "basename", "dirname", "uname", "setsid", "nohup", "sort",
-    "mv",
+    "git", "sh", "bash", "cat", "sleep", "env", "true", "false", "mkdir", "rmdir", "touch", "rm",
+    "ls", "ln", "grep", "head", "tr", "wc", "sed", "printf", "echo", "yes", "basename", "dirname",
+    "uname", "setsid", "nohup", "sort", "mv",
 ];
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -69,7 +69,10 @@ impl Project {
             project.real_tool(name);
         }
         project.program("note", r#"name=$1; shift; echo "$*" >>"$NOTES/$name""#);
-        project.program("await", r#"until [ -e "$NOTES/$1" ]; do [ -d "$NOTES" ] || exit 1; sleep 0.02; done"#);
+        project.program(
+            "await",
+            r#"until [ -e "$NOTES/$1" ]; do [ -d "$NOTES" ] || exit 1; sleep 0.02; done"#,
+        );
         project
     }
 
@@ -90,7 +93,11 @@ impl Project {
 
     /// Puts one of this machine's tools on the PATH. Never an agent CLI.
     pub fn real_tool(&self, name: &str) -> &Self {
-        symlink(which::which(name).unwrap(), self.root.join("bin").join(name)).unwrap();
+        symlink(
+            which::which(name).unwrap(),
+            self.root.join("bin").join(name),
+        )
+        .unwrap();
         self
     }
 
@@ -104,9 +111,14 @@ impl Project {
 
     /// A text harness in the user's config. The script finds its prompt in `$prompt`.
     pub fn agent(&self, name: &str, script: &str) -> &Self {
-        let config = fs::read_to_string(self.state.join("config.yaml")).unwrap_or_else(|_| "harnesses:\n".to_owned());
+        let config = fs::read_to_string(self.state.join("config.yaml"))
+            .unwrap_or_else(|_| "harnesses:\n".to_owned());
         let entry = format!("  {name}: {{ command: [{name}] }}\n");
-        fs::write(self.state.join("config.yaml"), config.replace(&entry, "") + &entry).unwrap();
+        fs::write(
+            self.state.join("config.yaml"),
+            config.replace(&entry, "") + &entry,
+        )
+        .unwrap();
         self.program(
             name,
             &format!("prompt=$(cat)\nprintf '%s' \"$prompt\" >\"$NOTES/{name}.$FLOW_ROUND.prompt\"\n{script}"),
@@ -116,7 +128,11 @@ impl Project {
     /// Sets the machine's cap on agents. Call it after the last [`agent`](Self::agent).
     pub fn cap(&self, agents: usize) -> &Self {
         let config = fs::read_to_string(self.state.join("config.yaml")).unwrap_or_default();
-        fs::write(self.state.join("config.yaml"), format!("concurrency: {{ total: {agents} }}\n{config}")).unwrap();
+        fs::write(
+            self.state.join("config.yaml"),
+            format!("concurrency: {{ total: {agents} }}\n{config}"),
+        )
+        .unwrap();
         self
     }
 
@@ -132,47 +148,89 @@ impl Project {
     pub fn trays(&self) -> String {
         let tray = |name: &str| {
             let files = fs::read_dir(self.dir.join("tasks").join(name)).ok()?;
-            let mut files: Vec<_> =
-                files.map(|file| file.unwrap().file_name().to_string_lossy().into_owned()).collect();
+            let mut files: Vec<_> = files
+                .map(|file| file.unwrap().file_name().to_string_lossy().into_owned())
+                .collect();
             files.sort();
             (!files.is_empty()).then(|| format!("{name}: {}", files.join(" ")))
         };
-        ["pending", "current", "complete", "failed"].into_iter().filter_map(tray).collect::<Vec<_>>().join("; ")
+        ["pending", "current", "complete", "failed"]
+            .into_iter()
+            .filter_map(tray)
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 
     pub fn commit(&self) -> &Self {
         self.git(&["add", "-A"]);
-        self.git(&["-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-qm", "Add files"]);
+        self.git(&[
+            "-c",
+            "user.name=Test",
+            "-c",
+            "user.email=test@example.com",
+            "commit",
+            "-qm",
+            "Add files",
+        ]);
         self
     }
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(self.root.join("bin").join(program));
-        command.env_clear().current_dir(&self.dir).stdin(Stdio::null());
-        command.env("PATH", self.root.join("bin")).env("HOME", &self.root).env("TMPDIR", self.root.join("tmp"));
-        command.env("FLOW_HOME", &self.state).env("NOTES", &self.notes).env("GIT_CONFIG_NOSYSTEM", "1");
+        command
+            .env_clear()
+            .current_dir(&self.dir)
+            .stdin(Stdio::null());
+        command
+            .env("PATH", self.root.join("bin"))
+            .env("HOME", &self.root)
+            .env("TMPDIR", self.root.join("tmp"));
+        command
+            .env("FLOW_HOME", &self.state)
+            .env("NOTES", &self.notes)
+            .env("GIT_CONFIG_NOSYSTEM", "1");
         command
     }
 
     pub fn git(&self, args: &[&str]) -> String {
         let output = self.command("git").args(args).output().unwrap();
-        assert!(output.status.success(), "git {args:?}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+        assert!(
+            output.status.success(),
+            "git {args:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8_lossy(&output.stdout)
+            .trim_end()
+            .to_owned()
     }
 
     /// The names of the files in a commit, less the README.
     pub fn files(&self, commit: &Value) -> Vec<String> {
-        let listing = self.git(&["ls-tree", "-r", "--name-only", commit.as_str().expect("a commit or a branch")]);
-        listing.lines().filter(|name| *name != "README").map(str::to_owned).collect()
+        let listing = self.git(&[
+            "ls-tree",
+            "-r",
+            "--name-only",
+            commit.as_str().expect("a commit or a branch"),
+        ]);
+        listing
+            .lines()
+            .filter(|name| *name != "README")
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn show(&self, commit: &Value, path: &str) -> String {
-        self.git(&["show", &format!("{}:{path}", commit.as_str().expect("a commit or a branch"))])
+        self.git(&[
+            "show",
+            &format!("{}:{path}", commit.as_str().expect("a commit or a branch")),
+        ])
     }
 
     /// Whether some ref of flow's leads to a commit with this file.
     pub fn keeps(&self, path: &str) -> bool {
-        !self.git(&["log", "--glob=refs/flow/*", "--format=%h", "--", path]).is_empty()
+        !self
+            .git(&["log", "--glob=refs/flow/*", "--format=%h", "--", path])
+            .is_empty()
     }
 
     pub fn flow(&self, args: &[&str]) -> Ran {
@@ -186,7 +244,10 @@ impl Project {
     /// Writes the workflow, runs it, and gives its JSON once it has exited with `code`.
     #[track_caller]
     pub fn run(&self, yaml: &str, code: i32) -> Value {
-        self.workflow(yaml).flow(&["run", "--json"]).exits(code).json()
+        self.workflow(yaml)
+            .flow(&["run", "--json"])
+            .exits(code)
+            .json()
     }
 
     #[track_caller]
@@ -208,31 +269,48 @@ impl Project {
 
     #[track_caller]
     pub fn await_lines(&self, name: &str, count: usize) {
-        wait_until(&format!("{count} lines in the note {name}"), || self.lines(name).len() >= count);
+        wait_until(&format!("{count} lines in the note {name}"), || {
+            self.lines(name).len() >= count
+        });
     }
 
     #[track_caller]
     pub fn await_status(&self, status: &str) -> Value {
-        wait_until(&format!("the run to be {status}"), || self.view()["status"] == status);
+        wait_until(&format!("the run to be {status}"), || {
+            self.view()["status"] == status
+        });
         self.view()
     }
 
     pub fn worktrees(&self) -> Vec<PathBuf> {
-        fs::read_dir(self.state.join("worktrees")).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
+        fs::read_dir(self.state.join("worktrees"))
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().path())
+            .collect()
     }
 
     /// The processes that this project's commands started, found by the `NOTES` that they inherit.
     pub fn processes(&self) -> Vec<i32> {
         let marker = format!("NOTES={}", self.notes.display());
         if cfg!(target_os = "linux") {
-            let pids =
-                fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+            let pids = fs::read_dir("/proc")
+                .unwrap()
+                .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
             let is_ours = |environment: Vec<u8>| {
-                environment.split(|byte| *byte == 0).any(|variable| variable == marker.as_bytes())
+                environment
+                    .split(|byte| *byte == 0)
+                    .any(|variable| variable == marker.as_bytes())
             };
-            return pids.filter(|pid| fs::read(format!("/proc/{pid}/environ")).is_ok_and(is_ours)).collect();
+            return pids
+                .filter(|pid| fs::read(format!("/proc/{pid}/environ")).is_ok_and(is_ours))
+                .collect();
         }
-        let listing = Command::new("/bin/ps").args(["-axEww", "-o", "pid=,command="]).output().unwrap().stdout;
+        let listing = Command::new("/bin/ps")
+            .args(["-axEww", "-o", "pid=,command="])
+            .output()
+            .unwrap()
+            .stdout;
         let listing = String::from_utf8_lossy(&listing);
         listing
             .lines()
@@ -249,7 +327,9 @@ impl Project {
 
 impl Drop for Project {
     fn drop(&mut self) {
-        self.processes().into_iter().for_each(|pid| signal(pid, libc::SIGKILL));
+        self.processes()
+            .into_iter()
+            .for_each(|pid| signal(pid, libc::SIGKILL));
     }
 }
 
@@ -257,15 +337,28 @@ impl Drop for Project {
 pub fn measure(command: &mut Command) -> (Duration, f64, Option<i32>) {
     let began = Instant::now();
     #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
-    let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let child = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     // SAFETY: wait4 fills in the status and the struct, for which zeroes are a valid start.
     let (status, usage) = unsafe {
         let (mut status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
         libc::wait4(child.id() as i32, &raw mut status, 0, &raw mut usage);
         (status, usage)
     };
-    let bytes = usage.ru_maxrss as f64 * if cfg!(target_os = "macos") { 1.0 } else { 1024.0 };
-    (began.elapsed(), bytes / 1e6, libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status)))
+    let bytes = usage.ru_maxrss as f64
+        * if cfg!(target_os = "macos") {
+            1.0
+        } else {
+            1024.0
+        };
+    (
+        began.elapsed(),
+        bytes / 1e6,
+        libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status)),
+    )
 }
 
 pub fn signal(pid: i32, signal: i32) {
@@ -298,7 +391,15 @@ impl Running {
     pub fn start(command: &mut Command) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let open = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
-        Self { child: command.stdout(open(&stdout)).stderr(open(&stderr)).spawn().unwrap(), stdout, stderr }
+        Self {
+            child: command
+                .stdout(open(&stdout))
+                .stderr(open(&stderr))
+                .spawn()
+                .unwrap(),
+            stdout,
+            stderr,
+        }
     }
 
     pub fn pid(&self) -> i32 {
@@ -322,7 +423,11 @@ impl Running {
         wait_until("flow to exit", || self.child.try_wait().unwrap().is_some());
         let stderr = self.stderr();
         assert!(!stderr.contains("panicked"), "{stderr}");
-        Ran { code: self.child.wait().unwrap().code(), stdout: self.stdout(), stderr }
+        Ran {
+            code: self.child.wait().unwrap().code(),
+            stdout: self.stdout(),
+            stderr,
+        }
     }
 }
 
@@ -348,7 +453,11 @@ impl Ran {
 
     #[track_caller]
     pub fn omits(self, words: &str) -> Self {
-        assert!(!self.all().contains(words), "found {words:?} in:\n{}", self.all());
+        assert!(
+            !self.all().contains(words),
+            "found {words:?} in:\n{}",
+            self.all()
+        );
         self
     }
 
@@ -358,7 +467,8 @@ impl Ran {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}", self.all()))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error} in:\n{}", self.all()))
     }
 }
 
@@ -371,12 +481,24 @@ pub fn assert_has(text: impl ToString, words: &str) {
 /// Each top-level phase's status, as `a=succeeded b=blocked`.
 pub fn statuses(run: &Value) -> String {
     let phases = run["phases"].as_object().unwrap().iter();
-    phases.map(|(id, result)| format!("{id}={}", result["status"].as_str().unwrap())).collect::<Vec<_>>().join(" ")
+    phases
+        .map(|(id, result)| format!("{id}={}", result["status"].as_str().unwrap()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Each task of a swarm's result, as `a=complete b=failed`.
 pub fn task_statuses(swarm: &Value) -> String {
-    let tasks = swarm["output"]["tasks"].as_array().unwrap_or_else(|| panic!("no tasks in {swarm:#}")).iter();
-    let status = |task: &Value| format!("{}={}", task["id"].as_str().unwrap(), task["status"].as_str().unwrap());
+    let tasks = swarm["output"]["tasks"]
+        .as_array()
+        .unwrap_or_else(|| panic!("no tasks in {swarm:#}"))
+        .iter();
+    let status = |task: &Value| {
+        format!(
+            "{}={}",
+            task["id"].as_str().unwrap(),
+            task["status"].as_str().unwrap()
+        )
+    };
     tasks.map(status).collect::<Vec<_>>().join(" ")
 }

@@ -57,8 +57,27 @@ echo done"#
 const CHECK: &str = "[ $(ls | grep -c ^claim) -le 1 ] && note green $(git rev-parse 'HEAD^{tree}')";
 
 fn tasks() -> impl Strategy<Value = Vec<(Way, Vec<usize>, u8)>> {
-    let ways = [Plain, Conflicts, Conflicts, Conflicts, NeverResolves, Clashes, Clashes, NeverYields];
-    let ways = [&ways[..], &[CrashesOnce, AlwaysCrashes, IsStuck, IsRejected, ChangesNothing]].concat();
+    let ways = [
+        Plain,
+        Conflicts,
+        Conflicts,
+        Conflicts,
+        NeverResolves,
+        Clashes,
+        Clashes,
+        NeverYields,
+    ];
+    let ways = [
+        &ways[..],
+        &[
+            CrashesOnce,
+            AlwaysCrashes,
+            IsStuck,
+            IsRejected,
+            ChangesNothing,
+        ],
+    ]
+    .concat();
     // A dependency may be on any task, so there are cycles, or on one that is not there.
     let depends_on = prop_oneof![3 => Just(vec![]), 2 => prop::collection::vec(0..9_usize, 1..3)];
     prop::collection::vec((prop::sample::select(ways), depends_on, 0..3_u8), 4..10)

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::support::*;
 
-const WORKFLOW: &str = "phases: {build: {workers: [{agent: bot}], queue: {dir: tasks, max_attempts: 1}}}";
+const WORKFLOW: &str =
+    "phases: {build: {workers: [{agent: bot}], queue: {dir: tasks, max_attempts: 1}}}";
 
 fn project() -> Project {
     let project = Project::new();
@@ -22,7 +23,10 @@ fn every_format_and_spelling_is_read_and_only_the_files_move() {
         r#"// A comment
         {"summary": "J // no comment", /* é */ "priority": "P3", "target_files": ["a"], "dependencies": []}"#,
     );
-    project.write("tasks/pending/y.yml", "description: |\n  Y\n  more\npriority: '2'\ndependsOn: 001\nrole_hint: ui\n");
+    project.write(
+        "tasks/pending/y.yml",
+        "description: |\n  Y\n  more\npriority: '2'\ndependsOn: 001\nrole_hint: ui\n",
+    );
     project.write(
         "tasks/pending/m.md",
         "\u{feff}---\r\nid: mark\r\npriority: 1\r\nacceptance: It works\r\n---\r\n# M\r\n\r\nBody\r\n",
@@ -31,22 +35,53 @@ fn every_format_and_spelling_is_read_and_only_the_files_move() {
         "tasks/pending/e.edn",
         r#"{:summary "E", :difficulty :hard :targets ["app"] :files #{"b"} :depends-on [:y]} ; end"#,
     );
-    project.write("tasks/pending/plain.md", "Just text").write("tasks/pending/.gitkeep", "").commit();
+    project
+        .write("tasks/pending/plain.md", "Just text")
+        .write("tasks/pending/.gitkeep", "")
+        .commit();
 
     let listed = project.flow(&["tasks", "--json"]).exits(0).json();
-    let task = |id: &str| listed.as_array().unwrap().iter().find(|task| task["id"] == id).unwrap();
-    assert_eq!([&task("001")["priority"], &task("001")["files"]], [&json!(3), &json!(["a"])]);
+    let task = |id: &str| {
+        listed
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|task| task["id"] == id)
+            .unwrap()
+    };
     assert_eq!(
-        [&task("y")["summary"], &task("y")["depends_on"], &task("y")["role"]],
+        [&task("001")["priority"], &task("001")["files"]],
+        [&json!(3), &json!(["a"])]
+    );
+    assert_eq!(
+        [
+            &task("y")["summary"],
+            &task("y")["depends_on"],
+            &task("y")["role"]
+        ],
         [&json!("Y"), &json!(["001"]), &json!("ui")]
     );
-    assert_eq!([&task("mark")["summary"], &task("mark")["acceptance"]], [&json!("M"), &json!(["It works"])]);
-    assert_eq!([&task("e")["difficulty"], &task("e")["files"]], [&json!("hard"), &json!(["b", "app"])]);
+    assert_eq!(
+        [&task("mark")["summary"], &task("mark")["acceptance"]],
+        [&json!("M"), &json!(["It works"])]
+    );
+    assert_eq!(
+        [&task("e")["difficulty"], &task("e")["files"]],
+        [&json!("hard"), &json!(["b", "app"])]
+    );
 
     project.flow(&["run"]).exits(0).omits("uncommitted");
     assert_eq!(project.lines("calls"), ["mark", "001", "y", "e", "plain"]);
-    assert_eq!(project.trays(), "pending: .gitkeep; complete: 001.json e.edn m.md plain.md y.yml");
-    assert!(project.git(&["status", "--porcelain"]).lines().all(|line| line.contains(" tasks/")));
+    assert_eq!(
+        project.trays(),
+        "pending: .gitkeep; complete: 001.json e.edn m.md plain.md y.yml"
+    );
+    assert!(
+        project
+            .git(&["status", "--porcelain"])
+            .lines()
+            .all(|line| line.contains(" tasks/"))
+    );
 }
 
 #[test]
@@ -66,7 +101,10 @@ fn a_malformed_file_or_a_cycle_is_reported_with_its_place_and_the_rest_go_on() {
     ] {
         project.write(&format!("tasks/pending/{file}"), text);
     }
-    project.write("tasks/pending/deep.edn", "[".repeat(400_000) + &"]".repeat(400_000));
+    project.write(
+        "tasks/pending/deep.edn",
+        "[".repeat(400_000) + &"]".repeat(400_000),
+    );
     let summary = project.flow(&["run"]).exits(0).stdout;
     for words in [
         "tasks/pending/cut.json:2:",
@@ -82,40 +120,72 @@ fn a_malformed_file_or_a_cycle_is_reported_with_its_place_and_the_rest_go_on() {
         assert_has(&summary, words);
     }
     assert_eq!(project.lines("calls"), ["good"]);
-    assert!(project.trays().ends_with("type.md; complete: good.yaml"), "{}", project.trays());
+    assert!(
+        project.trays().ends_with("type.md; complete: good.yaml"),
+        "{}",
+        project.trays()
+    );
     project.flow(&["tasks"]).exits(0).says("cut.json");
 
     std::fs::remove_file(project.dir.join("tasks/pending/twin.yaml")).unwrap();
-    project.flow(&["run"]).exits(1).says("none of its tasks could be started");
+    project
+        .flow(&["run"])
+        .exits(1)
+        .says("none of its tasks could be started");
 }
 
 #[test]
 fn a_folder_serves_one_run_which_follows_its_changes() {
     let project = project();
-    project.write("tasks/pending/slow.md", "---\npriority: 1\n---\nx").write("tasks/pending/dropped.md", "x");
-    let running = project.write("tasks/pending/late.json", "{\"summ").spawn(&["run"]);
+    project
+        .write("tasks/pending/slow.md", "---\npriority: 1\n---\nx")
+        .write("tasks/pending/dropped.md", "x");
+    let running = project
+        .write("tasks/pending/late.json", "{\"summ")
+        .spawn(&["run"]);
     project.await_lines("calls", 1);
-    assert_eq!(project.trays(), "pending: dropped.md late.json; current: slow.md");
+    assert_eq!(
+        project.trays(),
+        "pending: dropped.md late.json; current: slow.md"
+    );
     for second in [&["run"][..], &["run", "--detach"]] {
-        project.flow(second).exits(2).says("the task folder tasks is in use by another run");
+        project
+            .flow(second)
+            .exits(2)
+            .says("the task folder tasks is in use by another run");
     }
     std::fs::remove_file(project.dir.join("tasks/pending/dropped.md")).unwrap();
     project.write("tasks/pending/late.json", r#"{"summary": "Whole now"}"#);
-    project.flow(&["tasks", "add", "By command"]).exits(0).says("will take it up");
+    project
+        .flow(&["tasks", "add", "By command"])
+        .exits(0)
+        .says("will take it up");
     project.sign("go");
     running.finish().exits(0).omits("Skipped");
     assert_eq!(project.trays(), "complete: added-1.yaml late.json slow.md");
-    assert_eq!(project.flow(&["list", "--json"]).json().as_array().unwrap().len(), 1);
+    assert_eq!(
+        project
+            .flow(&["list", "--json"])
+            .json()
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
 }
 
 #[test]
 fn idle_workers_wait_for_new_tasks() {
     let project = project();
     project.workflow(
-        &WORKFLOW.replace("dir: tasks", "dir: tasks, wait: 1h").replace("agent: bot", "agent: bot, max_tasks: 1"),
+        &WORKFLOW
+            .replace("dir: tasks", "dir: tasks, wait: 1h")
+            .replace("agent: bot", "agent: bot, max_tasks: 1"),
     );
     let running = project.spawn(&["run"]);
-    wait_until("the swarm to be idle", || project.flow(&["events"]).stdout.contains("start_checked"));
+    wait_until("the swarm to be idle", || {
+        project.flow(&["events"]).stdout.contains("start_checked")
+    });
     project.write("tasks/pending/new.md", "x");
     running.finish().exits(0);
     assert_eq!(project.trays(), "complete: new.md");
@@ -124,31 +194,64 @@ fn idle_workers_wait_for_new_tasks() {
 #[test]
 fn tasks_are_added_and_requeued_between_runs_and_may_depend_on_earlier_ones() {
     let project = project();
-    project.flow(&["run"]).exits(2).says("there is no folder tasks/pending");
     project
-        .flow(&["tasks", "add", "It's: $(odd)", "--id", "first", "--priority", "P1", "--acceptance", "a, b"])
+        .flow(&["run"])
+        .exits(2)
+        .says("there is no folder tasks/pending");
+    project
+        .flow(&[
+            "tasks",
+            "add",
+            "It's: $(odd)",
+            "--id",
+            "first",
+            "--priority",
+            "P1",
+            "--acceptance",
+            "a, b",
+        ])
         .exits(0);
-    project.flow(&["tasks", "add", "x", "--id", "../out"]).exits(2).says("`id` cannot be");
+    project
+        .flow(&["tasks", "add", "x", "--id", "../out"])
+        .exits(2)
+        .says("`id` cannot be");
     project.flow(&["tasks", "add", "x", "--id", "bad"]).exits(0);
-    assert_eq!(project.flow(&["tasks", "--json"]).json()[1]["summary"], "It's: $(odd)");
+    assert_eq!(
+        project.flow(&["tasks", "--json"]).json()[1]["summary"],
+        "It's: $(odd)"
+    );
     project.flow(&["run"]).exits(1);
     assert_eq!(project.trays(), "complete: first.yaml; failed: bad.yaml");
 
     project.sign("ok");
-    project.flow(&["tasks", "add", "Next", "--depends-on", "first,bad"]).exits(0).says("added-1 cannot start");
+    project
+        .flow(&["tasks", "add", "Next", "--depends-on", "first,bad"])
+        .exits(0)
+        .says("added-1 cannot start");
     project.flow(&["tasks", "requeue", "bad"]).exits(0);
-    project.write("tasks/pending/first.yaml", "The same name as before").flow(&["run"]).exits(0);
-    assert_eq!(project.trays(), "complete: added-1.yaml bad.yaml first.1.yaml first.yaml");
+    project
+        .write("tasks/pending/first.yaml", "The same name as before")
+        .flow(&["run"])
+        .exits(0);
+    assert_eq!(
+        project.trays(),
+        "complete: added-1.yaml bad.yaml first.1.yaml first.yaml"
+    );
     assert_eq!(project.lines("calls").last().unwrap(), "added-1");
 }
 
 #[test]
 fn a_swarm_that_starts_over_takes_back_the_files_of_its_abandoned_work() {
     let project = project();
-    project.write("tasks/pending/a.md", "x").write("tasks/pending/bad.md", "x");
+    project
+        .write("tasks/pending/a.md", "x")
+        .write("tasks/pending/bad.md", "x");
     let run = project.run(&WORKFLOW.replace("queue:", "retries: 1, queue:"), 1);
     assert_eq!(
-        (project.lines("calls").join(" "), project.files(&run["branch"])),
+        (
+            project.lines("calls").join(" "),
+            project.files(&run["branch"])
+        ),
         ("a bad a bad".to_owned(), vec!["a".to_owned()])
     );
 }
@@ -160,15 +263,25 @@ fn the_task_schema_agrees_with_the_reader() {
     let validator = jsonschema::draft7::new(&schema.json()).unwrap();
     for (task, is_valid) in [
         (json!("Text"), true),
-        (json!({ "description": "x", "id": 7, "priority": "P1", "targets": "a", "role": null, "more": {} }), true),
+        (
+            json!({ "description": "x", "id": 7, "priority": "P1", "targets": "a", "role": null, "more": {} }),
+            true,
+        ),
         (json!({ "id": "a" }), false),
         (json!({ "summary": "x", "priority": "soon" }), false),
         (json!({ "summary": "x", "id": "a/b" }), false),
         (json!({ "summary": "x", "dependsOn": [{}] }), false),
         (json!(["x"]), false),
     ] {
-        let said = project.write("tasks/pending/t.json", task.to_string()).flow(&["tasks", "--json"]).json();
-        assert_eq!((validator.is_valid(&task), said[0].is_object()), (is_valid, is_valid), "{task}");
+        let said = project
+            .write("tasks/pending/t.json", task.to_string())
+            .flow(&["tasks", "--json"])
+            .json();
+        assert_eq!(
+            (validator.is_valid(&task), said[0].is_object()),
+            (is_valid, is_valid),
+            "{task}"
+        );
     }
 }
 
@@ -176,8 +289,13 @@ fn the_task_schema_agrees_with_the_reader() {
 fn files_that_git_or_an_editor_moves_under_a_run_repeat_no_task_and_hide_no_failure() {
     let disturbed = |disturb: &dyn Fn(&Project)| {
         let project = project();
-        project.write("tasks/pending/a.md", "x").write("tasks/pending/late-bad.md", "x").commit();
-        let running = project.workflow(&WORKFLOW.replace("max_attempts: 1", "max_attempts: 2")).spawn(&["run"]);
+        project
+            .write("tasks/pending/a.md", "x")
+            .write("tasks/pending/late-bad.md", "x")
+            .commit();
+        let running = project
+            .workflow(&WORKFLOW.replace("max_attempts: 1", "max_attempts: 2"))
+            .spawn(&["run"]);
         project.await_lines("calls", 2);
         disturb(&project);
         project.sign("go");
@@ -189,24 +307,48 @@ fn files_that_git_or_an_editor_moves_under_a_run_repeat_no_task_and_hide_no_fail
         disturbed(&|project| drop(project.git(&["checkout", "tasks"])))
             .ends_with("complete: a.md; failed: late-bad.md")
     );
-    disturbed(&|project| std::fs::remove_file(project.dir.join("tasks/current/late-bad.md")).unwrap());
+    disturbed(&|project| {
+        std::fs::remove_file(project.dir.join("tasks/current/late-bad.md")).unwrap()
+    });
 }
 
 #[test]
 fn a_mocked_run_leaves_the_folder_alone() {
     let project = project();
-    project.write("tasks/pending/a.md", "x").write("mock.yaml", "replies: [{task: a, files: {made-up: x}}]");
-    assert_eq!(project.flow(&["run", "--mock", "mock.yaml", "--json"]).exits(0).json()["calls"], 1);
+    project
+        .write("tasks/pending/a.md", "x")
+        .write("mock.yaml", "replies: [{task: a, files: {made-up: x}}]");
+    assert_eq!(
+        project
+            .flow(&["run", "--mock", "mock.yaml", "--json"])
+            .exits(0)
+            .json()["calls"],
+        1
+    );
     assert_eq!(project.trays(), "pending: a.md");
-    project.flow(&["run", "--dry-run"]).exits(0).says("pending: a: x");
+    project
+        .flow(&["run", "--dry-run"])
+        .exits(0)
+        .says("pending: a: x");
 }
 
 #[test]
 fn a_misspelt_field_and_a_dependency_that_never_landed_are_told() {
     let project = project();
-    let first = project.write("tasks/pending/a.md", "x").flow(&["run", "--json"]).exits(0).json();
-    project.write("tasks/pending/b.yaml", "{summary: x, depends_on: a, priorty: 1}");
-    project.flow(&["run"]).exits(0).says("did you mean `priority`?").says("tasks depend on a, whose work from run");
+    let first = project
+        .write("tasks/pending/a.md", "x")
+        .flow(&["run", "--json"])
+        .exits(0)
+        .json();
+    project.write(
+        "tasks/pending/b.yaml",
+        "{summary: x, depends_on: a, priorty: 1}",
+    );
+    project
+        .flow(&["run"])
+        .exits(0)
+        .says("did you mean `priority`?")
+        .says("tasks depend on a, whose work from run");
     project.git(&["merge", "-q", first["branch"].as_str().unwrap()]);
     project
         .write("tasks/pending/c.yaml", "{summary: x, depends_on: a}")

@@ -7,8 +7,13 @@ use crate::support::*;
 #[test]
 fn values_render_as_plain_text_once() {
     let project = Project::new();
-    project.write("notes/data.txt", "from the commit").commit().write("notes/data.txt", "uncommitted");
-    project.write("wf/parts/one.md", "{{inputs.text}} {{> ./two.md}}").write("wf/parts/two.md", "[{{run.branch}}]");
+    project
+        .write("notes/data.txt", "from the commit")
+        .commit()
+        .write("notes/data.txt", "uncommitted");
+    project
+        .write("wf/parts/one.md", "{{inputs.text}} {{> ./two.md}}")
+        .write("wf/parts/two.md", "[{{run.branch}}]");
     project.write(
         "wf/w.yaml",
         r#"
@@ -25,7 +30,10 @@ phases:
       {{inputs.list.[1]}}|{{inputs.none}}|\{{literal}}|{{file "notes/data.txt"}}
 "#,
     );
-    let run = project.flow(&["run", "wf/w.yaml", "text=<b> & {{run.id}}", "--json"]).exits(0).json();
+    let run = project
+        .flow(&["run", "wf/w.yaml", "text=<b> & {{run.id}}", "--json"])
+        .exits(0)
+        .json();
     let id = run["id"].as_str().unwrap();
     let expected = format!(
         "x<b> & {{{{run.id}}}} [flow/{id}]\n0:a[1,2]/2! 1:b/2 \n{{\"name\":\"b\"}}||{{{{literal}}}}|from the commit"
@@ -37,7 +45,10 @@ phases:
 fn a_reply_reaches_a_command_as_text() {
     let project = Project::new();
     let reply = r#"it's "$(touch $NOTES/hacked)" `touch $NOTES/hacked`; {{run.id}} * \n"#;
-    project.write("reply", reply).commit().agent("talker", "cat reply");
+    project
+        .write("reply", reply)
+        .commit()
+        .agent("talker", "cat reply");
     let run = project.run(
         r#"
 phases:
@@ -52,7 +63,10 @@ phases:
     for way in ["env", "stdin", "argv"] {
         assert_eq!(run["phases"][way]["output"], reply);
     }
-    assert_eq!(run["phases"]["braces"]["output"], "{{.Id}} {{index .Config 0}}");
+    assert_eq!(
+        run["phases"]["braces"]["output"],
+        "{{.Id}} {{index .Config 0}}"
+    );
     assert!(!project.notes.join("hacked").exists());
 }
 
@@ -69,9 +83,20 @@ fn inputs_are_typed_and_can_come_from_files() {
         .to_string(),
     );
     let mut command = project.command(FLOW);
-    command.args(["run", "typed", "goal=@goal.txt", "at=@@me", "n=2", "on=true", "map=@-", "--json"]);
-    let run =
-        Running::start(command.stdin(File::open(project.dir.join("piped.json")).unwrap())).finish().exits(0).json();
+    command.args([
+        "run",
+        "typed",
+        "goal=@goal.txt",
+        "at=@@me",
+        "n=2",
+        "on=true",
+        "map=@-",
+        "--json",
+    ]);
+    let run = Running::start(command.stdin(File::open(project.dir.join("piped.json")).unwrap()))
+        .finish()
+        .exits(0)
+        .json();
     assert_eq!(
         (&run["workflow"], &run["outputs"]["all"]),
         (&json!("typed"), &json!(["from a file", "@me", 3, false, 2]))
@@ -92,7 +117,10 @@ phases:
 "#,
         1,
     );
-    assert_eq!(statuses(&run), "make=succeeded ignored=succeeded link=failed up=failed");
+    assert_eq!(
+        statuses(&run),
+        "make=succeeded ignored=succeeded link=failed up=failed"
+    );
     assert_eq!(run["phases"]["ignored"]["output"], "built");
 }
 
@@ -122,7 +150,10 @@ phases:
         project.dir.display()
     );
     assert_eq!(run["phases"]["group"]["output"]["said"], expected);
-    assert_ne!(run["phases"]["one"]["output"], run["phases"]["two"]["output"]);
+    assert_ne!(
+        run["phases"]["one"]["output"],
+        run["phases"]["two"]["output"]
+    );
 }
 
 #[test]
@@ -137,5 +168,8 @@ outputs: { all: "[inputs.x / 2.0, has(phases.skipped.output.ok), has(inputs.x), 
 "#,
         0,
     );
-    assert_eq!(run["outputs"]["all"], json!([1.5, false, true, ["3.9", "3.10"]]));
+    assert_eq!(
+        run["outputs"]["all"],
+        json!([1.5, false, true, ["3.9", "3.10"]])
+    );
 }

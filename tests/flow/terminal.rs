@@ -18,7 +18,12 @@ struct Terminal {
 impl Terminal {
     fn run(project: &Project) -> Self {
         let (mut master, mut slave) = (0, 0);
-        let mut size = libc::winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 };
+        let mut size = libc::winsize {
+            ws_row: 24,
+            ws_col: 100,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         // SAFETY: openpty fills in two new descriptors, which nothing else owns.
         let (keyboard, slave) = unsafe {
             assert_eq!(
@@ -47,7 +52,10 @@ impl Terminal {
                 Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
             })
         };
-        let (screen, mut output) = (Arc::new(Mutex::new(Vec::new())), keyboard.try_clone().unwrap());
+        let (screen, mut output) = (
+            Arc::new(Mutex::new(Vec::new())),
+            keyboard.try_clone().unwrap(),
+        );
         let shared = screen.clone();
         std::thread::spawn(move || {
             let mut chunk = [0; 4096];
@@ -55,7 +63,11 @@ impl Terminal {
                 shared.lock().unwrap().extend(&chunk[..length]);
             }
         });
-        Self { keyboard, screen, child: command.spawn().unwrap() }
+        Self {
+            keyboard,
+            screen,
+            child: command.spawn().unwrap(),
+        }
     }
 
     fn sees(&mut self, words: &str) -> &mut Self {
@@ -81,7 +93,13 @@ fn questions_are_asked_in_place_until_the_answer_fits() {
     let project = Project::new();
     project.workflow("phases: {q: {ask: Sure?}, pick: {needs: q, ask: Which?, options: [red, green]}, more: {needs: pick, ask: More?}}");
     let mut terminal = Terminal::run(&project);
-    terminal.sees("[y/n]").types("\n").sees("answer yes or no").types("y\n").sees("[red / green]").types("green\n");
+    terminal
+        .sees("[y/n]")
+        .types("\n")
+        .sees("answer yes or no")
+        .types("y\n")
+        .sees("[red / green]")
+        .types("green\n");
     terminal.sees("\nMore?").types("\x04").exits(3);
     assert_eq!(project.view()["phases"]["pick"]["output"], "green");
 }
@@ -89,7 +107,10 @@ fn questions_are_asked_in_place_until_the_answer_fits() {
 #[test]
 fn a_running_call_has_a_live_line_and_ctrl_c_stops_it() {
     let project = Project::new();
-    project.program("claude", &format!("head -n 2 {ROOT}/tests/transcripts/claude/tool-call.stdout; await never"));
+    project.program(
+        "claude",
+        &format!("head -n 2 {ROOT}/tests/transcripts/claude/tool-call.stdout; await never"),
+    );
     project.workflow("phases: {fix: {agent: claude:opus, prompt: x}}");
     Terminal::run(&project)
         .sees("fix  claude:opus (round 1)")
@@ -103,7 +124,9 @@ fn a_running_call_has_a_live_line_and_ctrl_c_stops_it() {
 #[test]
 fn keys_typed_before_a_question_do_not_answer_it() {
     let project = Project::new();
-    let mut terminal = Terminal::run(project.workflow("phases: {a: {run: await go}, q: {needs: a, ask: Really?}}"));
+    let mut terminal = Terminal::run(
+        project.workflow("phases: {a: {run: await go}, q: {needs: a, ask: Really?}}"),
+    );
     terminal.sees("a  command").types("yes\n").sees("yes\r\n");
     project.sign("go");
     terminal.sees("[y/n]").types("no\n").exits(1);

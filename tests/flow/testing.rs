@@ -19,7 +19,10 @@ fn each_wrong_expectation_fails_its_test_and_says_what_happened() {
     let project = Project::new();
     let wrong = [
         ("status: failed", "status is `succeeded`, not `failed`"),
-        ("outputs: {made: Coffee}", r#"outputs.made is "Tea", not "Coffee""#),
+        (
+            "outputs: {made: Coffee}",
+            r#"outputs.made is "Tea", not "Coffee""#,
+        ),
         ("outputs: {mad: Tea}", "there is no outputs.mad"),
         ("files: {cup: coffee}", "cup does not hold"),
         ("files: {cup: false}", "has the file cup"),
@@ -36,13 +39,24 @@ fn each_wrong_expectation_fails_its_test_and_says_what_happened() {
         ("phases: {make: {models: [claude]}}", "models is"),
         ("phases: {make: {prompt_contains: Stir}}", "Make tea"),
         ("phases: {make: {prompt_omits: tea}}", "a prompt holds"),
-        ("phases: {'make/each[3]': {prompt_omits: tea}}", "no such phase ran"),
+        (
+            "phases: {'make/each[3]': {prompt_omits: tea}}",
+            "no such phase ran",
+        ),
     ];
     let right = "outputs: {made: Tea}, files: {cup: tea, mug: false}, phases: {make: {models: [claude, codex]}}";
     let replies = "[{model: claude, phase: make, fail: quota}, {reply: Tea, files: {cup: hot tea, shelf/jar: x}}]";
     let case = |expect| format!("- {{name: case, replies: {replies}, expect: {{{expect}}}}}\n");
-    let cases: String = wrong.iter().map(|(expect, _)| *expect).chain([right]).map(case).collect();
-    project.workflow(WORKFLOW).write("flow.test.yaml", format!("tests:\n{cases}")).commit();
+    let cases: String = wrong
+        .iter()
+        .map(|(expect, _)| *expect)
+        .chain([right])
+        .map(case)
+        .collect();
+    project
+        .workflow(WORKFLOW)
+        .write("flow.test.yaml", format!("tests:\n{cases}"))
+        .commit();
     let tests = project.flow(&["test", "--json"]).exits(1).json()["tests"].take();
     for (index, (expect, words)) in wrong.iter().enumerate() {
         assert_eq!(tests[index]["passed"], false, "{expect}");
@@ -54,17 +68,37 @@ fn each_wrong_expectation_fails_its_test_and_says_what_happened() {
 #[test]
 fn a_call_with_no_mock_fails_the_test_and_nothing_real_is_touched() {
     let project = Project::new();
-    project.program("claude", "note ran claude").program("codex", "note ran codex").workflow(WORKFLOW);
+    project
+        .program("claude", "note ran claude")
+        .program("codex", "note ran codex")
+        .workflow(WORKFLOW);
     let tests = "tests: [{name: unmocked, replies: [{phase: make}]}, {name: whole, replies: [{files: {cup: tea}}]}]";
-    let refs = project.write("flow.test.yaml", tests).commit().git(&["for-each-ref"]);
-    project.flow(&["test"]).exits(1).says("no mock rule fits the agent of `maybe`").says("1 passed, 1 failed");
-    project.flow(&["test", "--name", "whole"]).exits(0).says("1 passed, 0 failed");
+    let refs = project
+        .write("flow.test.yaml", tests)
+        .commit()
+        .git(&["for-each-ref"]);
+    project
+        .flow(&["test"])
+        .exits(1)
+        .says("no mock rule fits the agent of `maybe`")
+        .says("1 passed, 1 failed");
+    project
+        .flow(&["test", "--name", "whole"])
+        .exits(0)
+        .says("1 passed, 0 failed");
     assert_eq!(
-        [project.note("ran"), project.git(&["status", "--short"]), project.git(&["for-each-ref"])],
+        [
+            project.note("ran"),
+            project.git(&["status", "--short"]),
+            project.git(&["for-each-ref"])
+        ],
         ["", "", &refs]
     );
     assert_eq!(project.flow(&["list", "--all", "--json"]).json(), json!([]));
-    assert_eq!(std::fs::read_dir(project.root.join("tmp")).unwrap().count(), 0);
+    assert_eq!(
+        std::fs::read_dir(project.root.join("tmp")).unwrap().count(),
+        0
+    );
 }
 
 #[test]
@@ -81,13 +115,20 @@ fn a_rule_can_stand_in_for_a_command() {
              expect: {status: failed, phases: {deploy: {error: code 3}, undo: {output: undone}}}",
     );
     project.flow(&["test"]).exits(0);
-    for (rule, words) in
-        [("role: command, phase: deplyo", "did you mean `deploy`?"), ("phase: deploy", "add `role: command`")]
-    {
-        project.write("flow.test.yaml", format!("tests: [{{name: x, replies: [{{{rule}}}]}}]"));
+    for (rule, words) in [
+        ("role: command, phase: deplyo", "did you mean `deploy`?"),
+        ("phase: deploy", "add `role: command`"),
+    ] {
+        project.write(
+            "flow.test.yaml",
+            format!("tests: [{{name: x, replies: [{{{rule}}}]}}]"),
+        );
         project.flow(&["test"]).exits(2).says(words);
         project.write("mock.yaml", format!("replies: [{{{rule}}}]"));
-        project.flow(&["run", "--mock", "mock.yaml", "--dry-run"]).exits(0).says(words);
+        project
+            .flow(&["run", "--mock", "mock.yaml", "--dry-run"])
+            .exits(0)
+            .says(words);
     }
     assert_eq!(project.note("ran"), "");
 }
@@ -95,29 +136,82 @@ fn a_rule_can_stand_in_for_a_command() {
 #[test]
 fn a_path_with_no_index_covers_every_item_and_a_name_means_what_it_does_to_run() {
     let project = Project::new();
-    project.write("workflows/task.yaml", "phases: {all: {for_each: [a, b], phases: {say: {prompt: 'Say {{item}}!'}}}}");
-    let case =
-        |expect| format!("- {{name: x, replies: [{{phase: all/say}}], expect: {{phases: {{all/say: {expect}}}}}}}\n");
-    let cases = ["{prompt_contains: [a!, b!]}", "{prompt_omits: b!}", "{status: pending}"].map(case).concat();
+    project.write(
+        "workflows/task.yaml",
+        "phases: {all: {for_each: [a, b], phases: {say: {prompt: 'Say {{item}}!'}}}}",
+    );
+    let case = |expect| {
+        format!(
+            "- {{name: x, replies: [{{phase: all/say}}], expect: {{phases: {{all/say: {expect}}}}}}}\n"
+        )
+    };
+    let cases = [
+        "{prompt_contains: [a!, b!]}",
+        "{prompt_omits: b!}",
+        "{status: pending}",
+    ]
+    .map(case)
+    .concat();
     project.write("a.test.yaml", format!("workflow: task\ntests:\n{cases}"));
-    project.flow(&["test"]).exits(1).says("1 passed, 2 failed").says("name one of `all/each[0]/say`");
+    project
+        .flow(&["test"])
+        .exits(1)
+        .says("1 passed, 2 failed")
+        .says("name one of `all/each[0]/say`");
 }
 
 #[test]
 fn no_tests_and_broken_tests_are_never_a_pass() {
     let project = Project::new();
-    project.workflow(WORKFLOW).flow(&["test"]).exits(2).says("there is no test");
+    project
+        .workflow(WORKFLOW)
+        .flow(&["test"])
+        .exits(2)
+        .says("there is no test");
     for (file, text, words) in [
         ("flow.test.yaml", "tests: []", "`tests` is empty"),
-        ("flow.test.yaml", "tests: [{name: x, expects: {}}]", "`expect`"),
-        ("flow.test.yaml", "tests: [{name: x, files: {../out: x}}]", "not a path inside"),
-        ("flow.test.yaml", "tests: [{name: x, replies: [{phase: 'mak/*'}]}]", "no phase `mak/*`"),
-        ("flow.test.yaml", "tests: [{name: x, answers: {mabye: yes}}]", "did you mean `maybe`?"),
-        ("other.test.yaml", "tests: [{name: x}]", "no workflow named like"),
+        (
+            "flow.test.yaml",
+            "tests: [{name: x, expects: {}}]",
+            "`expect`",
+        ),
+        (
+            "flow.test.yaml",
+            "tests: [{name: x, files: {../out: x}}]",
+            "not a path inside",
+        ),
+        (
+            "flow.test.yaml",
+            "tests: [{name: x, replies: [{phase: 'mak/*'}]}]",
+            "no phase `mak/*`",
+        ),
+        (
+            "flow.test.yaml",
+            "tests: [{name: x, answers: {mabye: yes}}]",
+            "did you mean `maybe`?",
+        ),
+        (
+            "other.test.yaml",
+            "tests: [{name: x}]",
+            "no workflow named like",
+        ),
     ] {
-        project.write(file, text).flow(&["test", file]).exits(2).says(words);
+        project
+            .write(file, text)
+            .flow(&["test", file])
+            .exits(2)
+            .says(words);
     }
-    project.write("flow.test.yaml", "tests: [{name: x, inputs: {gaol: x}, expect: {status: failed}}]");
-    project.flow(&["test", "flow.test.yaml"]).exits(1).says("did you mean `goal`?");
-    project.flow(&["test", "flow.test.yaml", "--name", "y"]).exits(2).says("there is no test");
+    project.write(
+        "flow.test.yaml",
+        "tests: [{name: x, inputs: {gaol: x}, expect: {status: failed}}]",
+    );
+    project
+        .flow(&["test", "flow.test.yaml"])
+        .exits(1)
+        .says("did you mean `goal`?");
+    project
+        .flow(&["test", "flow.test.yaml", "--name", "y"])
+        .exits(2)
+        .says("there is no test");
 }

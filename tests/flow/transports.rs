@@ -13,18 +13,36 @@ const END: &str = "data: {\"choices\":[{\"delta\":{\"content\":\"lo\"},\"finish_
 
 /// Gives the responses in turn, each once the sign `go` is there, and notes the requests. Returns a workflow that uses it.
 fn serve(project: &Project, responses: Vec<String>) -> String {
-    let (listener, notes) = (TcpListener::bind("127.0.0.1:0").unwrap(), project.notes.clone());
+    let (listener, notes) = (
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        project.notes.clone(),
+    );
     let url = format!("http://{}/v1", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for (response, stream) in responses.into_iter().zip(listener.incoming()) {
             let mut stream = BufReader::new(stream.unwrap());
-            let head: Vec<_> =
-                stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            let mut body =
-                vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap()];
+            let head: Vec<_> = stream
+                .by_ref()
+                .lines()
+                .map(Result::unwrap)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let mut body = vec![
+                0;
+                head.iter()
+                    .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
+                    .unwrap()
+            ];
             stream.read_exact(&mut body).unwrap();
-            let mut log = std::fs::File::options().append(true).create(true).open(notes.join("requests")).unwrap();
-            log.write_all(format!("{} {}\n", head.join(" "), String::from_utf8_lossy(&body)).as_bytes()).unwrap();
+            let mut log = std::fs::File::options()
+                .append(true)
+                .create(true)
+                .open(notes.join("requests"))
+                .unwrap();
+            log.write_all(
+                format!("{} {}\n", head.join(" "), String::from_utf8_lossy(&body)).as_bytes(),
+            )
+            .unwrap();
             wait_until("the sign to answer", || notes.join("go").exists());
             stream.into_inner().write_all(response.as_bytes()).unwrap();
         }
@@ -35,22 +53,44 @@ fn serve(project: &Project, responses: Vec<String>) -> String {
 }
 
 fn with_key(project: &Project, args: &[&str]) -> Running {
-    Running::start(project.command(FLOW).args(args).env("KEY", "sk-very-private"))
+    Running::start(
+        project
+            .command(FLOW)
+            .args(args)
+            .env("KEY", "sk-very-private"),
+    )
 }
 
 fn ask(responses: &[&str], code: i32) -> (Project, serde_json::Value) {
     let project = Project::new();
     project.sign("go");
-    project.workflow(&serve(&project, responses.iter().map(|response| (*response).to_owned()).collect()));
-    let run = with_key(&project, &["run", "--json"]).finish().exits(code).json();
+    project.workflow(&serve(
+        &project,
+        responses
+            .iter()
+            .map(|response| (*response).to_owned())
+            .collect(),
+    ));
+    let run = with_key(&project, &["run", "--json"])
+        .finish()
+        .exits(code)
+        .json();
     (project, run)
 }
 
 #[test]
 fn a_streamed_reply_comes_with_its_usage_and_cost() {
     let (project, run) = ask(&[&format!("{STREAM}{END}")], 0);
-    assert_eq!((&run["phases"]["a"]["output"], &run["cost_usd"]), (&json!("Hello"), &json!(0.5)));
-    for words in ["POST /v1/chat/completions", "Bearer sk-very-private", "the-prompt", r#""reasoning_effort":"high""#] {
+    assert_eq!(
+        (&run["phases"]["a"]["output"], &run["cost_usd"]),
+        (&json!("Hello"), &json!(0.5))
+    );
+    for words in [
+        "POST /v1/chat/completions",
+        "Bearer sk-very-private",
+        "the-prompt",
+        r#""reasoning_effort":"high""#,
+    ] {
         assert_has(project.note("requests"), words);
     }
     project.flow(&["run"]).exits(2).says("set KEY");
@@ -58,18 +98,35 @@ fn a_streamed_reply_comes_with_its_usage_and_cost() {
 
 #[test]
 fn a_cut_stream_and_an_error_inside_one_are_never_answers() {
-    let error = format!("{STREAM}data: {{\"error\":{{\"code\":502,\"message\":\"upstream fell over\"}}}}\n\n{END}");
+    let error = format!(
+        "{STREAM}data: {{\"error\":{{\"code\":502,\"message\":\"upstream fell over\"}}}}\n\n{END}"
+    );
     let (_, run) = ask(&[STREAM, &error, &format!("{STREAM}{END}")], 0);
-    assert_eq!((&run["calls"], &run["phases"]["a"]["output"]), (&json!(3), &json!("Hello")));
+    assert_eq!(
+        (&run["calls"], &run["phases"]["a"]["output"]),
+        (&json!(3), &json!("Hello"))
+    );
     let (_, run) = ask(&[&format!("{STREAM}{}", END.replace("stop", "length"))], 1);
     assert_has(&run["phases"]["a"]["error"], "cut short");
 }
 
 #[test]
 fn retry_after_is_heeded_and_a_long_one_is_a_limit() {
-    let (project, _) = ask(&["HTTP/1.1 429 Slow\r\nretry-after: 2\r\n\r\n", &format!("{STREAM}{END}")], 0);
+    let (project, _) = ask(
+        &[
+            "HTTP/1.1 429 Slow\r\nretry-after: 2\r\n\r\n",
+            &format!("{STREAM}{END}"),
+        ],
+        0,
+    );
     let calls = project.flow(&["logs", "--json"]).json();
-    let started = |call: usize| calls[call]["started_at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    let started = |call: usize| {
+        calls[call]["started_at"]
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+    };
     assert!(started(1).duration_since(started(0)).as_secs() >= 2);
     let (_, run) = ask(&["HTTP/1.1 429 Slow\r\nretry-after: 200000\r\n\r\n"], 1);
     assert_has(&run["phases"]["a"]["error"], "cooling down until");
@@ -77,10 +134,22 @@ fn retry_after_is_heeded_and_a_long_one_is_a_limit() {
 
 #[test]
 fn a_key_that_the_server_quotes_reaches_no_log_or_journal() {
-    let (project, run) = ask(&["HTTP/1.1 401 No\r\n\r\n{\"error\":{\"message\":\"sk-very-private is wrong\"}}"], 1);
-    assert_has(&run["phases"]["a"]["error"], "auth: HTTP 401: [key] is wrong. To fix it: check the key in KEY");
+    let (project, run) = ask(
+        &["HTTP/1.1 401 No\r\n\r\n{\"error\":{\"message\":\"sk-very-private is wrong\"}}"],
+        1,
+    );
+    assert_has(
+        &run["phases"]["a"]["error"],
+        "auth: HTTP 401: [key] is wrong. To fix it: check the key in KEY",
+    );
     assert_eq!(
-        project.command("grep").args(["-rqa", "sk-very-private"]).arg(&project.state).status().unwrap().code(),
+        project
+            .command("grep")
+            .args(["-rqa", "sk-very-private"])
+            .arg(&project.state)
+            .status()
+            .unwrap()
+            .code(),
         Some(1)
     );
 }
@@ -88,21 +157,39 @@ fn a_key_that_the_server_quotes_reaches_no_log_or_journal() {
 #[test]
 fn an_http_call_survives_the_engines_death() {
     let project = Project::new();
-    let running = with_key(project.workflow(&serve(&project, vec![format!("{STREAM}{END}"); 2])), &["run"]);
+    let running = with_key(
+        project.workflow(&serve(&project, vec![format!("{STREAM}{END}"); 2])),
+        &["run"],
+    );
     project.await_lines("requests", 1);
     running.signal(libc::SIGKILL);
     project.sign("go");
-    let run = with_key(&project, &["resume", "--json"]).finish().exits(0).json();
-    assert_eq!((&run["phases"]["a"]["output"], project.lines("requests").len()), (&json!("Hello"), 1));
+    let run = with_key(&project, &["resume", "--json"])
+        .finish()
+        .exits(0)
+        .json();
+    assert_eq!(
+        (
+            &run["phases"]["a"]["output"],
+            project.lines("requests").len()
+        ),
+        (&json!("Hello"), 1)
+    );
 }
 
 #[test]
 fn a_seat_with_no_tools_has_no_answer_to_a_long_diff() {
     let project = Project::new();
-    let phases =
-        "phases: {w: {run: 'yes | head -n 90000 > big || true'}, r: {needs: w, review: {candidates: 'local:m'}}}";
-    project.workflow(&format!("{}\n{phases}", serve(&project, Vec::new()).lines().next().unwrap()));
-    with_key(&project, &["run"]).finish().exits(1).says("inconclusive").says("no tools");
+    let phases = "phases: {w: {run: 'yes | head -n 90000 > big || true'}, r: {needs: w, review: {candidates: 'local:m'}}}";
+    project.workflow(&format!(
+        "{}\n{phases}",
+        serve(&project, Vec::new()).lines().next().unwrap()
+    ));
+    with_key(&project, &["run"])
+        .finish()
+        .exits(1)
+        .says("inconclusive")
+        .says("no tools");
 }
 
 /// Asks leave to edit, and says what it was told and how its session began.
@@ -126,18 +213,24 @@ done"#;
 #[test]
 fn acp_continues_conversations_and_answers_permission_requests_by_access() {
     let project = Project::new();
-    let run = project.program("acp-agent", ACP_AGENT).program("dies", "echo 'Not logged in' >&2; exit 1").run(
-        r#"
+    let run = project
+        .program("acp-agent", ACP_AGENT)
+        .program("dies", "echo 'Not logged in' >&2; exit 1")
+        .run(
+            r#"
 harnesses: { it: { command: [acp-agent], format: acp }, dies: { command: [dies], format: acp } }
 phases:
   write: { agent: it, prompt: x }
   read: { needs: write, continue: write, agent: { model: it, access: read }, prompt: x }
   dies: { agent: dies, prompt: x }
 "#,
-        1,
-    );
+            1,
+        );
     assert_eq!(
-        [&run["phases"]["write"]["output"], &run["phases"]["read"]["output"]],
+        [
+            &run["phases"]["write"]["output"],
+            &run["phases"]["read"]["output"]
+        ],
         ["new, granted", "loaded, refused"]
     );
     assert_has(&run["phases"]["dies"]["error"], "auth");
@@ -181,12 +274,22 @@ defaults: { agent: tui }
 phases: { work: { prompt: x }, crash: { prompt: crash }, limit: { needs: [work, crash], if_needs: ended, prompt: limit } }
 "#,
     );
-    let run = project.flow(&["run", "--json"]).exits(1).says("tmux -S ").json();
+    let run = project
+        .flow(&["run", "--json"])
+        .exits(1)
+        .says("tmux -S ")
+        .json();
     assert_eq!(
-        (&run["phases"]["work"]["output"], project.files(&run["branch"])),
+        (
+            &run["phases"]["work"]["output"],
+            project.files(&run["branch"])
+        ),
         (&json!("said sure"), vec!["made".to_owned()])
     );
-    assert_has(&run["phases"]["crash"]["error"], "setup: it exited without writing its answer");
+    assert_has(
+        &run["phases"]["crash"]["error"],
+        "setup: it exited without writing its answer",
+    );
     assert_has(&run["phases"]["limit"]["error"], "quota");
     assert!(project.processes().is_empty());
 }
@@ -197,7 +300,10 @@ fn in_tmux_the_last_words_of_a_cli_that_exits_are_never_lost() {
     let project = Project::new();
     project.real_tool("tmux");
     // The flood keeps tmux behind, so that the program has gone before its last line is read.
-    project.program("the tui", r#"yes | head -n 50000; echo "error: unknown option --$2"; exit 1"#);
+    project.program(
+        "the tui",
+        r#"yes | head -n 50000; echo "error: unknown option --$2"; exit 1"#,
+    );
     let run = project.run(
         r#"
 harnesses:
@@ -209,7 +315,10 @@ phases: { a: { agent: a, prompt: x }, b: { agent: b, prompt: x }, c: { agent: c,
         1,
     );
     for phase in ["a", "b", "c"] {
-        assert_has(&run["phases"][phase]["error"], "setup: it exited without writing its answer");
+        assert_has(
+            &run["phases"][phase]["error"],
+            "setup: it exited without writing its answer",
+        );
     }
     project.flow(&["events"]).says("unknown option --x;");
     assert!(project.processes().is_empty());
@@ -232,7 +341,10 @@ phases: { work: { prompt: x }, crash: { prompt: crash } }
         1,
     );
     assert_eq!(run["phases"]["work"]["output"], "interrupted");
-    assert_has(&run["phases"]["crash"]["error"], "it exited without writing its answer: unknown option");
+    assert_has(
+        &run["phases"]["crash"]["error"],
+        "it exited without writing its answer: unknown option",
+    );
     assert!(project.processes().is_empty());
 }
 
@@ -240,7 +352,13 @@ phases: { work: { prompt: x }, crash: { prompt: crash } }
 fn odd_chunks_are_read_and_a_garbled_one_gives_away_no_part_of_the_key() {
     let garbled = format!("{STREAM}data: {} sk-very-private\n\n", "x".repeat(88));
     let (project, run) = ask(
-        &[&garbled, &format!("{STREAM}{}", END.replace(r#""finish"#, r#""message":{"content":"Hello"},"finish"#))],
+        &[
+            &garbled,
+            &format!(
+                "{STREAM}{}",
+                END.replace(r#""finish"#, r#""message":{"content":"Hello"},"finish"#)
+            ),
+        ],
         0,
     );
     assert_eq!(run["phases"]["a"]["output"], "Hello");

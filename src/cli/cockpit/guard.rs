@@ -33,8 +33,12 @@ pub struct Guard {
 impl Guard {
     pub fn new(port: u16) -> Result<Self> {
         let mut bytes = [0; 24];
-        getrandom::fill(&mut bytes).map_err(|error| Error::new(format!("cannot make a token: {error}")))?;
-        Ok(Self { token: bytes.map(|byte| format!("{byte:02x}")).concat(), cookie: format!("flow_{port}") })
+        getrandom::fill(&mut bytes)
+            .map_err(|error| Error::new(format!("cannot make a token: {error}")))?;
+        Ok(Self {
+            token: bytes.map(|byte| format!("{byte:02x}")).concat(),
+            cookie: format!("flow_{port}"),
+        })
     }
 
     pub fn token(&self) -> &str {
@@ -47,8 +51,18 @@ impl Guard {
     }
 
     fn judge(&self, request: &Request) -> Result<(), Refusal> {
-        let header = |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
-        let foreign = |what: &str| Err(Refusal(StatusCode::FORBIDDEN, format!("a foreign {what} is refused")));
+        let header = |name: HeaderName| {
+            request
+                .headers()
+                .get(name)
+                .map(|value| value.to_str().unwrap_or("?"))
+        };
+        let foreign = |what: &str| {
+            Err(Refusal(
+                StatusCode::FORBIDDEN,
+                format!("a foreign {what} is refused"),
+            ))
+        };
         // Any port will do, for the sake of `ssh -L`. It is the name that DNS rebinding cannot fake.
         let host = header(HOST).unwrap_or_default();
         let (name, port) = host.split_once(':').unwrap_or((host, "80"));
@@ -86,22 +100,42 @@ impl Guard {
         // A page on another local port is the same site, so the browser gives its requests the cookie too.
         let is_own = header(HeaderName::from_static("sec-fetch-site"))
             .is_none_or(|site| ["same-origin", "none"].contains(&site));
-        if is_own && (request.method() == Method::GET || origin.is_some()) { Ok(()) } else { foreign("page") }
+        if is_own && (request.method() == Method::GET || origin.is_some()) {
+            Ok(())
+        } else {
+            foreign("page")
+        }
     }
 }
 
 pub async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let mut offers =
-        request.uri().query().unwrap_or_default().split('&').filter_map(|pair| pair.strip_prefix("token="));
+    let mut offers = request
+        .uri()
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter_map(|pair| pair.strip_prefix("token="));
     let has_token = offers.any(|token| guard.accepts(token));
     let (mut response, is_let_in) = match guard.judge(&request) {
         Ok(()) => (next.run(request).await, true),
         Err(refusal) => (refusal.into_response(), false),
     };
     let headers = response.headers_mut();
-    headers.extend(HEADERS.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))));
-    let cookie =
-        HeaderValue::try_from(format!("{}={}; Path=/api; HttpOnly; SameSite=Strict", guard.cookie, guard.token));
-    headers.extend(cookie.ok().filter(|_| has_token && is_let_in).map(|cookie| (SET_COOKIE, cookie)));
+    headers.extend(HEADERS.map(|(name, value)| {
+        (
+            HeaderName::from_static(name),
+            HeaderValue::from_static(value),
+        )
+    }));
+    let cookie = HeaderValue::try_from(format!(
+        "{}={}; Path=/api; HttpOnly; SameSite=Strict",
+        guard.cookie, guard.token
+    ));
+    headers.extend(
+        cookie
+            .ok()
+            .filter(|_| has_token && is_let_in)
+            .map(|cookie| (SET_COOKIE, cookie)),
+    );
     response
 }

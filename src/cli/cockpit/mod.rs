@@ -34,15 +34,20 @@ pub async fn main(args: Args) -> Result<Exit> {
         (listener, _) => listener,
     };
     let unable = |error| {
-        Error::usage(format!("cannot listen on 127.0.0.1:{}: {error}", args.port.unwrap_or(0)))
-            .help("--port 0 picks a free port")
+        Error::usage(format!(
+            "cannot listen on 127.0.0.1:{}: {error}",
+            args.port.unwrap_or(0)
+        ))
+        .help("--port 0 picks a free port")
     };
     let listener = listener.map_err(unable)?;
     let port = listener.local_addr().map_err(unable)?.port();
     let (guard, mut signals) = (guard::Guard::new(port)?, Signals::new()?);
     let address = format!("http://127.0.0.1:{port}/?token={}", guard.token());
     ui::out(&address);
-    ui::say("Whoever has this address can read and steer your runs. Ctrl-C ends the server, and touches no run.");
+    ui::say(
+        "Whoever has this address can read and steer your runs. Ctrl-C ends the server, and touches no run.",
+    );
     if !args.no_open && open::that_detached(&address).is_err() {
         ui::say("note: no browser could be opened; paste the address into one");
     }

@@ -39,11 +39,19 @@ pub struct Healer {
 
 impl Healer {
     pub fn new(policy: Policy) -> Self {
-        Self { policy, under_way: HashSet::new(), failures: HashMap::new() }
+        Self {
+            policy,
+            under_way: HashSet::new(),
+            failures: HashMap::new(),
+        }
     }
 
     fn tries(&self, watch: &Watch) -> usize {
-        watch.state.heals.len().max(self.failures.get(&watch.state.id).map_or(0, Vec::len))
+        watch
+            .state
+            .heals
+            .len()
+            .max(self.failures.get(&watch.state.id).map_or(0, Vec::len))
     }
 
     pub fn will_heal(&self, watch: &Watch) -> bool {
@@ -54,19 +62,43 @@ impl Healer {
     }
 
     fn wait(&self, watch: &Watch) -> Duration {
-        let since_heal = watch.state.heals.last().map(|at| Timestamp::now().duration_since(*at).unsigned_abs());
-        let since_failure = self.failures.get(&watch.state.id).and_then(|all| all.last()).map(|(at, _)| at.elapsed());
+        let since_heal = watch
+            .state
+            .heals
+            .last()
+            .map(|at| Timestamp::now().duration_since(*at).unsigned_abs());
+        let since_failure = self
+            .failures
+            .get(&watch.state.id)
+            .and_then(|all| all.last())
+            .map(|(at, _)| at.elapsed());
         let since = [since_heal, since_failure].into_iter().flatten().min();
-        since.map_or(Duration::ZERO, |since| self.policy.heal_cooldown.saturating_sub(since))
+        since.map_or(Duration::ZERO, |since| {
+            self.policy.heal_cooldown.saturating_sub(since)
+        })
     }
 
     /// The runs to heal now, each with the command that does it. [`settle`](Self::settle) must follow.
-    pub fn due<'a>(&mut self, watches: impl Iterator<Item = &'a Watch>) -> Vec<(String, Vec<String>)> {
+    pub fn due<'a>(
+        &mut self,
+        watches: impl Iterator<Item = &'a Watch>,
+    ) -> Vec<(String, Vec<String>)> {
         let is_due = |watch: &&Watch| {
-            self.will_heal(watch) && self.wait(watch).is_zero() && !self.under_way.contains(&watch.state.id)
+            self.will_heal(watch)
+                && self.wait(watch).is_zero()
+                && !self.under_way.contains(&watch.state.id)
         };
-        let command = |watch: &Watch| vec![COMMAND.to_owned(), watch.state.id.clone(), watch.state.seq.to_string()];
-        let due: Vec<_> = watches.filter(is_due).map(|watch| (watch.state.id.clone(), command(watch))).collect();
+        let command = |watch: &Watch| {
+            vec![
+                COMMAND.to_owned(),
+                watch.state.id.clone(),
+                watch.state.seq.to_string(),
+            ]
+        };
+        let due: Vec<_> = watches
+            .filter(is_due)
+            .map(|watch| (watch.state.id.clone(), command(watch)))
+            .collect();
         self.under_way.extend(due.iter().map(|(id, _)| id.clone()));
         due
     }
@@ -75,22 +107,40 @@ impl Healer {
         self.under_way.remove(id);
         match outcome {
             Ok(_) => _ = self.failures.remove(id),
-            Err(why) => self.failures.entry(id.to_owned()).or_default().push((Instant::now(), why)),
+            Err(why) => self
+                .failures
+                .entry(id.to_owned())
+                .or_default()
+                .push((Instant::now(), why)),
         }
     }
 
     /// What will become of a crashed run.
     pub fn note(&self, watch: &Watch) -> Option<String> {
         let (id, tries) = (&watch.state.id, self.tries(watch));
-        let failure =
-            self.failures.get(id).and_then(|all| all.last()).map(|(_, why)| format!(" The last heal failed: {why}"));
+        let failure = self
+            .failures
+            .get(id)
+            .and_then(|all| all.last())
+            .map(|(_, why)| format!(" The last heal failed: {why}"));
         let fate = match &watch.state.stopping {
             _ if !self.policy.heal || watch.status != RunStatus::Crashed => return None,
-            Some(reason) => format!("is not healed, since it was stopping ({})", text::headline(reason, 200)),
+            Some(reason) => format!(
+                "is not healed, since it was stopping ({})",
+                text::headline(reason, 200)
+            ),
             None if self.will_heal(watch) => {
-                format!("gets heal {} of {} in {}s", tries + 1, self.policy.heal_retries, self.wait(watch).as_secs())
+                format!(
+                    "gets heal {} of {} in {}s",
+                    tries + 1,
+                    self.policy.heal_retries,
+                    self.wait(watch).as_secs()
+                )
             }
-            None => format!("has crashed again after {}, so healing gave up", text::count(tries, "heal")),
+            None => format!(
+                "has crashed again after {}, so healing gave up",
+                text::count(tries, "heal")
+            ),
         };
         Some(format!("Run {id} {fate}.{}", failure.unwrap_or_default()))
     }
@@ -106,19 +156,27 @@ pub struct HealArgs {
 /// Unlike a resume it tries nothing again: the run goes on as if it had not crashed.
 pub async fn heal(args: HealArgs) -> Result<Exit> {
     let runs = Runs::open()?;
-    let Some(lock) = runs.lock(&args.run).await? else { return Ok(Exit::Success) };
+    let Some(lock) = runs.lock(&args.run).await? else {
+        return Ok(Exit::Success);
+    };
     let state = runs.store.load(&args.run)?;
     // Someone has healed, resumed or stopped it meanwhile.
     if state.seq != args.seq {
         return Ok(Exit::Success);
     }
-    let Some(mut prepared) = Prepared::again(&runs.home, &state, &mut state.recipe.clone(), false).await? else {
+    let Some(mut prepared) =
+        Prepared::again(&runs.home, &state, &mut state.recipe.clone(), false).await?
+    else {
         return Ok(Exit::Usage);
     };
     prepared.lock_folders()?;
     let number = state.heals.len() as u32 + 1;
     let watched = host::journal(&runs.home, Journal::new(runs.store, state));
     watched.journal.append(Event::Healed { number })?;
-    let launch = Launch { detach: true, startup_timeout: Duration::from_secs(60), json: false };
+    let launch = Launch {
+        detach: true,
+        startup_timeout: Duration::from_secs(60),
+        json: false,
+    };
     launch.go(runs.home, watched, prepared, lock, false).await
 }

@@ -59,11 +59,28 @@ struct Monitor {
 
 pub async fn main(args: Args) -> Result<Exit> {
     let runs = Runs::open()?;
-    let named = args.run.as_deref().map(|run| runs.find(Some(run))).transpose()?;
-    let scope = named.is_none().then_some(Some(locate::project()?).filter(|_| !args.all));
-    let watches = named.map(|id| Watch::open(&runs, &id).map(|watch| (id, watch))).transpose()?.into_iter().collect();
+    let named = args
+        .run
+        .as_deref()
+        .map(|run| runs.find(Some(run)))
+        .transpose()?;
+    let scope = named
+        .is_none()
+        .then_some(Some(locate::project()?).filter(|_| !args.all));
+    let watches = named
+        .map(|id| Watch::open(&runs, &id).map(|watch| (id, watch)))
+        .transpose()?
+        .into_iter()
+        .collect();
     let (damaged, settings) = Default::default();
-    let mut monitor = Monitor { runs, scope, watches, damaged, settings, healer: Healer::new(args.healing) };
+    let mut monitor = Monitor {
+        runs,
+        scope,
+        watches,
+        damaged,
+        settings,
+        healer: Healer::new(args.healing),
+    };
     monitor.refresh()?;
     let interval = args.interval.max(Duration::from_millis(20));
     if args.once || args.json {
@@ -94,7 +111,15 @@ impl Monitor {
     fn refresh(&mut self) -> Result<Vec<(String, Item)>> {
         let mut news = Vec::new();
         let mut tell = |id: &String, text: String| {
-            news.push((id.clone(), Item { seq: 0, at: jiff::Timestamp::now(), text, is_trouble: false }));
+            news.push((
+                id.clone(),
+                Item {
+                    seq: 0,
+                    at: jiff::Timestamp::now(),
+                    text,
+                    is_trouble: false,
+                },
+            ));
         };
         for row in self
             .scope
@@ -105,13 +130,24 @@ impl Monitor {
             .into_iter()
             .rev()
         {
-            let is_in_scope = self.scope.iter().flatten().all(|project| *project == row.project);
-            if is_in_scope && !self.watches.contains_key(&row.id) && !self.damaged.contains_key(&row.id) {
+            let is_in_scope = self
+                .scope
+                .iter()
+                .flatten()
+                .all(|project| *project == row.project);
+            if is_in_scope
+                && !self.watches.contains_key(&row.id)
+                && !self.damaged.contains_key(&row.id)
+            {
                 match Watch::open(&self.runs, &row.id) {
                     Ok(watch) => {
                         tell(
                             &row.id,
-                            format!("{} is {}", text::headline(&watch.state.origin.workflow, 60), watch.status),
+                            format!(
+                                "{} is {}",
+                                text::headline(&watch.state.origin.workflow, 60),
+                                watch.status
+                            ),
                         );
                         self.watches.insert(row.id, watch);
                     }
@@ -127,7 +163,15 @@ impl Monitor {
             }
             if watch.status == RunStatus::Crashed && before != RunStatus::Crashed {
                 let text = "crashed: its engine ended without warning".to_owned();
-                news.push((id.clone(), Item { seq: 0, at: jiff::Timestamp::now(), text, is_trouble: true }));
+                news.push((
+                    id.clone(),
+                    Item {
+                        seq: 0,
+                        at: jiff::Timestamp::now(),
+                        text,
+                        is_trouble: true,
+                    },
+                ));
             }
         }
         self.watches.retain(|id, _| !self.damaged.contains_key(id));
@@ -136,10 +180,22 @@ impl Monitor {
 
     fn overview(&mut self) -> Overview {
         let home = &self.runs.home;
-        let mut notes: Vec<_> = self.damaged.values().map(|why| text::headline(why, 300)).collect();
-        notes.extend(self.watches.values().filter_map(|watch| self.healer.note(watch)));
+        let mut notes: Vec<_> = self
+            .damaged
+            .values()
+            .map(|why| text::headline(why, 300))
+            .collect();
+        notes.extend(
+            self.watches
+                .values()
+                .filter_map(|watch| self.healer.note(watch)),
+        );
         Overview {
-            runs: self.watches.values().map(|watch| watch.board(home)).collect(),
+            runs: self
+                .watches
+                .values()
+                .map(|watch| watch.board(home))
+                .collect(),
             machine: Machine::of(home, self.settings.current(home).machine_caps().total),
             notes,
             shows_projects: self.scope == Some(None),
@@ -155,13 +211,16 @@ impl Monitor {
 
     /// Nothing is left that a key could resume, answer or stop.
     fn is_finished(&self) -> bool {
-        self.watches.values().all(|watch| watch.status.is_finished())
+        self.watches
+            .values()
+            .all(|watch| watch.status.is_finished())
     }
 
     /// Nothing more will happen unless a person acts.
     fn is_at_rest(&self) -> bool {
         let is_at_rest = |watch: &Watch| {
-            (watch.state.ending.is_some() || watch.status == RunStatus::Crashed) && !self.healer.will_heal(watch)
+            (watch.state.ending.is_some() || watch.status == RunStatus::Crashed)
+                && !self.healer.will_heal(watch)
         };
         self.watches.values().all(is_at_rest)
     }
@@ -184,18 +243,31 @@ impl Monitor {
 
     fn print_summary(&mut self) {
         for watch in self.watches.values() {
-            ui::out(format!("\n{}", ui::summary::closing(&watch.state, watch.status, None)));
+            ui::out(format!(
+                "\n{}",
+                ui::summary::closing(&watch.state, watch.status, None)
+            ));
         }
         let overview = self.overview();
         let gap = if overview.runs.is_empty() { "" } else { "\n" };
         ui::out(format!(
             "{gap}{}",
-            overview.notes.iter().cloned().chain([overview.verdict()]).collect::<Vec<_>>().join("\n")
+            overview
+                .notes
+                .iter()
+                .cloned()
+                .chain([overview.verdict()])
+                .collect::<Vec<_>>()
+                .join("\n")
         ));
     }
 
     fn exit(&self) -> Exit {
         let is_bad = |watch: &Watch| matches!(watch.status, RunStatus::Failed | RunStatus::Crashed);
-        if self.watches.values().any(is_bad) || !self.damaged.is_empty() { Exit::Failed } else { Exit::Success }
+        if self.watches.values().any(is_bad) || !self.damaged.is_empty() {
+            Exit::Failed
+        } else {
+            Exit::Success
+        }
     }
 }

@@ -9,7 +9,9 @@ use serde_json::{Map, Value, json};
 use super::Exit;
 use crate::error::{Error, Result};
 use crate::queue::{self, Tray};
-use crate::store::swarm::{NewTask, SwarmEvent, SwarmState, TaskFigures, TaskSource, TaskStatus, worker_id};
+use crate::store::swarm::{
+    NewTask, SwarmEvent, SwarmState, TaskFigures, TaskSource, TaskStatus, worker_id,
+};
 use crate::workflow::paths::short_name;
 use crate::workflow::task::Task;
 use crate::{text, ui};
@@ -79,7 +81,9 @@ pub async fn main(args: Args) -> Result<Exit> {
     };
     let (queue, _) = target.load()?;
     let blocked = queue.blocked();
-    let warnings = changed.iter().filter_map(|id| Some(format!("note: {id} cannot start: {}", blocked.get(&**id)?)));
+    let warnings = changed
+        .iter()
+        .filter_map(|id| Some(format!("note: {id} cannot start: {}", blocked.get(&**id)?)));
     warnings.for_each(|warning| ui::say(text::printable(&warning)));
     if args.json {
         return list(&target, true, Some(&changed));
@@ -87,52 +91,92 @@ pub async fn main(args: Args) -> Result<Exit> {
     ui::out(text::printable(&match changed.as_slice() {
         [] => format!("No task of {target} has failed."),
         [id] => format!("{id} is pending in {target}. {}", target.what_follows()),
-        ids => format!("{} are pending in {target}. {}", text::list(ids, 20), target.what_follows()),
+        ids => format!(
+            "{} are pending in {target}. {}",
+            text::list(ids, 20),
+            target.what_follows()
+        ),
     }));
     Ok(Exit::Success)
 }
 
 fn list(target: &Target, json: bool, only: Option<&[String]>) -> Result<Exit> {
     let (queue, run) = target.load()?;
-    let figures =
-        run.as_ref().map_or_else(|| queue.figures([].into_iter(), jiff::Timestamp::now()), |run| run.figures(&queue));
+    let figures = run.as_ref().map_or_else(
+        || queue.figures([].into_iter(), jiff::Timestamp::now()),
+        |run| run.figures(&queue),
+    );
     if json {
         let describe = |task: &TaskFigures| {
             let mut fields = task.state.task.public();
             fields.extend(task.public().as_object().cloned().unwrap_or_default());
-            fields.insert("worker".to_owned(), json!(task.last.map(|attempt| worker_id(attempt.worker))));
+            fields.insert(
+                "worker".to_owned(),
+                json!(task.last.map(|attempt| worker_id(attempt.worker))),
+            );
             Value::Object(fields)
         };
-        let wanted = figures.tasks.iter().filter(|task| only.is_none_or(|ids| ids.contains(&task.state.task.id)));
+        let wanted = figures
+            .tasks
+            .iter()
+            .filter(|task| only.is_none_or(|ids| ids.contains(&task.state.task.id)));
         ui::out_json(&wanted.map(describe).collect::<Value>());
     } else if figures.tasks.is_empty() {
-        ui::out(text::printable(&format!("There are no tasks in {target}. `flow tasks add TEXT` adds one.")));
+        ui::out(text::printable(&format!(
+            "There are no tasks in {target}. `flow tasks add TEXT` adds one."
+        )));
     } else {
-        ui::out(text::printable(&format!("Tasks in {target}: {}\n", ui::swarm::tally(&figures))));
+        ui::out(text::printable(&format!(
+            "Tasks in {target}: {}\n",
+            ui::swarm::tally(&figures)
+        )));
         ui::out(ui::swarm::tasks(&figures, usize::MAX));
-        ui::swarm::problems(&figures, false, 50).into_iter().for_each(|line| _ = ui::out(line));
+        ui::swarm::problems(&figures, false, 50)
+            .into_iter()
+            .for_each(|line| _ = ui::out(line));
     }
     if only.is_none() {
         let slips = queue.pending().flat_map(|state| state.task.slips());
-        let skipped = target.complaints().into_iter().map(|why| format!("skipping {why}"));
-        skipped.chain(slips).for_each(|note| ui::say(format!("note: {}", text::printable(&note))));
+        let skipped = target
+            .complaints()
+            .into_iter()
+            .map(|why| format!("skipping {why}"));
+        skipped
+            .chain(slips)
+            .for_each(|note| ui::say(format!("note: {}", text::printable(&note))));
     }
     Ok(Exit::Success)
 }
 
 /// Less the fields that say nothing.
 fn written(fields: impl IntoIterator<Item = (String, Value)>) -> Map<String, Value> {
-    fields.into_iter().filter(|(_, value)| !value.is_null() && *value != "" && *value != json!([])).collect()
+    fields
+        .into_iter()
+        .filter(|(_, value)| !value.is_null() && *value != "" && *value != json!([]))
+        .collect()
 }
 
 impl Add {
     fn task(self) -> Result<Task> {
         let read = |path: &Path| {
-            let mistakes =
-                |all: Vec<_>| Error::usage(all.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
-            queue::read_file(path).map(|task| task.public()).map_err(mistakes)
+            let mistakes = |all: Vec<_>| {
+                Error::usage(
+                    all.iter()
+                        .map(ToString::to_string)
+                        .collect::<Vec<_>>()
+                        .join("\n"),
+                )
+            };
+            queue::read_file(path)
+                .map(|task| task.public())
+                .map_err(mistakes)
         };
-        let mut fields = self.file.as_deref().map(read).transpose()?.unwrap_or_default();
+        let mut fields = self
+            .file
+            .as_deref()
+            .map(read)
+            .transpose()?
+            .unwrap_or_default();
         let flags = json!({
             "id": self.id,
             "summary": self.summary.join(" "),
@@ -144,7 +188,8 @@ impl Add {
             "group": self.group,
         });
         fields.extend(written(flags.as_object().cloned().unwrap_or_default()));
-        Task::read(&fields.into()).map_err(|flaws| Error::usage(&flaws[0].message).help(flaws[0].help))
+        Task::read(&fields.into())
+            .map_err(|flaws| Error::usage(&flaws[0].message).help(flaws[0].help))
     }
 }
 
@@ -153,24 +198,41 @@ async fn add(target: &Target, mut task: Task) -> Result<String> {
     let _alone = target.lock_for_adding().await?;
     let (queue, _) = target.load()?;
     if task.id.is_empty() {
-        task.id =
-            queue.free_ids("added-".to_owned()).find(|id| !target.has_file(&format!("{id}.yaml"))).unwrap_or_default();
+        task.id = queue
+            .free_ids("added-".to_owned())
+            .find(|id| !target.has_file(&format!("{id}.yaml")))
+            .unwrap_or_default();
     } else if queue.task(&task.id).is_some() {
-        return Err(Error::usage(format!("{target} already has a task `{}`", task.id))
-            .help("choose another --id; `flow tasks requeue` puts a failed task back"));
+        return Err(
+            Error::usage(format!("{target} already has a task `{}`", task.id))
+                .help("choose another --id; `flow tasks requeue` puts a failed task back"),
+        );
     }
     let id = task.id.clone();
     match &target.folder {
         Some(folder) => {
-            let yaml = serde_yaml::to_string(&written(task.public())).map_err(|error| Error::new(error.to_string()))?;
+            let yaml = serde_yaml::to_string(&written(task.public()))
+                .map_err(|error| Error::new(error.to_string()))?;
             // A name that starts with a dot or `#` would be taken for an editor's.
-            folder.add(&format!("{}.yaml", id.trim_start_matches(['.', '#'])), &yaml)?;
+            folder.add(
+                &format!("{}.yaml", id.trim_start_matches(['.', '#'])),
+                &yaml,
+            )?;
         }
         None => {
-            let tasks = vec![NewTask { task: task.into(), file: None }];
+            let tasks = vec![NewTask {
+                task: task.into(),
+                file: None,
+            }];
             let is_done = |queue: &SwarmState| queue.task(&id).is_some();
             target
-                .send(|| SwarmEvent::TasksAdded { tasks: tasks.clone(), source: TaskSource::Person }, is_done)
+                .send(
+                    || SwarmEvent::TasksAdded {
+                        tasks: tasks.clone(),
+                        source: TaskSource::Person,
+                    },
+                    is_done,
+                )
                 .await?;
         }
     }
@@ -181,12 +243,17 @@ async fn requeue(target: &Target, mut ids: Vec<String>) -> Result<Vec<String>> {
     let (queue, _) = target.load()?;
     if ids.is_empty() {
         ids.extend(
-            queue.live_tasks().filter(|task| task.status == TaskStatus::Failed).map(|task| task.task.id.clone()),
+            queue
+                .live_tasks()
+                .filter(|task| task.status == TaskStatus::Failed)
+                .map(|task| task.task.id.clone()),
         );
     }
     let find = |id: &String| {
         let known = || queue.live_tasks().map(|task| &*task.task.id);
-        let unknown = || Error::usage(format!("{target} has no task `{id}`")).help(text::suggest(id, known()));
+        let unknown = || {
+            Error::usage(format!("{target} has no task `{id}`")).help(text::suggest(id, known()))
+        };
         let task = queue.task(id).ok_or_else(unknown)?;
         let problem = match task.status {
             TaskStatus::Pending => "is already pending",
@@ -196,24 +263,33 @@ async fn requeue(target: &Target, mut ids: Vec<String>) -> Result<Vec<String>> {
             TaskStatus::Complete if task.file.is_none() => "is complete",
             _ => return Ok(task),
         };
-        Err(Error::usage(format!("the task `{id}` {problem}")).help("`flow tasks` shows which have failed"))
+        Err(Error::usage(format!("the task `{id}` {problem}"))
+            .help("`flow tasks` shows which have failed"))
     };
     for task in ids.iter().map(find).collect::<Result<Vec<_>>>()? {
         let id = &task.task.id;
         match target.folder.as_ref().zip(task.file.as_ref()) {
             Some((folder, file)) if folder.holds(Tray::Pending, file) => {
-                return Err(Error::usage(format!("{} is in the way", short_name(&folder.path(Tray::Pending, file))))
-                    .help("rename or remove it"));
+                return Err(Error::usage(format!(
+                    "{} is in the way",
+                    short_name(&folder.path(Tray::Pending, file))
+                ))
+                .help("rename or remove it"));
             }
-            Some((folder, file)) => {
-                folder.shift(file, &[Tray::Failed, Tray::Current, Tray::Complete], Tray::Pending)?
-            }
+            Some((folder, file)) => folder.shift(
+                file,
+                &[Tray::Failed, Tray::Current, Tray::Complete],
+                Tray::Pending,
+            )?,
             None => {
                 let is_done = |now: &SwarmState| {
-                    now.task(id)
-                        .is_some_and(|now| now.status != TaskStatus::Failed || now.attempts.len() > task.attempts.len())
+                    now.task(id).is_some_and(|now| {
+                        now.status != TaskStatus::Failed || now.attempts.len() > task.attempts.len()
+                    })
                 };
-                target.send(|| SwarmEvent::TaskRequeued { id: id.clone() }, is_done).await?;
+                target
+                    .send(|| SwarmEvent::TaskRequeued { id: id.clone() }, is_done)
+                    .await?;
             }
         }
     }

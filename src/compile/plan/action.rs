@@ -116,7 +116,11 @@ pub struct Persona {
 impl Agent {
     /// All of it that bears on a call, apart from the model.
     pub fn identity(&self) -> (&str, Access, Option<&str>) {
-        (&self.written, self.access, self.persona.as_ref().map(|persona| &*persona.identity))
+        (
+            &self.written,
+            self.access,
+            self.persona.as_ref().map(|persona| &*persona.identity),
+        )
     }
 
     pub fn has_auto(&self) -> bool {
@@ -124,7 +128,11 @@ impl Agent {
     }
 
     pub fn describe(&self) -> String {
-        self.chain.iter().map(Model::to_string).collect::<Vec<_>>().join(", then ")
+        self.chain
+            .iter()
+            .map(Model::to_string)
+            .collect::<Vec<_>>()
+            .join(", then ")
     }
 }
 

@@ -25,15 +25,22 @@ impl Uses {
         let is = |segment: &Segment, name: &str| matches!(segment, Segment::Field(written) if written == name);
         self.paths.iter().any(|path| {
             let starts = path.len() >= prefix.len()
-                && path.iter().zip(prefix).all(|(segment, name)| is(segment, name) || *segment == Segment::Element);
-            starts && path[prefix.len()..].iter().any(|segment| is(segment, field))
+                && path
+                    .iter()
+                    .zip(prefix)
+                    .all(|(segment, name)| is(segment, name) || *segment == Segment::Element);
+            starts
+                && path[prefix.len()..]
+                    .iter()
+                    .any(|segment| is(segment, field))
         })
     }
 
     pub fn reads_root(&self, name: &str) -> bool {
-        self.paths
-            .iter()
-            .any(|path| path.first().is_none_or(|root| matches!(root, Segment::Field(root) if root == name)))
+        self.paths.iter().any(|path| {
+            path.first()
+                .is_none_or(|root| matches!(root, Segment::Field(root) if root == name))
+        })
     }
 }
 

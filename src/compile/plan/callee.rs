@@ -38,20 +38,27 @@ impl Argument {
             Self::Plain(_) => Vec::new(),
             Self::Text(template, _) => vec![template],
             Self::List(items) => items.iter().flat_map(Self::templates).collect(),
-            Self::Map(fields) => fields.iter().flat_map(|(_, field)| field.templates()).collect(),
+            Self::Map(fields) => fields
+                .iter()
+                .flat_map(|(_, field)| field.templates())
+                .collect(),
         }
     }
 
     pub fn value(&self, render: &mut Render) -> Result<Value, String> {
         let step = |value: &'_ Value, name: &String| {
-            value.get(name).or_else(|| value.get(name.parse::<usize>().ok()?)).cloned()
+            value
+                .get(name)
+                .or_else(|| value.get(name.parse::<usize>().ok()?))
+                .cloned()
         };
         match self {
             Self::Plain(value) => Ok(value.clone()),
             Self::Text(template, None) => Ok(render(template)?.0.into()),
-            Self::Text(template, Some(path)) => {
-                Ok(path.iter().try_fold(render(template)?.1, |value, name| step(&value, name)).unwrap_or_default())
-            }
+            Self::Text(template, Some(path)) => Ok(path
+                .iter()
+                .try_fold(render(template)?.1, |value, name| step(&value, name))
+                .unwrap_or_default()),
             Self::List(items) => items.iter().map(|item| item.value(render)).collect(),
             Self::Map(fields) => fields
                 .iter()

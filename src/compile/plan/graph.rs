@@ -23,7 +23,10 @@ pub struct Graph {
 impl Graph {
     /// In the order in which the phases are written.
     pub fn needs(&self, phase: NodeIndex) -> Vec<NodeIndex> {
-        let mut needs: Vec<_> = self.dag.neighbors_directed(phase, Direction::Incoming).collect();
+        let mut needs: Vec<_> = self
+            .dag
+            .neighbors_directed(phase, Direction::Incoming)
+            .collect();
         needs.sort();
         needs
     }
@@ -33,10 +36,20 @@ impl Graph {
         let mut all = Vec::new();
         for &index in &self.order {
             let phase = &self.dag[index];
-            all.push((phase.id.clone(), self.needs(index).into_iter().map(|need| self.dag[need].id.clone()).collect()));
+            all.push((
+                phase.id.clone(),
+                self.needs(index)
+                    .into_iter()
+                    .map(|need| self.dag[need].id.clone())
+                    .collect(),
+            ));
             if let Action::Group(group) = &phase.action {
                 all.extend(
-                    group.graph.outline().into_iter().map(|(path, needs)| (format!("{}/{path}", phase.id), needs)),
+                    group
+                        .graph
+                        .outline()
+                        .into_iter()
+                        .map(|(path, needs)| (format!("{}/{path}", phase.id), needs)),
                 );
             }
         }
@@ -47,11 +60,15 @@ impl Graph {
     pub fn walk(&self) -> Vec<(String, &Phase, bool)> {
         let mut all = Vec::new();
         for phase in self.order.iter().map(|&index| &self.dag[index]) {
-            let is_sure = phase.condition.is_none() && phase.if_needs != IfNeeds::Failed && !phase.allow_failure;
+            let is_sure = phase.condition.is_none()
+                && phase.if_needs != IfNeeds::Failed
+                && !phase.allow_failure;
             all.push((phase.id.clone(), phase, is_sure));
             if let Action::Group(group) = &phase.action {
                 let inner = group.graph.walk().into_iter();
-                all.extend(inner.map(|(path, inner, sure)| (format!("{}/{path}", phase.id), inner, sure && is_sure)));
+                all.extend(inner.map(|(path, inner, sure)| {
+                    (format!("{}/{path}", phase.id), inner, sure && is_sure)
+                }));
             }
         }
         all
@@ -112,11 +129,17 @@ pub struct Timeouts {
 
 impl Timeouts {
     pub fn for_command(self) -> Limits {
-        Limits { total: self.total.unwrap_or(Duration::from_secs(3600)), idle: self.idle }
+        Limits {
+            total: self.total.unwrap_or(Duration::from_secs(3600)),
+            idle: self.idle,
+        }
     }
 
     pub fn for_agent(self) -> Limits {
-        Limits { idle: self.idle.or(Some(Duration::from_secs(15 * 60))), ..self.for_command() }
+        Limits {
+            idle: self.idle.or(Some(Duration::from_secs(15 * 60))),
+            ..self.for_command()
+        }
     }
 }
 

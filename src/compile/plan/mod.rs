@@ -66,34 +66,56 @@ impl Plan {
                 }
                 _ => continue,
             };
-            cast.extend(
-                actions.iter().map(|action| (path.clone(), Some(&action.agent), action.review.as_deref(), is_sure)),
-            );
+            cast.extend(actions.iter().map(|action| {
+                (
+                    path.clone(),
+                    Some(&action.agent),
+                    action.review.as_deref(),
+                    is_sure,
+                )
+            }));
         }
         let resolver = self.workspace.resolver.iter();
-        cast.extend(resolver.map(|action| ("workspace.resolver".to_owned(), Some(&action.agent), None, false)));
+        cast.extend(resolver.map(|action| {
+            (
+                "workspace.resolver".to_owned(),
+                Some(&action.agent),
+                None,
+                false,
+            )
+        }));
         cast
     }
 
     /// The queue of each phase that sends calls to one, by its path.
     pub fn queues(&self) -> IndexMap<String, &str> {
         let phases = self.graph.walk().into_iter();
-        let callers = phases.filter(|(_, phase, _)| !matches!(phase.action, Action::Group(_) | Action::Question(_)));
-        callers.filter_map(|(path, phase, _)| Some((path, phase.runs_on.as_deref()?))).collect()
+        let callers = phases.filter(|(_, phase, _)| {
+            !matches!(phase.action, Action::Group(_) | Action::Question(_))
+        });
+        callers
+            .filter_map(|(path, phase, _)| Some((path, phase.runs_on.as_deref()?)))
+            .collect()
     }
 
     /// As [`cast`](Self::cast), less what runners call.
     pub fn local_cast(&self) -> Vec<(String, Option<&Agent>, Option<&Review>, bool)> {
         let queues = self.queues();
-        self.cast().into_iter().filter(|(path, ..)| !queues.contains_key(path)).collect()
+        self.cast()
+            .into_iter()
+            .filter(|(path, ..)| !queues.contains_key(path))
+            .collect()
     }
 
     /// Each swarm, with its path and whether it is sure to be reached.
     pub fn swarms(&self) -> impl Iterator<Item = (String, &Swarm, bool)> {
-        self.graph.walk().into_iter().filter_map(|(path, phase, is_sure)| match &phase.action {
-            Action::Swarm(swarm) => Some((path, &**swarm, is_sure)),
-            _ => None,
-        })
+        self.graph
+            .walk()
+            .into_iter()
+            .filter_map(|(path, phase, is_sure)| match &phase.action {
+                Action::Swarm(swarm) => Some((path, &**swarm, is_sure)),
+                _ => None,
+            })
     }
 }
 
@@ -122,7 +144,11 @@ pub struct Budget {
 
 impl Budget {
     pub fn or(self, other: Self) -> Self {
-        Self { usd: self.usd.or(other.usd), calls: self.calls.or(other.calls), time: self.time.or(other.time) }
+        Self {
+            usd: self.usd.or(other.usd),
+            calls: self.calls.or(other.calls),
+            time: self.time.or(other.time),
+        }
     }
 
     pub fn calls(self) -> u32 {

@@ -16,7 +16,9 @@ impl Engine<'_> {
             let merge = format!("git merge {}", shell_word(cargo.branch));
             let by_hand = match repo.checkout_of(&into).await.ok().flatten() {
                 Some(checkout) if checkout == repo.root => merge,
-                Some(checkout) => format!("cd {} && {merge}", shell_word(&checkout.to_string_lossy())),
+                Some(checkout) => {
+                    format!("cd {} && {merge}", shell_word(&checkout.to_string_lossy()))
+                }
                 None => format!("git switch {} && {merge}", shell_word(&into)),
             };
             Abort::Fail(format!(
@@ -25,21 +27,31 @@ impl Engine<'_> {
         };
         for _ in 0..MAX_RACES {
             let Some(tip) = repo.branch_tip(&into).await? else {
-                return Err(Abort::Fail(format!("cannot merge into {into}: there is no longer such a branch")));
+                return Err(Abort::Fail(format!(
+                    "cannot merge into {into}: there is no longer such a branch"
+                )));
             };
             let commit = match self.commit_to_land(cargo, &tip).await? {
                 Ok(commit) => commit,
                 Err(files) => {
-                    return Err(
-                        refuse(format!("it has moved on, and conflicts in {}", text::list(files, 10)), "").await
-                    );
+                    return Err(refuse(
+                        format!(
+                            "it has moved on, and conflicts in {}",
+                            text::list(files, 10)
+                        ),
+                        "",
+                    )
+                    .await);
                 }
             };
             if !repo.contains(&tip, &commit).await? {
                 self.check_before_landing(cargo, &commit).await?;
                 self.control.may_go_on()?;
                 let kept = self.keep("land", &commit).await?;
-                self.record(Event::LandingPrepared { result: cargo.result.clone(), commit: commit.clone() })?;
+                self.record(Event::LandingPrepared {
+                    result: cargo.result.clone(),
+                    commit: commit.clone(),
+                })?;
                 if repo.branch_tip(&into).await? != Some(tip.clone()) {
                     continue;
                 }
@@ -50,16 +62,25 @@ impl Engine<'_> {
                     Err(error) => return Err(refuse(error.to_string(), "clear the way and ").await),
                 }
             }
-            return Ok(self.record(Event::Landed { landing: Landing::Merged { into, commit } })?);
+            return Ok(self.record(Event::Landed {
+                landing: Landing::Merged { into, commit },
+            })?);
         }
         Err(refuse("it keeps moving".to_owned(), "").await)
     }
 
     /// One that `tip` already holds, if the work has landed. The error is the files in conflict.
-    async fn commit_to_land(&self, cargo: &Cargo<'_>, tip: &CommitId) -> Result<Result<CommitId, Vec<String>>, Abort> {
+    async fn commit_to_land(
+        &self,
+        cargo: &Cargo<'_>,
+        tip: &CommitId,
+    ) -> Result<Result<CommitId, Vec<String>>, Abort> {
         let repo = self.isolated()?;
         let prepared = self.journal.state().prepared_landings.clone();
-        let prepared = prepared.into_iter().filter(|(result, _)| result == cargo.result).map(|(_, commit)| commit);
+        let prepared = prepared
+            .into_iter()
+            .filter(|(result, _)| result == cargo.result)
+            .map(|(_, commit)| commit);
         for commit in prepared.chain([cargo.commit.clone()]) {
             if repo.contains(tip, &commit).await? {
                 return Ok(Ok(commit));
@@ -75,14 +96,26 @@ impl Engine<'_> {
                 return Ok(Err(conflict.files));
             }
             let commit = match self.plan.land.squash {
-                true if repo.changed(&Range { from: tip.clone(), to: merge.tree.clone() }).await?.is_empty() => {
+                true if repo
+                    .changed(&Range {
+                        from: tip.clone(),
+                        to: merge.tree.clone(),
+                    })
+                    .await?
+                    .is_empty() =>
+                {
                     tip.clone()
                 }
                 true => repo.commit(&merge.tree, &[tip], &account.message()).await?,
-                false => repo.commit(&merge.tree, &[tip, cargo.commit], &account.message()).await?,
+                false => {
+                    repo.commit(&merge.tree, &[tip, cargo.commit], &account.message())
+                        .await?
+                }
             };
             self.keep("land", &commit).await.map(|_| Ok(commit))
         };
-        Ok(self.step(cargo.context.step("merge", &(tip, cargo.commit)), merge).await?)
+        Ok(self
+            .step(cargo.context.step("merge", &(tip, cargo.commit)), merge)
+            .await?)
     }
 }

@@ -14,7 +14,8 @@ pub fn read(message: Message, told: &mut Told) {
         Message::Tool(title) => {
             told.show_reply();
             told.reply.clear();
-            told.activity.push(Activity::Tool(text::headline(&title, 200)));
+            told.activity
+                .push(Activity::Tool(text::headline(&title, 200)));
         }
         Message::Denied(what) => told.deny(&what),
         Message::Notice(notice) => told.notice(&notice),
@@ -30,7 +31,9 @@ pub fn read(message: Message, told: &mut Told) {
         Message::Failed(problem) => {
             told.fail(problem.message, problem.http_status);
             told.known_kind = problem.kind;
-            told.limit = problem.retry_at.map(|at| (problem.kind.unwrap_or(FailureKind::Transient), Some(at)));
+            told.limit = problem
+                .retry_at
+                .map(|at| (problem.kind.unwrap_or(FailureKind::Transient), Some(at)));
         }
     }
 }

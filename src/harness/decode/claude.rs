@@ -74,14 +74,24 @@ pub fn read(mut event: Event, told: &mut Told) {
     match (&*event.r#type, &*event.subtype) {
         ("assistant" | "user", _) => {
             told.is_over &= event.r#type == "user";
-            for block in event.message.into_iter().flat_map(|message| message.content) {
+            for block in event
+                .message
+                .into_iter()
+                .flat_map(|message| message.content)
+            {
                 match &*block.r#type {
                     "tool_use" => told.tool(&block.name, &block.input),
-                    "text" if event.r#type == "assistant" && event.parent_tool_use_id.is_none() => told.say(block.text),
+                    "text" if event.r#type == "assistant" && event.parent_tool_use_id.is_none() => {
+                        told.say(block.text)
+                    }
                     "tool_result" if block.is_error => {
                         let said = block.content.as_deref().map_or("", |content| content.get());
                         if let Some((_, rest)) = said.split_once("No such tool available: ") {
-                            told.deny(rest.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default());
+                            told.deny(
+                                rest.split(|c: char| !c.is_alphanumeric())
+                                    .next()
+                                    .unwrap_or_default(),
+                            );
                         }
                     }
                     _ => {}
@@ -89,20 +99,36 @@ pub fn read(mut event: Event, told: &mut Told) {
             }
         }
         ("system", "api_retry") => {
-            let why = event.error_status.map_or("a broken connection".to_owned(), |status| format!("HTTP {status}"));
+            let why = event
+                .error_status
+                .map_or("a broken connection".to_owned(), |status| {
+                    format!("HTTP {status}")
+                });
             told.notice(&format!("retrying after {why}"));
             if event.error_status == Some(401) && event.attempt >= AUTH_TRIES {
-                told.fail("the API refused the credentials (HTTP 401)", event.error_status);
+                told.fail(
+                    "the API refused the credentials (HTTP 401)",
+                    event.error_status,
+                );
                 told.is_hopeless = true;
             }
         }
         // Its overage status is no concern: that is `rejected` for everyone who has no overage.
         ("rate_limit_event", _) => {
             let RateLimit { status, resets_at } = event.rate_limit_info;
-            told.limit = (status == "rejected")
-                .then(|| (FailureKind::Quota, resets_at.and_then(|second| jiff::Timestamp::from_second(second).ok())));
+            told.limit = (status == "rejected").then(|| {
+                (
+                    FailureKind::Quota,
+                    resets_at.and_then(|second| jiff::Timestamp::from_second(second).ok()),
+                )
+            });
         }
-        ("system", "model_fallback") => told.notice(event.content.as_deref().unwrap_or("fell back to another model")),
+        ("system", "model_fallback") => told.notice(
+            event
+                .content
+                .as_deref()
+                .unwrap_or("fell back to another model"),
+        ),
         ("result", _) if !told.is_hopeless => close(event, told),
         _ => {}
     }
@@ -110,18 +136,31 @@ pub fn read(mut event: Event, told: &mut Told) {
 
 fn close(event: Event, told: &mut Told) {
     let tokens = &event.usage;
-    let cached = tokens.cache_creation_input_tokens.saturating_add(tokens.cache_read_input_tokens);
+    let cached = tokens
+        .cache_creation_input_tokens
+        .saturating_add(tokens.cache_read_input_tokens);
     let input_tokens = tokens.input_tokens.saturating_add(cached);
-    told.own.add(Usage { input_tokens, output_tokens: tokens.output_tokens, cost_usd: None });
-    told.running =
-        event.total_cost_usd.filter(|cost| *cost > 0.0).map(|cost| Usage { cost_usd: Some(cost), ..Usage::default() });
+    told.own.add(Usage {
+        input_tokens,
+        output_tokens: tokens.output_tokens,
+        cost_usd: None,
+    });
+    told.running = event
+        .total_cost_usd
+        .filter(|cost| *cost > 0.0)
+        .map(|cost| Usage {
+            cost_usd: Some(cost),
+            ..Usage::default()
+        });
     for denial in &event.permission_denials {
         told.deny(&denial.tool_input.describe(&denial.tool_name));
     }
     told.is_over = true;
     // `subtype` says "success" even for API failures.
     match (event.is_error, event.result) {
-        (Some(false), _) if event.num_turns == Some(0) => told.fail("it ended without asking the model", None),
+        (Some(false), _) if event.num_turns == Some(0) => {
+            told.fail("it ended without asking the model", None)
+        }
         (Some(false), reply) => {
             let reply = reply.unwrap_or_default();
             if reply != told.reply {
@@ -131,6 +170,9 @@ fn close(event: Event, told: &mut Told) {
             told.closing = Some(Closing::Success);
         }
         (_, Some(message)) => told.fail(message, event.api_error_status),
-        (_, None) => told.fail([vec![event.subtype], event.errors].concat().join(": "), event.api_error_status),
+        (_, None) => told.fail(
+            [vec![event.subtype], event.errors].concat().join(": "),
+            event.api_error_status,
+        ),
     }
 }

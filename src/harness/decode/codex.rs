@@ -46,20 +46,41 @@ pub fn read(event: Event, told: &mut Told) {
     match (&*event.r#type, &*item.r#type) {
         ("thread.started", _) => told.session = event.thread_id,
         ("item.started", "command_execution") => {
-            told.tool("shell", &ToolInput { command: Some(item.command.into()), ..ToolInput::default() });
+            told.tool(
+                "shell",
+                &ToolInput {
+                    command: Some(item.command.into()),
+                    ..ToolInput::default()
+                },
+            );
         }
         ("item.started", "mcp_tool_call" | "web_search") => {
-            told.tool(if item.tool.is_empty() { &item.r#type } else { &item.tool }, &ToolInput::default());
+            told.tool(
+                if item.tool.is_empty() {
+                    &item.r#type
+                } else {
+                    &item.tool
+                },
+                &ToolInput::default(),
+            );
         }
         ("item.completed", "command_execution") => {
             let refusals = ["Read-only file system", "Operation not permitted"];
-            if item.status != "completed" && refusals.iter().any(|words| item.aggregated_output.contains(words)) {
+            if item.status != "completed"
+                && refusals
+                    .iter()
+                    .any(|words| item.aggregated_output.contains(words))
+            {
                 told.deny(&format!("shell {}", item.command));
             }
         }
         ("item.completed", "file_change") => {
             for change in &item.changes {
-                if item.status == "failed" { told.deny(&change.describe("edit")) } else { told.tool("edit", change) }
+                if item.status == "failed" {
+                    told.deny(&change.describe("edit"))
+                } else {
+                    told.tool("edit", change)
+                }
             }
         }
         ("item.completed", "agent_message") => told.say(item.text),
@@ -67,8 +88,15 @@ pub fn read(event: Event, told: &mut Told) {
         ("item.completed", "error") => told.notice(&item.message),
         ("error", _) => told.notice(&event.message),
         ("turn.completed", _) => {
-            let Tokens { input_tokens, output_tokens } = event.usage;
-            told.running = Some(Usage { input_tokens, output_tokens, cost_usd: None });
+            let Tokens {
+                input_tokens,
+                output_tokens,
+            } = event.usage;
+            told.running = Some(Usage {
+                input_tokens,
+                output_tokens,
+                cost_usd: None,
+            });
             told.closing = Some(Closing::Success);
             told.is_over = true;
         }

@@ -37,14 +37,19 @@ struct Tokens {
 pub fn read(event: Event, told: &mut Told) {
     match &*event.r#type {
         "init" => told.session = event.session_id,
-        "message" if event.role == "assistant" && told.reply.len() <= MAX_OUTPUT_BYTES => told.reply += &event.content,
+        "message" if event.role == "assistant" && told.reply.len() <= MAX_OUTPUT_BYTES => {
+            told.reply += &event.content
+        }
         "tool_use" => {
             told.show_reply();
             told.tool(&event.tool_name, &event.parameters);
         }
         "tool_result" => {
             let refusals = ["tool_not_registered", "policy_violation"];
-            if let Some(error) = event.error.filter(|error| refusals.contains(&&*error.r#type)) {
+            if let Some(error) = event
+                .error
+                .filter(|error| refusals.contains(&&*error.r#type))
+            {
                 told.deny(error.message.split(". ").next().unwrap_or_default());
             }
         }
@@ -56,8 +61,15 @@ pub fn read(event: Event, told: &mut Told) {
         }
         "result" => {
             told.show_reply();
-            let Tokens { input_tokens, output_tokens } = event.stats;
-            told.own = Usage { input_tokens, output_tokens, cost_usd: None };
+            let Tokens {
+                input_tokens,
+                output_tokens,
+            } = event.stats;
+            told.own = Usage {
+                input_tokens,
+                output_tokens,
+                cost_usd: None,
+            };
             told.is_over = true;
             match event.error {
                 _ if event.status == "success" => told.closing = Some(Closing::Success),

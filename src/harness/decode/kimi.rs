@@ -33,11 +33,17 @@ pub fn read(event: Event, told: &mut Told) {
         ("assistant", _) => {
             told.say(content);
             for ToolCall { function } in event.tool_calls {
-                told.tool(&function.name, &serde_json::from_str(&function.arguments).unwrap_or_default());
+                told.tool(
+                    &function.name,
+                    &serde_json::from_str(&function.arguments).unwrap_or_default(),
+                );
             }
         }
         ("tool", _) => {
-            if let Some((name, _)) = content.strip_prefix("Tool \"").and_then(|rest| rest.split_once("\" not found")) {
+            if let Some((name, _)) = content
+                .strip_prefix("Tool \"")
+                .and_then(|rest| rest.split_once("\" not found"))
+            {
                 told.deny(name);
             }
         }

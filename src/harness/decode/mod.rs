@@ -46,7 +46,12 @@ impl Usage {
         Usage {
             input_tokens: grown(self.input_tokens, before.input_tokens),
             output_tokens: grown(self.output_tokens, before.output_tokens),
-            cost_usd: self.cost_usd.map(|now| now - before.cost_usd.filter(|before| *before <= now).unwrap_or(0.0)),
+            cost_usd: self.cost_usd.map(|now| {
+                now - before
+                    .cost_usd
+                    .filter(|before| *before <= now)
+                    .unwrap_or(0.0)
+            }),
         }
     }
 }
@@ -62,7 +67,10 @@ pub enum Activity {
 #[derive(Clone, Debug, PartialEq)]
 enum Closing {
     Success,
-    Error { message: String, http_status: Option<u16> },
+    Error {
+        message: String,
+        http_status: Option<u16>,
+    },
 }
 
 /// What a stream has told so far.
@@ -91,7 +99,11 @@ impl Told {
     /// This call's usage, given the conversation's running totals before it.
     pub fn usage(&self, before: Usage) -> Usage {
         let mut usage = self.own;
-        usage.add(self.running.map(|running| running.since(before)).unwrap_or_default());
+        usage.add(
+            self.running
+                .map(|running| running.since(before))
+                .unwrap_or_default(),
+        );
         usage
     }
 
@@ -116,7 +128,8 @@ impl Told {
     }
 
     fn notice(&mut self, message: &str) {
-        self.activity.push(Activity::Notice(text::headline(message, 300)));
+        self.activity
+            .push(Activity::Notice(text::headline(message, 300)));
     }
 
     fn deny(&mut self, what: &str) {
@@ -128,7 +141,10 @@ impl Told {
     }
 
     fn fail(&mut self, message: impl Into<String>, http_status: Option<u16>) {
-        self.closing = Some(Closing::Error { message: text::head(&message.into(), 4000).to_owned(), http_status });
+        self.closing = Some(Closing::Error {
+            message: text::head(&message.into(), 4000).to_owned(),
+            http_status,
+        });
     }
 }
 
@@ -151,10 +167,38 @@ type Lenient = serde_json::Value;
 
 impl ToolInput {
     fn describe(&self, name: &str) -> String {
-        let Self { command, file_path, file_path_camel, pattern, path, url, query, description } = self;
-        let telling = [command, file_path, file_path_camel, pattern, path, url, query, description];
-        let detail = telling.into_iter().flatten().find_map(Lenient::as_str).unwrap_or_default();
-        format!("{} {}", text::headline(name, 60), text::headline(detail, 200)).trim_end().to_owned()
+        let Self {
+            command,
+            file_path,
+            file_path_camel,
+            pattern,
+            path,
+            url,
+            query,
+            description,
+        } = self;
+        let telling = [
+            command,
+            file_path,
+            file_path_camel,
+            pattern,
+            path,
+            url,
+            query,
+            description,
+        ];
+        let detail = telling
+            .into_iter()
+            .flatten()
+            .find_map(Lenient::as_str)
+            .unwrap_or_default();
+        format!(
+            "{} {}",
+            text::headline(name, 60),
+            text::headline(detail, 200)
+        )
+        .trim_end()
+        .to_owned()
     }
 }
 
@@ -168,7 +212,12 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(format: Format) -> Self {
-        Self { format, line: Vec::new(), skipping: false, told: Told::default() }
+        Self {
+            format,
+            line: Vec::new(),
+            skipping: false,
+            told: Told::default(),
+        }
     }
 
     pub fn feed(&mut self, chunk: &[u8]) {
@@ -190,7 +239,13 @@ impl Decoder {
         }
         let stderr = String::from_utf8_lossy(stderr);
         if let Some(start) = stderr.to_ascii_lowercase().find("usage limit reached") {
-            self.told.fail(stderr[start..].split(['"', '\n']).next().unwrap_or_default(), None);
+            self.told.fail(
+                stderr[start..]
+                    .split(['"', '\n'])
+                    .next()
+                    .unwrap_or_default(),
+                None,
+            );
             self.told.is_hopeless = true;
         }
     }
@@ -205,11 +260,19 @@ impl Decoder {
             // Lines that are not events of a known shape are noise, or news that this version does not need.
             let _ = match self.format {
                 Format::Text => Ok(()),
-                Format::Acp | Format::Bridge => serde_json::from_str(&line).map(|message| bridge::read(message, told)),
-                Format::Claude => serde_json::from_str(&line).map(|event| claude::read(event, told)),
+                Format::Acp | Format::Bridge => {
+                    serde_json::from_str(&line).map(|message| bridge::read(message, told))
+                }
+                Format::Claude => {
+                    serde_json::from_str(&line).map(|event| claude::read(event, told))
+                }
                 Format::Codex => serde_json::from_str(&line).map(|event| codex::read(event, told)),
-                Format::Gemini => serde_json::from_str(&line).map(|event| gemini::read(event, told)),
-                Format::Opencode => serde_json::from_str(&line).map(|event| opencode::read(event, told)),
+                Format::Gemini => {
+                    serde_json::from_str(&line).map(|event| gemini::read(event, told))
+                }
+                Format::Opencode => {
+                    serde_json::from_str(&line).map(|event| opencode::read(event, told))
+                }
                 Format::Kimi => serde_json::from_str(&line).map(|event| kimi::read(event, told)),
                 Format::Pi => serde_json::from_str(&line).map(|event| pi::read(event, told)),
             };
@@ -218,22 +281,42 @@ impl Decoder {
     }
 
     /// Why the call failed, if it did. Success takes both the closing event and a clean exit.
-    pub fn judge(&self, exit_code: Option<i32>, stderr: &str, patterns: &[ErrorPattern]) -> Option<Failure> {
+    pub fn judge(
+        &self,
+        exit_code: Option<i32>,
+        stderr: &str,
+        patterns: &[ErrorPattern],
+    ) -> Option<Failure> {
         let told = &self.told;
         let (error, http_status) = match &told.closing {
             Some(Closing::Success) if told.reply.len() > MAX_OUTPUT_BYTES => {
-                return Some(Failure::new(FailureKind::Unknown, "its reply is over the limit of 16 MiB"));
+                return Some(Failure::new(
+                    FailureKind::Unknown,
+                    "its reply is over the limit of 16 MiB",
+                ));
             }
             Some(Closing::Success) if exit_code == Some(0) => return None,
-            Some(Closing::Error { message, http_status }) => (Some(message.as_str()), *http_status),
+            Some(Closing::Error {
+                message,
+                http_status,
+            }) => (Some(message.as_str()), *http_status),
             _ => (None, None),
         };
-        let mut failure = classify(&Evidence { error, http_status, stderr, exit_code }, patterns);
+        let mut failure = classify(
+            &Evidence {
+                error,
+                http_status,
+                stderr,
+                exit_code,
+            },
+            patterns,
+        );
         if let (Some(kind), Some(message)) = (told.known_kind, error) {
             failure = Failure::new(kind, text::headline(message, 500));
         }
-        if let Some((kind, resets_at)) =
-            told.limit.filter(|(kind, _)| *kind == FailureKind::Quota || *kind == failure.kind)
+        if let Some((kind, resets_at)) = told
+            .limit
+            .filter(|(kind, _)| *kind == FailureKind::Quota || *kind == failure.kind)
         {
             (failure.kind, failure.resets_at) = (kind, resets_at);
         }

@@ -73,8 +73,16 @@ pub fn read(event: Event, told: &mut Told) {
         "text" => told.say(part.text),
         "tool_use" => {
             told.tool(&part.tool, &part.state.input);
-            let refusals = ["rejected permission", "prevents you from using", "unavailable tool"];
-            if part.tool == "invalid" || refusals.iter().any(|words| part.state.error.contains(words)) {
+            let refusals = [
+                "rejected permission",
+                "prevents you from using",
+                "unavailable tool",
+            ];
+            if part.tool == "invalid"
+                || refusals
+                    .iter()
+                    .any(|words| part.state.error.contains(words))
+            {
                 told.deny(&part.state.input.describe(if part.tool == "invalid" {
                     "a tool it lacks"
                 } else {
@@ -83,7 +91,12 @@ pub fn read(event: Event, told: &mut Told) {
             }
         }
         "step_finish" => {
-            let Tokens { input, output, reasoning, cache } = part.tokens;
+            let Tokens {
+                input,
+                output,
+                reasoning,
+                cache,
+            } = part.tokens;
             told.own.add(Usage {
                 input_tokens: input.saturating_add(cache.read).saturating_add(cache.write),
                 output_tokens: output.saturating_add(reasoning),
@@ -104,8 +117,11 @@ pub fn read(event: Event, told: &mut Told) {
         }
         "error" => {
             let Problem { name, data } = event.error;
-            let hint =
-                if name == "UnknownError" { " (it says this for an unknown model or a missing key too)" } else { "" };
+            let hint = if name == "UnknownError" {
+                " (it says this for an unknown model or a missing key too)"
+            } else {
+                ""
+            };
             told.fail(format!("{name}: {}{hint}", data.message), data.status_code);
         }
         _ => {}

@@ -62,7 +62,8 @@ pub fn read(event: Event, told: &mut Told) {
         "message_end" if event.message.role == "assistant" => end_message(event.message, told),
         "tool_execution_start" => told.tool(&event.tool_name, &event.args),
         "tool_execution_end"
-            if event.is_error && event.result.text() == format!("Tool {} not found", event.tool_name) =>
+            if event.is_error
+                && event.result.text() == format!("Tool {} not found", event.tool_name) =>
         {
             told.deny(&event.tool_name);
         }
@@ -75,7 +76,10 @@ pub fn read(event: Event, told: &mut Told) {
 fn end_message(message: Message, told: &mut Told) {
     let tokens = &message.usage;
     told.own.add(Usage {
-        input_tokens: tokens.input.saturating_add(tokens.cache_read).saturating_add(tokens.cache_write),
+        input_tokens: tokens
+            .input
+            .saturating_add(tokens.cache_read)
+            .saturating_add(tokens.cache_write),
         output_tokens: tokens.output,
         cost_usd: tokens.cost.total,
     });
@@ -88,7 +92,9 @@ fn end_message(message: Message, told: &mut Told) {
         "stop" => told.closing = Some(Closing::Success),
         "toolUse" => told.closing = None,
         reason => {
-            let why = message.error_message.unwrap_or_else(|| format!("it stopped for the reason `{reason}`"));
+            let why = message
+                .error_message
+                .unwrap_or_else(|| format!("it stopped for the reason `{reason}`"));
             told.notice(&why);
             told.fail(why, None);
         }

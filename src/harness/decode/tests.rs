@@ -19,16 +19,26 @@ type Transcript = (String, Format, Vec<u8>, String, Option<i32>);
 fn transcripts() -> Vec<Transcript> {
     let mut all = Vec::new();
     for (cli, format) in CLIS {
-        let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/transcripts").join(cli);
+        let dir = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("tests/transcripts")
+            .join(cli);
         for path in dir
             .read_dir()
             .unwrap()
             .map(|entry| entry.unwrap().path())
             .filter(|path| path.extension().unwrap() == "exit")
         {
-            let read = |extension| std::fs::read_to_string(path.with_extension(extension)).unwrap_or_default();
+            let read = |extension| {
+                std::fs::read_to_string(path.with_extension(extension)).unwrap_or_default()
+            };
             let name = format!("{cli}/{}", path.file_stem().unwrap().display());
-            all.push((name, format, read("stdout").into_bytes(), read("stderr"), read("exit").trim().parse().ok()));
+            all.push((
+                name,
+                format,
+                read("stdout").into_bytes(),
+                read("stderr"),
+                read("exit").trim().parse().ok(),
+            ));
         }
     }
     all.sort_by(|left, right| left.0.cmp(&right.0));
@@ -44,26 +54,31 @@ fn decode(format: Format, stream: &[u8], chunk: usize) -> Decoder {
 
 #[test]
 fn every_transcript_is_judged_as_recorded() {
-    let judged = transcripts().into_iter().map(|(name, format, stdout, stderr, exit_code)| {
-        let decoder = decode(format, &stdout, usize::MAX);
-        let (told, usage) = (&decoder.told, decoder.told.usage(Usage::default()));
-        let outcome = decoder.judge(exit_code, &stderr, &[]).map_or_else(
-            || {
-                format!(
-                    "ok {:?}, {}+{} tokens, session {}",
-                    told.reply,
-                    usage.input_tokens,
-                    usage.output_tokens,
-                    told.session.is_some()
-                )
-            },
-            |failure| text::headline(&failure.to_string(), 110),
-        );
-        format!(
-            "{name}: {outcome}{}\n",
-            told.denials.iter().map(|denial| format!(" [denied {denial}]")).collect::<String>()
-        )
-    });
+    let judged = transcripts()
+        .into_iter()
+        .map(|(name, format, stdout, stderr, exit_code)| {
+            let decoder = decode(format, &stdout, usize::MAX);
+            let (told, usage) = (&decoder.told, decoder.told.usage(Usage::default()));
+            let outcome = decoder.judge(exit_code, &stderr, &[]).map_or_else(
+                || {
+                    format!(
+                        "ok {:?}, {}+{} tokens, session {}",
+                        told.reply,
+                        usage.input_tokens,
+                        usage.output_tokens,
+                        told.session.is_some()
+                    )
+                },
+                |failure| text::headline(&failure.to_string(), 110),
+            );
+            format!(
+                "{name}: {outcome}{}\n",
+                told.denials
+                    .iter()
+                    .map(|denial| format!(" [denied {denial}]"))
+                    .collect::<String>()
+            )
+        });
     insta::assert_snapshot!(judged.collect::<String>());
 }
 
@@ -71,16 +86,31 @@ fn every_transcript_is_judged_as_recorded() {
 fn a_stream_decodes_the_same_however_it_is_cut() {
     for (name, format, stdout, ..) in transcripts() {
         for chunk in [1, 7, 500] {
-            assert_eq!(decode(format, &stdout, chunk).told, decode(format, &stdout, usize::MAX).told, "{name}");
+            assert_eq!(
+                decode(format, &stdout, chunk).told,
+                decode(format, &stdout, usize::MAX).told,
+                "{name}"
+            );
         }
     }
 }
 
 #[test]
 fn a_stream_that_is_cut_before_its_closing_event_never_succeeds() {
-    for (name, format, stdout, ..) in transcripts().into_iter().filter(|(name, ..)| name.ends_with("/tool-call")) {
-        let reply = stdout.windows(14).position(|window| window == b"Wrote made.txt").unwrap();
-        assert!(decode(format, &stdout[..reply], usize::MAX).judge(Some(0), "", &[]).is_some(), "{name}");
+    for (name, format, stdout, ..) in transcripts()
+        .into_iter()
+        .filter(|(name, ..)| name.ends_with("/tool-call"))
+    {
+        let reply = stdout
+            .windows(14)
+            .position(|window| window == b"Wrote made.txt")
+            .unwrap();
+        assert!(
+            decode(format, &stdout[..reply], usize::MAX)
+                .judge(Some(0), "", &[])
+                .is_some(),
+            "{name}"
+        );
     }
 }
 

@@ -9,7 +9,10 @@ const BACKOFFS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs
 
 /// Without the name and password that an HTTP address may hold.
 pub fn public(address: &str) -> String {
-    let Some(mut url) = reqwest::Url::parse(address).ok().filter(|url| url.scheme().starts_with("http")) else {
+    let Some(mut url) = reqwest::Url::parse(address)
+        .ok()
+        .filter(|url| url.scheme().starts_with("http"))
+    else {
         return address.to_owned();
     };
     let _ = (url.set_username(""), url.set_password(None));
@@ -28,14 +31,18 @@ pub async fn persistently(reach: impl AsyncFn() -> Result<()>) -> Result<()> {
 }
 
 pub fn unusable(verb: &str, address: &str, error: Error) -> Error {
-    let (shown, why) = (public(address), error.message.replace(address, &public(address)));
+    let (shown, why) = (
+        public(address),
+        error.message.replace(address, &public(address)),
+    );
     match error.cause {
         Cause::DiskFull => error,
-        _ if why.contains("shallow update") => {
-            unreachable(format!("cannot {verb} {shown}: it lacks the history that this shallow clone lacks too"))
-                .help("run `git fetch --unshallow`, or use the remote that it was cloned from")
-        }
-        _ => unreachable(format!("cannot {verb} {shown}: {why}"))
-            .help("`temporal.git_remote` must take refs below refs/flow/ without asking for anything"),
+        _ if why.contains("shallow update") => unreachable(format!(
+            "cannot {verb} {shown}: it lacks the history that this shallow clone lacks too"
+        ))
+        .help("run `git fetch --unshallow`, or use the remote that it was cloned from"),
+        _ => unreachable(format!("cannot {verb} {shown}: {why}")).help(
+            "`temporal.git_remote` must take refs below refs/flow/ without asking for anything",
+        ),
     }
 }

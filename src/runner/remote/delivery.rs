@@ -40,8 +40,14 @@ fn conversation_gone(why: String) -> Outcome {
 }
 
 fn lost_for_good() -> Outcome {
-    let failure = Failure::new(FailureKind::Unknown, format!("it was lost with its runner {MOST_LOSSES} times"));
-    Outcome { ran: true, ..Outcome::not_run(failure) }
+    let failure = Failure::new(
+        FailureKind::Unknown,
+        format!("it was lost with its runner {MOST_LOSSES} times"),
+    );
+    Outcome {
+        ran: true,
+        ..Outcome::not_run(failure)
+    }
 }
 
 pub struct Delivery<'a> {
@@ -57,14 +63,44 @@ pub struct Delivery<'a> {
 }
 
 impl<'a> Delivery<'a> {
-    pub fn of(remote: &'a Remote, queue: &'a Queue, call: Call<'a>, ticket: Ticket, place: Option<Slot>) -> Self {
+    pub fn of(
+        remote: &'a Remote,
+        queue: &'a Queue,
+        call: Call<'a>,
+        ticket: Ticket,
+        place: Option<Slot>,
+    ) -> Self {
         let dir = remote.local.dir(call);
-        let runner = call.request.work.session().and_then(|session| session.runner.as_deref().cloned());
+        let runner = call
+            .request
+            .work
+            .session()
+            .and_then(|session| session.runner.as_deref().cloned());
         let record = match Record::read(&dir) {
-            Some(old) => Record { ticket: Ticket { delivery: old.ticket.delivery, ..ticket }, ..old },
-            None => Record { ticket, runner, is_addressed: false, takers: Default::default() },
+            Some(old) => Record {
+                ticket: Ticket {
+                    delivery: old.ticket.delivery,
+                    ..ticket
+                },
+                ..old
+            },
+            None => Record {
+                ticket,
+                runner,
+                is_addressed: false,
+                takers: Default::default(),
+            },
         };
-        Self { remote, queue, call, mirror: Mirror::of(&dir), dir, record, place, troubled_since: None }
+        Self {
+            remote,
+            queue,
+            call,
+            mirror: Mirror::of(&dir),
+            dir,
+            record,
+            place,
+            troubled_since: None,
+        }
     }
 
     fn cancelled(&self) -> Option<Cancel> {
@@ -72,7 +108,8 @@ impl<'a> Delivery<'a> {
     }
 
     pub async fn follow(mut self) -> Result<Outcome> {
-        let (mut losses, mut refusers, is_conversation) = (0, Vec::new(), self.call.request.work.session().is_some());
+        let (mut losses, mut refusers, is_conversation) =
+            (0, Vec::new(), self.call.request.work.session().is_some());
         // What an earlier engine was refused may have been mended since.
         let mut is_inherited = self.record.ticket.delivery > 0;
         if !is_inherited {
@@ -90,7 +127,9 @@ impl<'a> Delivery<'a> {
                     // The call was made, so no other runner should make it.
                     Answer::Unsent(why) => {
                         self.place_with(&runner)?;
-                        is_inherited.then_some(()).ok_or_else(|| refusal(&runner, &why))?;
+                        is_inherited
+                            .then_some(())
+                            .ok_or_else(|| refusal(&runner, &why))?;
                     }
                     Answer::Lost if losses + 1 >= MOST_LOSSES => return Ok(lost_for_good()),
                     Answer::Lost => losses += 1,
@@ -106,7 +145,9 @@ impl<'a> Delivery<'a> {
                     other => {
                         self.queue.hear(&runner);
                         self.record.runner = None;
-                        refusers.extend((!matches!(other, Answer::Busy | Answer::Leaving)).then_some(runner));
+                        refusers.extend(
+                            (!matches!(other, Answer::Busy | Answer::Leaving)).then_some(runner),
+                        );
                         // An idle runner takes every offer, until a busy one is free.
                         if refusers.len() > OFFERS {
                             tokio::time::sleep(LOOK_EVERY[1]).await;
@@ -121,7 +162,13 @@ impl<'a> Delivery<'a> {
                     if let Some(outcome) = self.remote.collect_if_pushed(self.call).await? {
                         return Ok(outcome);
                     }
-                    let name = self.record.runner.take().as_ref().map(name_of).unwrap_or_default();
+                    let name = self
+                        .record
+                        .runner
+                        .take()
+                        .as_ref()
+                        .map(name_of)
+                        .unwrap_or_default();
                     losses += 1;
                     match self.cancelled() {
                         Some(_) => {}
@@ -130,8 +177,10 @@ impl<'a> Delivery<'a> {
                         }
                         None if losses >= MOST_LOSSES => return Ok(lost_for_good()),
                         None => {
-                            self.remote
-                                .tell(format!("call {} is made again: its runner, {name}, is gone", self.call.id));
+                            self.remote.tell(format!(
+                                "call {} is made again: its runner, {name}, is gone",
+                                self.call.id
+                            ));
                             self.mirror = Mirror::restart(&self.dir);
                         }
                     }
@@ -149,21 +198,40 @@ impl<'a> Delivery<'a> {
 
     fn unable(&self, runner: &RunnerId, failure: &Failure) -> Outcome {
         let message = format!("on {}, {}", name_of(runner), failure.message);
-        let failure = Failure { message, ..failure.clone() };
-        self.call.request.work.model().inspect(|model| self.queue.note(model, &failure));
+        let failure = Failure {
+            message,
+            ..failure.clone()
+        };
+        self.call
+            .request
+            .work
+            .model()
+            .inspect(|model| self.queue.note(model, &failure));
         Outcome::not_run(failure)
     }
 
     async fn send(&mut self) -> Result<()> {
         let message = self.record.next_delivery(&self.dir, self.cancelled())?;
-        let (remote, queue) = (self.remote, self.call.request.queue.clone().unwrap_or_default());
-        let _ = self.dir.write_live(&Live { activity: format!("waiting for a runner of {queue}"), cost_usd: None });
+        let (remote, queue) = (
+            self.remote,
+            self.call.request.queue.clone().unwrap_or_default(),
+        );
+        let _ = self.dir.write_live(&Live {
+            activity: format!("waiting for a runner of {queue}"),
+            cost_usd: None,
+        });
         loop {
             let (to, within) = match &self.record.runner {
-                Some(runner) => (&runner.inbox, OWN_RUNNER_PATIENCE[usize::from(remote.has_had_outage())]),
+                Some(runner) => (
+                    &runner.inbox,
+                    OWN_RUNNER_PATIENCE[usize::from(remote.has_had_outage())],
+                ),
                 None => (&queue, QUEUE_PATIENCE),
             };
-            let sent = remote.link.send(to, &self.record.id(), &message, within).await;
+            let sent = remote
+                .link
+                .send(to, &self.record.id(), &message, within)
+                .await;
             if self.bear(sent).await?.is_some() {
                 return Ok(());
             }
@@ -176,9 +244,16 @@ impl<'a> Delivery<'a> {
             Ok(value) => return Ok(Some(value)),
             Err(error) => error,
         };
-        self.remote.note_outage(&error, self.queue.was_ever_served.get());
-        let lasted = self.troubled_since.get_or_insert_with(Instant::now).elapsed();
-        if lasted > LONGEST_OUTAGE || !self.queue.was_ever_served.get() || self.cancelled().is_some() {
+        self.remote
+            .note_outage(&error, self.queue.was_ever_served.get());
+        let lasted = self
+            .troubled_since
+            .get_or_insert_with(Instant::now)
+            .elapsed();
+        if lasted > LONGEST_OUTAGE
+            || !self.queue.was_ever_served.get()
+            || self.cancelled().is_some()
+        {
             return Err(error);
         }
         tokio::time::sleep(LOOK_EVERY[1]).await;
@@ -199,8 +274,10 @@ impl<'a> Delivery<'a> {
     /// Until the latest delivery's standing is final.
     async fn watch(&mut self) -> Result<Standing> {
         let (link, id, began) = (&self.remote.link, self.record.id(), Instant::now());
-        let (mut ended, mut is_withdrawn) =
-            (std::pin::pin!(link.ended(&id).fuse()), self.record.ticket.cancel.is_some());
+        let (mut ended, mut is_withdrawn) = (
+            std::pin::pin!(link.ended(&id).fuse()),
+            self.record.ticket.cancel.is_some(),
+        );
         let mut pause = LOOK_EVERY[0];
         loop {
             tokio::select! {
@@ -219,7 +296,9 @@ impl<'a> Delivery<'a> {
                     let _ = self.dir.write_live(&beat.live);
                     pause = LOOK_EVERY[1];
                 }
-                Some(Standing::Waiting) if !self.record.is_addressed && began.elapsed() > LOOK_EVERY[1] => {
+                Some(Standing::Waiting)
+                    if !self.record.is_addressed && began.elapsed() > LOOK_EVERY[1] =>
+                {
                     let served = self.queue.check_served(link).await;
                     match self.bear(served).await {
                         Ok(Some(())) => {}

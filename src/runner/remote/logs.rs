@@ -27,7 +27,12 @@ fn live_files(dir: &CallDir) -> [PathBuf; 2] {
 }
 
 fn all_files(dir: &CallDir) -> [(&'static str, PathBuf); 4] {
-    [("setup", dir.setup().log()), ("log", dir.log()), ("stdout", dir.stdout()), ("stderr", dir.stderr())]
+    [
+        ("setup", dir.setup().log()),
+        ("log", dir.log()),
+        ("stdout", dir.stdout()),
+        ("stderr", dir.stderr()),
+    ]
 }
 
 /// Where the bytes begin, and the bytes.
@@ -46,8 +51,13 @@ pub fn excerpts(dir: &CallDir) -> [Excerpt; 2] {
     live_files(dir).map(|path| {
         let (start, bytes) = end_of(&path, EXCERPT_BYTES).unwrap_or_default();
         // A mark for each byte that is not text keeps the offsets true.
-        let chunks = bytes.utf8_chunks().map(|chunk| chunk.valid().to_owned() + &"?".repeat(chunk.invalid().len()));
-        Excerpt { start, text: chunks.collect() }
+        let chunks = bytes
+            .utf8_chunks()
+            .map(|chunk| chunk.valid().to_owned() + &"?".repeat(chunk.invalid().len()));
+        Excerpt {
+            start,
+            text: chunks.collect(),
+        }
     })
 }
 
@@ -62,16 +72,27 @@ impl Mirror {
 
     /// For when another runner starts the call again.
     pub fn restart(dir: &CallDir) -> Self {
-        live_files(dir).iter().for_each(|path| _ = std::fs::remove_file(path));
+        live_files(dir)
+            .iter()
+            .for_each(|path| _ = std::fs::remove_file(path));
         Self([0; 2])
     }
 
     /// A failure here loses nothing that the result will not bring.
     pub fn add(&mut self, dir: &CallDir, excerpts: &[Excerpt; 2]) {
-        for ((path, seen), Excerpt { start, text }) in live_files(dir).iter().zip(&mut self.0).zip(excerpts) {
-            let news = text.as_bytes().get(seen.saturating_sub(*start) as usize..).unwrap_or_default();
+        for ((path, seen), Excerpt { start, text }) in
+            live_files(dir).iter().zip(&mut self.0).zip(excerpts)
+        {
+            let news = text
+                .as_bytes()
+                .get(seen.saturating_sub(*start) as usize..)
+                .unwrap_or_default();
             if !news.is_empty() {
-                let gap = if *start > *seen { left_out(start - *seen) } else { String::new() };
+                let gap = if *start > *seen {
+                    left_out(start - *seen)
+                } else {
+                    String::new()
+                };
                 let _ = std::fs::create_dir_all(path.parent().unwrap_or(&dir.0));
                 let file = File::options().append(true).create(true).open(path);
                 let _ = file.and_then(|mut file| file.write_all(&[gap.as_bytes(), news].concat()));
@@ -83,8 +104,16 @@ impl Mirror {
 
 pub fn pack(dir: &CallDir) -> Vec<(String, Packed)> {
     let packed = |(name, path): (&str, PathBuf)| {
-        let (start, mut bytes) = end_of(&path, MOST_BYTES).ok().filter(|(_, bytes)| !bytes.is_empty())?;
-        bytes.splice(0..0, (start > 0).then(|| left_out(start).into_bytes()).into_iter().flatten());
+        let (start, mut bytes) = end_of(&path, MOST_BYTES)
+            .ok()
+            .filter(|(_, bytes)| !bytes.is_empty())?;
+        bytes.splice(
+            0..0,
+            (start > 0)
+                .then(|| left_out(start).into_bytes())
+                .into_iter()
+                .flatten(),
+        );
         Some((name.to_owned(), Packed::File(bytes)))
     };
     all_files(dir).into_iter().filter_map(packed).collect()
@@ -92,10 +121,17 @@ pub fn pack(dir: &CallDir) -> Vec<(String, Packed)> {
 
 pub async fn unpack(repo: &Repo, result: &CommitId, dir: &CallDir) -> Result<()> {
     let packed = repo.files(result).await?;
-    for (name, path) in all_files(dir).into_iter().filter(|(name, _)| packed.iter().any(|(file, _)| file == name)) {
-        let bytes = repo.read(result, name, 2 * MOST_BYTES as usize).await?.unwrap_or_default();
+    for (name, path) in all_files(dir)
+        .into_iter()
+        .filter(|(name, _)| packed.iter().any(|(file, _)| file == name))
+    {
+        let bytes = repo
+            .read(result, name, 2 * MOST_BYTES as usize)
+            .await?
+            .unwrap_or_default();
         let made = std::fs::create_dir_all(path.parent().unwrap_or(&dir.0));
-        made.and_then(|()| replace_file(&path, &bytes, false)).on("write", &path)?;
+        made.and_then(|()| replace_file(&path, &bytes, false))
+            .on("write", &path)?;
     }
     Ok(())
 }

@@ -30,5 +30,8 @@ use crate::error::{Cause, Error};
 
 /// The run stops, and can be resumed.
 fn unreachable(message: impl Into<String>) -> Error {
-    Error { cause: Cause::Unreachable, ..Error::new(message) }
+    Error {
+        cause: Cause::Unreachable,
+        ..Error::new(message)
+    }
 }

@@ -61,14 +61,24 @@ async fn unless_hung<T>(call: Call<'_>, reach: impl Future<Output = Result<T>>) 
 
 impl Remote {
     /// `more_queues` are those of calls in flight, which a reloaded plan may no longer have.
-    pub fn new(local: Local, (link, git_remote): (Link, String), plan: &Plan, more_queues: &[&str]) -> Self {
-        let queues = plan.queues().into_values().chain(more_queues.iter().copied());
+    pub fn new(
+        local: Local,
+        (link, git_remote): (Link, String),
+        plan: &Plan,
+        more_queues: &[&str],
+    ) -> Self {
+        let queues = plan
+            .queues()
+            .into_values()
+            .chain(more_queues.iter().copied());
         Self {
             local,
             link,
             git_remote,
             address: OnceCell::new(),
-            queues: queues.map(|name| (name.to_owned(), Queue::new(name))).collect(),
+            queues: queues
+                .map(|name| (name.to_owned(), Queue::new(name)))
+                .collect(),
             caps_commands: plan.concurrency.commands.is_some(),
             named_files: plan.named_files.clone(),
             copied: plan.workspace.copy.clone(),
@@ -85,13 +95,19 @@ impl Remote {
 
     fn repo(&self) -> Result<(&Repo, &CommitId)> {
         let settings = &self.local.settings;
-        settings.repo.as_deref().zip(settings.base.as_ref()).ok_or_else(|| Error::new("`runs_on` needs commits"))
+        settings
+            .repo
+            .as_deref()
+            .zip(settings.base.as_ref())
+            .ok_or_else(|| Error::new("`runs_on` needs commits"))
     }
 
     async fn address(&self) -> Result<String> {
         let find = async || self.repo()?.0.address_of(&self.git_remote).await;
         let found = self.address.get_or_init(find).await.clone();
-        found.map_err(|error| unreachable(error.message).help("change `temporal.git_remote` in the config file"))
+        found.map_err(|error| {
+            unreachable(error.message).help("change `temporal.git_remote` in the config file")
+        })
     }
 
     pub(super) fn tell(&self, notice: String) {
@@ -99,7 +115,9 @@ impl Remote {
     }
 
     pub(super) fn has_had_outage(&self) -> bool {
-        self.last_outage.get().is_some_and(|at| at.elapsed() < OUTAGE_IS_RECENT)
+        self.last_outage
+            .get()
+            .is_some_and(|at| at.elapsed() < OUTAGE_IS_RECENT)
     }
 
     pub(super) fn note_outage(&self, error: &Error, is_borne: bool) {
@@ -115,32 +133,57 @@ impl Remote {
 
     /// The class under the run's own caps, if any applies.
     fn class_of(&self, request: &Request) -> Option<Class> {
-        Some(self.local.class_of(request)).filter(|class| *class != Class::Command || self.caps_commands)
+        Some(self.local.class_of(request))
+            .filter(|class| *class != Class::Command || self.caps_commands)
     }
 
     async fn push_order(&self, call: Call<'_>) -> Result<()> {
         let ((repo, _), address, request) = (self.repo()?, self.address().await?, call.request);
-        let kit = self.kit.get_or_try_init(|| Kit::gather(&self.local, repo, &self.named_files, &self.copied)).await?;
+        let kit = self
+            .kit
+            .get_or_try_init(|| Kit::gather(&self.local, repo, &self.named_files, &self.copied))
+            .await?;
         self.holders.borrow_mut().extend(request.holder.clone());
         let order = Order {
             request: request.clone(),
             kit: kit.clone(),
             holders: self.holders.borrow().iter().cloned().collect(),
         };
-        let mut contents = vec![(ORDER_FILE.to_owned(), Packed::File(serde_json::to_vec(&order).unwrap_or_default()))];
-        contents.extend(kit.trees().into_iter().map(|(name, tree)| (name, Packed::Tree(tree))));
+        let mut contents = vec![(
+            ORDER_FILE.to_owned(),
+            Packed::File(serde_json::to_vec(&order).unwrap_or_default()),
+        )];
+        contents.extend(
+            kit.trees()
+                .into_iter()
+                .map(|(name, tree)| (name, Packed::Tree(tree))),
+        );
         let mut about = Vec::from_iter(&request.start);
-        if let Work::Agent { attached_diff: Some(range), .. } = &request.work {
+        if let Work::Agent {
+            attached_diff: Some(range),
+            ..
+        } = &request.work
+        {
             about.extend([&range.from, &range.to]);
         }
-        let order = format!("+{}:{}order", repo.pack(contents, &about).await?, refs_of(self.run(), call.id));
+        let order = format!(
+            "+{}:{}order",
+            repo.pack(contents, &about).await?,
+            refs_of(self.run(), call.id)
+        );
         // Whatever becomes of these, the run's end removes them.
-        let spent = self.spent.take().into_iter().take(REFS_IN_A_PUSH).map(|name| format!(":{name}"));
+        let spent = self
+            .spent
+            .take()
+            .into_iter()
+            .take(REFS_IN_A_PUSH)
+            .map(|name| format!(":{name}"));
         let with_spent: Vec<_> = spent.chain([order.clone()]).collect();
         if with_spent.len() > 1 && repo.send(&address, &with_spent).await.is_ok() {
             return Ok(());
         }
-        let pushed = persistently(async || repo.send(&address, std::slice::from_ref(&order)).await).await;
+        let pushed =
+            persistently(async || repo.send(&address, std::slice::from_ref(&order)).await).await;
         pushed.map_err(|error| unusable("push to", &address, error))
     }
 
@@ -153,7 +196,13 @@ impl Remote {
         let request = call.request;
         let ready = async {
             let slot = match self.class_of(request) {
-                Some(class) => Some(self.local.door.limiter.acquire(class, request.is_follow_up).await),
+                Some(class) => Some(
+                    self.local
+                        .door
+                        .limiter
+                        .acquire(class, request.is_follow_up)
+                        .await,
+                ),
                 None => None,
             };
             if !queue.was_ever_served.get() {
@@ -191,35 +240,81 @@ impl Remote {
             model: call.request.work.model().cloned(),
             cancel: None,
         };
-        Delivery::of(self, queue, call, ticket, place).follow().await
+        Delivery::of(self, queue, call, ticket, place)
+            .follow()
+            .await
     }
 
     /// For a runner that is gone, but may have finished first.
     pub(super) async fn collect_if_pushed(&self, call: Call<'_>) -> Result<Option<Outcome>> {
-        let (address, results) = (self.address().await?, format!("{}result.*", refs_of(self.run(), call.id)));
+        let (address, results) = (
+            self.address().await?,
+            format!("{}result.*", refs_of(self.run(), call.id)),
+        );
         let found = unless_hung(call, self.repo()?.0.refs_at(&address, results)).await;
-        match found.map_err(|error| unusable("fetch from", &address, error))?.pop() {
+        match found
+            .map_err(|error| unusable("fetch from", &address, error))?
+            .pop()
+        {
             Some((name, result)) => self.collect(call, &result, &name).await.map(Some),
             None => Ok(None),
         }
     }
 
-    pub(super) async fn collect(&self, call: Call<'_>, result: &CommitId, name: &str) -> Result<Outcome> {
-        let ((repo, _), address, refs) = (self.repo()?, self.address().await?, refs_of(self.run(), call.id));
-        let damaged = || unreachable(format!("the result of call {} is not one that flow can read", call.id));
-        name.strip_prefix(&refs).filter(|rest| !rest.contains([':', '*'])).ok_or_else(damaged)?;
-        let fetched = unless_hung(call, persistently(async || repo.receive(&address, name.to_owned()).await)).await;
+    pub(super) async fn collect(
+        &self,
+        call: Call<'_>,
+        result: &CommitId,
+        name: &str,
+    ) -> Result<Outcome> {
+        let ((repo, _), address, refs) = (
+            self.repo()?,
+            self.address().await?,
+            refs_of(self.run(), call.id),
+        );
+        let damaged = || {
+            unreachable(format!(
+                "the result of call {} is not one that flow can read",
+                call.id
+            ))
+        };
+        name.strip_prefix(&refs)
+            .filter(|rest| !rest.contains([':', '*']))
+            .ok_or_else(damaged)?;
+        let fetched = unless_hung(
+            call,
+            persistently(async || repo.receive(&address, name.to_owned()).await),
+        )
+        .await;
         fetched.map_err(|error| unusable("fetch from", &address, error))?;
         let result = repo.resolve(result.as_str()).await?.ok_or_else(damaged)?;
-        let json = repo.read(&result, OUTCOME_FILE, MOST_OUTCOME_BYTES).await?.unwrap_or_default();
+        let json = repo
+            .read(&result, OUTCOME_FILE, MOST_OUTCOME_BYTES)
+            .await?
+            .unwrap_or_default();
         let Returns { outcome, notices } = serde_json::from_slice(&json).map_err(|_| damaged())?;
-        if let Some(commit) = outcome.commit.as_ref().filter(|commit| Some(*commit) != call.request.start.as_ref()) {
-            repo.resolve(&format!("{result}^")).await?.filter(|parent| parent == commit).ok_or_else(damaged)?;
-            repo.keep(&git::call_ref(self.run(), &call.request.phase, call.id), commit).await?;
+        if let Some(commit) = outcome
+            .commit
+            .as_ref()
+            .filter(|commit| Some(*commit) != call.request.start.as_ref())
+        {
+            repo.resolve(&format!("{result}^"))
+                .await?
+                .filter(|parent| parent == commit)
+                .ok_or_else(damaged)?;
+            repo.keep(
+                &git::call_ref(self.run(), &call.request.phase, call.id),
+                commit,
+            )
+            .await?;
         }
         logs::unpack(repo, &result, &self.local.dir(call)).await?;
-        notices.iter().for_each(|notice| self.tell(format!("the runner of call {} says: {notice}", call.id)));
-        self.spent.borrow_mut().extend([format!("{refs}order"), name.to_owned()]);
+        notices
+            .iter()
+            .for_each(|notice| self.tell(format!("the runner of call {} says: {notice}", call.id)));
+        self.spent
+            .borrow_mut()
+            .extend([format!("{refs}order"), name.to_owned()]);
         Ok(outcome)
     }
 }
@@ -227,13 +322,24 @@ impl Remote {
 impl Runner for Remote {
     fn open(&self) -> LocalBoxFuture<'_, ()> {
         // What is wrong stops the run at its first call that needs the queue.
-        join_all(self.queues.values().map(|queue| queue.check_served(&self.link))).map(drop).boxed_local()
+        join_all(
+            self.queues
+                .values()
+                .map(|queue| queue.check_served(&self.link)),
+        )
+        .map(drop)
+        .boxed_local()
     }
 
     fn obstacle(&self, model: &Model, queue: Option<&str>) -> Option<Failure> {
-        let Some(queue) = queue.and_then(|name| self.queues.get(name)) else { return self.local.obstacle(model, None) };
+        let Some(queue) = queue.and_then(|name| self.queues.get(name)) else {
+            return self.local.obstacle(model, None);
+        };
         let harness = self.local.settings.harnesses.get(&model.harness);
-        queue.obstacle(model, harness.is_some_and(|harness| !harness.layers.is_empty()))
+        queue.obstacle(
+            model,
+            harness.is_some_and(|harness| !harness.layers.is_empty()),
+        )
     }
 
     fn call<'a>(
@@ -247,9 +353,17 @@ impl Runner for Remote {
         }
     }
 
-    fn settle<'a>(&'a self, call: Call<'a>, site: Option<Site>) -> LocalBoxFuture<'a, Result<Outcome>> {
-        let Some(queue) = self.queue_of(call.request) else { return self.local.settle(call, site) };
-        let slot = self.class_of(call.request).map(|class| self.local.door.limiter.occupy(class));
+    fn settle<'a>(
+        &'a self,
+        call: Call<'a>,
+        site: Option<Site>,
+    ) -> LocalBoxFuture<'a, Result<Outcome>> {
+        let Some(queue) = self.queue_of(call.request) else {
+            return self.local.settle(call, site);
+        };
+        let slot = self
+            .class_of(call.request)
+            .map(|class| self.local.door.limiter.occupy(class));
         Box::pin(async move {
             let _slot = slot;
             // The order may have been removed from the remote since.
@@ -285,13 +399,18 @@ impl Runner for Remote {
 
     fn close(&self, is_settled: bool) -> LocalBoxFuture<'_, ()> {
         Box::pin(async move {
-            let (spent, Some(Ok(address)), Ok((repo, _))) = (self.spent.take(), self.address.get(), self.repo()) else {
+            let (spent, Some(Ok(address)), Ok((repo, _))) =
+                (self.spent.take(), self.address.get(), self.repo())
+            else {
                 return;
             };
-            let removing =
-                remove_refs(repo, address, self.run(), |name| is_settled || spent.iter().any(|spent| spent == name));
+            let removing = remove_refs(repo, address, self.run(), |name| {
+                is_settled || spent.iter().any(|spent| spent == name)
+            });
             let removed = tokio::time::timeout(LAST_PATIENCE, removing).await;
-            if let Err(why) = removed.unwrap_or_else(|_| Err(Error::new("the git remote does not answer"))) {
+            if let Err(why) =
+                removed.unwrap_or_else(|_| Err(Error::new("the git remote does not answer")))
+            {
                 self.tell(format!(
                     "{}; `flow cleanup {}` tries again",
                     crate::text::headline(&why.message, 400),

@@ -68,7 +68,13 @@ fn is_run_id(text: &str) -> bool {
 
 impl Station {
     /// Each runner of a state folder has a folder in it, which it finds again when it is restarted.
-    pub fn new(home: &Home, user: &UserSettings, queue: &str, name: Option<String>, say: fn(&str)) -> Result<Self> {
+    pub fn new(
+        home: &Home,
+        user: &UserSettings,
+        queue: &str,
+        name: Option<String>,
+        say: fn(&str),
+    ) -> Result<Self> {
         let mut number = 1;
         let (dir, _alone) = loop {
             let dir = home.dir.join("runners").join(format!("{queue}.{number}"));
@@ -79,17 +85,37 @@ impl Station {
             }
         };
         let (file, fresh) = (dir.join("inbox"), fresh_id(queue));
-        let inbox =
-            create_file(&file, fresh.as_bytes()).and_then(|_| std::fs::read_to_string(&file)).on("write", &file)?;
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let name = name.unwrap_or(if number == 1 { host } else { format!("{host}-{number}") });
+        let inbox = create_file(&file, fresh.as_bytes())
+            .and_then(|_| std::fs::read_to_string(&file))
+            .on("write", &file)?;
+        let host = rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned();
+        let name = name.unwrap_or(if number == 1 {
+            host
+        } else {
+            format!("{host}-{number}")
+        });
         let is_address = |remote: &String| remote.contains([':', '/']) && !remote.starts_with('.');
         Ok(Self {
-            id: RunnerId { name, queue: queue.to_owned(), inbox },
+            id: RunnerId {
+                name,
+                queue: queue.to_owned(),
+                inbox,
+            },
             slots: user.machine_caps().total as usize,
-            home: Home { dir, shared: Some(home.dir.clone()), ..home.clone() }.create()?,
+            home: Home {
+                dir,
+                shared: Some(home.dir.clone()),
+                ..home.clone()
+            }
+            .create()?,
             link: Link::new(user.temporal())?,
-            git_remote: user.temporal().and_then(|temporal| temporal.git_remote.clone()).filter(is_address),
+            git_remote: user
+                .temporal()
+                .and_then(|temporal| temporal.git_remote.clone())
+                .filter(is_address),
             say,
             tenants: Mutex::default(),
             running: RefCell::default(),
@@ -103,14 +129,15 @@ impl Station {
     pub async fn serve(self, drain: impl Future<Output = ()>) -> Result<()> {
         let failed = |error: &dyn std::error::Error| {
             let causes = std::iter::successors(error.source(), |error| error.source());
-            Error::new(
-                causes
-                    .fold(format!("cannot take calls from Temporal: {error}"), |all, cause| format!("{all}: {cause}")),
-            )
+            Error::new(causes.fold(
+                format!("cannot take calls from Temporal: {error}"),
+                |all, cause| format!("{all}: {cause}"),
+            ))
         };
         let (id, client) = (self.id.clone(), self.link.client().await?.clone());
         self.link.check().await?;
-        let runtime = Runtime::from_current_tokio(Default::default()).map_err(|error| failed(&error))?;
+        let runtime =
+            Runtime::from_current_tokio(Default::default()).map_err(|error| failed(&error))?;
         let (letterbox, mut arrivals) = mpsc::unbounded_channel();
         let worker = |(queue, slots): (String, usize)| {
             let supply = || FixedSizeSlotSupplier::new(slots);
@@ -173,15 +200,27 @@ impl Station {
         LocalSet::new().run_until(work).await
     }
 
-    async fn receive(self: Rc<Self>, Arrival { context, envelope, reply }: Arrival) {
-        let Envelope { version: theirs, message } = envelope;
+    async fn receive(
+        self: Rc<Self>,
+        Arrival {
+            context,
+            envelope,
+            reply,
+        }: Arrival,
+    ) {
+        let Envelope {
+            version: theirs,
+            message,
+        } = envelope;
         let answer = match serde_json::from_value(message) {
             _ if theirs != version() => Some(Answer::Refused(format!(
                 "it is flow {}, and the run's is {theirs}; they must be the same",
                 version()
             ))),
             Ok(Message::RollCall) => Some(Answer::Present(self.installed())),
-            Ok(Message::Call(ticket)) if is_run_id(&ticket.run) && is_commit_id(ticket.base.as_str()) => {
+            Ok(Message::Call(ticket))
+                if is_run_id(&ticket.run) && is_commit_id(ticket.base.as_str()) =>
+            {
                 self.take_call(&context, ticket).await
             }
             Ok(Message::Farewell { run, last_call }) if is_run_id(&run) => {
@@ -194,7 +233,10 @@ impl Station {
             if let Answer::Refused(why) | Answer::Unsent(why) = &answer {
                 (self.say)(&format!("refused: {why}"));
             }
-            let _ = reply.send(Reply { runner: self.id.clone(), answer });
+            let _ = reply.send(Reply {
+                runner: self.id.clone(),
+                answer,
+            });
         }
     }
 
@@ -204,7 +246,11 @@ impl Station {
 
     fn installed(&self) -> Vec<String> {
         let user = self.user();
-        user.harnesses.all().filter(|harness| harness.locate().is_some()).map(|harness| harness.name.clone()).collect()
+        user.harnesses
+            .all()
+            .filter(|harness| harness.locate().is_some())
+            .map(|harness| harness.name.clone())
+            .collect()
     }
 
     /// Conversations come by the inbox, and other runs use the machine too, so Temporal's own count is not enough.
@@ -214,13 +260,27 @@ impl Station {
     }
 
     /// None if the delivery is over before the call is.
-    async fn take_call(self: &Rc<Self>, context: &ActivityContext, ticket: Ticket) -> Option<Answer> {
+    async fn take_call(
+        self: &Rc<Self>,
+        context: &ActivityContext,
+        ticket: Ticket,
+    ) -> Option<Answer> {
         let (key, began) = ((ticket.run.clone(), ticket.call), Instant::now());
-        let (dir, cancel) = (CallDir(self.home.call(&ticket.run, ticket.call)), ticket.cancel);
+        let (dir, cancel) = (
+            CallDir(self.home.call(&ticket.run, ticket.call)),
+            ticket.cancel,
+        );
         let is_new = || !self.running.borrow().contains_key(&key) && !dir.0.exists();
-        let machine_cap = ticket.model.as_ref().map(|_| self.user().machine_caps().total as usize);
+        let machine_cap = ticket
+            .model
+            .as_ref()
+            .map(|_| self.user().machine_caps().total as usize);
         let is_addressed = context.info().task_queue == self.id.inbox;
-        match ticket.model.as_ref().and_then(|model| cooling(&self.home, model)) {
+        match ticket
+            .model
+            .as_ref()
+            .and_then(|model| cooling(&self.home, model))
+        {
             _ if !is_new() => {}
             _ if self.is_draining.get() => return Some(Answer::Leaving),
             Some(failure) => return Some(Answer::Unable(failure)),
@@ -232,12 +292,23 @@ impl Station {
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        let Running { cancellation, mut answer } =
-            self.running.borrow_mut().entry(key.clone()).or_insert_with(|| self.start(ticket)).clone();
+        let Running {
+            cancellation,
+            mut answer,
+        } = self
+            .running
+            .borrow_mut()
+            .entry(key.clone())
+            .or_insert_with(|| self.start(ticket))
+            .clone();
         cancel.inspect(|why| cancellation.cancel(*why));
         let mut is_told_why = false;
         loop {
-            let beat = Beat { runner: self.id.clone(), live: dir.happening(), logs: logs::excerpts(&dir) };
+            let beat = Beat {
+                runner: self.id.clone(),
+                live: dir.happening(),
+                logs: logs::excerpts(&dir),
+            };
             let _ = context.record_heartbeat(beat).await;
             tokio::select! {
                 answer = &mut answer => return Some(answer),
@@ -258,15 +329,19 @@ impl Station {
         let (station, cancellation) = (self.clone(), Rc::new(Cancellation::default()));
         let ending = cancellation.clone();
         let work = async move {
-            let say = |news: &str| (station.say)(&format!("run {} call {}: {news}", ticket.run, ticket.call));
+            let say = |news: &str| {
+                (station.say)(&format!("run {} call {}: {news}", ticket.run, ticket.call))
+            };
             let answer = async {
                 // Only what comes by the inbox ever waits here.
                 let _slot = tokio::select! {
                     slot = station.room.acquire() => slot.ok(),
                     _ = ending.cancelled() => None,
                 };
-                let (tenant, dir) =
-                    (station.tenant(&ticket).await?, CallDir(station.home.call(&ticket.run, ticket.call)));
+                let (tenant, dir) = (
+                    station.tenant(&ticket).await?,
+                    CallDir(station.home.call(&ticket.run, ticket.call)),
+                );
                 Job {
                     tenant: &tenant,
                     ticket: &ticket,
@@ -278,18 +353,29 @@ impl Station {
                 .run()
                 .await
             };
-            let answer = answer.await.unwrap_or_else(|error| Answer::Refused(error.to_string()));
-            station.running.borrow_mut().remove(&(ticket.run, ticket.call));
+            let answer = answer
+                .await
+                .unwrap_or_else(|error| Answer::Refused(error.to_string()));
+            station
+                .running
+                .borrow_mut()
+                .remove(&(ticket.run, ticket.call));
             answer
         };
         let answer = work.boxed_local().shared();
         spawn_local(answer.clone());
-        Running { cancellation, answer }
+        Running {
+            cancellation,
+            answer,
+        }
     }
 
     async fn tenant(&self, ticket: &Ticket) -> Result<Rc<Tenant>> {
         let mut tenants = self.tenants.lock().await;
-        let git_remote = self.git_remote.clone().unwrap_or_else(|| ticket.git_remote.clone());
+        let git_remote = self
+            .git_remote
+            .clone()
+            .unwrap_or_else(|| ticket.git_remote.clone());
         match tenants.remove(&ticket.run) {
             Some(known) if known.git_remote == git_remote => {
                 return Ok(tenants.entry(ticket.run.clone()).or_insert(known).clone());
@@ -304,21 +390,36 @@ impl Station {
 
     /// What is still running was made again elsewhere, so nobody waits for it.
     async fn part_from(self: Rc<Self>, run: String, last_call: CallId) {
-        let calls = self.home.run(&run).join("calls").read_dir().into_iter().flatten().flatten();
+        let calls = self
+            .home
+            .run(&run)
+            .join("calls")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
         let calls = calls.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(CallId));
-        let of_run =
-            |((other, call), running): (&(String, CallId), &Running)| (*other == run).then(|| (*call, running.clone()));
+        let of_run = |((other, call), running): (&(String, CallId), &Running)| {
+            (*other == run).then(|| (*call, running.clone()))
+        };
         let running: Vec<_> = self.running.borrow().iter().filter_map(of_run).collect();
-        if calls.chain(running.iter().map(|(call, _)| *call)).any(|call| call > last_call) {
+        if calls
+            .chain(running.iter().map(|(call, _)| *call))
+            .any(|call| call > last_call)
+        {
             return;
         }
-        running.iter().for_each(|(_, running)| running.cancellation.cancel(Cancel::WithRun));
+        running
+            .iter()
+            .for_each(|(_, running)| running.cancellation.cancel(Cancel::WithRun));
         join_all(running.into_iter().map(|(_, running)| running.answer)).await;
         let tenant = self.tenants.lock().await.get(&run).cloned();
         if let Some(tenant) = tenant {
             let pushed = tenant.pushed.take();
-            let _ =
-                remove_refs(&tenant.repo, &tenant.git_remote, &run, |name| pushed.iter().any(|own| own == name)).await;
+            let _ = remove_refs(&tenant.repo, &tenant.git_remote, &run, |name| {
+                pushed.iter().any(|own| own == name)
+            })
+            .await;
         }
         self.forget(&run).await;
     }
@@ -343,10 +444,23 @@ impl Station {
 
     async fn sweep(&self) {
         loop {
-            let runs = self.home.dir.join("runs").read_dir().into_iter().flatten().flatten();
-            for run in runs.filter_map(|entry| entry.file_name().into_string().ok()).collect::<Vec<_>>() {
+            let runs = self
+                .home
+                .dir
+                .join("runs")
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten();
+            for run in runs
+                .filter_map(|entry| entry.file_name().into_string().ok())
+                .collect::<Vec<_>>()
+            {
                 let dirs = [self.home.run(&run).join("calls"), self.home.run(&run)];
-                let age = dirs.iter().filter_map(|dir| dir.metadata().ok()?.modified().ok()?.elapsed().ok()).min();
+                let age = dirs
+                    .iter()
+                    .filter_map(|dir| dir.metadata().ok()?.modified().ok()?.elapsed().ok())
+                    .min();
                 let is_running = self.running.borrow().keys().any(|(other, _)| *other == run);
                 if !is_running && age > Some(FORGET_AFTER) {
                     self.forget(&run).await;

@@ -56,8 +56,14 @@ impl Begun {
 
     pub fn mark(&self, site: Option<Site>) -> Result<()> {
         let made = self.0.parent().map_or(Ok(()), std::fs::create_dir_all);
-        made.and_then(|()| replace_file(&self.0, &serde_json::to_vec(&site).unwrap_or_default(), true))
-            .on("write", &self.0)
+        made.and_then(|()| {
+            replace_file(
+                &self.0,
+                &serde_json::to_vec(&site).unwrap_or_default(),
+                true,
+            )
+        })
+        .on("write", &self.0)
     }
 
     pub fn clear(&self, local: &Local) {
@@ -72,7 +78,13 @@ impl Begun {
 
 impl Tenant {
     pub async fn open(home: &Home, ticket: &Ticket, git_remote: String) -> Result<Self> {
-        let (dir, lease) = (home.run(&ticket.run), Lease { git_remote, base: ticket.base.clone() });
+        let (dir, lease) = (
+            home.run(&ticket.run),
+            Lease {
+                git_remote,
+                base: ticket.base.clone(),
+            },
+        );
         let json = serde_json::to_vec(&lease).unwrap_or_default();
         std::fs::create_dir_all(&dir)
             .and_then(|()| replace_file(&dir.join("lease.json"), &json, true))
@@ -82,14 +94,18 @@ impl Tenant {
 
     /// None if the runner has nothing of that run's.
     pub async fn reopen(home: &Home, run: &str) -> Result<Option<Self>> {
-        let lease =
-            std::fs::read(home.run(run).join("lease.json")).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        let lease = std::fs::read(home.run(run).join("lease.json"))
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok());
         let Some(lease) = lease else { return Ok(None) };
         Self::with(home, run, lease).await.map(Some)
     }
 
     async fn with(home: &Home, run: &str, Lease { git_remote, base }: Lease) -> Result<Self> {
-        let cache = home.dir.join("repositories").join(Digest::of(&git_remote).as_str());
+        let cache = home
+            .dir
+            .join("repositories")
+            .join(Digest::of(&git_remote).as_str());
         Ok(Self {
             run: run.to_owned(),
             home: home.clone(),
@@ -104,26 +120,43 @@ impl Tenant {
     }
 
     fn call_dirs(&self) -> impl Iterator<Item = CallDir> {
-        let entries = self.home.run(&self.run).join("calls").read_dir().into_iter().flatten().flatten();
+        let entries = self
+            .home
+            .run(&self.run)
+            .join("calls")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
         entries.map(|entry| CallDir(entry.path()))
     }
 
     async fn build(&self, kit: Option<&Kit>) -> Result<Local> {
         let user = UserSettings::load(self.home.config(), &mut Diagnostics::default());
         let workflow_dirs = match kit {
-            Some(kit) => kit.unpack(&self.repo, &self.home.run(&self.run).join("files")).await?,
+            Some(kit) => {
+                kit.unpack(&self.repo, &self.home.run(&self.run).join("files"))
+                    .await?
+            }
             None => Vec::new(),
         };
         let local = Local::new(LocalSettings {
             run: self.run.clone(),
             home: self.home.clone(),
             project: self.repo.root.clone(),
-            harnesses: kit.map(|kit| kit.harnesses(&user.harnesses, &workflow_dirs)).unwrap_or_default(),
+            harnesses: kit
+                .map(|kit| kit.harnesses(&user.harnesses, &workflow_dirs))
+                .unwrap_or_default(),
             workflow_dirs,
             repo: Some(self.repo.clone()),
             base: Some(self.base.clone()),
             // The engine keeps to the run's caps, and the station to its slots.
-            caps: Caps { agents: u32::MAX, per_harness: Default::default(), any_harness: u32::MAX, commands: u32::MAX },
+            caps: Caps {
+                agents: u32::MAX,
+                per_harness: Default::default(),
+                any_harness: u32::MAX,
+                commands: u32::MAX,
+            },
             machine_caps: user.machine_caps(),
             private: kit.map(|kit| kit.private.clone()).unwrap_or_default(),
             setup: kit.and_then(|kit| kit.setup.clone()),
@@ -131,7 +164,9 @@ impl Tenant {
         });
         // What an earlier runner process began may be delivered again, and must find its worktree as it left it.
         for begun in self.call_dirs().map(|dir| Begun::of(&dir)) {
-            begun.site().inspect(|site| local.pool.hold(*site, &begun.holder()));
+            begun
+                .site()
+                .inspect(|site| local.pool.hold(*site, &begun.holder()));
         }
         Ok(local)
     }
@@ -141,7 +176,10 @@ impl Tenant {
         let digest = Digest::of(kit);
         loop {
             let fitting = tokio::sync::RwLockReadGuard::try_map(self.local.read().await, |built| {
-                built.as_ref().filter(|(known, _)| *known == digest).map(|(_, local)| local)
+                built
+                    .as_ref()
+                    .filter(|(known, _)| *known == digest)
+                    .map(|(_, local)| local)
             });
             match fitting {
                 Ok(local) => return Ok(local),
@@ -166,8 +204,15 @@ impl Tenant {
 
     /// Ends what still runs, and removes all but the cache and any worktree whose work no commit can hold.
     pub async fn clear(&self) -> Result<()> {
-        for dir in self.call_dirs().flat_map(|dir| [dir.setup(), dir]).filter(keeper::is_running).collect::<Vec<_>>() {
-            Keeper::adopt(&dir).finish(std::future::ready(Cancel::WithRun)).await?;
+        for dir in self
+            .call_dirs()
+            .flat_map(|dir| [dir.setup(), dir])
+            .filter(keeper::is_running)
+            .collect::<Vec<_>>()
+        {
+            Keeper::adopt(&dir)
+                .finish(std::future::ready(Cancel::WithRun))
+                .await?;
         }
         let mut built = self.local.write().await;
         match built.take() {
@@ -178,7 +223,9 @@ impl Tenant {
         if self.repo.resolve(self.base.as_str()).await?.is_some() {
             self.repo.keep(LATEST, &self.base).await?;
         }
-        self.repo.delete_refs(refs.iter().map(|(name, _)| &**name)).await?;
+        self.repo
+            .delete_refs(refs.iter().map(|(name, _)| &**name))
+            .await?;
         let dir = self.home.run(&self.run);
         remove_all(&dir).on("remove", &dir)
     }

@@ -19,7 +19,8 @@ pub const ORDER_FILE: &str = "order.json";
 pub const OUTCOME_FILE: &str = "outcome.json";
 
 pub fn version() -> String {
-    std::env::var(PRETEND_VERSION).unwrap_or_else(|_| format!("{}+{PROTOCOL}", env!("CARGO_PKG_VERSION")))
+    std::env::var(PRETEND_VERSION)
+        .unwrap_or_else(|_| format!("{}+{PROTOCOL}", env!("CARGO_PKG_VERSION")))
 }
 
 /// The same in every version, as are [`Reply`] and [`Answer::Refused`], so that any runner can refuse any message.

@@ -143,7 +143,11 @@ pub enum Setback {
 
 impl Setback {
     pub fn files(&self) -> &[String] {
-        if let Self::Conflict { files } = self { files } else { &[] }
+        if let Self::Conflict { files } = self {
+            files
+        } else {
+            &[]
+        }
     }
 }
 
@@ -194,8 +198,11 @@ impl AttemptEnd {
             error: None,
             commit: rounds.and_then(|rounds| rounds.head.clone()),
             kept_at: None,
-            reply: rounds.map_or("", |rounds| crate::text::head(rounds.reply.trim(), 1000)).to_owned(),
-            is_unapproved: review.is_some_and(|(_, review)| review.verdict != PanelVerdict::Approved),
+            reply: rounds
+                .map_or("", |rounds| crate::text::head(rounds.reply.trim(), 1000))
+                .to_owned(),
+            is_unapproved: review
+                .is_some_and(|(_, review)| review.verdict != PanelVerdict::Approved),
             is_breakdown: false,
         }
     }

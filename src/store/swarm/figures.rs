@@ -32,7 +32,10 @@ impl Effort {
     fn add(&mut self, other: Self) {
         self.review_rounds += other.review_rounds;
         self.time += other.time;
-        self.cost_usd = [self.cost_usd, other.cost_usd].into_iter().flatten().reduce(|one, other| one + other);
+        self.cost_usd = [self.cost_usd, other.cost_usd]
+            .into_iter()
+            .flatten()
+            .reduce(|one, other| one + other);
     }
 }
 
@@ -78,10 +81,19 @@ impl TaskFigures<'_> {
 
 impl SwarmState {
     /// `now` is when the calls that are still running are measured to.
-    pub fn figures<'a>(&'a self, calls: impl Iterator<Item = &'a CallState>, now: Timestamp) -> Figures<'a> {
+    pub fn figures<'a>(
+        &'a self,
+        calls: impl Iterator<Item = &'a CallState>,
+        now: Timestamp,
+    ) -> Figures<'a> {
         let mut by_attempt = HashMap::<&UnitPath, Vec<&CallState>>::new();
         calls.for_each(|call| by_attempt.entry(&call.path).or_default().push(call));
-        let models = self.opening.iter().flat_map(|opening| &opening.workers).map(Some).chain(std::iter::repeat(None));
+        let models = self
+            .opening
+            .iter()
+            .flat_map(|opening| &opening.workers)
+            .map(Some)
+            .chain(std::iter::repeat(None));
         let mut workers: Vec<_> = (models.zip(&self.workers).enumerate())
             .map(|(index, (model, _))| WorkerFigures {
                 id: worker_id(index),
@@ -93,21 +105,39 @@ impl SwarmState {
         for attempt in &self.attempts {
             let worker = &mut workers[attempt.worker];
             let (mut effort, mut reviewed) = (Effort::default(), None);
-            for call in by_attempt.get(&attempt.path).into_iter().flatten().filter(|call| call.seq > attempt.seq) {
+            for call in by_attempt
+                .get(&attempt.path)
+                .into_iter()
+                .flatten()
+                .filter(|call| call.seq > attempt.seq)
+            {
                 let request = &call.request;
-                let is_new_review =
-                    request.role == Role::Reviewer && reviewed.replace(request.round) != Some(request.round);
-                let cost_usd = call.outcome.as_ref().and_then(|outcome| outcome.usage.cost_usd);
-                let time = call.started_at.map(|started| call.ended_at.unwrap_or(now).duration_since(started));
-                let time = time.and_then(|time| time.try_into().ok()).unwrap_or_default();
-                effort.add(Effort { review_rounds: is_new_review.into(), time, cost_usd });
+                let is_new_review = request.role == Role::Reviewer
+                    && reviewed.replace(request.round) != Some(request.round);
+                let cost_usd = call
+                    .outcome
+                    .as_ref()
+                    .and_then(|outcome| outcome.usage.cost_usd);
+                let time = call
+                    .started_at
+                    .map(|started| call.ended_at.unwrap_or(now).duration_since(started));
+                let time = time
+                    .and_then(|time| time.try_into().ok())
+                    .unwrap_or_default();
+                effort.add(Effort {
+                    review_rounds: is_new_review.into(),
+                    time,
+                    cost_usd,
+                });
                 if let (Role::Worker, Some(model)) = (request.role, request.work.model()) {
                     worker.model = model.to_string();
                 }
             }
             match attempt.end().map(|end| end.outcome) {
                 Some(AttemptOutcome::Merged) => worker.merged += 1,
-                Some(AttemptOutcome::Rejected | AttemptOutcome::MergeFailed) => worker.rejected += 1,
+                Some(AttemptOutcome::Rejected | AttemptOutcome::MergeFailed) => {
+                    worker.rejected += 1
+                }
                 Some(AttemptOutcome::Stuck | AttemptOutcome::Error) => worker.errors += 1,
                 Some(AttemptOutcome::NoChanges) | None => {}
             }
@@ -118,7 +148,10 @@ impl SwarmState {
         let tasks = self.live_tasks().map(|state| {
             let (last, obstacle) = (self.last_attempt(state), blocked.remove(&*state.task.id));
             let mut effort = Effort::default();
-            state.attempts.iter().for_each(|id| effort.add(efforts[id.0]));
+            state
+                .attempts
+                .iter()
+                .for_each(|id| effort.add(efforts[id.0]));
             let status = match state.status {
                 _ if obstacle.is_some() => "blocked",
                 TaskStatus::Pending | TaskStatus::Withdrawn => "pending",
@@ -126,9 +159,18 @@ impl SwarmState {
                 TaskStatus::Complete => "complete",
                 TaskStatus::Failed => "failed",
             };
-            TaskFigures { state, status, last, problem: obstacle.or_else(|| last?.end()?.error.clone()), effort }
+            TaskFigures {
+                state,
+                status,
+                last,
+                problem: obstacle.or_else(|| last?.end()?.error.clone()),
+                effort,
+            }
         });
-        Figures { workers, tasks: tasks.collect() }
+        Figures {
+            workers,
+            tasks: tasks.collect(),
+        }
     }
 }
 
@@ -140,7 +182,11 @@ impl Figures<'_> {
     /// Each group, with how many of its tasks are complete and how many it has.
     pub fn groups(&self) -> IndexMap<&str, (usize, usize)> {
         let mut groups = IndexMap::<_, (usize, usize)>::new();
-        for (group, task) in self.tasks.iter().filter_map(|task| Some((task.state.task.group.as_deref()?, task))) {
+        for (group, task) in self
+            .tasks
+            .iter()
+            .filter_map(|task| Some((task.state.task.group.as_deref()?, task)))
+        {
             let (complete, all) = groups.entry(group).or_default();
             (*complete, *all) = (*complete + usize::from(task.status == "complete"), *all + 1);
         }

@@ -17,8 +17,8 @@ use crate::git::CommitId;
 use crate::runner::CallId;
 use crate::workflow::task::Task;
 pub use event::{
-    AttemptEnd, AttemptId, AttemptOutcome, BatchEnd, EarlierTask, NewTask, Opening, RedCheck, Setback, SwarmEvent,
-    TaskSource,
+    AttemptEnd, AttemptId, AttemptOutcome, BatchEnd, EarlierTask, NewTask, Opening, RedCheck,
+    Setback, SwarmEvent, TaskSource,
 };
 pub use figures::{Figures, TaskFigures, WorkerFigures, worker_id};
 
@@ -64,7 +64,10 @@ impl TaskState {
 
     /// With its text at the time. None before it was added.
     pub fn status_at(&self, seq: u64) -> Option<(TaskStatus, &Task)> {
-        self.history.iter().rfind(|(since, ..)| *since <= seq).map(|(_, status, task)| (*status, &**task))
+        self.history
+            .iter()
+            .rfind(|(since, ..)| *since <= seq)
+            .map(|(_, status, task)| (*status, &**task))
     }
 
     /// Whether it comes from `queue.tasks`.
@@ -108,7 +111,11 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn end(&self) -> Option<&AttemptEnd> {
-        if let Stage::Ended(end) = &self.stage { Some(end) } else { None }
+        if let Stage::Ended(end) = &self.stage {
+            Some(end)
+        } else {
+            None
+        }
     }
 
     pub fn label(&self) -> &str {
@@ -179,7 +186,9 @@ pub struct SwarmState {
 impl SwarmState {
     /// Whether a task that is added now would be taken up, by this engine or by a resume.
     pub fn takes_tasks(&self, ended: Option<&super::Conclusion>) -> bool {
-        ended.map_or(!self.is_closed, |ended| ended.has_failed() && !ended.may_fail)
+        ended.map_or(!self.is_closed, |ended| {
+            ended.has_failed() && !ended.may_fail
+        })
     }
 
     pub fn attempt(&self, id: AttemptId) -> &Attempt {
@@ -191,30 +200,44 @@ impl SwarmState {
     }
 
     pub fn live_tasks(&self) -> impl Iterator<Item = &TaskState> {
-        self.tasks.values().filter(|task| task.status != TaskStatus::Withdrawn)
+        self.tasks
+            .values()
+            .filter(|task| task.status != TaskStatus::Withdrawn)
     }
 
     pub fn task(&self, id: &str) -> Option<&TaskState> {
-        self.tasks.get(id).filter(|task| task.status != TaskStatus::Withdrawn)
+        self.tasks
+            .get(id)
+            .filter(|task| task.status != TaskStatus::Withdrawn)
     }
 
     pub fn added_by_people(&self) -> impl Iterator<Item = Rc<Task>> {
-        self.live_tasks().filter(|task| matches!(task.source, Some(TaskSource::Person))).map(|state| state.task.clone())
+        self.live_tasks()
+            .filter(|task| matches!(task.source, Some(TaskSource::Person)))
+            .map(|state| state.task.clone())
     }
 
     /// Adds a task, or replaces the one with its id.
-    pub fn put(&mut self, task: Rc<Task>, file: Option<String>, status: TaskStatus) -> &mut TaskState {
-        let known = self.tasks.entry(task.id.clone()).or_insert_with(|| TaskState {
-            task: task.clone(),
-            file: None,
-            status,
-            history: Vec::new(),
-            attempts: Vec::new(),
-            tried_by: Vec::new(),
-            picks_up: None,
-            follows: None,
-            source: None,
-        });
+    pub fn put(
+        &mut self,
+        task: Rc<Task>,
+        file: Option<String>,
+        status: TaskStatus,
+    ) -> &mut TaskState {
+        let known = self
+            .tasks
+            .entry(task.id.clone())
+            .or_insert_with(|| TaskState {
+                task: task.clone(),
+                file: None,
+                status,
+                history: Vec::new(),
+                attempts: Vec::new(),
+                tried_by: Vec::new(),
+                picks_up: None,
+                follows: None,
+                source: None,
+            });
         (known.task, known.file, known.tried_by, known.picks_up) = (task, file, Vec::new(), None);
         known.set(status, self.seq);
         known

@@ -21,11 +21,18 @@ pub struct Pager {
 
 impl Pager {
     pub fn of(title: String, text: &str) -> Self {
-        Self { title, text: text.to_owned(), ..Self::default() }
+        Self {
+            title,
+            text: text.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub fn following() -> Self {
-        Self { follows: true, ..Self::default() }
+        Self {
+            follows: true,
+            ..Self::default()
+        }
     }
 
     /// Keeps about the last `most` bytes.
@@ -34,7 +41,8 @@ impl Pager {
             return;
         }
         self.text.push_str(more);
-        self.text.drain(..self.text.len() - text::tail(&self.text, most).len());
+        self.text
+            .drain(..self.text.len() - text::tail(&self.text, most).len());
         self.wrapped = None;
     }
 
@@ -49,8 +57,15 @@ impl Pager {
         self.wrapped.take_if(|(then, _)| *then != width);
         let wrap = || {
             let text = self.text.replace('\t', "    ");
-            let options = textwrap::Options::new(width.max(1).into()).wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
-            (width, textwrap::wrap(text.trim_end(), options).into_iter().map(String::from).collect())
+            let options = textwrap::Options::new(width.max(1).into())
+                .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
+            (
+                width,
+                textwrap::wrap(text.trim_end(), options)
+                    .into_iter()
+                    .map(String::from)
+                    .collect(),
+            )
         };
         &self.wrapped.get_or_insert_with(wrap).1
     }
@@ -66,13 +81,22 @@ impl Pager {
 
     pub fn draw(&mut self, frame: &mut Frame, area: Rect) {
         self.last_top = self.height(area.width).saturating_sub(area.height.into());
-        self.top = if self.follows { self.last_top } else { self.top.min(self.last_top) };
+        self.top = if self.follows {
+            self.last_top
+        } else {
+            self.top.min(self.last_top)
+        };
         let top = self.top;
-        let lines = self.lines(area.width).iter().skip(top).take(area.height.into()).map(|line| match line.get(..2) {
-            Some("> ") => Line::from(&**line).cyan(),
-            Some("! ") => Line::from(&**line).yellow(),
-            _ => Line::from(&**line),
-        });
+        let lines = self
+            .lines(area.width)
+            .iter()
+            .skip(top)
+            .take(area.height.into())
+            .map(|line| match line.get(..2) {
+                Some("> ") => Line::from(&**line).cyan(),
+                Some("! ") => Line::from(&**line).yellow(),
+                _ => Line::from(&**line),
+            });
         frame.render_widget(Text::from_iter(lines), area);
     }
 }

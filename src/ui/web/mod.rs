@@ -35,7 +35,10 @@ pub fn file(path: &str) -> Option<(&'static str, &'static str)> {
     if ["/", "/harnesses"].contains(&path) || path.starts_with("/runs/") {
         return Some(("text/html; charset=utf-8", include_str!("page/index.html")));
     }
-    FILES.iter().find(|(address, ..)| *address == path).map(|(_, kind, text)| (*kind, *text))
+    FILES
+        .iter()
+        .find(|(address, ..)| *address == path)
+        .map(|(_, kind, text)| (*kind, *text))
 }
 
 /// Part of a long list. Page 0 is its end.
@@ -52,7 +55,16 @@ impl<T> Page<T> {
         let later = number.saturating_mul(size).min(all.len());
         let earlier = (all.len() - later).saturating_sub(size);
         let shown = all.len() - later - earlier;
-        Self { items: all.into_iter().skip(earlier).take(shown).map(show).collect(), earlier, later }
+        Self {
+            items: all
+                .into_iter()
+                .skip(earlier)
+                .take(shown)
+                .map(show)
+                .collect(),
+            earlier,
+            later,
+        }
     }
 }
 

@@ -42,35 +42,81 @@ struct Sitting<'a> {
 /// A seat's worktree is held under a name that ends in its number.
 fn seat_of(call: &CallState) -> usize {
     let holder = call.request.holder.as_deref().unwrap_or_default();
-    holder.rsplit_once("/seat[").and_then(|(_, number)| number.trim_end_matches(']').parse().ok()).unwrap_or(0)
+    holder
+        .rsplit_once("/seat[")
+        .and_then(|(_, number)| number.trim_end_matches(']').parse().ok())
+        .unwrap_or(0)
 }
 
 pub fn panels(state: &RunState, page: usize) -> Page<Panel> {
     let mut hearings = HashMap::<_, Vec<&Hearing>>::new();
-    state.hearings.iter().for_each(|hearing| hearings.entry((&hearing.path, hearing.round)).or_default().push(hearing));
+    state.hearings.iter().for_each(|hearing| {
+        hearings
+            .entry((&hearing.path, hearing.round))
+            .or_default()
+            .push(hearing)
+    });
     let mut sittings = indexmap::IndexMap::new();
-    for call in state.calls.values().filter(|call| call.request.role == Role::Reviewer) {
+    for call in state
+        .calls
+        .values()
+        .filter(|call| call.request.role == Role::Reviewer)
+    {
         let (path, round) = (&call.path, call.request.round);
-        let hearing =
-            hearings.get(&(path, round)).into_iter().flatten().find(|hearing| hearing.seq > call.seq).copied();
+        let hearing = hearings
+            .get(&(path, round))
+            .into_iter()
+            .flatten()
+            .find(|hearing| hearing.seq > call.seq)
+            .copied();
         let sitting = sittings.entry((path, round, hearing.map(|hearing| hearing.seq)));
-        sitting.or_insert_with(|| Sitting { path, round, calls: Vec::new(), hearing }).calls.push(call);
+        sitting
+            .or_insert_with(|| Sitting {
+                path,
+                round,
+                calls: Vec::new(),
+                hearing,
+            })
+            .calls
+            .push(call);
     }
-    Page::of(sittings.into_values().collect(), PANELS_ON_A_PAGE, page, panel)
+    Page::of(
+        sittings.into_values().collect(),
+        PANELS_ON_A_PAGE,
+        page,
+        panel,
+    )
 }
 
-fn panel(Sitting { path, round, calls, hearing }: Sitting) -> Panel {
+fn panel(
+    Sitting {
+        path,
+        round,
+        calls,
+        hearing,
+    }: Sitting,
+) -> Panel {
     let mut seats = Vec::new();
-    if let Some(Hearing { review, findings_by_seat, .. }) = hearing {
+    if let Some(Hearing {
+        review,
+        findings_by_seat,
+        ..
+    }) = hearing
+    {
         let mut findings = review.findings.iter();
         for (index, seat) in review.seats.iter().enumerate() {
             // A journal that does not say whose they are has them shown under the first seat that objects.
-            let unknown = if seat.verdict == Some(Verdict::RequestChanges) || index + 1 == review.seats.len() {
+            let unknown = if seat.verdict == Some(Verdict::RequestChanges)
+                || index + 1 == review.seats.len()
+            {
                 usize::MAX
             } else {
                 0
             };
-            let own: Vec<_> = findings.by_ref().take(findings_by_seat.get(index).copied().unwrap_or(unknown)).collect();
+            let own: Vec<_> = findings
+                .by_ref()
+                .take(findings_by_seat.get(index).copied().unwrap_or(unknown))
+                .collect();
             let finding = |finding: &&Finding| Finding {
                 message: shown(&finding.message, MAX_TEXT_BYTES),
                 ..Finding::clone(finding)
@@ -92,5 +138,10 @@ fn panel(Sitting { path, round, calls, hearing }: Sitting) -> Panel {
         }
         seats[index].calls.push(CallRow::of(call));
     }
-    Panel { phase: path.public(), round, verdict: hearing.map(|hearing| hearing.review.verdict), seats }
+    Panel {
+        phase: path.public(),
+        round,
+        verdict: hearing.map(|hearing| hearing.review.verdict),
+        seats,
+    }
 }

@@ -27,9 +27,15 @@ pub struct PhasePage {
 /// A path without its tries and passes leads to the latest. None if the run can have no such phase.
 pub fn phase(scene: &Scene, written: &str) -> Option<PhasePage> {
     let (state, exact) = (scene.state, UnitPath::default().phase(written));
-    let mut begun = state.units.keys().chain(state.calls.values().map(|call| &call.path));
+    let mut begun = state
+        .units
+        .keys()
+        .chain(state.calls.values().map(|call| &call.path));
     let is_defined = || {
-        state.outline.iter().any(|phase| phase.path == exact.definition())
+        state
+            .outline
+            .iter()
+            .any(|phase| phase.path == exact.definition())
             || state.phases.iter().any(|id| id == written)
     };
     let path = match state.units.contains_key(&exact) {
@@ -39,17 +45,26 @@ pub fn phase(scene: &Scene, written: &str) -> Option<PhasePage> {
             .or_else(|| is_defined().then_some(&exact))?,
     };
     let result = scene.state.conclusion(path).map(|ended| &ended.result);
-    let output =
-        result.map(|result| &result.output).filter(|output| !output.is_null()).map(|output| match output.is_string() {
+    let output = result
+        .map(|result| &result.output)
+        .filter(|output| !output.is_null())
+        .map(|output| match output.is_string() {
             true => show(output).into_owned(),
             false => format!("{output:#}"),
         });
     Some(PhasePage {
         phase: scene.phase(path.clone(), &[]),
         children: scene.children(path),
-        error: result.and_then(|result| result.error.as_deref()).map(|error| shown(error, MAX_TEXT_BYTES)),
+        error: result
+            .and_then(|result| result.error.as_deref())
+            .map(|error| shown(error, MAX_TEXT_BYTES)),
         output: output.map(|output| shown(&output, MAX_TEXT_BYTES)),
-        has_changes: result.is_some_and(|result| result.changed.as_ref().is_some_and(|files| !files.is_empty())),
+        has_changes: result.is_some_and(|result| {
+            result
+                .changed
+                .as_ref()
+                .is_some_and(|files| !files.is_empty())
+        }),
     })
 }
 
@@ -80,7 +95,11 @@ impl CallRow {
             phase: call.path.public(),
             role: call.request.role,
             round: call.request.round,
-            model: call.request.work.model().map(|model| text::headline(&model.to_string(), 60)),
+            model: call
+                .request
+                .work
+                .model()
+                .map(|model| text::headline(&model.to_string(), 60)),
             runner: call.runner.as_ref().map(|name| text::headline(name, 40)),
             status: call.status(),
             error: outcome
@@ -97,7 +116,10 @@ impl CallRow {
 }
 
 pub fn calls(state: &RunState, phase: Option<&str>, page: usize) -> Page<CallRow> {
-    let calls = state.calls.values().filter(|call| phase.is_none_or(|phase| call.path.is_within(phase)));
+    let calls = state
+        .calls
+        .values()
+        .filter(|call| phase.is_none_or(|phase| call.path.is_within(phase)));
     Page::of(calls.collect(), CALLS_ON_A_PAGE, page, CallRow::of)
 }
 
@@ -116,8 +138,15 @@ pub fn call(call: &CallState) -> CallPage {
         Work::Agent { prompt, .. } => shown(prompt, MAX_TEXT_BYTES),
         Work::Command { program, .. } => shown(&program.to_string(), MAX_TEXT_BYTES),
     };
-    let failed = call.outcome.as_ref().filter(|outcome| outcome.failure.is_some() && !outcome.stderr.trim().is_empty());
-    CallPage { row: CallRow::of(call), prompt, stderr: failed.map(|outcome| shown(&outcome.stderr, MAX_TEXT_BYTES)) }
+    let failed = call
+        .outcome
+        .as_ref()
+        .filter(|outcome| outcome.failure.is_some() && !outcome.stderr.trim().is_empty());
+    CallPage {
+        row: CallRow::of(call),
+        prompt,
+        stderr: failed.map(|outcome| shown(&outcome.stderr, MAX_TEXT_BYTES)),
+    }
 }
 
 #[derive(Serialize)]
@@ -169,20 +198,40 @@ pub fn task_boards(state: &RunState) -> Vec<TaskBoard> {
                 phase: path.task(&task.id).public(),
                 summary: text::headline(&task.summary, 200),
                 group: task.group.as_ref().map(|group| text::headline(group, 40)),
-                depends_on: task.depends_on.iter().take(20).map(|name| text::headline(name, 100)).collect(),
+                depends_on: task
+                    .depends_on
+                    .iter()
+                    .take(20)
+                    .map(|name| text::headline(name, 100))
+                    .collect(),
                 attempts: figures.state.attempts.len(),
                 worker: figures.last.map(|attempt| worker_id(attempt.worker)),
                 outcome: figures.outcome(),
-                problem: figures.problem.as_ref().map(|problem| text::headline(problem, 300)),
+                problem: figures
+                    .problem
+                    .as_ref()
+                    .map(|problem| text::headline(problem, 300)),
                 cost_usd: figures.effort.cost_usd,
             }
         };
         let column = |status| {
             let tasks: Vec<_> = figures.with_status(status).collect();
             // The first that wait, and the last that have ended.
-            let later = if status == "pending" { tasks.len().saturating_sub(TASKS_IN_A_COLUMN) } else { 0 };
-            let shown = Page::of(tasks[..tasks.len() - later].to_vec(), TASKS_IN_A_COLUMN, 0, card);
-            Column { status, tasks: Page { later, ..shown } }
+            let later = if status == "pending" {
+                tasks.len().saturating_sub(TASKS_IN_A_COLUMN)
+            } else {
+                0
+            };
+            let shown = Page::of(
+                tasks[..tasks.len() - later].to_vec(),
+                TASKS_IN_A_COLUMN,
+                0,
+                card,
+            );
+            Column {
+                status,
+                tasks: Page { later, ..shown },
+            }
         };
         let worker = |worker: &WorkerFigures| WorkerRow {
             id: worker.id.clone(),
@@ -196,7 +245,9 @@ pub fn task_boards(state: &RunState) -> Vec<TaskBoard> {
         };
         TaskBoard {
             path: path.clone(),
-            columns: ["pending", "current", "complete", "failed", "blocked"].map(column).into(),
+            columns: ["pending", "current", "complete", "failed", "blocked"]
+                .map(column)
+                .into(),
             workers: figures.workers.iter().map(worker).collect(),
         }
     };
