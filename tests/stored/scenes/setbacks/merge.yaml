@@ -1,0 +1,7 @@
+name: merge
+phases:
+  build:
+    prompt: Build it.
+land:
+  via: merge
+  check: test -e build

@@ -1,0 +1,5 @@
+name: pull-request
+phases:
+  propose:
+    prompt: Propose it.
+land: pr
