@@ -1,35 +1,29 @@
 //! flow runs teams of coding agents from a YAML or JSON file.
 //!
-//! Its interface is the `flow` command and the workflow language; the library only holds the program.
+//! Its interface is the `flow` command and the workflow language; the library only holds the
+//! program.
 
-mod bridge;
-mod cli;
-mod compile;
-mod digest;
+mod base;
 mod engine;
-mod error;
+mod exec;
+mod frontend;
 mod git;
 mod harness;
-mod import;
-mod keeper;
-mod library;
+mod language;
+mod loading;
 mod machine;
-#[cfg(test)]
-mod mangle;
+mod model;
 mod prompts;
-mod queue;
-mod runner;
+mod service;
 mod store;
 mod template;
-mod testing;
-mod text;
-mod ui;
-mod workflow;
+mod view;
 
 use std::process::ExitCode;
 
-/// Workflows, templates and expressions nest, within limits. Only the pages that are used cost memory.
-const STACK_BYTES: usize = 256 << 20;
+use exec::keeper;
+use frontend::{STACK_BYTES, cli};
+use harness::client;
 
 /// Runs the `flow` command.
 ///
@@ -38,17 +32,18 @@ const STACK_BYTES: usize = 256 << 20;
 /// It edits the process's environment, so no other thread may be running.
 #[doc(hidden)]
 pub unsafe fn main() -> ExitCode {
+    base::panic_log::enable_if_asked();
     let mut args = std::env::args_os().skip(1);
     match (args.next(), args.next()) {
         (Some(command), Some(dir)) if command == keeper::COMMAND => {
             return keeper::main(dir.into()).into();
         }
-        (Some(command), None) if command == keeper::COMMAND => return keeper::nursery::main(),
-        (Some(command), Some(job)) if command == bridge::COMMAND => {
-            return bridge::main(job.as_ref());
+        (Some(command), None) if command == keeper::COMMAND => return keeper::fork_server_main(),
+        (Some(command), Some(instructions)) if command == client::COMMAND => {
+            return client::main(instructions.as_ref());
         }
-        (Some(command), Some(job)) if command == bridge::pane::COMMAND => {
-            return bridge::pane::main(job.as_ref());
+        (Some(command), Some(instructions)) if command == client::pane::COMMAND => {
+            return client::pane::main(instructions.as_ref());
         }
         (Some(command), None) if command == machine::trash::COMMAND => {
             return machine::Home::locate()
@@ -57,8 +52,9 @@ pub unsafe fn main() -> ExitCode {
         _ => {}
     }
     // SAFETY: the caller promises that this is the only thread.
-    unsafe { machine::environment::scrub() };
-    // glibc would give the thread below a heap of its own, which grows a page at a time: a third of `validate`'s time.
+    unsafe { base::environment::scrub() };
+    // glibc would give the thread below a heap of its own, which grows a page at a time: a third of
+    // `validate`'s time.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: mallopt only sets a parameter.
     unsafe {

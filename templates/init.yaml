@@ -21,6 +21,7 @@ phases:
     agent: coder
     prompt: "{{inputs.goal}}"
     # A failed check, or the reviewer's findings, go back to the coder for another round.
+    # With `clean`, the check sees only what is committed and what `workspace` provides, as in a fresh clone.
     CHECK
     review: { candidates: [reviewer] }
     max_rounds: 3

@@ -72,7 +72,16 @@ phases:
     review:
       candidates: [reviewer]
       since: "{{phases.judge.commit}}"
-      prompt: "Does it do this task, all of it and correctly? {{inputs.goal}}"
+      prompt: |
+        Does it do this task, all of it and correctly? {{inputs.goal}}
+
+        Is it correct? Follow the unusual inputs and the failure paths, and read the code around the change, including
+        its callers. Can it lose data, leak a secret, or let untrusted input act as code? Would a test fail if it broke?
+        Does it hold anything that does not belong: unrelated edits, leftovers, generated files?
+
+land:
+  # The phases have checked their own result, so only a merge with newer commits is checked again.
+  check: [bash, -e, -o, pipefail, -c, "{{#if moved}}{{inputs.check}}{{/if}}"]
 
 outputs:
   choice: phases.judge.output

@@ -81,7 +81,16 @@ phases:
     review:
       candidates: [reviewer]
       since: "{{phases.start.commit}}"
-      prompt: Is the bug fixed at its cause, and nothing else broken? Would the new test still fail without the fix?
+      prompt: |
+        Is the bug fixed at its cause, and nothing else broken? Would the new test still fail without the fix?
+
+        Is it correct? Follow the unusual inputs and the failure paths, and read the code around the change, including
+        its callers. Can it lose data, leak a secret, or let untrusted input act as code? Would a test fail if it broke?
+        Does it hold anything that does not belong: unrelated edits, leftovers, generated files?
+
+land:
+  # The phases have checked their own result, so only a merge with newer commits is checked again.
+  check: [bash, -e, -o, pipefail, -c, "{{#if moved}}{{inputs.check}}{{/if}}"]
 
 outputs:
   summary: phases.fix.output

@@ -15,7 +15,11 @@ x-panel: &panel
     {{#if inputs.goal}}
     It is meant to do this: {{inputs.goal}}
 
-    Does it? Is it correct, safe and tested, and does it hold anything that does not belong?
+    Does it do all of that, in fact and not only in appearance?
+
+    Is it correct? Follow the unusual inputs and the failure paths, and read the code around the change, including
+    its callers. Can it lose data, leak a secret, or let untrusted input act as code? Would a test fail if it broke?
+    Does it hold anything that does not belong: unrelated edits, leftovers, generated files?
     {{/if}}
 
 phases:

@@ -36,5 +36,9 @@ phases:
     if: phases.build.output.merged == 0
     run: echo "no task was planned, so nothing was built" >&2; exit 1
 
+land:
+  # The phases have checked their own result, so only a merge with newer commits is checked again.
+  check: [bash, -e, -o, pipefail, -c, "{{#if moved}}{{inputs.check}}{{/if}}"]
+
 outputs:
   merged: phases.build.output.merged

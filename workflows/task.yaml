@@ -21,5 +21,9 @@ phases:
     check: [bash, -e, -o, pipefail, -c, "{{inputs.check}}"]
     review: { candidates: [reviewer] }
 
+land:
+  # The phases have checked their own result, so only a merge with newer commits is checked again.
+  check: [bash, -e, -o, pipefail, -c, "{{#if moved}}{{inputs.check}}{{/if}}"]
+
 outputs:
   summary: phases.task.output

@@ -1,97 +1,116 @@
 //! Stops a run before it spends more than it may.
 
+use std::time::Duration;
+
 use super::context::Context;
 use super::control::Stop;
 use super::{Engine, Halt};
-use crate::compile::plan::{Action, Phase, Review};
-use crate::runner::Request;
-use crate::store::Event;
-use crate::text;
+use crate::base::text;
+use crate::language::plan::{Action, Phase, Review};
+use crate::model::{Budget, Request};
+
+/// What a run has used of its budget.
+struct Spending {
+    agent_calls: u32,
+    usd: f64,
+    time: Duration,
+}
+
+/// Why another call may not start. None if the budget has room for it.
+///
+/// A command costs no money, so it may still run when exactly all of the money has been spent.
+fn why_over_budget(budget: Budget, spent: &Spending, is_agent: bool) -> Option<String> {
+    let reason = |limit: String, flag: &str| {
+        format!("it reached its budget of {limit}; resume it with a larger --budget-{flag}")
+    };
+    if is_agent && spent.agent_calls >= budget.calls() {
+        let limit = text::count(budget.calls() as usize, "agent call");
+        return Some(reason(limit, "calls"));
+    }
+    if let Some(usd) = budget.usd
+        && (spent.usd > usd || (is_agent && spent.usd >= usd))
+    {
+        let limit = format!(
+            "{} ({} spent)",
+            text::dollars(usd),
+            text::dollars(spent.usd)
+        );
+        return Some(reason(limit, "usd"));
+    }
+    let time = budget.time.filter(|time| spent.time >= *time)?;
+    Some(reason(humantime::format_duration(time).to_string(), "time"))
+}
 
 impl Engine<'_> {
-    /// Stops the run, letting calls in flight finish, if this call may not start.
-    pub(super) fn afford(&self, request: &Request) -> Result<(), Halt> {
-        let (state, is_agent) = (self.journal.state(), request.work.model().is_some());
-        let budget = state.budget();
-        let (spent, worked) = (state.usage.cost_usd.unwrap_or(0.0), state.time_worked());
-        let (what, flag) = if is_agent && state.agent_calls >= budget.calls() {
-            (text::count(budget.calls() as usize, "agent call"), "calls")
-        } else if let Some(usd) = budget
-            .usd
-            .filter(|usd| spent > *usd || (is_agent && spent >= *usd))
-        {
-            (
-                format!("{} ({} spent)", text::dollars(usd), text::dollars(spent)),
-                "usd",
-            )
-        } else if let Some(time) = budget.time.filter(|time| worked >= *time) {
-            (humantime::format_duration(time).to_string(), "time")
-        } else {
+    /// Stops the run if the budget has no room for this call. The running calls finish.
+    pub(super) fn ensure_within_budget(&self, request: &Request) -> Result<(), Halt> {
+        let state = self.journal.state();
+        let spent = Spending {
+            agent_calls: state.agent_calls,
+            usd: state.usage.cost_usd.unwrap_or(0.0),
+            time: state.worked_until(self.journal.now()),
+        };
+        let is_agent = request.work.model().is_some();
+        let Some(reason) = why_over_budget(state.budget(), &spent, is_agent) else {
             return Ok(());
         };
-        self.control.stop(
-            Stop::AfterCalls,
-            &format!("it reached its budget of {what}; resume it with a larger --budget-{flag}"),
-        );
+        self.control.stop(Stop::AfterCalls, &reason);
         Err(Halt::Stopped)
     }
 
-    pub(super) fn warn_of_fan_out(
+    /// Warns if a phase is about to begin more items than the budget has calls for.
+    pub(super) fn warn_of_too_many_items(
         &self,
         context: &Context,
         phase: &Phase,
         items: usize,
     ) -> Result<(), Halt> {
-        let is_new = self
-            .journal
-            .state()
-            .units
-            .get(&context.path.item(0))
-            .is_none();
-        self.warn_of_calls(
-            context,
-            if is_new {
-                items * fewest_calls(&phase.action)
-            } else {
-                0
-            },
-        )
-    }
-
-    pub(super) fn warn_of_calls(&self, context: &Context, needed: usize) -> Result<(), Halt> {
-        let (made, allowed) = (
-            self.journal.state().agent_calls,
-            self.journal.state().budget().calls(),
-        );
-        if needed > 0 && made as usize + needed > allowed as usize {
-            let message = format!(
-                "`{}` needs at least {needed} agent calls, so the run will stop at its budget of {allowed} (`budget.calls`)",
-                context.path.public()
-            );
-            self.record(Event::Notice { message })?;
+        let first_item = context.path.item(0);
+        if self.journal.state().units.contains_key(&first_item) {
+            return Ok(());
         }
-        Ok(())
+        self.warn_of_too_many_calls(context, items * fewest_calls(&phase.action))
+    }
+
+    /// Warns if the budget has no room for `needed` more calls to agents.
+    pub(super) fn warn_of_too_many_calls(
+        &self,
+        context: &Context,
+        needed: usize,
+    ) -> Result<(), Halt> {
+        let made = self.journal.state().agent_calls as usize;
+        let allowed = self.journal.state().budget().calls() as usize;
+        if needed == 0 || made + needed <= allowed {
+            return Ok(());
+        }
+        let phase = context.path.public();
+        self.notice(format!(
+            "`{phase}` needs at least {needed} agent calls, \
+             so the run will stop at its budget of {allowed} (`budget.calls`)"
+        ))
     }
 }
 
-pub fn fewest_seats(review: Option<&Review>) -> usize {
-    review
-        .filter(|review| review.skip_paths.is_empty())
-        .map_or(0, |review| review.seats.len())
+/// The fewest calls that a review can take. One with `skip_paths` may take none.
+pub fn fewest_review_calls(review: Option<&Review>) -> usize {
+    match review {
+        Some(review) if review.skip_paths.is_empty() => review.seats.len(),
+        _ => 0,
+    }
 }
 
+/// The fewest calls to agents with which an action can succeed.
 fn fewest_calls(action: &Action) -> usize {
     match action {
-        Action::Agent(action) => 1 + fewest_seats(action.review.as_deref()),
-        Action::Review(review) => fewest_seats(Some(review)),
+        Action::Agent(action) => 1 + fewest_review_calls(action.review.as_deref()),
+        Action::Review(review) => fewest_review_calls(Some(review)),
         Action::Group(group) => {
-            let sure = group
-                .graph
-                .dag
-                .node_weights()
-                .filter(|phase| phase.condition.is_none() && phase.each.is_none());
-            sure.map(|phase| fewest_calls(&phase.action)).sum()
+            let phases = group.graph.dag.node_weights();
+            phases
+                .filter(|phase| phase.condition.is_none() && phase.each.is_none())
+                .map(|phase| fewest_calls(&phase.action))
+                .sum()
         }
-        _ => 0,
+        Action::Command(_) | Action::Question(_) | Action::Swarm(_) => 0,
     }
 }

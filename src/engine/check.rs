@@ -4,64 +4,89 @@ use std::rc::Rc;
 
 use super::context::Context;
 use super::{Abort, Engine};
-use crate::compile::plan::{Check, Limits, Timeouts};
-use crate::git::CommitId;
-use crate::harness::FailureKind;
-use crate::runner::{CallId, Outcome, Program, Request, Role, Venue, Work};
-use crate::store::swarm::RedCheck;
-use crate::text;
+use crate::base::text;
+use crate::language::plan::{Check, Timeouts};
+use crate::language::workflow::phase::Clean;
+use crate::model::swarm::FailedCheck;
+use crate::model::{
+    CallId, CallLocation, CheckName, CommitId, Failure, FailureKind, Limits, Outcome, Program,
+    Request, Role, StepKey, Work,
+};
 
-pub struct Trial<'a> {
-    /// The step's name within its unit.
-    pub name: &'a str,
+/// What a check is to run on, and where.
+pub struct CheckRequest<'a> {
+    pub name: CheckName,
     pub round: u32,
+    /// None in a run without isolation.
     pub commit: Option<&'a CommitId>,
-    /// The call whose work is checked.
-    pub after: Option<CallId>,
+    /// The agent's call whose work is checked.
+    pub checked_call: Option<CallId>,
     pub timeouts: Timeouts,
+    /// The name under which the worktree to check in is reserved.
     pub holder: Option<&'a str>,
-    pub venue: Venue,
-    /// If the check cannot start, the commit itself may be why.
+    pub location: CallLocation,
+    /// Whether the commit may be why the check cannot start, as when it has removed the check's
+    /// script. That then counts as a failed check, and goes back to the commit's author.
     pub blames_commit: bool,
+    /// Whether to list what the worktree holds besides the commit.
+    pub lists_leftovers: bool,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> CheckRequest<'a> {
+    /// A check in a clean worktree, unless the check has `clean: false`.
     pub fn of(commit: &'a CommitId, timeouts: Timeouts) -> Self {
-        let (commit, venue) = (Some(commit), Venue::Pooled);
         Self {
-            name: "check",
+            name: CheckName::Only,
             round: 1,
-            commit,
-            after: None,
+            commit: Some(commit),
+            checked_call: None,
             timeouts,
             holder: None,
-            venue,
+            location: CallLocation::Clean,
             blames_commit: true,
+            lists_leftovers: false,
         }
     }
 }
 
-pub enum Checked {
+pub enum CheckOutcome {
+    /// The check passed, or there is none.
     Passed,
-    Red(RedCheck, Rc<Outcome>),
+    Failed(FailedCheck, Rc<Outcome>),
+    /// The check says nothing of the work, for this reason.
     NotRun(String),
 }
 
-impl RedCheck {
+pub struct CheckReport {
+    pub outcome: CheckOutcome,
+    /// What the worktree held besides the commit, if the request asked for that.
+    pub leftovers: Vec<String>,
+}
+
+impl FailedCheck {
     /// The command, how it failed, and the end of its output.
     pub(super) fn describe(&self) -> String {
-        let (command, end) = (
-            text::headline(&self.command, 80),
-            text::tail(&self.output, 2000),
-        );
-        format!("`{command}` {}\n{end}", self.how)
-            .trim_end()
-            .to_owned()
+        let command = text::headline(&self.command, 80);
+        let end_of_output = text::tail(&self.output, 2000);
+        let description = format!("`{command}` {}\n{end_of_output}", self.how);
+        description.trim_end().to_owned()
     }
 }
 
+/// The words that tell, in an error, which of an agent's files a check in a clean worktree lacked.
+pub fn missing_files_clause(leftovers: &[String]) -> String {
+    if leftovers.is_empty() {
+        return String::new();
+    }
+    format!(
+        ", on the commit alone, which lacks {}",
+        text::list(leftovers, 5)
+    )
+}
+
 impl Engine<'_> {
-    /// None for a shell that is given an empty script, as an input left blank makes: that checks nothing.
+    /// The check's command. None if there is no check, or if it is a shell with an empty script, as
+    /// comes of an input that was left blank.
     pub(super) async fn check_program(
         &self,
         context: &Context,
@@ -77,70 +102,113 @@ impl Engine<'_> {
         &self,
         context: &Context,
         check: Option<&Check>,
-        trial: Trial<'_>,
-    ) -> Result<Checked, Abort> {
-        let (Some(check), Some(program)) = (
-            check,
-            self.check_program(context, check, trial.commit).await?,
-        ) else {
-            return Ok(Checked::Passed);
+        asked: CheckRequest<'_>,
+    ) -> Result<CheckReport, Abort> {
+        let program = self.check_program(context, check, asked.commit).await?;
+        let (Some(check), Some(program)) = (check, program) else {
+            return Ok(CheckReport {
+                outcome: CheckOutcome::Passed,
+                leftovers: Vec::new(),
+            });
         };
-        let command = program.to_string();
-        let is_relative = |word: &String| word.contains('/') && !word.starts_with('/');
-        let is_in_project =
-            matches!(&program, Program::Argv(words) if words.first().is_some_and(is_relative));
-        // The phase's `idle_timeout` is for its agent: a test run may well be silent for long.
+        let request = self
+            .check_call(context, check, program.clone(), &asked)
+            .await?;
+        let step = StepKey::check(
+            context.step_owner(),
+            asked.name,
+            &request,
+            asked.checked_call,
+        );
+        let outcome = self.call_once(context, &step, request).await?;
+        Ok(CheckReport {
+            leftovers: outcome.leftovers.clone(),
+            outcome: judge(&program, outcome, asked.blames_commit),
+        })
+    }
+
+    async fn check_call(
+        &self,
+        context: &Context,
+        check: &Check,
+        program: Program,
+        asked: &CheckRequest<'_>,
+    ) -> Result<Request, Abort> {
+        // The phase's `idle_timeout` is for its agent, since a test run may well be silent for
+        // long.
         let limits = Limits {
-            total: check.timeout.unwrap_or(trial.timeouts.for_command().total),
+            total: check.timeout.unwrap_or(asked.timeouts.for_command().total),
             idle: None,
         };
-        let request = Request {
-            round: trial.round,
-            env: self.extend_env(context, &check.env, trial.commit).await?,
-            holder: trial.holder.map(str::to_owned),
-            venue: trial.venue,
+        let location = match (asked.location, check.clean) {
+            (CallLocation::Clean, Clean::Never) => CallLocation::Pooled,
+            (location, _) => location,
+        };
+        let work = Work::Command {
+            program,
+            stdin: None,
+        };
+        Ok(Request {
+            round: asked.round,
+            env: self.extend_env(context, &check.env, asked.commit).await?,
+            holder: asked.holder.map(str::to_owned),
+            location,
+            lists_leftovers: asked.lists_leftovers,
             is_follow_up: true,
-            ..context.request(
-                Role::Check,
-                Work::Command {
-                    program,
-                    stdin: None,
-                },
-                trial.commit,
-                limits,
-            )
+            ..context.request(Role::Check, work, asked.commit, limits)
+        })
+    }
+
+    /// Whether the commit that some work started from fails the check in a clean worktree. That
+    /// check runs once for each unit.
+    pub(super) async fn start_fails_when_clean(
+        &self,
+        context: &Context,
+        check: Option<&Check>,
+        start: &CommitId,
+        timeouts: Timeouts,
+    ) -> Result<bool, Abort> {
+        let request = CheckRequest {
+            name: CheckName::OfStart,
+            round: 0,
+            ..CheckRequest::of(start, timeouts)
         };
-        let outcome = self
-            .call_once(context, trial.name, &trial.after, request)
-            .await?;
-        let Some(failure) = &outcome.failure else {
-            return Ok(Checked::Passed);
-        };
-        let how = match failure.kind {
-            FailureKind::Exit => failure.message.clone(),
-            FailureKind::Timeout => format!("did not finish in time: {}", failure.message),
-            FailureKind::WorkspaceSetup if trial.blames_commit => {
-                format!("could not be started: {}", failure.message)
-            }
-            FailureKind::Setup if trial.blames_commit && is_in_project => {
-                format!("could not be started: {}", failure.message)
-            }
-            _ => {
-                return Ok(Checked::NotRun(format!(
-                    "the check could not be run: {failure}"
-                )));
-            }
-        };
-        let output = console::strip_ansi_codes(&outcome.output)
+        match self.run_check(context, check, request).await?.outcome {
+            CheckOutcome::Passed => Ok(false),
+            CheckOutcome::Failed(..) => Ok(true),
+            CheckOutcome::NotRun(error) => Err(Abort::Fail(error)),
+        }
+    }
+}
+
+fn judge(program: &Program, outcome: Rc<Outcome>, blames_commit: bool) -> CheckOutcome {
+    let Some(failure) = &outcome.failure else {
+        return CheckOutcome::Passed;
+    };
+    let how = match failure.kind {
+        FailureKind::Exit => failure.message.clone(),
+        FailureKind::Timeout => format!("did not finish in time: {}", failure.message),
+        _ if blames_commit && could_come_from_commit(failure, program) => {
+            format!("could not be started: {}", failure.message)
+        }
+        _ => return CheckOutcome::NotRun(format!("the check could not be run: {failure}")),
+    };
+    let failed = FailedCheck {
+        command: program.to_string(),
+        how,
+        output: console::strip_ansi_codes(&outcome.output)
             .trim_end()
-            .to_owned();
-        Ok(Checked::Red(
-            RedCheck {
-                command,
-                how,
-                output,
-            },
-            outcome,
-        ))
+            .to_owned(),
+    };
+    CheckOutcome::Failed(failed, outcome)
+}
+
+/// Whether a change to the project's files can cause this failure to start a program.
+fn could_come_from_commit(failure: &Failure, program: &Program) -> bool {
+    let is_relative_path = |word: &String| word.contains('/') && !word.starts_with('/');
+    match (failure.kind, program) {
+        (FailureKind::WorkspaceSetup, _) => true,
+        (FailureKind::Setup, Program::Argv(words)) => words.first().is_some_and(is_relative_path),
+        _ => false,
     }
 }

@@ -9,124 +9,151 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::Halt;
-use crate::error::Result;
-use crate::keeper::Cancel;
-use crate::runner::{CallId, Cancellation};
-use crate::store::{Event, Journal, StepKey};
+use crate::base::error::Result;
+use crate::exec::Cancellation;
+use crate::git;
+use crate::model::{CallId, CancelReason, Event, StepKey};
+use crate::store::Journal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// Running calls finish; no other starts.
+    /// The running calls finish, and no other starts.
     AfterCalls,
+    /// The running calls are ended too.
     Now,
 }
 
+/// The state that an engine shares with whatever runs beside it, such as a signal handler.
 #[derive(Default)]
 pub struct Control {
     stopping: CancellationToken,
-    reason: RefCell<String>,
-    /// The open calls, and whether each has started.
-    calls: RefCell<HashMap<CallId, (Rc<Cancellation>, bool)>>,
-    answers: Cell<u64>,
-    backoffs: Cell<usize>,
-    /// Held while a resolver works, so that no conflict is resolved twice at once.
-    pub(super) resolving: tokio::sync::Mutex<()>,
-    /// Someone may yet answer: the run is on a terminal, or detached.
+    stop_reason: RefCell<String>,
+    open_calls: RefCell<HashMap<CallId, OpenCall>>,
+    answer_count: Cell<u64>,
+    /// How many units are waiting before they try something again.
+    backoff_count: Cell<usize>,
+    /// Is held while a resolver works, so that no conflict is resolved twice at once.
+    pub(super) resolver_lock: tokio::sync::Mutex<()>,
+    /// Whether the engine waits for answers when it has nothing else to do. It does so on a
+    /// terminal and when it is detached, since someone may then answer later.
     pub stays_for_answers: Cell<bool>,
 }
 
+/// A call that this engine is making, or is waiting to make.
+#[derive(Default)]
+struct OpenCall {
+    cancellation: Rc<Cancellation>,
+    has_started: bool,
+}
+
 impl Control {
+    /// Stops the run. The first reason stands, unless a later stop is [`Stop::Now`].
     pub fn stop(&self, how: Stop, reason: &str) {
         if !self.stopping.is_cancelled() || how == Stop::Now {
-            self.reason.replace(reason.to_owned());
+            self.stop_reason.replace(reason.to_owned());
         }
         self.stopping.cancel();
-        for (cancellation, has_started) in self.calls.borrow().values() {
-            if how == Stop::Now || !has_started {
-                cancellation.cancel(Cancel::WithRun);
+        if how == Stop::Now {
+            git::interrupt();
+        }
+        for call in self.open_calls.borrow().values() {
+            if how == Stop::Now || !call.has_started {
+                call.cancellation.cancel(CancelReason::WithRun);
             }
         }
     }
 
-    pub fn cancel_call(&self, id: CallId, why: Cancel) {
-        self.calls
-            .borrow()
-            .get(&id)
-            .inspect(|(cancellation, _)| cancellation.cancel(why));
+    /// Ends one call. It does nothing if the call has already ended.
+    pub fn cancel_call(&self, id: CallId, why: CancelReason) {
+        if let Some(call) = self.open_calls.borrow().get(&id) {
+            call.cancellation.cancel(why);
+        }
     }
 
     /// Records an answer, unless the question already has one.
     pub fn answer(&self, journal: &Journal, step: StepKey, answer: Value) -> Result<()> {
-        if journal
-            .state()
-            .questions
-            .iter()
-            .all(|question| question.step != step)
-        {
+        if !journal.state().is_asking(&step) {
             return Ok(());
         }
-        self.answers.update(|answers| answers + 1);
+        self.answer_count.update(|count| count + 1);
         journal.append(Event::QuestionAnswered { step, answer })
     }
 
-    pub(super) fn answers(&self) -> u64 {
-        self.answers.get()
-    }
-
-    /// Waits until the run is told to stop, and says why.
+    /// Waits until the run is told to stop, and gives the reason.
     pub async fn stopping(&self) -> String {
         self.stopping.cancelled().await;
         self.reason()
     }
 
+    /// Does `work`, but drops it if the run is told to stop.
     pub async fn unless_stopped(&self, work: impl Future<Output = ()>) {
         self.stopping.run_until_cancelled(work).await;
     }
 
-    pub(super) fn reason(&self) -> String {
-        self.reason.borrow().clone()
+    /// How many answers this engine has recorded.
+    pub(super) fn answer_count(&self) -> u64 {
+        self.answer_count.get()
     }
 
-    pub(super) fn may_go_on(&self) -> Result<(), Halt> {
-        if self.stopping.is_cancelled() {
+    /// Why the run was told to stop.
+    pub(super) fn reason(&self) -> String {
+        self.stop_reason.borrow().clone()
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    pub(super) fn ensure_not_stopping(&self) -> Result<(), Halt> {
+        if self.is_stopping() {
             Err(Halt::Stopped)
         } else {
             Ok(())
         }
     }
 
-    pub(super) async fn pause(&self, length: Duration) -> Result<(), Halt> {
+    /// Sleeps, unless the run is told to stop.
+    pub(super) async fn sleep_unless_stopped(&self, length: Duration) -> Result<(), Halt> {
+        let sleep = tokio::time::sleep(length);
         self.stopping
-            .run_until_cancelled(tokio::time::sleep(length))
+            .run_until_cancelled(sleep)
             .await
             .ok_or(Halt::Stopped)
     }
 
-    /// A pause after which there is more work to do.
+    /// Pauses before another try. The run does not count as idle meanwhile.
     pub(super) async fn back_off(&self, length: Duration) -> Result<(), Halt> {
-        self.backoffs.update(|backoffs| backoffs + 1);
-        let paused = self.pause(length).await;
-        self.backoffs.update(|backoffs| backoffs - 1);
+        self.backoff_count.update(|count| count + 1);
+        let paused = self.sleep_unless_stopped(length).await;
+        self.backoff_count.update(|count| count - 1);
         paused
     }
 
+    /// Whether no call, no wait for another try and no git command is under way.
     pub(super) fn is_idle(&self) -> bool {
-        self.backoffs.get() == 0 && self.calls.borrow().is_empty() && !crate::git::is_busy()
+        self.backoff_count.get() == 0 && self.open_calls.borrow().is_empty() && !git::is_busy()
     }
 
+    /// Registers a call, and gives the signal by which it is told to end.
     pub(super) fn open_call(&self, id: CallId) -> Rc<Cancellation> {
-        self.calls.borrow_mut().entry(id).or_default().0.clone()
+        let mut calls = self.open_calls.borrow_mut();
+        calls.entry(id).or_default().cancellation.clone()
     }
 
+    /// Notes that a call has started, so that [`Stop::AfterCalls`] lets it finish.
     pub(super) fn start_call(&self, id: CallId) {
-        self.calls.borrow_mut().entry(id).or_default().1 = true;
+        self.open_calls
+            .borrow_mut()
+            .entry(id)
+            .or_default()
+            .has_started = true;
     }
 
     pub(super) fn close_call(&self, id: CallId) {
-        self.calls.borrow_mut().remove(&id);
+        self.open_calls.borrow_mut().remove(&id);
     }
 
-    pub(super) fn is_making(&self, id: CallId) -> bool {
-        self.calls.borrow().contains_key(&id)
+    pub(super) fn has_open_call(&self, id: CallId) -> bool {
+        self.open_calls.borrow().contains_key(&id)
     }
 }

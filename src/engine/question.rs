@@ -1,65 +1,60 @@
-//! Waits for a person.
+//! Asks a person, and waits for the answer.
 
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::Value;
 
 use super::context::Context;
 use super::{Engine, Halt};
-use crate::compile::plan::AnswerForm;
-use crate::store::{Event, Question};
+use crate::model::{AnswerForm, Event, Question, StepKey};
 
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Engine<'_> {
-    /// An answer holds only for the text that was asked and for what it was `about`.
+    /// The answer to a question. It comes from the journal, from `--yes`, or else from a person.
     pub(super) async fn ask(
         &self,
         context: &Context,
-        name: &str,
-        about: &impl Serialize,
+        step: StepKey,
         text: String,
         form: AnswerForm,
     ) -> Result<Value, Halt> {
-        let step = context.step(name, &(about, &text, &form));
-        let answer = || self.journal.state().steps.get(&step).cloned();
-        if let Some(answer) = answer() {
+        let recorded_answer = || self.journal.state().steps.get(&step).cloned();
+        if let Some(answer) = recorded_answer() {
             return Ok(answer);
         }
-        let says_yes = self.journal.state().recipe.yes && form == AnswerForm::YesOrNo;
-        if self
-            .journal
-            .state()
-            .questions
-            .iter()
-            .all(|question| question.step != step)
-        {
-            self.control.may_go_on()?;
-            self.record(Event::QuestionAsked {
-                question: Question {
-                    step: step.clone(),
-                    path: context.path.clone(),
-                    text,
-                    form,
-                },
-            })?;
+        let says_yes = self.journal.state().run_spec.yes && form == AnswerForm::YesOrNo;
+        if !self.journal.state().is_asking(&step) {
+            self.control.ensure_not_stopping()?;
+            let question = Question {
+                step: step.clone(),
+                path: context.path.clone(),
+                text,
+                form,
+            };
+            self.record(Event::QuestionAsked { question })?;
         }
         if says_yes {
             self.control
                 .answer(self.journal, step.clone(), true.into())?;
         }
         loop {
-            if let Some(answer) = answer() {
+            if let Some(answer) = recorded_answer() {
                 return Ok(answer);
             }
-            let (seq, was_idle) = (self.journal.state().seq, self.control.is_idle());
-            self.control.pause(LOOK_EVERY).await?;
             // While other phases work, `flow answer` may still come.
-            let is_idle = was_idle && self.control.is_idle() && self.journal.state().seq == seq;
-            if is_idle && !self.control.stays_for_answers.get() {
+            let was_idle = self.pause_and_tell_if_idle().await?;
+            if was_idle && !self.control.stays_for_answers.get() {
                 return Err(Halt::Waiting);
             }
         }
+    }
+
+    /// Waits for a moment, and says whether the rest of the run did nothing in that time.
+    async fn pause_and_tell_if_idle(&self) -> Result<bool, Halt> {
+        let seq_before = self.journal.state().seq;
+        let was_idle = self.control.is_idle();
+        self.control.sleep_unless_stopped(POLL_INTERVAL).await?;
+        Ok(was_idle && self.control.is_idle() && self.journal.state().seq == seq_before)
     }
 }

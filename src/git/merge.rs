@@ -1,144 +1,100 @@
-//! Merges commits without a checkout.
+//! Merges commits without a checkout, and tells whether a conflict has been resolved.
 
-use serde::{Deserialize, Serialize};
+use super::Repo;
+use crate::base::error::Result;
+use crate::model::{CommitId, Conflict, TreeId, Treeish};
 
-use super::{CommitId, Repo};
-use crate::error::{Error, Result};
-
-/// A longer file is searched for markers only this far.
+/// How much of a file is searched for conflict markers.
 const MAX_SEARCHED_BYTES: usize = 64 << 20;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Join {
-    /// Everything that merged.
-    pub commit: CommitId,
-    /// The commits that did not, each with the files in conflict.
-    pub conflicts: Vec<(CommitId, Vec<String>)>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Conflict {
-    pub ours: CommitId,
-    pub theirs: CommitId,
-    pub files: Vec<String>,
-    /// git's account of it, which also covers conflicts that leave no markers.
-    pub notes: Vec<String>,
-}
-
+/// The result of merging two commits.
 pub struct TreeMerge {
-    /// With markers where there is a conflict.
-    pub tree: CommitId,
+    /// The merged files. Where there is a conflict, they hold its markers.
+    pub tree: TreeId,
     pub conflict: Option<Conflict>,
 }
 
-impl CommitId {
-    /// Names its tree, without asking git for the id.
-    pub fn tree(&self) -> Self {
-        Self(format!("{self}^{{tree}}"))
-    }
-}
-
 impl Repo {
+    /// Merges the files of two commits, and makes no commit of them.
     pub async fn merge_trees(&self, ours: &CommitId, theirs: &CommitId) -> Result<TreeMerge> {
-        let merge = [
-            "merge-tree",
-            "--write-tree",
-            "--name-only",
-            "--allow-unrelated-histories",
-            "-z",
-        ];
         let output = self
             .git()
-            .args(merge)
+            .args(["merge-tree", "--write-tree", "--name-only"])
+            .args(["--allow-unrelated-histories", "-z"])
             .args([ours.as_str(), theirs.as_str()])
-            .expect(&[0, 1])
+            .run_allowing(&[0, 1])
             .await?;
+        // git prints the tree, the files in conflict, an empty record, and then its messages.
         let printed = String::from_utf8_lossy(&output.stdout);
         let mut records = printed.split('\0');
-        let tree = records.next().filter(|tree| !tree.is_empty());
-        let tree = tree.ok_or_else(|| {
-            Error::new(format!("git merge-tree failed: {}", output.stderr.trim()))
-        })?;
+        let tree = match records.next() {
+            Some(id) if !id.is_empty() => TreeId::new(id.to_owned()),
+            _ => {
+                let why = output.stderr.trim();
+                return Err(output.error(format!("git merge-tree failed: {why}")));
+            }
+        };
         let files = records
             .by_ref()
             .take_while(|file| !file.is_empty())
             .map(str::to_owned)
             .collect();
-        let notes = records.filter(|note| note.starts_with("CONFLICT") && note.contains("): "));
-        let notes = notes.map(|note| note.trim_end().to_owned()).collect();
-        let conflict = Conflict {
+        let notes = records
+            .filter(|note| note.starts_with("CONFLICT") && note.contains("): "))
+            .map(|note| note.trim_end().to_owned())
+            .collect();
+        let conflict = (!output.succeeded()).then(|| Conflict {
             ours: ours.clone(),
             theirs: theirs.clone(),
             files,
             notes,
-        };
-        Ok(TreeMerge {
-            tree: CommitId(tree.to_owned()),
-            conflict: (output.code != Some(0)).then_some(conflict),
-        })
+        });
+        Ok(TreeMerge { tree, conflict })
     }
 
-    pub async fn join(&self, first: &CommitId, others: &[CommitId], message: &str) -> Result<Join> {
-        let mut join = Join {
-            commit: first.clone(),
-            conflicts: Vec::new(),
-        };
-        for other in others {
-            let base = self.merge_base(&join.commit, other).await?;
-            if base.as_ref() == Some(other) {
-                continue;
-            }
-            if base.as_ref() == Some(&join.commit) {
-                join.commit = other.clone();
-                continue;
-            }
-            let merge = self.merge_trees(&join.commit, other).await?;
-            match merge.conflict {
-                None => {
-                    join.commit = self
-                        .commit(&merge.tree, &[&join.commit, other], message)
-                        .await?
-                }
-                Some(conflict) => join.conflicts.push((other.clone(), conflict.files)),
-            }
-        }
-        Ok(join)
-    }
-
-    /// The files of a conflict that still have markers in `commit`.
+    /// Those of `files` in which `commit` has a marker that names one of `sides`, or more markers
+    /// than all of `sides` have together.
     ///
-    /// Lines that only look like markers, as under a heading, are told apart by the two sides having had them too.
-    pub async fn unresolved(&self, conflict: &Conflict, commit: &CommitId) -> Result<Vec<String>> {
-        let mut unresolved = Vec::new();
-        for file in &conflict.files {
-            let count = async |commit: &CommitId| {
-                let bytes = self
-                    .read(commit, file, MAX_SEARCHED_BYTES)
-                    .await?
-                    .unwrap_or_default();
-                let text = String::from_utf8_lossy(&bytes);
-                let is_ours = |line: &str| {
-                    [&conflict.ours, &conflict.theirs]
-                        .iter()
-                        .any(|id| line.contains(id.as_str()))
-                };
-                let is_marker = |line: &&str| {
-                    line.trim_end() == "======="
-                        || ["<<<<<<<", ">>>>>>>", "||||||| "]
-                            .iter()
-                            .any(|mark| line.starts_with(mark))
-                };
-                let markers = || text.lines().filter(is_marker);
-                Ok::<_, Error>((markers().any(is_ours), markers().count()))
-            };
-            let (is_labelled, found) = count(commit).await?;
-            if is_labelled
-                || (found > 0
-                    && found > count(&conflict.ours).await?.1 + count(&conflict.theirs).await?.1)
-            {
-                unresolved.push(file.clone());
+    /// A line may only look like a marker, as under a heading, but then the sides have it too.
+    pub async fn files_with_more_markers(
+        &self,
+        files: &[String],
+        sides: &[&CommitId],
+        commit: &CommitId,
+    ) -> Result<Vec<String>> {
+        let names_a_side = |line: &String| sides.iter().any(|side| line.contains(side.as_str()));
+        let mut marked = Vec::new();
+        for file in files {
+            let markers = self.marker_lines(commit, file).await?;
+            if markers.is_empty() {
+                continue;
+            }
+            let mut markers_before = 0;
+            for side in sides {
+                markers_before += self.marker_lines(side, file).await?.len();
+            }
+            if markers.iter().any(names_a_side) || markers.len() > markers_before {
+                marked.push(file.clone());
             }
         }
-        Ok(unresolved)
+        Ok(marked)
     }
+
+    /// The lines of a file that look like conflict markers.
+    async fn marker_lines(&self, commit: &CommitId, file: &str) -> Result<Vec<String>> {
+        let text = self.text_to_search(commit, file).await?;
+        let markers = text.lines().filter(|line| looks_like_marker(line));
+        Ok(markers.map(str::to_owned).collect())
+    }
+
+    /// As much of a file as is searched for conflict markers. It is empty if there is no such file.
+    pub(super) async fn text_to_search(&self, source: &impl Treeish, file: &str) -> Result<String> {
+        let bytes = self.read(source, file, MAX_SEARCHED_BYTES).await?;
+        Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
+    }
+}
+
+fn looks_like_marker(line: &str) -> bool {
+    let starts = ["<<<<<<<", ">>>>>>>", "||||||| "];
+    line.trim_end() == "=======" || starts.iter().any(|start| line.starts_with(start))
 }

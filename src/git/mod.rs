@@ -1,66 +1,35 @@
 //! The only place that runs git.
+//!
+//! [`Repo`] is the user's repository, and [`Worktree`] is one of the worktrees in which calls run.
+//! Only `land` changes a checkout of the user's.
 
 mod command;
 mod fetch;
+mod history;
+mod index;
 mod land;
 mod merge;
-#[cfg(feature = "temporal")]
-mod parcel;
+mod operation;
+mod process;
+mod raw_diff;
 mod repo;
-mod scratch;
+mod review_diff;
+mod run_refs;
+mod shared_settings;
+mod throwaway_repo;
+#[cfg(feature = "temporal")]
+mod transport;
 mod worktree;
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
-pub use command::is_busy;
+pub use crate::model::Capture;
 pub use fetch::{Fetched, fetch};
-pub use merge::{Conflict, Join, TreeMerge};
+pub use history::History;
+pub use land::{FastForward, LandingLock, PullRequestRemotes};
+pub use merge::TreeMerge;
+pub use process::{interrupt, is_busy};
+pub use repo::{Diff, Repo, version};
+pub use run_refs::{abandoned_ref, call_ref, run_ref, run_refs};
+pub use shared_settings::SharedSettings;
 #[cfg(feature = "temporal")]
-pub use parcel::Packed;
-pub use repo::{Range, Repo, version};
-pub use worktree::{SCRATCH, Worktree};
-
-/// The full id of a commit, or of a tree that stands in for one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct CommitId(String);
-
-impl CommitId {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn short(&self) -> &str {
-        crate::text::head(&self.0, 8)
-    }
-}
-
-impl fmt::Display for CommitId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-/// What the names of all of a run's refs start with.
-pub fn run_refs(run: &str) -> String {
-    format!("refs/flow/{run}/")
-}
-
-/// The ref that holds what a call committed.
-pub fn call_ref(run: &str, phase: &str, call: impl fmt::Display) -> String {
-    run_ref(run, &format!("{phase}-{call}"))
-}
-
-/// The ref that keeps something of a run's reachable. Any text makes a valid name.
-pub fn run_ref(run: &str, name: &str) -> String {
-    let words = name
-        .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-        .filter(|word| !word.is_empty());
-    format!(
-        "{}{}",
-        run_refs(run),
-        crate::text::tail(&words.collect::<Vec<_>>().join("-"), 150)
-    )
-}
+pub use transport::Packed;
+pub use worktree::{Author, CaptureRequest, SCRATCH, Worktree};

@@ -4,20 +4,33 @@ harnesses:
     command: [claude]
     format: claude
     args:
-      always: [-p, --output-format, stream-json, --verbose]
+      always:
+        - -p
+        - --output-format
+        - stream-json
+        - --verbose
+        - &no-hooks '{{#if guarded}}--settings={"disableAllHooks":true}{{/if}}'
       model: [--model, "{{model}}"]
       effort: [--effort, '{{#if (eq effort "minimal")}}low{{else}}{{effort}}{{/if}}']
       read: ["--tools=Read,Glob,Grep", --strict-mcp-config]
-      write: [--permission-mode, acceptEdits, "--allowedTools=Bash,WebFetch,WebSearch"]
-      full: [--permission-mode, bypassPermissions]
+      write:
+        - --permission-mode
+        - acceptEdits
+        - --allowedTools=Bash,WebFetch,WebSearch
+        - &stay-in-the-call --disallowedTools=EnterWorktree,Agent(isolation:worktree),ScheduleWakeup,CronCreate
+      full: [--permission-mode, bypassPermissions, *stay-in-the-call]
       resume: [--resume, "{{session}}"]
+    env:
+      CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1"
+      CLAUDE_CODE_DISABLE_FILE_MENTIONS: "{{#if guarded}}1{{/if}}"
     tmux:
       args:
+        always: [*no-hooks]
         model: [--model, "{{model}}"]
         effort: [--effort, '{{#if (eq effort "minimal")}}low{{else}}{{effort}}{{/if}}']
         read: ["--tools=Read,Glob,Grep,Write", --strict-mcp-config, --permission-mode, dontAsk, "--allowedTools=Edit(/{{answer_file}})"]
-        write: [--permission-mode, acceptEdits, "--allowedTools=Bash,WebFetch,WebSearch"]
-        full: [--permission-mode, bypassPermissions]
+        write: [--permission-mode, acceptEdits, "--allowedTools=Bash,WebFetch,WebSearch", *stay-in-the-call]
+        full: [--permission-mode, bypassPermissions, *stay-in-the-call]
         last: ["{{prompt}}"]
       prompts:
         - { match: '❯ (\d\. )?No, exit', keys: Down }
@@ -131,7 +144,7 @@ harnesses:
       read: [--tools, "read,grep,find,ls"]
       resume: [--session, "{{session}}"]
     version_args: [--version]
-    install: npm install -g @mariozechner/pi-coding-agent
+    install: npm install -g @earendil-works/pi-coding-agent
     login: run `pi` and use /login, or set your provider's API key
 
   openrouter: { url: "https://openrouter.ai/api/v1", api_key_env: OPENROUTER_API_KEY }

@@ -4,44 +4,47 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 
-use super::decode::Usage;
-use super::model::Model;
+use crate::base::environment;
+use crate::harness::written::{PanePrompt, Price, Prices};
+use crate::loading::forms::Strings;
+use crate::model::{Access, ErrorPattern, Format, Model, Transport, Usage};
 use crate::template::Template;
-use crate::workflow::agent::{Access, Transport};
-use crate::workflow::forms::Strings;
-use crate::workflow::harness::{ErrorPattern, Format, PanePrompt, Price, Prices};
 
+/// The template of one argument, or of the value of one environment variable.
 #[derive(Clone, Debug)]
-pub struct Word {
+pub struct ArgTemplate {
     pub template: Template,
     /// Whether it holds `{{prompt}}` or `{{prompt_file}}`.
-    pub carries_prompt: bool,
+    pub has_prompt: bool,
 }
 
+/// Groups of arguments. [`Args`](super::written::Args) says when each is added.
 #[derive(Clone, Debug, Default)]
-pub struct Groups {
-    pub always: Vec<Word>,
-    pub model: Vec<Word>,
-    pub effort: Vec<Word>,
-    pub read: Vec<Word>,
-    pub write: Vec<Word>,
-    pub full: Vec<Word>,
-    pub fresh: Vec<Word>,
-    pub resume: Vec<Word>,
-    pub last: Vec<Word>,
+pub struct ArgGroups {
+    pub always: Vec<ArgTemplate>,
+    pub model: Vec<ArgTemplate>,
+    pub effort: Vec<ArgTemplate>,
+    pub read: Vec<ArgTemplate>,
+    pub write: Vec<ArgTemplate>,
+    pub full: Vec<ArgTemplate>,
+    pub fresh: Vec<ArgTemplate>,
+    pub resume: Vec<ArgTemplate>,
+    pub last: Vec<ArgTemplate>,
 }
 
+/// An agent program. [`written::Harness`](super::written::Harness) describes most of the fields.
 #[derive(Clone, Debug, Default)]
 pub struct Harness {
     pub name: String,
     pub program: PathBuf,
-    pub(super) first_args: Vec<Word>,
-    pub(super) groups: Groups,
+    /// The arguments that follow the program in `command`.
+    pub(super) first_args: Vec<ArgTemplate>,
+    pub(super) groups: ArgGroups,
     pub format: Format,
     pub url: Option<String>,
     pub transport: Transport,
     pub interactive: Interactive,
-    pub(super) env: IndexMap<String, Word>,
+    pub(super) env: IndexMap<String, ArgTemplate>,
     pub unset_env: Vec<String>,
     pub files: IndexMap<String, String>,
     pub(super) lineage: Option<String>,
@@ -52,7 +55,8 @@ pub struct Harness {
     pub login_args: Option<Strings>,
     pub install: Option<String>,
     pub login: Option<String>,
-    /// What workflows have said of it and of those that it may extend, outermost first.
+    /// The `harnesses` of each workflow that it may depend on, outermost first. Empty if only flow
+    /// and the user's config define it.
     #[cfg_attr(not(feature = "temporal"), expect(dead_code))]
     pub layers: Vec<std::rc::Rc<Layer>>,
 }
@@ -68,69 +72,80 @@ pub struct Layer {
 /// How a harness is driven in tmux.
 #[derive(Clone, Debug, Default)]
 pub struct Interactive {
-    pub(super) groups: Groups,
+    pub(super) groups: ArgGroups,
     pub prompts: Vec<PanePrompt>,
     pub errors: Vec<String>,
 }
 
 impl Harness {
     /// Why it cannot be driven in tmux with this access, if it cannot.
-    pub fn refuses_tmux(&self, access: Access) -> Option<String> {
-        let (name, groups) = (&self.name, &self.interactive.groups);
-        let words = [
+    pub fn why_not_in_tmux(&self, access: Access) -> Option<String> {
+        let name = &self.name;
+        if self.url.is_some() || self.format == Format::Acp {
+            return Some(format!("{name} is not a CLI that tmux could show"));
+        }
+        let groups = &self.interactive.groups;
+        let args = [
             &self.first_args,
             &groups.always,
             &groups.fresh,
             &groups.last,
         ];
-        let takes_prompt = words.into_iter().flatten().any(|word| word.carries_prompt);
-        match access {
-            _ if self.url.is_some() || self.format == Format::Acp => {
-                Some(format!("{name} is not a CLI that tmux could show"))
-            }
-            _ if !takes_prompt => {
-                Some(format!("{name} has no `tmux.args` that pass it the prompt"))
-            }
-            Access::Read if groups.read.is_empty() => Some(format!(
+        if !args.into_iter().flatten().any(|arg| arg.has_prompt) {
+            return Some(format!("{name} has no `tmux.args` that pass it the prompt"));
+        }
+        if access == Access::Read && groups.read.is_empty() {
+            return Some(format!(
                 "{name} cannot be held to `access: read` in tmux, where it must write its answer"
-            )),
-            _ => None,
+            ));
         }
+        None
     }
 
-    /// Finds the program without running it. For an HTTP harness that has its key, that is flow itself.
+    /// Finds the program without running it. The program of an HTTP harness is flow itself, which
+    /// counts as found only if the harness has its API key.
     pub fn locate(&self) -> Option<PathBuf> {
-        if self.url.is_some() {
-            let has_key = self.api_key_env.is_none() || self.key_in_use().is_some();
-            return crate::machine::environment::own_program()
-                .ok()
-                .filter(|_| has_key);
+        if self.url.is_none() {
+            let path = which::which(&self.program).ok()?;
+            return std::path::absolute(path).ok();
         }
-        which::which(&self.program)
-            .ok()
-            .and_then(|path| std::path::absolute(path).ok())
+        if self.api_key_env.is_some() && self.key_in_use().is_none() {
+            return None;
+        }
+        environment::own_program().ok()
     }
 
-    /// None if it is installed.
+    /// Why it cannot be run on this machine. None if it can.
     pub fn why_missing(&self) -> Option<String> {
-        self.locate().is_none().then(|| self.not_installed())
+        self.locate().is_none().then(|| self.missing_message())
     }
 
-    pub fn not_installed(&self) -> String {
-        let (name, program) = (&self.name, self.program.display());
-        match &self.install {
-            _ if let (Some(_), Some(key)) = (&self.url, &self.api_key_env) => {
-                format!("{name} has no API key: set {key}")
-            }
-            _ if self.program.is_file() => {
-                format!("{name} cannot run: {program} is not executable (chmod +x it)")
-            }
-            _ if self.program.is_absolute() => format!("{name} cannot run: there is no {program}"),
-            Some(how) => format!(
-                "{name} is not installed: `{program}` is not on PATH (install it with `{how}`)"
-            ),
-            None => format!("{name} is not installed: `{program}` is not on PATH"),
+    /// What to tell the user when [`Self::locate`] finds nothing.
+    pub fn missing_message(&self) -> String {
+        let name = &self.name;
+        let program = self.program.display();
+        if self.url.is_some()
+            && let Some(key) = &self.api_key_env
+        {
+            return format!("{name} has no API key: set {key}");
         }
+        if self.program.is_file() {
+            return format!("{name} cannot run: {program} is not executable (chmod +x it)");
+        }
+        if self.program.is_absolute() {
+            return format!("{name} cannot run: there is no {program}");
+        }
+        let mut message = format!("{name} is not installed: `{program}` is not on PATH");
+        if let Some(command) = &self.install {
+            message += &format!(" (install it with `{command}`)");
+        }
+        message
+    }
+
+    /// Whether it is this built-in CLI, whatever its name and its transport.
+    pub fn is_cli(&self, cli: &str) -> bool {
+        serde_json::json!(self.format) == cli
+            || self.program.file_name().is_some_and(|name| name == cli)
     }
 
     /// Whether it can read files and run commands.
@@ -140,54 +155,61 @@ impl Harness {
 
     /// The variable that gives it an API key, if that is set.
     pub fn key_in_use(&self) -> Option<&str> {
-        let is_inherited = |name: &String| {
-            !self.unset_env.contains(name)
-                && std::env::var_os(name).is_some_and(|key| !key.is_empty())
-        };
-        self.api_key_env
-            .as_ref()
-            .filter(|name| self.env.contains_key(*name) || is_inherited(name))
-            .map(String::as_str)
+        let name = self.api_key_env.as_ref()?;
+        let is_inherited = !self.unset_env.contains(name)
+            && std::env::var_os(name).is_some_and(|key| !key.is_empty());
+        (is_inherited || self.env.contains_key(name)).then_some(name)
     }
 
+    /// What some usage costs in dollars, by the harness's `prices`. None if that is not known.
     pub fn price(&self, model: &Model, usage: Usage) -> Option<f64> {
-        let Prices {
-            input,
-            output,
-            models,
-        } = &self.prices;
-        let general = input.or(*output).map(|_| Price {
-            input: input.unwrap_or(0.0),
-            output: output.unwrap_or(0.0),
-        });
-        let price = model
-            .name
-            .as_ref()
-            .and_then(|name| models.get(name).copied())
-            .or(general)?;
-        let has_tokens = usage.input_tokens > 0 || usage.output_tokens > 0;
-        has_tokens.then(|| {
-            (usage.input_tokens as f64 * price.input + usage.output_tokens as f64 * price.output)
-                / 1e6
+        let price = self.price_per_million_tokens(model)?;
+        let input = usage.input_tokens as f64 * price.input;
+        let output = usage.output_tokens as f64 * price.output;
+        usage.has_tokens().then_some((input + output) / 1e6)
+    }
+
+    fn price_per_million_tokens(&self, model: &Model) -> Option<Price> {
+        let prices = &self.prices;
+        if let Some(name) = &model.name
+            && let Some(price) = prices.models.get(name)
+        {
+            return Some(*price);
+        }
+        if prices.input.is_none() && prices.output.is_none() {
+            return None;
+        }
+        Some(Price {
+            input: prices.input.unwrap_or(0.0),
+            output: prices.output.unwrap_or(0.0),
         })
     }
 
+    /// Whether it serves the models of several vendors, under names like `provider/model`.
     pub(super) fn is_router(&self) -> bool {
         self.url.is_some() || matches!(self.format, Format::Opencode | Format::Pi)
+    }
+
+    /// Whether each provider behind it has a login, and so a usage limit, of its own.
+    pub fn has_limit_per_provider(&self, model: &Model) -> bool {
+        match self.format {
+            Format::Opencode | Format::Pi => true,
+            Format::Acp => model.name.as_ref().is_some_and(|name| name.contains('/')),
+            _ => false,
+        }
     }
 
     pub fn can_resume(&self) -> bool {
         self.format == Format::Acp || !self.groups.resume.is_empty()
     }
 
+    /// The vendor behind a model.
     pub fn lineage(&self, model: &Model) -> String {
-        let is_router = self.is_router();
-        let routed = model
-            .name
-            .as_deref()
-            .filter(|_| is_router)
-            .and_then(|name| name.rsplit('/').nth(1));
-        let vendor = self.lineage.as_deref().or(routed).unwrap_or(&self.name);
+        let provider = match &model.name {
+            Some(name) if self.is_router() => name.rsplit('/').nth(1),
+            _ => None,
+        };
+        let vendor = self.lineage.as_deref().or(provider).unwrap_or(&self.name);
         // A router's provider and that vendor's own CLI are one lineage.
         match vendor {
             "anthropic" => "claude",

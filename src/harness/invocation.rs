@@ -5,28 +5,31 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::definition::{Harness, Word};
-use super::model::Model;
-use crate::workflow::agent::Access;
-use crate::workflow::harness::Format;
+use super::definition::{ArgTemplate, Harness};
+use crate::model::{Access, Format, Model};
 
-/// Linux takes 128 KiB in one argument.
+/// The longest prompt that is passed as an argument. Linux allows 128 KiB in one.
 const MAX_ARGUMENT_BYTES: usize = 100_000;
 
-pub struct Turn<'a> {
+/// One turn of a conversation: the values that a harness's templates can use.
+pub struct InvocationInputs<'a> {
     pub model: &'a Model,
     pub access: Access,
+    /// Whether the folder holds work that must not configure the agent.
+    pub is_guarded: bool,
     pub session: Option<&'a str>,
     pub prompt: &'a str,
-    /// Holds the prompt.
+    /// A file that holds the prompt.
     pub prompt_file: &'a Path,
+    /// The folder in which the agent works.
     pub dir: &'a Path,
-    /// Holds the harness's `files`.
+    /// The folder that holds the harness's `files`.
     pub files: &'a Path,
-    /// Where the answer goes, in tmux only.
+    /// The file that the agent writes its answer to. It is set only in tmux.
     pub answer_file: Option<&'a Path>,
 }
 
+/// The arguments and environment with which a harness's program is started.
 #[derive(Debug, Default)]
 pub struct Invocation {
     pub args: Vec<String>,
@@ -36,8 +39,8 @@ pub struct Invocation {
 
 impl Harness {
     /// The prompt as this harness must be given it.
-    pub fn guard_prompt<'a>(&self, prompt: &'a str) -> Cow<'a, str> {
-        // The CLIs take a leading slash for one of their own commands, and then never ask the model.
+    pub fn escape_prompt<'a>(&self, prompt: &'a str) -> Cow<'a, str> {
+        // The CLIs read a leading slash as one of their own commands, and never ask the model.
         if self.format != Format::Text && self.has_tools() && prompt.starts_with('/') {
             format!(" {prompt}").into()
         } else {
@@ -46,55 +49,26 @@ impl Harness {
     }
 
     /// Whether a conversation keeps the access that it began with, whatever later turns ask for.
-    pub fn fixes_access(&self) -> bool {
+    pub fn keeps_first_access(&self) -> bool {
         self.format == Format::Kimi
     }
 
-    pub fn invocation(&self, turn: &Turn) -> Result<Invocation, String> {
-        let groups = if turn.answer_file.is_some() {
-            &self.interactive.groups
+    /// Renders the harness's arguments and environment for a turn.
+    pub fn invocation(&self, turn: &InvocationInputs) -> Result<Invocation, String> {
+        let grouped_args = self.grouped_args(turn);
+        let prompt_on_stdin = !(self.first_args.iter().any(|arg| arg.has_prompt)
+            || grouped_args.iter().any(|arg| arg.has_prompt)
+            || self.env.values().any(|value| value.has_prompt));
+        let prompt = if prompt_on_stdin {
+            String::new()
         } else {
-            &self.groups
-        };
-        let when = |applies: bool, group| if applies { group } else { &[][..] };
-        let words: Vec<&Word> = [
-            &self.first_args[..],
-            &groups.always,
-            when(turn.model.name.is_some(), &groups.model),
-            when(turn.model.effort.is_some(), &groups.effort),
-            match turn.access {
-                Access::Read => &groups.read,
-                Access::Write => &groups.write,
-                Access::Full => &groups.full,
-            },
-            if turn.session.is_some() {
-                &groups.resume
-            } else {
-                &groups.fresh
-            },
-            &groups.last,
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
-        let prompt_on_stdin = !words
-            .iter()
-            .copied()
-            .chain(self.env.values())
-            .any(|word| word.carries_prompt);
-        let prompt = match turn.prompt {
-            _ if prompt_on_stdin => String::new(),
-            long if long.len() > MAX_ARGUMENT_BYTES || long.contains('\0') => {
-                crate::prompts::by_file(&turn.prompt_file.to_string_lossy())
-            }
-            // Otherwise it would be read as a flag.
-            dashed if dashed.starts_with('-') => format!(" {dashed}"),
-            prompt => prompt.to_owned(),
+            prompt_as_argument(turn)
         };
         let data = json!({
             "model": turn.model.name,
             "effort": turn.model.effort,
             "access": turn.access,
+            "guarded": turn.is_guarded,
             "session": turn.session,
             "prompt": prompt,
             "prompt_file": turn.prompt_file.to_string_lossy(),
@@ -102,24 +76,67 @@ impl Harness {
             "dir": turn.dir.to_string_lossy(),
             "files": turn.files.to_string_lossy(),
         });
-        let mut invocation = Invocation {
-            args: Vec::new(),
-            env: Vec::new(),
-            prompt_on_stdin,
-        };
-        for (index, word) in words.into_iter().enumerate() {
-            let text = word.template.render_without_files(&data)?;
-            // In `command`, an empty word keeps its place, so that `--model {{model}}` cannot swallow the next flag.
-            if !text.is_empty() || index < self.first_args.len() {
-                invocation.args.push(text);
+        let mut args = Vec::new();
+        // An empty argument of `command` stays, so that `--model {{model}}` cannot swallow a flag.
+        for arg in &self.first_args {
+            args.push(arg.template.render_without_files(&data)?);
+        }
+        for arg in grouped_args {
+            let arg = arg.template.render_without_files(&data)?;
+            if !arg.is_empty() {
+                args.push(arg);
             }
         }
-        for (name, word) in &self.env {
-            let value = word.template.render_without_files(&data)?;
-            invocation
-                .env
-                .extend((!value.is_empty()).then(|| (name.clone(), value)));
+        let mut env = Vec::new();
+        for (name, value) in &self.env {
+            let value = value.template.render_without_files(&data)?;
+            if !value.is_empty() {
+                env.push((name.clone(), value));
+            }
         }
-        Ok(invocation)
+        Ok(Invocation {
+            args,
+            env,
+            prompt_on_stdin,
+        })
+    }
+
+    /// The arguments of each group that applies to a turn, in order.
+    fn grouped_args(&self, turn: &InvocationInputs) -> Vec<&ArgTemplate> {
+        let groups = match turn.answer_file {
+            Some(_) => &self.interactive.groups,
+            None => &self.groups,
+        };
+        let mut args = Vec::from_iter(&groups.always);
+        if turn.model.name.is_some() {
+            args.extend(&groups.model);
+        }
+        if turn.model.effort.is_some() {
+            args.extend(&groups.effort);
+        }
+        args.extend(match turn.access {
+            Access::Read => &groups.read,
+            Access::Write => &groups.write,
+            Access::Full => &groups.full,
+        });
+        args.extend(match turn.session {
+            Some(_) => &groups.resume,
+            None => &groups.fresh,
+        });
+        args.extend(&groups.last);
+        args
+    }
+}
+
+/// The prompt in a form that an argument can hold. If need be, that only points to its file.
+fn prompt_as_argument(turn: &InvocationInputs) -> String {
+    let prompt = turn.prompt;
+    if prompt.len() > MAX_ARGUMENT_BYTES || prompt.contains('\0') {
+        crate::prompts::by_file(&turn.prompt_file.to_string_lossy())
+    } else if prompt.starts_with('-') {
+        // The space keeps the prompt from being read as a flag.
+        format!(" {prompt}")
+    } else {
+        prompt.to_owned()
     }
 }

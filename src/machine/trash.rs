@@ -1,40 +1,51 @@
-//! Deletes finished worktrees without holding up their run: sixteen of 5,000 files took 13 s on one disk.
+//! Deletes finished worktrees in a process of their own, so that their run need not wait for it.
+//!
+//! On one disk, sixteen worktrees of 5,000 files took 13 s to delete.
 
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
-use super::{Home, environment, remove_all};
+use super::Home;
+use crate::base::environment;
+use crate::base::files::remove_all;
 
+/// The hidden subcommand with which flow starts itself to run [`sweep`].
 pub const COMMAND: &str = "__sweep";
-/// Enough for small worktrees, so that most runs leave no process behind.
-const PATIENCE: Duration = Duration::from_millis(200);
+/// How long a run waits for the deletion. It is enough for small worktrees, so that most runs leave
+/// no process behind.
+const MAX_WAIT: Duration = Duration::from_millis(200);
 
-/// What this fails to delete, the next sweep does.
+/// Starts a process that empties the trash. Failures are ignored, since whatever is left is deleted
+/// the next time.
 pub async fn sweep_in_background(home: &Home) {
     let Ok(program) = environment::own_program() else {
         return;
     };
-    let mut command = tokio::process::Command::new(program);
-    command
+    let spawned = tokio::process::Command::new(program)
         .arg0("flow")
         .arg(COMMAND)
         .env("FLOW_HOME", &home.dir)
         .current_dir("/")
-        .process_group(0);
-    if let Ok(mut sweeper) = command
+        .process_group(0)
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null())
-        .spawn()
-    {
-        let _ = tokio::time::timeout(PATIENCE, sweeper.wait()).await;
+        .spawn();
+    if let Ok(mut child) = spawned {
+        let _ = tokio::time::timeout(MAX_WAIT, child.wait()).await;
     }
 }
 
+/// Deletes as much of the trash as it can, and fails if anything could not be deleted.
 pub fn sweep(home: &Home) -> ExitCode {
-    let entries = home.trash().read_dir().into_iter().flatten().flatten();
-    let failures = entries
-        .filter(|entry| remove_all(&entry.path()).is_err())
-        .count();
-    ExitCode::from(u8::from(failures > 0))
+    let Ok(entries) = home.trash().read_dir() else {
+        return ExitCode::SUCCESS;
+    };
+    let mut exit_code = ExitCode::SUCCESS;
+    for entry in entries.flatten() {
+        if remove_all(&entry.path()).is_err() {
+            exit_code = ExitCode::FAILURE;
+        }
+    }
+    exit_code
 }

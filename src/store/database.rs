@@ -6,60 +6,48 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, params};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::event::{Event, Record, RunStatus, StepKey};
-use super::path::UnitPath;
+use super::orders::forget_orders;
 use super::state::RunState;
-use super::swarm::SwarmEvent;
-use crate::error::{Error, OnPath, Result};
-use crate::keeper::Cancel;
+use crate::base::error::{Error, OnPath, Result};
 use crate::machine::Home;
-use crate::runner::{CallId, Role};
+use crate::model::{Event, Record, Role, RunSummary};
 
 const FORMAT_VERSION: u32 = 1;
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_WAIT_FOR_LOCK: Duration = Duration::from_secs(60);
 
-/// `runs` repeats a little of what the events say, so that listing runs reads no events.
+/// The tables of the journal. `runs` repeats a little of what the events say, so that listing runs
+/// reads no events.
 const TABLES: &str = "
-    CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, project TEXT NOT NULL, is_over INTEGER NOT NULL, summary TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, \
+        project TEXT NOT NULL, is_over INTEGER NOT NULL, summary TEXT NOT NULL);
     CREATE INDEX IF NOT EXISTS runs_by_project ON runs (project, number);
-    CREATE TABLE IF NOT EXISTS events (run TEXT NOT NULL, seq INTEGER NOT NULL, at TEXT NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run, seq));
-    CREATE TABLE IF NOT EXISTS orders (number INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL, body TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS events (run TEXT NOT NULL, seq INTEGER NOT NULL, \
+        at TEXT NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run, seq));
+    CREATE TABLE IF NOT EXISTS orders (number INTEGER PRIMARY KEY AUTOINCREMENT, \
+        run TEXT NOT NULL, body TEXT NOT NULL);
 ";
 
+/// A connection to the journal's database.
 pub struct Store {
-    connection: Connection,
+    pub(super) connection: Connection,
+    /// Whether the connection is set to wait for the disk at each commit.
     is_synchronous: Cell<bool>,
 }
 
+/// A run as it is listed, which takes none of its events.
 #[derive(Clone, Debug)]
 pub struct RunRow {
     pub id: String,
     pub project: PathBuf,
-    /// None if it cannot be read.
-    pub summary: Option<Summary>,
+    /// The run's summary. None if what is stored cannot be read.
+    pub summary: Option<RunSummary>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
-    pub workflow: String,
-    pub status: RunStatus,
-    pub reason: Option<String>,
-    pub pid: Option<u32>,
-    pub started_at: Timestamp,
-    pub ended_at: Option<Timestamp>,
-    pub branch: Option<String>,
-    pub calls: u32,
-    pub cost_usd: Option<f64>,
-    pub unpriced_calls: u32,
-}
-
-impl Summary {
+impl RunSummary {
     pub fn of(state: &RunState) -> Self {
         Self {
             workflow: state.origin.workflow.clone(),
@@ -79,25 +67,16 @@ impl Summary {
     }
 }
 
-/// What another process asks of a live engine, which alone writes its run's events.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Order {
-    Stop,
-    Kill,
-    KillCall(CallId, Cancel),
-    Answer(StepKey, Value),
-    /// From `flow tasks`.
-    Tasks(UnitPath, SwarmEvent),
-}
-
-fn to_json(value: &impl Serialize) -> Result<String> {
+pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value)
-        .map_err(|error| Error::new(format!("cannot write to the journal: {error}")))
+        .map_err(|error| Error::caused_by("cannot write to the journal", error))
 }
 
-/// Only a power cut can lose an event that does not wait for the disk. These are followed by one that does, before any program
-/// starts, and nothing that was paid for rests on them: at worst a command that had just ended runs again.
+/// Whether `event` may be committed without waiting for the disk.
+///
+/// Only a power cut can lose such an event. Each of these is followed by one that does wait before
+/// any program starts, and nothing that was paid for rests on them: at worst a command that had
+/// just ended runs again.
 fn may_skip_sync(state: &RunState, event: &Event) -> bool {
     match event {
         Event::PhaseStarted { .. } | Event::CallOpened { .. } | Event::PhaseEnded { .. } => true,
@@ -109,6 +88,7 @@ fn may_skip_sync(state: &RunState, event: &Event) -> bool {
     }
 }
 
+/// The text in a column, or nothing if the column holds another type.
 fn text(value: ValueRef<'_>) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -117,13 +97,14 @@ impl Store {
     pub fn open(home: &Home) -> Result<Self> {
         let path = home.journal();
         let unusable = |error: rusqlite::Error| {
-            let error = Error::new(format!(
-                "cannot open the journal {}: {error}",
-                path.display()
-            ));
-            error.help("if it is damaged, move it aside; every run's work stays in its repository, under refs/flow/")
+            let error =
+                Error::caused_by(format!("cannot open the journal {}", path.display()), error);
+            error.help(
+                "if it is damaged, move it aside; \
+                 every run's work stays in its repository, under refs/flow/",
+            )
         };
-        // The state folder may be one that the user made, and others can read.
+        // The file is made private, since the user may have made a state folder that others read.
         if !path.exists() {
             File::options()
                 .append(true)
@@ -133,7 +114,7 @@ impl Store {
                 .on("make", &path)?;
         }
         let connection = Connection::open(&path).map_err(unusable)?;
-        connection.busy_timeout(PATIENCE)?;
+        connection.busy_timeout(MAX_WAIT_FOR_LOCK)?;
         let version: u32 = connection
             .pragma_query_value(None, "user_version", |row| row.get(0))
             .map_err(unusable)?;
@@ -156,8 +137,20 @@ impl Store {
         })
     }
 
-    /// The log is written in order, so a durable transaction makes all before it durable too.
-    fn begin(&self, is_durable: bool) -> Result<Transaction<'_>> {
+    /// An empty database that has no file.
+    #[cfg(test)]
+    pub fn in_memory() -> Result<Self> {
+        let connection = Connection::open_in_memory()?;
+        connection.execute_batch(TABLES)?;
+        Ok(Self {
+            connection,
+            is_synchronous: true.into(),
+        })
+    }
+
+    /// Begins a transaction that writes. A durable one waits for the disk when it commits. SQLite's
+    /// log is written in order, so that makes all earlier transactions durable too.
+    pub(super) fn begin(&self, is_durable: bool) -> Result<Transaction<'_>> {
         if self.is_synchronous.get() != is_durable {
             self.connection.pragma_update(
                 None,
@@ -172,7 +165,8 @@ impl Store {
         )?)
     }
 
-    /// `state` has had the record applied. Its row is written only if `with_row`.
+    /// Stores a record, which has already been applied to `state`. If `with_row`, the run's summary
+    /// is stored again too.
     pub(super) fn append(&self, state: &RunState, record: &Record, with_row: bool) -> Result<()> {
         let transaction = self.begin(!may_skip_sync(state, &record.event))?;
         let event = params![
@@ -190,7 +184,7 @@ impl Store {
                 state.id,
                 state.origin.project.to_string_lossy(),
                 is_over,
-                to_json(&Summary::of(state))?
+                to_json(&RunSummary::of(state))?
             ];
             let upsert = "INSERT INTO runs (id, project, is_over, summary) VALUES (?1, ?2, ?3, ?4)
                           ON CONFLICT (id) DO UPDATE SET is_over = ?3, summary = ?4";
@@ -199,7 +193,7 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    /// Goes through a run's events after `seq`.
+    /// Calls `each` with each of a run's events after number `seq`, in order.
     pub fn read(&self, run: &str, mut seq: u64, mut each: impl FnMut(Record)) -> Result<()> {
         let mut query = self.connection.prepare_cached(
             "SELECT seq, at, event FROM events WHERE run = ? AND seq > ? ORDER BY seq",
@@ -207,28 +201,24 @@ impl Store {
         let mut rows = query.query(params![run, seq as i64])?;
         while let Some(row) = rows.next()? {
             seq += 1;
-            let damaged = |why: &dyn std::fmt::Display| {
-                Error::new(format!("run {run} is damaged: event {seq} cannot be read ({why})"))
-                    .help(format!("its work is still under refs/flow/{run}/ in its repository; `flow cleanup {run} --force` forgets it"))
-            };
             if row.get::<_, i64>(0)? as u64 != seq {
-                return Err(damaged(&"it is missing"));
+                return Err(unreadable_event(run, seq, "it is missing"));
             }
             let at = text(row.get_ref(1)?)
                 .parse()
-                .map_err(|error: jiff::Error| damaged(&error))?;
+                .map_err(|error: jiff::Error| unreadable_event(run, seq, error))?;
             let mut json = serde_json::Deserializer::from_str(text(row.get_ref(2)?));
-            // An output may be nested as deeply as JSON is ever read, and the event around it adds to that.
+            // An output may be nested as deeply as JSON is ever read, and the event around it adds
+            // to that.
             json.disable_recursion_limit();
-            each(Record {
-                seq,
-                at,
-                event: Event::deserialize(&mut json).map_err(|error| damaged(&error))?,
-            });
+            let event =
+                Event::deserialize(&mut json).map_err(|error| unreadable_event(run, seq, error))?;
+            each(Record { seq, at, event });
         }
         Ok(())
     }
 
+    /// The number of a run's latest event, or 0 if it has none.
     pub fn last_seq(&self, run: &str) -> Result<u64> {
         let mut query = self
             .connection
@@ -236,13 +226,14 @@ impl Store {
         Ok(query.query_row([run], |row| row.get::<_, i64>(0))? as u64)
     }
 
-    /// Changes whenever another process writes to the journal.
+    /// A number that changes whenever another process writes to the journal.
     pub fn version(&self) -> Result<i64> {
         Ok(self
             .connection
             .pragma_query_value(None, "data_version", |row| row.get(0))?)
     }
 
+    /// Folds all of a run's events into its state.
     pub fn load(&self, run: &str) -> Result<RunState> {
         let mut state = RunState::new(run);
         self.catch_up(&mut state)?;
@@ -254,12 +245,14 @@ impl Store {
         Ok(state)
     }
 
+    /// Applies the events that have been stored since `state` was last brought up to date.
     pub fn catch_up(&self, state: &mut RunState) -> Result<()> {
         self.read(&state.id.clone(), state.seq, |record| state.apply(&record))
     }
 
-    /// Latest first.
+    /// The runs of one project, or of all, latest first.
     pub fn runs(&self, project: Option<&Path>, limit: Option<u32>) -> Result<Vec<RunRow>> {
+        // To SQLite, a negative limit is no limit.
         let limit = limit.map_or(-1, i64::from);
         match project {
             Some(project) => self.rows(
@@ -270,7 +263,7 @@ impl Store {
         }
     }
 
-    /// Those that are running, waiting or crashed.
+    /// The runs that are running, waiting or crashed, latest first.
     pub fn unfinished_runs(&self) -> Result<Vec<RunRow>> {
         self.rows("NOT is_over ORDER BY number DESC", params![])
     }
@@ -297,56 +290,35 @@ impl Store {
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
+    /// Deletes everything that the journal holds of a run.
     pub fn forget(&self, run: &str) -> Result<()> {
         let transaction = self.begin(true)?;
         for statement in [
             "DELETE FROM events WHERE run = ?",
-            "DELETE FROM orders WHERE run = ?",
             "DELETE FROM runs WHERE id = ?",
         ] {
             transaction.execute(statement, [run])?;
         }
+        forget_orders(&transaction, run)?;
         Ok(transaction.commit()?)
     }
+}
 
-    pub fn send(&self, run: &str, order: &Order) -> Result<()> {
-        self.connection.execute(
-            "INSERT INTO orders (run, body) VALUES (?, ?)",
-            params![run, to_json(order)?],
-        )?;
-        Ok(())
-    }
-
-    pub fn has_orders(&self, run: &str) -> Result<bool> {
-        Ok(self
-            .connection
-            .prepare_cached("SELECT 1 FROM orders WHERE run = ?")?
-            .exists([run])?)
-    }
-
-    pub fn take_orders(&self, run: &str) -> Result<Vec<Order>> {
-        // Looking first keeps an idle engine from taking the write lock ten times a second.
-        if !self.has_orders(run)? {
-            return Ok(Vec::new());
-        }
-        let mut delete = self
-            .connection
-            .prepare_cached("DELETE FROM orders WHERE run = ? RETURNING body")?;
-        let bodies: Vec<String> = delete
-            .query_map([run], |row| row.get(0))?
-            .collect::<Result<_, _>>()?;
-        Ok(bodies
-            .iter()
-            .filter_map(|body| serde_json::from_str(body).ok())
-            .collect())
-    }
+fn unreadable_event(run: &str, seq: u64, why: impl std::fmt::Display) -> Error {
+    let message = format!("run {run} is damaged: event {seq} cannot be read ({why})");
+    Error::new(message).help(format!(
+        "its work is still under refs/flow/{run}/ in its repository; \
+         `flow cleanup {run} --force` forgets it"
+    ))
 }
 
 fn create_tables(connection: &Connection) -> rusqlite::Result<()> {
     let began = std::time::Instant::now();
-    // SQLite does not wait for this lock by itself, and two first runs may start together.
+    // Changing the journal mode takes a lock that SQLite does not wait for by itself, and two first
+    // runs may start together.
     while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
-        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || began.elapsed() > PATIENCE
+        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy)
+            || began.elapsed() > MAX_WAIT_FOR_LOCK
         {
             return Err(error);
         }

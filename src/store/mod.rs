@@ -1,21 +1,14 @@
-//! The journal, its events, and the state folded from them.
+//! The journal in SQLite, the state that is folded from its events, and the folders of task files.
 
-mod conclusion;
+mod caveats;
 mod database;
-mod event;
 mod journal;
-mod path;
+mod orders;
 mod state;
 pub mod swarm;
+pub mod task_folder;
 
-pub use conclusion::{
-    Answer, Carry, Conclusion, Conversation, Exchange, Finding, Next, PanelVerdict, PhaseResult,
-    PhaseStatus, ReviewResult, Rounds, SeatResult, Verdict,
-};
-pub use database::{Order, RunRow, Store};
-pub use event::{
-    Ending, Event, Landing, Origin, Outline, Question, Recipe, Record, RunStatus, StepKey,
-};
+pub use database::{RunRow, Store};
 pub use journal::Journal;
-pub use path::UnitPath;
-pub use state::{CallState, Hearing, RunState};
+pub use orders::OrderProgress;
+pub use state::{CallState, PanelRecord, RunState, Unit};

@@ -1,18 +1,14 @@
 //! Handlebars templates, CEL expressions, and the references to flow's data that they make.
+//!
+//! Compiling either one gives its code and a list of [`Reference`]s. The workflow's compiler checks
+//! those before the run, and the engine uses them to supply only the data that is read.
 
-mod allowance;
-mod cel_bounded;
-mod cel_rewrite;
-mod cel_values;
-mod expression;
-mod helpers;
+mod cel;
+mod handlebars;
 mod reference;
-mod render;
-mod rewrite;
-mod simple;
-mod tags;
+mod resource_limit;
 
-pub use expression::Expression;
-pub use reference::{Reference, Segment};
-pub use render::{RenderError, Template, WorktreeFiles, show};
-pub use tags::tags;
+pub use self::cel::Expression;
+pub use self::handlebars::tags::{tag_text, tags};
+pub use self::handlebars::{RenderError, Template, WorktreeFiles};
+pub use self::reference::{DataPath, Reference, Segment};

@@ -1,17 +1,18 @@
 //! The tools for writing workflows: init, the built-ins, graph, help, docs and completions.
 
-use serde_json::json;
-
+use crate::helpers::{append_config, field_of_each};
 use crate::support::*;
 
+/// The names of the built-in workflows: each `NAME.yaml` in `workflows/` that is not a test file.
 fn built_ins() -> Vec<String> {
-    let files = std::fs::read_dir(format!("{ROOT}/workflows"))
-        .unwrap()
-        .map(|file| file.unwrap().file_name());
-    files
-        .filter_map(|name| Some(name.to_str()?.strip_suffix(".yaml")?.to_owned()))
-        .filter(|name| !name.contains('.'))
-        .collect()
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(format!("{ROOT}/workflows")).unwrap() {
+        let file_name = entry.unwrap().file_name().into_string().unwrap();
+        if let Some((name, "yaml")) = file_name.split_once('.') {
+            names.push(name.to_owned());
+        }
+    }
+    names
 }
 
 #[test]
@@ -25,7 +26,7 @@ fn init_fits_the_project_and_the_installed_agents_without_running_them() {
         .write("package-lock.json", "{}");
     project.flow(&["init"]).exits(0).says("npm test");
     for words in [
-        "check: npm test",
+        "check: { run: npm test, clean: true }",
         "setup: npm ci",
         "coder: [codex, gemini]",
         "reviewer: [gemini, codex]",
@@ -41,20 +42,28 @@ fn init_fits_the_project_and_the_installed_agents_without_running_them() {
 }
 
 #[test]
-fn init_overwrites_nothing() {
+fn init_refuses_a_project_that_has_a_workflow() {
     let project = Project::without_git();
-    project
-        .write("flow.yml", "mine")
-        .write(".flow/workflow.schema.json", "mine");
+    project.write("flow.yml", "mine");
     project
         .flow(&["init"])
         .exits(2)
         .says("flow.yml is already there");
-    std::fs::remove_file(project.dir.join("flow.yml")).unwrap();
+}
+
+#[test]
+fn init_suggests_the_nearest_built_in_for_a_misspelt_name() {
+    let project = Project::without_git();
     project
         .flow(&["init", "bugfx"])
         .exits(2)
         .says("did you mean `bugfix`?");
+}
+
+#[test]
+fn init_overwrites_neither_the_schema_nor_its_own_workflow() {
+    let project = Project::without_git();
+    project.write(".flow/workflow.schema.json", "mine");
     project
         .flow(&["init"])
         .exits(0)
@@ -63,26 +72,28 @@ fn init_overwrites_nothing() {
     project.flow(&["validate"]).exits(0);
     let written = project.read("flow.yaml");
     project.flow(&["init", "task"]).exits(2);
-    assert_eq!(
-        [
-            project.read("flow.yaml"),
-            project.read(".flow/workflow.schema.json")
-        ],
-        [written, "mine".to_owned()]
-    );
+    assert_eq!(project.read("flow.yaml"), written);
+    assert_eq!(project.read(".flow/workflow.schema.json"), "mine");
 }
 
 #[test]
-fn every_built_in_passes_its_tests_is_documented_and_can_be_copied() {
+fn every_built_in_passes_its_tests() {
     let project = Project::new();
     project.write("Cargo.toml", "");
-    let page = project.flow(&["docs", "workflows"]).exits(0).stdout;
     assert_eq!(built_ins().len(), 6);
     for name in built_ins() {
         project
             .flow(&["test", &format!("{ROOT}/workflows/{name}.test.yaml")])
             .exits(0)
             .says(" 0 failed");
+    }
+}
+
+#[test]
+fn the_manual_lists_the_inputs_that_the_help_of_each_built_in_names() {
+    let project = Project::new();
+    let page = project.flow(&["docs", "workflows"]).exits(0).stdout;
+    for name in built_ins() {
         let row = page
             .lines()
             .find(|line| line.starts_with(&format!("| `{name}` |")))
@@ -91,18 +102,23 @@ fn every_built_in_passes_its_tests_is_documented_and_can_be_copied() {
         let inputs = help
             .lines()
             .filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-        inputs
-            .filter(|input| *input != "goal")
-            .for_each(|input| assert_has(row, &format!("`{input}`")));
-        assert_has(
-            &help,
-            if name == "review" {
-                "review [OPTIONS]"
-            } else {
-                " goal=… [OPTIONS]"
-            },
-        );
+        for input in inputs.filter(|input| *input != "goal") {
+            assert_has(row, &format!("`{input}`"));
+        }
+        let usage = if name == "review" {
+            "review [OPTIONS]"
+        } else {
+            " goal=… [OPTIONS]"
+        };
+        assert_has(&help, usage);
+    }
+}
 
+#[test]
+fn init_copies_each_built_in_as_a_valid_workflow_with_the_projects_test_command() {
+    let project = Project::new();
+    project.write("Cargo.toml", "");
+    for name in built_ins() {
         project.flow(&["init", &name]).exits(0);
         assert_eq!(
             project.read("flow.yaml").contains("default: cargo test"),
@@ -113,8 +129,8 @@ fn every_built_in_passes_its_tests_is_documented_and_can_be_copied() {
     }
 }
 
-#[test]
-fn every_built_in_runs_with_one_agent_and_only_a_goal() {
+/// A project in which `auto` finds one agent, which plays every role.
+fn with_one_agent() -> Project {
     let project = Project::new();
     project.agent(
         "only",
@@ -126,10 +142,13 @@ fn every_built_in_runs_with_one_agent_and_only_a_goal() {
              *) touch work; echo Done. ;;
            esac"#,
     );
-    project.write(
-        "../state/config.yaml",
-        project.read("../state/config.yaml") + "auto: [claude, codex, only]\n",
-    );
+    append_config(&project, "auto: [claude, codex, only]");
+    project
+}
+
+#[test]
+fn every_built_in_runs_with_one_agent_and_only_a_goal() {
+    let project = with_one_agent();
     for name in built_ins().iter().filter(|name| *name != "review") {
         let run = project
             .flow(&["run", name, "goal=Work", "--yes", "--json"])
@@ -140,52 +159,66 @@ fn every_built_in_runs_with_one_agent_and_only_a_goal() {
             "{name}"
         );
     }
+}
+
+#[test]
+fn the_built_in_review_judges_the_current_branch_and_its_saved_report_is_no_obstacle() {
+    let project = with_one_agent();
     project.git(&["switch", "-qc", "topic"]);
-    let report = project
-        .write("new", "A new line")
-        .commit()
-        .flow(&["run", "review", "--json"])
-        .exits(0)
-        .stdout;
-    project
-        .write("review.json", report)
-        .flow(&["run", "review"])
-        .exits(0);
+    project.write("new", "A new line").commit();
+    let report = project.flow(&["run", "review", "--json"]).exits(0).stdout;
+    project.write("review.json", report);
+    project.flow(&["run", "review"]).exits(0);
+    assert_has(project.note("only.1.prompt"), "+A new line");
+}
+
+#[test]
+fn a_built_in_refuses_an_empty_goal() {
+    let project = with_one_agent();
     project
         .flow(&["run", "task", "goal= "])
         .exits(2)
         .says("`goal` is empty");
+}
+
+#[test]
+fn best_of_refuses_a_negative_count() {
+    let project = with_one_agent();
     project
         .flow(&["run", "best-of", "goal=x", "count=-1"])
         .exits(2)
         .says("from 1 to");
-    assert_has(project.note("only.1.prompt"), "+A new line");
 }
 
 #[test]
 fn validate_takes_a_folder_and_leaves_out_what_is_no_workflow() {
     let project = Project::new();
+    let workflow = r#"
+phases:
+  a:
+    run: x
+"#;
     project
-        .write("ci/good.yml", "phases: {a: {run: x}}")
+        .write("ci/good.yml", workflow)
         .write("ci/deep/bad.json", r#"{"phases": {"a": {}}}"#);
-    project.write(
-        "ci/good.test.yaml",
-        "tests: [{name: x, expect: {staus: failed}}]",
-    );
+    let tests = r#"
+tests:
+  - name: x
+    expect:
+      staus: failed
+"#;
+    project.write("ci/good.test.yaml", tests);
     project
         .write("ci/compose.yaml", "services: {}")
         .write("ci/node_modules/x.yaml", "phases: 1");
     let found = project.flow(&["validate", "ci", "--json"]).exits(2).json();
-    let files: Vec<_> = found["diagnostics"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|found| &found["file"])
-        .collect();
-    assert_eq!(
-        json!(files),
-        json!(["ci/deep/bad.json", "ci/good.test.yaml"])
-    );
+    let files = field_of_each(&found["diagnostics"], "file");
+    assert_eq!(files, ["ci/deep/bad.json", "ci/good.test.yaml"]);
+}
+
+#[test]
+fn validate_refuses_a_folder_with_no_workflow() {
+    let project = Project::new();
     project
         .write("empty/notes.md", "")
         .flow(&["validate", "empty"])
@@ -196,12 +229,23 @@ fn validate_takes_a_folder_and_leaves_out_what_is_no_workflow() {
 #[test]
 fn a_graph_is_drawn_three_ways_and_a_users_text_stays_a_label() {
     let project = Project::without_git();
-    project.workflow(
-        r#"{name: 'a "graph"', phases: {
-              end: {run: x, if: '"]\\" != "<b>"'},
-              fix: {needs: end, uses: task, with: {goal: x}},
-              node: {needs: [end, fix], for_each: [1], ask: Sure?}}}"#,
-    );
+    let workflow = r#"
+name: 'a "graph"'
+phases:
+  end:
+    run: x
+    if: '"]\\" != "<b>"'
+  fix:
+    needs: end
+    uses: task
+    with:
+      goal: x
+  node:
+    needs: [end, fix]
+    for_each: [1]
+    ask: Sure?
+"#;
+    project.workflow(workflow);
     let drawn = ["text", "mermaid", "dot"]
         .map(|format| project.flow(&["graph", "--format", format]).exits(0).stdout);
     insta::assert_snapshot!(drawn.join("\n"));
@@ -211,25 +255,23 @@ fn a_graph_is_drawn_three_ways_and_a_users_text_stays_a_label() {
 fn the_manual_has_every_page() {
     let project = Project::without_git();
     let list = project.flow(&["docs"]).exits(0).stdout;
-    for page in std::fs::read_dir(format!("{ROOT}/docs"))
-        .unwrap()
-        .map(Result::unwrap)
-    {
-        let Some(topic) = page
-            .file_name()
-            .to_str()
-            .unwrap()
-            .strip_suffix(".md")
-            .map(str::to_owned)
-        else {
+    for entry in std::fs::read_dir(format!("{ROOT}/docs")).unwrap() {
+        let page = entry.unwrap();
+        let file_name = page.file_name().into_string().unwrap();
+        let Some(topic) = file_name.strip_suffix(".md") else {
             continue;
         };
         assert_has(&list, &format!("  {topic} "));
         assert_eq!(
-            project.flow(&["docs", &topic]).exits(0).stdout,
+            project.flow(&["docs", topic]).exits(0).stdout,
             std::fs::read_to_string(page.path()).unwrap()
         );
     }
+}
+
+#[test]
+fn the_manual_names_the_page_that_covers_a_word_which_is_no_topic() {
+    let project = Project::without_git();
     project
         .flow(&["docs", "for_each"])
         .exits(2)
@@ -239,25 +281,23 @@ fn the_manual_has_every_page() {
 #[test]
 fn bash_completes_commands_and_flags() {
     let project = Project::without_git();
-    project.write(
-        "script",
-        project
-            .flow(&["completions", "bash"])
-            .exits(0)
-            .omits("__keeper")
-            .stdout,
-    );
+    let completions = project
+        .flow(&["completions", "bash"])
+        .exits(0)
+        .omits("__keeper");
+    project.write("script", completions.stdout);
     let complete = |words: &str| {
         let script = format!(
-            r#". ./script; COMP_WORDS=(flow {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
-               _flow flow "${{COMP_WORDS[COMP_CWORD]}}" "${{COMP_WORDS[COMP_CWORD-1]}}"; echo "${{COMPREPLY[@]}}""#
+            r#". ./script
+               COMP_WORDS=(flow {words})
+               COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+               _flow flow "${{COMP_WORDS[COMP_CWORD]}}" "${{COMP_WORDS[COMP_CWORD-1]}}"
+               echo "${{COMPREPLY[@]}}""#
         );
         Running::start(project.command("bash").args(["-c", &script]))
             .finish()
             .stdout
     };
-    assert_eq!(
-        [complete("vali"), complete("lock --up")],
-        ["validate\n", "--update\n"]
-    );
+    assert_eq!(complete("vali"), "validate\n");
+    assert_eq!(complete("lock --up"), "--update\n");
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
+/// An HTTP client that uses no proxy, and returns a response whatever its status.
 pub fn client() -> ureq::Agent {
     ureq::Agent::config_builder()
         .http_status_as_error(false)
@@ -24,15 +25,10 @@ impl Browser {
         // Debian starts Chromium from a script that needs the usual tools.
         let driver = Running::start(command.arg("--port=0").env("PATH", "/usr/bin:/bin"));
         let port = || {
-            Some(
-                driver
-                    .stdout()
-                    .split_once("successfully on port ")?
-                    .1
-                    .split_once('.')?
-                    .0
-                    .to_owned(),
-            )
+            let output = driver.stdout();
+            let (_, rest) = output.split_once("successfully on port ")?;
+            let (port, _) = rest.split_once('.')?;
+            Some(port.to_owned())
         };
         wait_until("ChromeDriver to listen", || port().is_some());
         let mut args = vec![
@@ -41,19 +37,18 @@ impl Browser {
             "--disable-quic",
             "--no-first-run",
             "--window-size=1400,900",
-        ];
-        args.extend([
             "--disable-background-networking",
             "--disable-component-update",
             "--disable-sync",
             "--no-proxy-server",
-        ]);
-        args.extend(
-            rustix::process::geteuid()
-                .is_root()
-                .then_some("--no-sandbox"),
-        );
-        let options = json!({ "goog:chromeOptions": { "args": args }, "goog:loggingPrefs": { "browser": "ALL" } });
+        ];
+        if rustix::process::geteuid().is_root() {
+            args.push("--no-sandbox");
+        }
+        let options = json!({
+            "goog:chromeOptions": { "args": args },
+            "goog:loggingPrefs": { "browser": "ALL" },
+        });
         let mut browser = Self {
             session: format!("http://127.0.0.1:{}/session", port().unwrap()),
             _driver: driver,
@@ -87,23 +82,18 @@ impl Browser {
         )
     }
 
+    /// Waits until the page's text contains `words`.
     #[track_caller]
     pub fn sees(&self, words: &str) -> &Self {
-        let page = || {
-            self.evaluate("document.body.innerText")
-                .as_str()
-                .unwrap()
-                .to_owned()
-        };
         wait_for(|| {
-            Some(page())
-                .filter(|page| !page.contains(words))
-                .map(|page| format!("{words:?} in:\n{page}"))
+            let text = self.evaluate("document.body.innerText");
+            let text = text.as_str().unwrap();
+            (!text.contains(words)).then(|| format!("{words:?} in:\n{text}"))
         });
         self
     }
 
-    /// Clicks the link or the button that says just this.
+    /// Clicks the link or the button whose whole text is `words`.
     #[track_caller]
     pub fn clicks(&self, words: &str) -> &Self {
         let path = format!(
@@ -113,20 +103,14 @@ impl Browser {
         wait_until(&format!("something to click that says {words:?}"), || {
             find().is_object()
         });
-        let element = find()
-            .as_object()
-            .unwrap()
-            .values()
-            .next()
-            .unwrap()
-            .as_str()
-            .unwrap()
-            .to_owned();
+        let element = find();
+        let id = element.as_object().unwrap().values().next().unwrap();
+        let element = id.as_str().unwrap();
         self.send(&format!("/element/{element}/click"), json!({}));
         self
     }
 
-    /// `\t` and `\n` are the Tab and Enter keys.
+    /// Presses each key in turn. `\t` and `\n` are the Tab and Enter keys.
     pub fn types(&self, keys: &str) -> &Self {
         let keys = keys.replace('\t', "\u{e004}").replace('\n', "\u{e007}");
         let strokes: Vec<_> = keys
@@ -145,7 +129,7 @@ impl Browser {
         self
     }
 
-    /// The errors in the console since the last time, which include what the security policy refused.
+    /// The console's errors since this was last called, including what the security policy refused.
     pub fn errors(&self) -> Vec<Value> {
         let log = self.send("/se/log", json!({ "type": "browser" }));
         log.as_array()

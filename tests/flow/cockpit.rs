@@ -7,13 +7,21 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use crate::browser::{Browser, client};
+use crate::helpers::{detach, run_id};
 use crate::support::*;
 
+/// A running `flow ui`.
 struct Server {
     process: Running,
-    /// `127.0.0.1:<port>`.
+    /// The address that it listens on, as `127.0.0.1:<port>`.
     host: String,
     token: String,
+}
+
+/// The status and JSON body of an answer from the server's API.
+struct ApiResponse {
+    status: u16,
+    body: Value,
 }
 
 impl Server {
@@ -38,70 +46,69 @@ impl Server {
         format!("http://{}/?token={}", self.host, self.token)
     }
 
-    /// A request with a body is a POST.
+    /// The value of an `authorization` header that the server accepts.
+    fn bearer(&self) -> String {
+        format!("Bearer {}", self.token)
+    }
+
+    /// Sends a request with only these headers: a POST if it has a body, and otherwise a GET.
     fn send(
         &self,
         path: &str,
         headers: &[(&str, &str)],
         body: Option<&Value>,
     ) -> ureq::http::Response<ureq::Body> {
-        let request = ureq::http::Request::builder().uri(format!("http://{}{path}", self.host));
-        let request = headers.iter().fold(request, |request, (name, value)| {
-            request.header(*name, *value)
-        });
-        match body {
-            Some(body) => client().run(
-                request
-                    .method("POST")
-                    .header("content-type", "application/json")
-                    .body(body.to_string())
-                    .unwrap(),
-            ),
-            None => client().run(request.body(()).unwrap()),
+        let url = format!("http://{}{path}", self.host);
+        let mut request = ureq::http::Request::builder().uri(url);
+        for (name, value) in headers {
+            request = request.header(*name, *value);
         }
-        .unwrap()
+        let Some(body) = body else {
+            return client().run(request.body(()).unwrap()).unwrap();
+        };
+        let request = request
+            .method("POST")
+            .header("content-type", "application/json");
+        client()
+            .run(request.body(body.to_string()).unwrap())
+            .unwrap()
     }
 
-    fn ask(&self, path: &str, body: Option<&Value>) -> (u16, Value) {
-        let mut response = self.send(
-            path,
-            &[("authorization", &format!("Bearer {}", self.token))],
-            body,
-        );
-        (
-            response.status().as_u16(),
-            response.body_mut().read_json().unwrap_or_default(),
-        )
+    fn status(&self, path: &str, headers: &[(&str, &str)], body: Option<&Value>) -> u16 {
+        self.send(path, headers, body).status().as_u16()
+    }
+
+    /// Sends a request with the server's token.
+    fn api(&self, path: &str, body: Option<&Value>) -> ApiResponse {
+        let mut response = self.send(path, &[("authorization", &self.bearer())], body);
+        ApiResponse {
+            status: response.status().as_u16(),
+            body: response.body_mut().read_json().unwrap_or_default(),
+        }
     }
 }
 
-fn detach(project: &Project, workflow: &str) -> String {
-    project
-        .workflow(workflow)
-        .flow(&["run", "--detach", "--json"])
-        .exits(0)
-        .json()["id"]
-        .as_str()
-        .unwrap()
-        .to_owned()
+const NEVER_ENDS: &str = r#"
+phases:
+  a:
+    run: await never
+"#;
+
+#[test]
+fn each_server_listens_on_loopback_with_a_long_token_of_its_own() {
+    let project = Project::new();
+    let server = Server::start(&project);
+    assert!(server.host.starts_with("127.0.0.1:"));
+    assert!(server.token.len() >= 32);
+    assert!(server.token != Server::start(&project).token);
 }
 
 #[test]
 fn every_api_route_needs_the_token_and_foreign_hosts_and_origins_are_refused() {
     let project = Project::new();
-    let (run, server) = (
-        detach(&project, "phases: {a: {run: await never}}"),
-        Server::start(&project),
-    );
-    assert!(
-        server.host.starts_with("127.0.0.1:")
-            && server.token.len() >= 32
-            && server.token != Server::start(&project).token
-    );
-    let status = |path: &str, headers: &[(&str, &str)], body: Option<&Value>| {
-        server.send(path, headers, body).status().as_u16()
-    };
-    let bearer = ("authorization", &*format!("Bearer {}", server.token));
+    let run = detach(&project, NEVER_ENDS);
+    let server = Server::start(&project);
+    let bearer = ("authorization", &*server.bearer());
     let of_run = [
         "",
         "/phase?phase=a",
@@ -116,12 +123,13 @@ fn every_api_route_needs_the_token_and_foreign_hosts_and_origins_are_refused() {
     wait_until("the call", || {
         project.view()["phases"]["a"]["status"] == "running"
     });
-    for path in of_run.iter().map(String::as_str).chain([
+    let of_server = [
         "/api/runs",
         "/api/harnesses",
         "/api/surroundings",
         "/api/events",
-    ]) {
+    ];
+    for path in of_run.iter().map(String::as_str).chain(of_server) {
         let refused = [
             &[][..],
             &[("authorization", "Bearer wrong")],
@@ -129,65 +137,98 @@ fn every_api_route_needs_the_token_and_foreign_hosts_and_origins_are_refused() {
             &[bearer, ("origin", "http://evil.example")],
         ];
         assert_eq!(
-            refused.map(|headers| status(path, headers, None)),
+            refused.map(|headers| server.status(path, headers, None)),
             [401, 401, 403, 403],
             "{path}"
         );
-        assert_eq!(status(path, &[bearer], None), 200, "{path}");
+        assert_eq!(server.status(path, &[bearer], None), 200, "{path}");
     }
+}
+
+#[test]
+fn the_page_is_refused_to_a_host_that_only_starts_like_loopback() {
+    let project = Project::new();
+    let server = Server::start(&project);
     assert_eq!(
-        status("/", &[("host", "127.0.0.1.evil.example")], None),
+        server.status("/", &[("host", "127.0.0.1.evil.example")], None),
         403
     );
+}
 
-    assert!(
-        server
-            .send("/?token=wrong", &[], None)
-            .headers()
-            .get("set-cookie")
-            .is_none()
-    );
+#[test]
+fn a_wrong_token_gets_no_cookie() {
+    let project = Project::new();
+    let server = Server::start(&project);
+    let page = server.send("/?token=wrong", &[], None);
+    assert!(page.headers().get("set-cookie").is_none());
+}
+
+#[test]
+fn the_token_gets_a_cookie_with_which_only_the_pages_own_origin_can_act() {
+    let project = Project::new();
+    let run = detach(&project, NEVER_ENDS);
+    let server = Server::start(&project);
+    wait_until("the call", || {
+        project.view()["phases"]["a"]["status"] == "running"
+    });
     let page = server.send(&format!("/?token={}", server.token), &[], None);
     let header = |name: &str| page.headers()[name].to_str().unwrap().to_owned();
     assert_has(header("content-security-policy"), "default-src 'none'");
     assert_has(header("set-cookie"), "HttpOnly; SameSite=Strict");
-    let (cookie, own) = (header("set-cookie"), format!("http://{}", server.host));
-    let (cookie, actions, stop) = (
-        ("cookie", cookie.split(';').next().unwrap()),
-        format!("/api/runs/{run}/actions"),
-        json!({ "action": "stop" }),
-    );
-    assert_eq!(status("/api/runs", &[cookie], None), 200);
+    let set_cookie = header("set-cookie");
+    let cookie = ("cookie", set_cookie.split(';').next().unwrap());
+    let own = format!("http://{}", server.host);
+    let actions = format!("/api/runs/{run}/actions");
+    let stop = json!({ "action": "stop" });
+    assert_eq!(server.status("/api/runs", &[cookie], None), 200);
     for foreign in [
         ("origin", "http://127.0.0.1:1"),
         ("origin", "null"),
         ("accept", "*/*"),
     ] {
-        assert_eq!(status(&actions, &[cookie, foreign], Some(&stop)), 403);
+        assert_eq!(
+            server.status(&actions, &[cookie, foreign], Some(&stop)),
+            403
+        );
     }
     assert!(!project.flow(&["events"]).stdout.contains("stop"));
     assert_eq!(
-        status(&actions, &[cookie, ("origin", &own)], Some(&stop)),
+        server.status(&actions, &[cookie, ("origin", &own)], Some(&stop)),
         200
     );
 }
 
+const ASKS_TWICE: &str = r#"
+phases:
+  q:
+    ask: 'Pass {{iteration}}?'
+    repeat:
+      until: iteration == 2
+      max: 2
+"#;
+
+/// Runs [`ASKS_TWICE`] up to its first question, and gives the run's path in the API.
+fn start_asking(project: &Project) -> String {
+    let run = project.run(ASKS_TWICE, 3);
+    format!("/api/runs/{}", run_id(&run))
+}
+
 #[test]
-fn bad_requests_are_refused_and_an_answer_counts_only_for_the_question_that_was_read() {
+fn the_api_lists_runs_as_the_command_line_does() {
     let project = Project::new();
-    let run = project.run(
-        "phases: {q: {ask: 'Pass {{iteration}}?', repeat: {until: iteration == 2, max: 2}}}",
-        3,
-    )["id"]
-        .clone();
-    let (server, path) = (
-        Server::start(&project),
-        format!("/api/runs/{}", run.as_str().unwrap()),
-    );
+    start_asking(&project);
+    let server = Server::start(&project);
     assert_eq!(
-        server.ask("/api/runs", None).1,
+        server.api("/api/runs", None).body,
         project.flow(&["list", "--json"]).json()
     );
+}
+
+#[test]
+fn a_path_that_names_nothing_is_not_found() {
+    let project = Project::new();
+    let path = start_asking(&project);
+    let server = Server::start(&project);
     for bad in [
         "/api/runs/nope",
         "/api/nothing",
@@ -195,47 +236,60 @@ fn bad_requests_are_refused_and_an_answer_counts_only_for_the_question_that_was_
         &format!("{path}/calls/7"),
         &format!("{path}/diff?phase=--x"),
     ] {
-        assert_eq!(server.ask(bad, None).0, 404, "{bad}");
+        assert_eq!(server.api(bad, None).status, 404, "{bad}");
     }
-    assert_eq!(
-        server
-            .ask(&format!("{path}/calls?page={}", usize::MAX), None)
-            .0,
-        200
-    );
-    let step = server.ask(&path, None).1["questions"][0]["step"].clone();
+}
+
+#[test]
+fn a_page_of_calls_far_past_the_last_is_no_error() {
+    let project = Project::new();
+    let path = start_asking(&project);
+    let server = Server::start(&project);
+    let far_page = format!("{path}/calls?page={}", usize::MAX);
+    assert_eq!(server.api(&far_page, None).status, 200);
+}
+
+#[test]
+fn an_answer_must_fit_and_counts_only_for_the_question_that_was_read() {
+    let project = Project::new();
+    let path = start_asking(&project);
+    let server = Server::start(&project);
+    let step = server.api(&path, None).body["questions"][0]["step"].clone();
     let answer = |value: &str| {
-        server.ask(
+        server.api(
             &format!("{path}/actions"),
             Some(&json!({ "action": "answer", "step": step, "value": value })),
         )
     };
-    assert_eq!(
-        answer("--help"),
-        (409, json!({ "error": "answer yes or no" }))
-    );
-    assert_eq!(answer("yes").0, 200);
+    let unfit = answer("--help");
+    assert_eq!(unfit.status, 409);
+    assert_eq!(unfit.body, json!({ "error": "answer yes or no" }));
+    assert_eq!(answer("yes").status, 200);
     wait_until("the second question", || {
-        server.ask(&path, None).1["questions"][0]["text"] == "Pass 2?"
+        server.api(&path, None).body["questions"][0]["text"] == "Pass 2?"
     });
+    let late = answer("yes");
+    assert_eq!(late.status, 409);
     assert_eq!(
-        answer("yes"),
-        (409, json!({ "error": "that question is no longer open" }))
+        late.body,
+        json!({ "error": "that question is no longer open" })
     );
 }
 
 #[test]
 fn the_event_stream_tells_of_output_and_a_huge_log_gives_only_its_end() {
     let project = Project::new();
-    let run = detach(
-        &project,
-        "phases: {a: {run: 'note started; await go; yes | head -c 50000000 >&2 || true; echo last; note done; await never'}}",
-    );
+    let workflow = r#"
+phases:
+  a:
+    run: 'note started; await go; yes | head -c 50000000 >&2 || true; echo last; note done; await never'
+"#;
+    let run = detach(&project, workflow);
     let server = Server::start(&project);
     project.await_lines("started", 1);
     let stream = server.send(
         &format!("/api/events?run={run}"),
-        &[("authorization", &format!("Bearer {}", server.token))],
+        &[("authorization", &server.bearer())],
         None,
     );
     let mut changes = BufReader::new(stream.into_body().into_reader())
@@ -246,79 +300,78 @@ fn the_event_stream_tells_of_output_and_a_huge_log_gives_only_its_end() {
     project.sign("go");
     assert!(changes.next().is_some());
     let output = || {
-        server
-            .ask(&format!("/api/runs/{run}/calls/1/output"), None)
-            .1["text"]
-            .as_str()
-            .unwrap()
-            .to_owned()
+        let response = server.api(&format!("/api/runs/{run}/calls/1/output"), None);
+        response.body["text"].as_str().unwrap().to_owned()
     };
     wait_until("the last line", || output().contains("last"));
-    assert!(output().len() < 200_000 && output().contains("bytes left out"));
+    assert!(output().len() < 200_000);
+    assert!(output().contains("bytes left out"));
     server.process.signal(libc::SIGTERM).exits(0);
     assert_eq!(project.view()["status"], "running");
 }
 
-/// Stands between the browser and the server, and can be cut.
-#[derive(Clone, Default)]
-struct Line(Arc<Mutex<Option<Vec<TcpStream>>>>);
+/// A TCP proxy between the browser and the server, with which a test drops their connections.
+struct Proxy {
+    /// The address that it listens on, as `127.0.0.1:<port>`.
+    host: String,
+    /// The browser's open connections, or `None` while the proxy is disconnected.
+    connections: Arc<Mutex<Option<Vec<TcpStream>>>>,
+}
 
-impl Line {
-    fn to(host: &str) -> (Self, String) {
-        let (listener, line, host) = (
-            TcpListener::bind("127.0.0.1:0").unwrap(),
-            Self::default(),
-            host.to_owned(),
-        );
-        let (own_host, shared) = (listener.local_addr().unwrap().to_string(), line.clone());
-        line.mend();
+impl Proxy {
+    fn to(server_host: &str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Self {
+            host: listener.local_addr().unwrap().to_string(),
+            connections: Arc::new(Mutex::new(Some(Vec::new()))),
+        };
+        let connections = proxy.connections.clone();
+        let server_host = server_host.to_owned();
         std::thread::spawn(move || {
-            for near in listener.incoming().flatten() {
-                let (Some(open), Ok(far)) =
-                    (&mut *shared.0.lock().unwrap(), TcpStream::connect(&host))
-                else {
+            for browser in listener.incoming().flatten() {
+                let mut connections = connections.lock().unwrap();
+                let Some(open) = &mut *connections else {
                     continue;
                 };
-                for (from, to) in [(&near, &far), (&far, &near)] {
-                    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    std::thread::spawn(move || {
-                        (
-                            std::io::copy(&mut from, &mut to),
-                            to.shutdown(Shutdown::Both),
-                        )
-                    });
-                }
-                open.push(near);
+                let Ok(server) = TcpStream::connect(&server_host) else {
+                    continue;
+                };
+                forward(&browser, &server);
+                forward(&server, &browser);
+                open.push(browser);
             }
         });
-        (line, own_host)
+        proxy
     }
 
-    fn cut(&self) {
-        self.0
-            .lock()
-            .unwrap()
-            .take()
-            .into_iter()
-            .flatten()
-            .for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+    fn disconnect(&self) {
+        let open = self.connections.lock().unwrap().take();
+        for stream in open.unwrap_or_default() {
+            let _ = stream.shutdown(Shutdown::Both);
+        }
     }
 
-    fn mend(&self) {
-        *self.0.lock().unwrap() = Some(Vec::new());
+    fn reconnect(&self) {
+        *self.connections.lock().unwrap() = Some(Vec::new());
     }
 }
 
-/// Another site on this machine. It answers every request with `page`, and counts them.
+/// Copies one stream to another in the background, and closes the second when the first ends.
+fn forward(from: &TcpStream, to: &TcpStream) {
+    let mut from = from.try_clone().unwrap();
+    let mut to = to.try_clone().unwrap();
+    std::thread::spawn(move || {
+        let _ = std::io::copy(&mut from, &mut to);
+        let _ = to.shutdown(Shutdown::Both);
+    });
+}
+
+/// Serves `page` as another site on this machine. Gives its address and its count of requests.
 fn other_site(page: String) -> (String, Arc<Mutex<usize>>) {
-    let (listener, visits) = (
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-        Arc::new(Mutex::new(0)),
-    );
-    let (address, counted) = (
-        format!("http://{}/", listener.local_addr().unwrap()),
-        visits.clone(),
-    );
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let visits = Arc::new(Mutex::new(0));
+    let address = format!("http://{}/", listener.local_addr().unwrap());
+    let counted = visits.clone();
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             *counted.lock().unwrap() += 1;
@@ -345,23 +398,39 @@ fn in_chromium_a_live_run_is_watched_answered_and_seen_to_end() {
         "echo $FLOW_ROUND >$FLOW_TASK; echo first words; await more; echo more words; await go",
     );
     let finding = r#"{"verdict": "request_changes", "summary": "Not yet", "findings": [{"file": "a", "line": 1, "message": "Too small"}]}"#;
-    project.agent(
-        "judge",
-        &format!("[ $FLOW_MODEL != judge:down ] || exit 1; [ $FLOW_ROUND = 1 ] && echo '{finding}' || {APPROVE}"),
+    let script = format!(
+        "[ $FLOW_MODEL != judge:down ] || exit 1
+        [ $FLOW_ROUND = 1 ] && echo '{finding}' || {APPROVE}"
     );
+    project.agent("judge", &script);
     let server = Server::start(&project);
-    let (line, host) = Line::to(&server.host);
+    let proxy = Proxy::to(&server.host);
+    let host = &proxy.host;
     let browser = Browser::open(&project);
     browser
-        .visit(&server.address().replace(&server.host, &host))
+        .visit(&server.address().replace(&server.host, host))
         .sees("There are no runs yet");
-    let run = detach(
-        &project,
-        "phases:
-  build: { workers: [{agent: bot}], queue: {tasks: [{id: a, summary: Paint it, group: ui}]}, review: {candidates: [['judge:down', 'judge:up'], 'judge:other']} }
-  confirm: { needs: build, ask: 'Ship it?' }
-  name: { needs: confirm, ask: 'Call it what?', free_text: true }",
-    );
+    let workflow = r#"
+phases:
+  build:
+    workers:
+      - agent: bot
+    queue:
+      tasks:
+        - id: a
+          summary: Paint it
+          group: ui
+    review:
+      candidates: [['judge:down', 'judge:up'], 'judge:other']
+  confirm:
+    needs: build
+    ask: 'Ship it?'
+  name:
+    needs: confirm
+    ask: 'Call it what?'
+    free_text: true
+"#;
+    let run = detach(&project, workflow);
     browser
         .clicks(&run)
         .sees("ui 0/1")
@@ -374,14 +443,15 @@ fn in_chromium_a_live_run_is_watched_answered_and_seen_to_end() {
     );
     assert_eq!(browser.errors(), [] as [Value; 0]);
 
-    line.cut();
+    proxy.disconnect();
     browser.sees("The server is lost");
     project.sign("more");
-    line.mend();
+    proxy.reconnect();
     browser.sees("first words\nmore words");
     wait_until("the warning to go", || {
         browser.evaluate("document.querySelector('.trouble').innerText") == ""
     });
+    // Reading the errors discards those that the lost connection caused.
     browser.errors();
 
     project.sign("go");
@@ -414,7 +484,8 @@ fn in_chromium_a_live_run_is_watched_answered_and_seen_to_end() {
     );
 
     let background = || browser.evaluate("getComputedStyle(document.body).backgroundColor");
-    let light = (browser.types("t").sees("Theme: light"), background()).1;
+    browser.types("t").sees("Theme: light");
+    let light = background();
     browser
         .types("t")
         .visit(&format!("http://{host}/harnesses"))
@@ -427,7 +498,8 @@ fn in_chromium_a_live_run_is_watched_answered_and_seen_to_end() {
 #[test]
 #[ignore = "needs Chromium and ChromeDriver"]
 fn in_chromium_what_agents_wrote_is_text_and_another_site_can_do_nothing() {
-    let (project, (bait, fetches)) = (Project::new(), other_site(String::new()));
+    let project = Project::new();
+    let (bait, fetches) = other_site(String::new());
     let markup =
         format!("<script>document.title='owned'</script><img src={bait} onerror=alert(1)>");
     project.agent(
@@ -442,14 +514,16 @@ fn in_chromium_what_agents_wrote_is_text_and_another_site_can_do_nothing() {
         ),
     );
     let workflow = json!({ "phases": {
-        "build": { "workers": [{ "agent": "bot" }], "queue": { "tasks": [markup] }, "review": { "candidates": "judge" } },
+        "build": {
+            "workers": [{ "agent": "bot" }],
+            "queue": { "tasks": [markup] },
+            "review": { "candidates": "judge" },
+        },
         "confirm": { "needs": "build", "ask": markup },
     } });
-    let run = project.run(&workflow.to_string(), 3)["id"]
-        .as_str()
-        .unwrap()
-        .to_owned();
-    let (server, browser) = (Server::start(&project), Browser::open(&project));
+    let run = run_id(&project.run(&workflow.to_string(), 3));
+    let server = Server::start(&project);
+    let browser = Browser::open(&project);
     browser.visit(&server.address());
     for view in [
         "",
@@ -471,16 +545,12 @@ fn in_chromium_what_agents_wrote_is_text_and_another_site_can_do_nothing() {
             0
         );
     }
-    assert_eq!(
-        (browser.errors(), *fetches.lock().unwrap()),
-        (Vec::new(), 0)
-    );
+    assert!(browser.errors().is_empty());
+    assert_eq!(*fetches.lock().unwrap(), 0);
 
-    let step = server.ask(&format!("/api/runs/{run}"), None).1["questions"][0]["step"].clone();
-    let (actions, body) = (
-        format!("http://{}/api/runs/{run}/actions", server.host),
-        json!({ "action": "answer", "step": step, "value": "yes" }),
-    );
+    let step = server.api(&format!("/api/runs/{run}"), None).body["questions"][0]["step"].clone();
+    let actions = format!("http://{}/api/runs/{run}/actions", server.host);
+    let body = json!({ "action": "answer", "step": step, "value": "yes" });
     let post = |more: &str| {
         format!(
             "fetch('{actions}', {{method: 'POST', credentials: 'include', body: JSON.stringify({body}), {more}}})"
@@ -491,14 +561,11 @@ fn in_chromium_what_agents_wrote_is_text_and_another_site_can_do_nothing() {
         post("headers: {'content-type': 'application/json'}"),
     ]
     .join(",");
-    browser
-        .visit(
-            &other_site(format!(
-                "<body><script>Promise.allSettled([{posts}]).then(() => document.body.append('posted'))</script>"
-            ))
-            .0,
-        )
-        .sees("posted");
+    let page = format!(
+        "<body><script>Promise.allSettled([{posts}]).then(() => document.body.append('posted'))</script>"
+    );
+    let (other_address, _) = other_site(page);
+    browser.visit(&other_address).sees("posted");
     assert_eq!(project.view()["status"], "waiting");
 }
 
@@ -507,11 +574,18 @@ fn in_chromium_what_agents_wrote_is_text_and_another_site_can_do_nothing() {
 fn in_chromium_a_call_is_cancelled_and_a_run_is_stopped_and_resumed() {
     let project = Project::new();
     project.agent("bot", "await $FLOW_MODEL; echo ok");
-    let run = detach(
-        &project,
-        "phases: {a: {agent: ['bot:one', 'bot:two'], prompt: x}, b: {needs: a, run: 'true'}}",
-    );
-    let (server, browser) = (Server::start(&project), Browser::open(&project));
+    let workflow = r#"
+phases:
+  a:
+    agent: ['bot:one', 'bot:two']
+    prompt: x
+  b:
+    needs: a
+    run: 'true'
+"#;
+    let run = detach(&project, workflow);
+    let server = Server::start(&project);
+    let browser = Browser::open(&project);
     browser
         .visit(&format!("http://{}/runs/{run}", server.host))
         .sees("Open the address that flow ui printed");
@@ -537,11 +611,14 @@ fn in_chromium_a_call_is_cancelled_and_a_run_is_stopped_and_resumed() {
 #[ignore = "needs Chromium and ChromeDriver"]
 fn in_chromium_the_second_click_of_a_double_one_answers_nothing() {
     let project = Project::new();
-    let run = project.run("phases: {wipe: {ask: Wipe it?}}", 3)["id"]
-        .as_str()
-        .unwrap()
-        .to_owned();
-    let (server, browser) = (Server::start(&project), Browser::open(&project));
+    let workflow = r#"
+phases:
+  wipe:
+    ask: Wipe it?
+"#;
+    let run = run_id(&project.run(workflow, 3));
+    let server = Server::start(&project);
+    let browser = Browser::open(&project);
     browser
         .visit(&server.address())
         .clicks(&run)
@@ -553,17 +630,26 @@ fn in_chromium_the_second_click_of_a_double_one_answers_nothing() {
 #[test]
 fn a_nested_phase_has_the_status_of_its_latest_pass_or_of_what_never_started_it() {
     let project = Project::new();
-    let workflow = "phases:
-      off: {if: 'false', phases: {inner: {run: x}}}
-      loop: {repeat: {until: iteration == 2, max: 2}, phases: {pick: {if: iteration == 2, ask: Go?}}}";
-    let (run, server) = (
-        project.run(workflow, 3)["id"].as_str().unwrap().to_owned(),
-        Server::start(&project),
-    );
-    let page = |path| server.ask(&format!("/api/runs/{run}/phase?phase={path}"), None);
-    assert_eq!(
-        ["off/inner", "loop/pick"].map(|path| page(path).1["phase"]["status"].take()),
-        ["skipped", "waiting"]
-    );
-    assert_eq!(page("nope").0, 404);
+    let workflow = r#"
+phases:
+  off:
+    if: 'false'
+    phases:
+      inner:
+        run: x
+  loop:
+    repeat:
+      until: iteration == 2
+      max: 2
+    phases:
+      pick:
+        if: iteration == 2
+        ask: Go?
+"#;
+    let run = run_id(&project.run(workflow, 3));
+    let server = Server::start(&project);
+    let page = |path| server.api(&format!("/api/runs/{run}/phase?phase={path}"), None);
+    assert_eq!(page("off/inner").body["phase"]["status"], "skipped");
+    assert_eq!(page("loop/pick").body["phase"]["status"], "waiting");
+    assert_eq!(page("nope").status, 404);
 }

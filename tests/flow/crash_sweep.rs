@@ -1,12 +1,16 @@
-//! Kills the engine after each of its journal writes in turn, and holds the resumed run to an undisturbed one.
+//! Kills the engine after each of its journal writes and outside effects in turn, and checks that
+//! the resumed run ends as an undisturbed one does. An outside effect is a push, a step of a
+//! fast-forward, a branch that is made or a moved task file.
 //!
-//! To cover another workflow, add it to `tests/sweep/` and to the list below. It can use the agents `coder` and
-//! `reviewer`, `planner` and `worker`, the folder `tasks` and a remote, and must give the same result in whatever order its parallel parts run.
+//! To cover another workflow, add it to `tests/sweep/` and to the list below. It can use the agents
+//! `coder`, `reviewer`, `planner` and `worker`, the folder `tasks` and a remote. It must give the
+//! same result in whatever order its parallel parts run.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
 
+use crate::helpers::branch_tree;
 use crate::support::*;
 
 macro_rules! sweeps {
@@ -25,7 +29,8 @@ sweeps!(
     resolver_and_pull_request
 );
 
-/// Appends to a file named by its prompt's first word, so that a turn made twice would show in the tree.
+/// Appends to a file named by its prompt's first word, so that a turn made twice would show in the
+/// tree.
 const CODER: &str = r#"
 note calls "$FLOW_PHASE $FLOW_ROUND $FLOW_MODEL"
 [ "$FLOW_MODEL" != coder:broken ] || exit 1
@@ -43,7 +48,7 @@ note calls "$FLOW_PHASE planner"
 echo '{"tasks": [{"id": "left", "summary": "x"}, {"id": "right", "summary": "y"}]}'
 "#;
 
-/// `left` and `right` conflict, and `stuck` always is.
+/// The worker's script. The tasks `left` and `right` conflict, and `stuck` always gets stuck.
 fn worker() -> String {
     format!(
         r#"
@@ -57,11 +62,17 @@ echo done"#
     )
 }
 
+/// What a finished run leaves behind, none of which a crash may change.
 #[derive(Debug, PartialEq)]
-struct Result {
+struct EndState {
     tree: String,
     /// The tree of `main`, and how many commits its own line has.
     main: [String; 2],
+    /// What `git status` says of the checkout.
+    checkout: String,
+    /// How many branches there are, here and on the remote.
+    branches: [usize; 2],
+    caveats: Value,
     trays: String,
     pr_url: Value,
     outputs: Value,
@@ -70,8 +81,9 @@ struct Result {
     counted_calls: Value,
 }
 
-/// None if the run ended before that write.
-fn run(workflow: &str, crash_after: Option<usize>) -> Option<Result> {
+/// Runs the workflow to its end, resuming it if `crash_after` kills the engine after that many
+/// writes. Gives `None` if the run ended before the crash was due.
+fn run(workflow: &str, crash_after: Option<usize>) -> Option<EndState> {
     let project = Project::new();
     project
         .agent("coder", CODER)
@@ -108,20 +120,24 @@ fn run(workflow: &str, crash_after: Option<usize>) -> Option<Result> {
         project.worktrees().is_empty(),
         "worktrees are left after a crash at write {crash_after:?}"
     );
+    assert!(
+        !project.dir.join(".git/index.lock").exists(),
+        "the index is locked after a crash at {crash_after:?}"
+    );
     let mut calls = project.lines("calls");
     // After a crash flow may look for its pull request before it opens one.
     calls.retain(|call| call != "gh pr list");
     calls.sort();
-    let tree = project.git(&[
-        "rev-parse",
-        &format!("{}^{{tree}}", run["branch"].as_str().unwrap()),
-    ]);
-    Some(Result {
-        tree,
+    Some(EndState {
+        tree: branch_tree(&project, &run),
         main: [
             project.git(&["rev-parse", "main^{tree}"]),
             project.git(&["rev-list", "--first-parent", "--count", "main"]),
         ],
+        checkout: project.git(&["status", "--short"]),
+        branches: [".git", "../remote.git"]
+            .map(|dir| project.git(&["--git-dir", dir, "branch"]).lines().count()),
+        caveats: run["caveats"].clone(),
         trays: project.trays(),
         pr_url: run["pr_url"].clone(),
         outputs: run["outputs"].clone(),
@@ -133,7 +149,8 @@ fn run(workflow: &str, crash_after: Option<usize>) -> Option<Result> {
 
 fn sweep(workflow: &str) {
     let expected = run(workflow, None).unwrap();
-    let (next, crashes) = (AtomicUsize::new(1), AtomicUsize::new(0));
+    let next = AtomicUsize::new(1);
+    let crashes = AtomicUsize::new(0);
     let work = || {
         loop {
             let writes = next.fetch_add(1, Ordering::Relaxed);
@@ -144,7 +161,11 @@ fn sweep(workflow: &str) {
             crashes.fetch_add(1, Ordering::Relaxed);
         }
     };
-    std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(work)));
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(work);
+        }
+    });
     assert!(
         crashes.into_inner() > 3 * expected.calls.len(),
         "the engine was hardly ever killed"

@@ -1,8 +1,10 @@
+//! What a run survives: a killed engine, a restart of the machine, sleep and a full disk.
+
 use std::fs;
 
-use serde_json::json;
+use serde_json::Value;
 
-use crate::stopping::{GATED, gated, start_gated};
+use crate::gated::{gated, gated_workflow_with, start_gated};
 use crate::support::*;
 
 #[test]
@@ -10,10 +12,8 @@ fn a_killed_engine_shows_as_crashed_and_its_running_call_is_adopted() {
     let project = gated();
     start_gated(&project).signal(libc::SIGKILL);
     let run = project.view();
-    assert_eq!(
-        (&run["status"], &run["pid"]),
-        (&json!("crashed"), &json!(null))
-    );
+    assert_eq!(run["status"], "crashed");
+    assert_eq!(run["pid"], Value::Null);
     for command in ["status", "list", "view"] {
         project
             .flow(&[command])
@@ -42,14 +42,9 @@ fn a_call_that_finished_while_the_engine_was_dead_is_collected() {
         .exits(0)
         .says("collecting 1 call")
         .json();
-    assert_eq!(
-        (
-            project.lines("calls").len(),
-            &run["calls"],
-            project.files(&run["branch"]).len()
-        ),
-        (3, &json!(3), 3)
-    );
+    assert_eq!(project.lines("calls").len(), 3);
+    assert_eq!(run["calls"], 3);
+    assert_eq!(project.files(&run["branch"]).len(), 3);
 }
 
 #[test]
@@ -57,25 +52,23 @@ fn after_a_restart_the_lost_call_alone_is_made_again() {
     let project = gated();
     let running = start_gated(&project);
     // All are frozen first, so that none sees another die.
-    project
-        .processes()
-        .into_iter()
-        .for_each(|pid| signal(pid, libc::SIGSTOP));
-    project
-        .processes()
-        .into_iter()
-        .for_each(|pid| signal(pid, libc::SIGKILL));
+    for pid in project.processes() {
+        signal(pid, libc::SIGSTOP);
+    }
+    for pid in project.processes() {
+        signal(pid, libc::SIGKILL);
+    }
     running.finish();
     project.await_no_processes();
     fs::write(project.worktrees()[0].join("partial"), "").unwrap();
     project.sign("go");
     let run = project.flow(&["resume", "--json"]).exits(0).json();
     assert_eq!(project.lines("calls"), ["first", "slow", "slow", "last"]);
+    assert!(project.keeps("partial"));
     assert!(
-        project.keeps("partial")
-            && !project
-                .files(&run["branch"])
-                .contains(&"partial".to_owned())
+        !project
+            .files(&run["branch"])
+            .contains(&"partial".to_owned())
     );
 }
 
@@ -91,15 +84,9 @@ fn a_recorded_pid_that_now_belongs_to_something_else_is_left_alone() {
         format!("\"pid\":{engine}"),
         format!("\"pid\":{}", bystander.id()),
     ];
-    assert_eq!(
-        journal
-            .execute(
-                "UPDATE events SET event = replace(event, ?1, ?2) WHERE instr(event, ?1)",
-                pids.clone()
-            )
-            .unwrap(),
-        1
-    );
+    let update = "UPDATE events SET event = replace(event, ?1, ?2) WHERE instr(event, ?1)";
+    let updated_events = journal.execute(update, pids.clone()).unwrap();
+    assert_eq!(updated_events, 1);
     journal
         .execute("UPDATE runs SET summary = replace(summary, ?1, ?2)", pids)
         .unwrap();
@@ -113,14 +100,23 @@ fn a_recorded_pid_that_now_belongs_to_something_else_is_left_alone() {
 #[test]
 fn sleeping_for_longer_than_the_limits_kills_nothing() {
     let project = gated();
-    let running = start_gated(
-        project.workflow(&GATED.replace("agent: bot", "agent: bot, idle_timeout: 3s, timeout: 3s")),
-    );
+    let defaults = r#"
+defaults:
+  agent: bot
+  idle_timeout: 3s
+  timeout: 3s
+"#;
+    project.workflow(&gated_workflow_with(defaults));
+    let running = start_gated(&project);
     let asleep = project.processes();
-    asleep.iter().for_each(|pid| signal(*pid, libc::SIGSTOP));
+    for pid in &asleep {
+        signal(*pid, libc::SIGSTOP);
+    }
     // The time that passes is what is being tested.
     std::thread::sleep(std::time::Duration::from_secs(4));
-    asleep.iter().for_each(|pid| signal(*pid, libc::SIGCONT));
+    for pid in &asleep {
+        signal(*pid, libc::SIGCONT);
+    }
     project.flow(&["status"]).says("running");
     project.sign("go");
     running.finish().exits(0);
@@ -132,10 +128,17 @@ fn a_log_that_cannot_be_written_stops_the_run() {
     let project = Project::new();
     let fill =
         "d=$FLOW_HOME/runs/$FLOW_RUN/calls/2; mkdir $d; ln -s /dev/full $d/stdout; note first";
-    let run = project.run(
-        &format!("phases: {{a: {{run: '{fill}'}}, b: {{needs: a, run: echo x}}}}"),
-        4,
+    let workflow = format!(
+        r#"
+phases:
+  a:
+    run: '{fill}'
+  b:
+    needs: a
+    run: echo x
+"#
     );
+    let run = project.run(&workflow, 4);
     assert_has(&run["reason"], "the disk is full");
     project.flow(&["resume"]).exits(0);
     assert_eq!(project.lines("first").len(), 1);
@@ -147,30 +150,48 @@ fn a_full_disk_stops_the_run_and_it_resumes_once_there_is_room() {
     let project = Project::new();
     project.program(
         "fill",
-        "[ -e $NOTES/filled ] || { note filled; cat /dev/zero > $FLOW_HOME/ballast 2>/dev/null; }; true",
+        "[ -e $NOTES/filled ] || { note filled; cat /dev/zero > $FLOW_HOME/ballast 2>/dev/null; }
+        true",
     );
     project.agent(
         "bot",
-        "note calls $FLOW_PHASE; echo x > $FLOW_PHASE; echo done; [ $FLOW_PHASE != b ] || { await_log; fill; }",
+        "note calls $FLOW_PHASE
+        echo x > $FLOW_PHASE
+        echo done
+        [ $FLOW_PHASE != b ] || { await_log; fill; }",
     );
     project.program(
         "await_log",
         "until [ -s $FLOW_HOME/runs/$FLOW_RUN/calls/2/log ]; do sleep 0.02; done",
     );
-    project.workflow(
-        "defaults: {agent: bot}\nphases: {a: {prompt: x}, b: {needs: a, prompt: x}, c: {needs: b, prompt: x}}",
-    );
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  a:
+    prompt: x
+  b:
+    needs: a
+    prompt: x
+  c:
+    needs: b
+    prompt: x
+"#;
+    project.workflow(workflow);
     let script = format!(
-        "config=$(cat $FLOW_HOME/config.yaml); {} -t tmpfs -o size=8m none $FLOW_HOME; echo \"$config\" > $FLOW_HOME/config.yaml
-         {FLOW} run; note exits $?; {FLOW} view --json > $NOTES/view; rm $FLOW_HOME/ballast; {FLOW} resume; note exits $?",
+        "config=$(cat $FLOW_HOME/config.yaml)
+         {} -t tmpfs -o size=8m none $FLOW_HOME
+         echo \"$config\" > $FLOW_HOME/config.yaml
+         {FLOW} run
+         note exits $?
+         {FLOW} view --json > $NOTES/view
+         rm $FLOW_HOME/ballast
+         {FLOW} resume
+         note exits $?",
         which::which("mount").unwrap().display()
     );
-    let ran = Running::start(
-        project
-            .command(which::which("unshare").unwrap())
-            .args(["-rm", "sh", "-c", &script]),
-    )
-    .finish();
+    let mut unshare = project.command(which::which("unshare").unwrap());
+    let ran = Running::start(unshare.args(["-rm", "sh", "-c", &script])).finish();
     assert_eq!(project.lines("exits"), ["4", "0"], "{}", ran.all());
     assert_has(project.note("view"), "the disk is full");
     assert_eq!(project.lines("calls"), ["a", "b", "c"]);
@@ -183,22 +204,30 @@ fn a_finished_call_whose_work_was_removed_is_not_a_success() {
     project.sign("go");
     project.await_no_processes();
     project.flow(&["cleanup", "--force"]).exits(0);
-    assert_eq!(
-        project.files(&project.flow(&["resume", "--json"]).exits(0).json()["branch"]),
-        ["first", "last", "slow"]
-    );
-    assert_has(
-        &project.run("phases: {a: {run: 'touch f; rm -r $PWD'}}", 1)["phases"]["a"]["error"],
-        "worktree was removed",
-    );
+    let resumed = project.flow(&["resume", "--json"]).exits(0).json();
+    assert_eq!(project.files(&resumed["branch"]), ["first", "last", "slow"]);
+}
+
+#[test]
+fn a_command_that_removes_its_own_worktree_fails() {
+    let project = Project::new();
+    let workflow = r#"
+phases:
+  a:
+    run: 'touch f; rm -r $PWD'
+"#;
+    let run = project.run(workflow, 1);
+    assert_has(&run["phases"]["a"]["error"], "worktree was removed");
 }
 
 #[test]
 fn a_keeper_that_cannot_write_its_log_keeps_the_work() {
     let project = Project::new();
-    project.run(
-        "phases: {a: {run: 'touch work; mkdir $FLOW_HOME/runs/$FLOW_RUN/calls/1/stdout; echo x; await never'}}",
-        1,
-    );
+    let workflow = r#"
+phases:
+  a:
+    run: 'touch work; mkdir $FLOW_HOME/runs/$FLOW_RUN/calls/1/stdout; echo x; await never'
+"#;
+    project.run(workflow, 1);
     assert!(project.keeps("work"));
 }

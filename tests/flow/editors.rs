@@ -11,6 +11,7 @@ use crate::support::*;
 /// The last release that runs on Node 20.
 const SERVER: &str = "yaml-language-server@1.25.0";
 
+/// The editor's side of a session with the language server.
 struct Editor {
     server: Child,
     messages: Receiver<Value>,
@@ -24,7 +25,8 @@ impl Editor {
             .args(["--yes", SERVER, "--stdio"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped());
-        let (mut server, (sender, messages)) = (command.spawn().unwrap(), channel());
+        let mut server = command.spawn().unwrap();
+        let (sender, messages) = channel();
         let mut output = BufReader::new(server.stdout.take().unwrap());
         std::thread::spawn(move || {
             while let Some(message) = read_message(&mut output) {
@@ -56,12 +58,17 @@ impl Editor {
         .unwrap();
     }
 
-    /// Answers the server's own requests on the way.
+    /// Waits for the message that `is_wanted` accepts, answering the server's requests meanwhile.
     fn receive(&mut self, is_wanted: impl Fn(&Value) -> bool) -> Value {
         loop {
             let message = self.messages.recv_timeout(PATIENCE).unwrap();
             if message["method"].is_string() && !message["id"].is_null() {
-                let offline = json!({ "schemaStore": { "enable": false }, "validate": true, "completion": true, "hover": true });
+                let offline = json!({
+                    "schemaStore": { "enable": false },
+                    "validate": true,
+                    "completion": true,
+                    "hover": true,
+                });
                 let settings = message["params"]["items"].as_array().map(|items| {
                     let setting = |item: &Value| {
                         if item["section"] == "yaml" {
@@ -84,7 +91,7 @@ impl Editor {
         self.receive(|message| message["id"] == method)["result"].take()
     }
 
-    /// What it finds wrong with the file.
+    /// Opens a file with this text, and gives the server's diagnostics for it.
     fn open(&mut self, name: &str, text: &str) -> Vec<Value> {
         let uri = format!("{}/{name}", self.root);
         let document = json!({ "uri": uri, "languageId": "yaml", "version": 1, "text": text });
@@ -96,16 +103,15 @@ impl Editor {
     }
 
     fn ask_at(&mut self, method: &str, name: &str, line: usize, character: usize) -> Value {
-        let (uri, position) = (
-            format!("{}/{name}", self.root),
-            json!({ "line": line, "character": character }),
-        );
+        let uri = format!("{}/{name}", self.root);
+        let position = json!({ "line": line, "character": character });
         self.ask(
             &format!("textDocument/{method}"),
             json!({ "textDocument": { "uri": uri }, "position": position }),
         )
     }
 
+    /// The labels of the completions at a position.
     fn offers(&mut self, name: &str, line: usize, character: usize) -> Vec<String> {
         let offered = self.ask_at("completion", name, line, character);
         offered["items"]
@@ -141,7 +147,8 @@ fn read_message(output: &mut impl BufRead) -> Option<Value> {
 fn an_editor_completes_describes_and_checks_the_file_from_init() {
     let project = Project::new();
     project.flow(&["init"]).exits(0);
-    let (text, mut editor) = (project.read("flow.yaml"), Editor::start(&project));
+    let text = project.read("flow.yaml");
+    let mut editor = Editor::start(&project);
     let line = text
         .lines()
         .position(|line| line.contains("max_rounds"))
@@ -184,11 +191,7 @@ fn an_editor_completes_describes_and_checks_the_file_from_init() {
         let text =
             format!("# yaml-language-server: $schema={ROOT}/schemas/{kind}.schema.json\n{text}");
         assert_eq!(editor.open(&name, &text), [] as [Value; 0], "{name}");
-        assert!(
-            !editor
-                .open(&format!("bad-{name}"), &format!("{text}stray: 1\n"))
-                .is_empty(),
-            "{name}"
-        );
+        let found = editor.open(&format!("bad-{name}"), &format!("{text}stray: 1\n"));
+        assert!(!found.is_empty(), "{name}");
     }
 }

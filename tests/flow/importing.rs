@@ -1,4 +1,5 @@
-//! `flow import`. Each result is run with `flow test`, to hold it to its source's order, chains and quorum.
+//! `flow import`. Each result is run with `flow test`, to check that it keeps its source's order,
+//! chains and quorum.
 
 use crate::support::*;
 
@@ -19,7 +20,8 @@ fn import(project: &Project, file: &str, text: &str, tests: &str) -> Ran {
 #[test]
 fn an_oompa_config_becomes_a_swarm_whose_reviewers_are_one_chain() {
     let project = Project::new();
-    project.write("prompts/rules.md", "Keep {{braces}} and {others}.").write(
+    project.write("prompts/rules.md", "Keep {{braces}} and {others}.");
+    project.write(
         "prompts/worker.md",
         "#oompa_directive:include_file \"rules.md\"\n{complete_count} are done.\nCLAIM(id), then COMPLETE_AND_READY_FOR_MERGE",
     );
@@ -31,18 +33,24 @@ fn an_oompa_config_becomes_a_swarm_whose_reviewers_are_one_chain() {
     let tests = r#"
 tests:
   - name: one task is taken, and one approval at the end of the chain merges it
-    files: { tasks/pending/a.edn: '{:summary "First" :priority 1}', tasks/pending/b.json: '{"summary": "Second"}' }
+    files:
+      tasks/pending/a.edn: '{:summary "First" :priority 1}'
+      tasks/pending/b.json: '{"summary": "Second"}'
     replies:
-      - { role: worker, files: { work: done } }
-      - { model: "codex:big:high", reply: "VERDICT: APPROVED" }
-      - { fail: unknown }
+      - role: worker
+        files:
+          work: done
+      - model: "codex:big:high"
+        reply: "VERDICT: APPROVED"
+      - fail: unknown
     expect:
       phases:
         swarm:
           models: ["codex:spark", "gemini:pro", "claude:opus", "codex:big:high"]
           prompt_contains: ["Keep {{braces}} and {others}.", 0 are done.]
           prompt_omits: [CLAIM(, COMPLETE_AND, oompa_directive]
-      files: { work: done }
+      files:
+        work: done
 "#;
     import(&project, "oompa/oompa.json", config, tests)
         .says("left out: `colour`")
@@ -52,43 +60,77 @@ tests:
 
 #[test]
 fn a_chorus_template_keeps_its_order_chains_and_quorum() {
-    let template = "
+    let template = r#"
 id: pair
 yoloDefault: true
-fallback: { doer: [{ lineage: moonshot }] }
-ship: { enabled: true, baseBranch: dev, branchPattern: 'pair/{chatId}' }
+fallback:
+  doer:
+    - lineage: moonshot
+ship:
+  enabled: true
+  baseBranch: dev
+  branchPattern: 'pair/{chatId}'
 phases:
-  - { id: draft, title: 'Draft {{it}}', doer: { lineage: anthropic, models: [opus, sonnet] } }
+  - id: draft
+    title: 'Draft {{it}}'
+    doer:
+      lineage: anthropic
+      models: [opus, sonnet]
   - id: final-build
-    doer: { lineage: openai }
-    inputs: { include: [draft] }
-    iterate: { maxRounds: 1, onDisagreement: escalate, shareSessionAcrossRounds: true }
+    doer:
+      lineage: openai
+    inputs:
+      include: [draft]
+    iterate:
+      maxRounds: 1
+      onDisagreement: escalate
+      shareSessionAcrossRounds: true
     reviewer:
       require: 2
-      candidates: [{ lineage: google, persona: sentinel }, { lineage: moonshot }, { lineage: anthropic }]
-";
-    let tests = "
+      candidates:
+        - lineage: google
+          persona: sentinel
+        - lineage: moonshot
+        - lineage: anthropic
+"#;
+    let tests = r#"
 tests:
   - name: two of three approve
-    inputs: { goal: A shed }
+    inputs:
+      goal: A shed
     replies:
-      - { phase: draft, model: 'claude*', fail: unknown }
-      - { phase: draft, reply: The draft }
-      - { role: agent, files: { shed: built } }
-      - { model: gemini, reply: 'VERDICT: NEEDS_CHANGES' }
-      - { reply: 'VERDICT: APPROVED' }
+      - phase: draft
+        model: 'claude*'
+        fail: unknown
+      - phase: draft
+        reply: The draft
+      - role: agent
+        files:
+          shed: built
+      - model: gemini
+        reply: 'VERDICT: NEEDS_CHANGES'
+      - reply: 'VERDICT: APPROVED'
     expect:
       phases:
-        draft: { models: ['claude:opus', 'claude:sonnet', kimi], prompt_contains: ['Draft {{it}}', A shed] }
-        final-build: { rounds: 1, prompt_contains: [The draft, ecurity] }
+        draft:
+          models: ['claude:opus', 'claude:sonnet', kimi]
+          prompt_contains: ['Draft {{it}}', A shed]
+        final-build:
+          rounds: 1
+          prompt_contains: [The draft, ecurity]
   - name: one of three is for a person to settle
-    inputs: { goal: A shed }
+    inputs:
+      goal: A shed
     replies:
-      - { role: agent, files: { shed: built } }
-      - { model: gemini, reply: 'VERDICT: APPROVED' }
-      - { reply: 'VERDICT: NEEDS_CHANGES' }
-    expect: { status: waiting }
-";
+      - role: agent
+        files:
+          shed: built
+      - model: gemini
+        reply: 'VERDICT: APPROVED'
+      - reply: 'VERDICT: NEEDS_CHANGES'
+    expect:
+      status: waiting
+"#;
     let project = Project::new();
     import(&project, "pair.yaml", template, tests)
         .says("`yoloDefault`")
@@ -103,39 +145,77 @@ tests:
 fn gsd_steps_keep_their_order_items_and_verification() {
     let steps = r#"
 version: 1
-params: { topic: "bees; touch oops" }
+params:
+  topic: "bees; touch oops"
 steps:
   - id: list
     prompt: List {{topic}} and {{unknown}}
     produces: [list.md]
-    verify: { policy: content-heuristic, minSize: 5, pattern: '\d' }
+    verify:
+      policy: content-heuristic
+      minSize: 5
+      pattern: '\d'
   - id: write-up
     prompt: Write
     context_from: [list]
-    iterate: { source: list.md, pattern: '^- ([^\s\d]+)\S$' }
-    verify: { policy: shell-command, command: "echo \"it's\" && grep -q '{{topic}}' page" }
-  - { id: sign, prompt: Sign, depends_on: [write-up], verify: { policy: human-review }, retries: 2 }
-  - { id: send, prompt: Send, requires: [sign], verify: { policy: prompt-verify, prompt: Was it sent? } }
+    iterate:
+      source: list.md
+      pattern: '^- ([^\s\d]+)\S$'
+    verify:
+      policy: shell-command
+      command: "echo \"it's\" && grep -q '{{topic}}' page"
+  - id: sign
+    prompt: Sign
+    depends_on: [write-up]
+    verify:
+      policy: human-review
+    retries: 2
+  - id: send
+    prompt: Send
+    requires: [sign]
+    verify:
+      policy: prompt-verify
+      prompt: Was it sent?
 "#;
     let tests = r#"
 tests:
   - name: each step is verified
-    answers: { sign_approval: "yes" }
+    answers:
+      sign_approval: "yes"
     replies:
-      - { phase: list, round: 1, files: { list.md: "- no digit" } }
-      - { phase: list, files: { list.md: "2 of them:\n- queen\n- drone" } }
-      - { phase: "write-up*", files: { page: "bees; touch oops" } }
-      - { role: reviewer, reply: "VERDICT: APPROVED" }
-      - { reply: Done. }
+      - phase: list
+        round: 1
+        files:
+          list.md: "- no digit"
+      - phase: list
+        files:
+          list.md: "2 of them:\n- queen\n- drone"
+      - phase: "write-up*"
+        files:
+          page: "bees; touch oops"
+      - role: reviewer
+        reply: "VERDICT: APPROVED"
+      - reply: Done.
     expect:
       phases:
-        list: { rounds: 2, prompt_contains: "List bees; touch oops and {{unknown}}" }
-        write-up/each[1]: { prompt_contains: ["for: dron\n", 2 of them] }
-        send: { prompt_contains: Was it sent? }
+        list:
+          rounds: 2
+          prompt_contains: "List bees; touch oops and {{unknown}}"
+        write-up/each[1]:
+          prompt_contains: ["for: dron\n", 2 of them]
+        send:
+          prompt_contains: Was it sent?
   - name: what a person declines goes no further
-    answers: { sign_approval: "no" }
-    replies: [{ files: { list.md: "0 of them" } }]
-    expect: { status: failed, phases: { send: { status: blocked } } }
+    answers:
+      sign_approval: "no"
+    replies:
+      - files:
+          list.md: "0 of them"
+    expect:
+      status: failed
+      phases:
+        send:
+          status: blocked
 "#;
     import(&Project::new(), "steps.yaml", steps, tests).says("left out: `retries`");
 }
@@ -145,28 +225,63 @@ fn what_cannot_be_carried_over_is_named() {
     let project = Project::without_git();
     for (text, words) in [
         (
-            "steps: [{id: a, prompt: x, verify: {policy: content-heuristic, minSize: 9}}]",
+            r#"
+steps:
+  - id: a
+    prompt: x
+    verify:
+      policy: content-heuristic
+      minSize: 9
+"#,
             "`minSize`",
         ),
         (
-            r"steps: [{id: a, prompt: x, iterate: {source: s, pattern: '\bx'}}]",
+            r#"
+steps:
+  - id: a
+    prompt: x
+    iterate:
+      source: s
+      pattern: '\bx'
+"#,
             "only JavaScript's",
         ),
         (
-            "{workers: ['claude:opus'], planner: {model: a}, plan_model: b}",
+            r#"
+workers: ['claude:opus']
+planner:
+  model: a
+plan_model: b
+"#,
             "left out: `plan_model`",
         ),
         ("workers: ['claude:opus']", "agent: claude:opus"),
         (
-            "phases: [{id: a, reviewer: {require: 2}}]",
+            r#"
+phases:
+  - id: a
+    reviewer:
+      require: 2
+"#,
             "is not reviewed",
         ),
         (
-            "phases: [{id: a, iterate: {maxRounds: 4}}]",
+            r#"
+phases:
+  - id: a
+    iterate:
+      maxRounds: 4
+"#,
             "left out: `iterate`",
         ),
         (
-            "phases: [{id: a, doer: {lineage: other, persona: poet}}]",
+            r#"
+phases:
+  - id: a
+    doer:
+      lineage: other
+      persona: poet
+"#,
             "the persona `poet`",
         ),
     ] {
@@ -179,7 +294,7 @@ fn what_cannot_be_carried_over_is_named() {
 }
 
 #[test]
-fn a_bad_file_is_refused_at_its_place_and_nothing_is_overwritten() {
+fn a_bad_file_is_refused_with_its_place_and_nothing_is_written() {
     let project = Project::without_git();
     project.write("loop.md", "#oompa_directive:include_file \"loop.md\"");
     for (text, words) in [
@@ -215,14 +330,25 @@ fn a_bad_file_is_refused_at_its_place_and_nothing_is_overwritten() {
             .says(words);
         assert!(!project.dir.join("out.yaml").exists());
     }
-    project
-        .write("in.json", r#"{"steps": [{"id": "a", "prompt": "x"}]}"#)
-        .write("out.yaml", "mine");
+}
+
+const ONE_STEP: &str = r#"{"steps": [{"id": "a", "prompt": "x"}]}"#;
+
+#[test]
+fn an_existing_output_file_is_not_overwritten() {
+    let project = Project::without_git();
+    project.write("in.json", ONE_STEP).write("out.yaml", "mine");
     project
         .flow(&["import", "in.json", "-o", "out.yaml"])
         .exits(2)
         .says("already there");
     assert_eq!(project.read("out.yaml"), "mine");
+}
+
+#[test]
+fn with_no_output_file_the_workflow_is_printed() {
+    let project = Project::without_git();
+    project.write("in.json", ONE_STEP);
     assert_has(
         project.flow(&["import", "in.json"]).exits(0).stdout,
         "phases:\n  a:\n    prompt: x\n",

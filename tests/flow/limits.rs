@@ -1,43 +1,48 @@
 //! Budgets, the machine's caps, and cool-downs.
 
-use serde_json::json;
-
+use crate::helpers::{append_config, flow_with_env};
 use crate::support::*;
 
-const ASK: &str = "phases: {a: {agent: bot, prompt: x}}";
-const THREE: &str = "defaults: {agent: bot}\nphases: {a: {prompt: x}, b: {needs: a, prompt: x}, c: {needs: b, prompt: x}}";
+const ONE_AGENT: &str = r#"
+phases:
+  a:
+    agent: bot
+    prompt: x
+"#;
 
-fn configure(project: &Project, line: &str) {
+/// Sets the machine's caps. The config is replaced in one step, since a live run may be reading it.
+fn set_caps(project: &Project, concurrency: &str) {
     let path = project.state.join("config.yaml");
-    let kept = std::fs::read_to_string(&path)
-        .unwrap()
-        .lines()
-        .filter(|old| !old.starts_with("concurrency"))
-        .collect::<Vec<_>>()
-        .join("\n");
-    std::fs::write(path.with_extension("new"), format!("{kept}\n{line}\n")).unwrap();
-    std::fs::rename(path.with_extension("new"), path).unwrap();
+    let config = std::fs::read_to_string(&path).unwrap();
+    let other_keys = config.split("\nconcurrency:").next().unwrap();
+    let draft = path.with_extension("new");
+    std::fs::write(&draft, format!("{other_keys}{concurrency}")).unwrap();
+    std::fs::rename(draft, path).unwrap();
 }
 
 #[test]
 fn a_budget_stops_the_run_and_a_larger_one_lets_it_go_on() {
     let project = Project::new();
     project.agent("bot", "note calls; echo ok");
-    let run = project.run(
-        "budget: {calls: 2}\nphases: {a: {for_each: [1, 2, 3, 4], agent: bot, prompt: x}}",
-        4,
-    );
+    let workflow = r#"
+budget:
+  calls: 2
+phases:
+  a:
+    for_each: [1, 2, 3, 4]
+    agent: bot
+    prompt: x
+"#;
+    let run = project.run(workflow, 4);
     assert_has(&run["reason"], "--budget-calls");
     project.flow(&["view"]).says("needs at least 4 agent calls");
     project.flow(&["resume"]).exits(4);
     assert_eq!(project.lines("calls").len(), 2);
-    assert_eq!(
-        project
-            .flow(&["resume", "--budget-calls", "4", "--json"])
-            .exits(0)
-            .json()["calls"],
-        4
-    );
+    let resumed = project
+        .flow(&["resume", "--budget-calls", "4", "--json"])
+        .exits(0)
+        .json();
+    assert_eq!(resumed["calls"], 4);
 }
 
 #[test]
@@ -47,28 +52,55 @@ fn prices_fill_in_costs_and_dollars_are_counted_across_resumes() {
         "codex",
         &format!("cat {ROOT}/tests/transcripts/codex/text.stdout"),
     );
-    let prices =
-        "harnesses: {codex: {prices: {input: 1, output: 1, big: {input: 8000, output: 10000}}}}";
-    let run = project.run(
-        &format!(
-            "{prices}\nbudget: {{usd: 1.5}}\n{}",
-            THREE.replace("bot", "'codex:big'")
-        ),
-        4,
-    );
-    assert_eq!(
-        (&run["cost_usd"], statuses(&run)),
-        (&json!(2.0), "a=succeeded b=succeeded c=pending".to_owned())
-    );
+    let workflow = r#"
+harnesses:
+  codex:
+    prices:
+      input: 1
+      output: 1
+      big:
+        input: 8000
+        output: 10000
+budget:
+  usd: 1.5
+defaults:
+  agent: 'codex:big'
+phases:
+  a:
+    prompt: x
+  b:
+    needs: a
+    prompt: x
+  c:
+    needs: b
+    prompt: x
+"#;
+    let run = project.run(workflow, 4);
+    assert_eq!(run["cost_usd"], 2.0);
+    assert_eq!(statuses(&run), "a=succeeded b=succeeded c=pending");
     project.flow(&["resume", "--budget-usd", "2"]).exits(4);
     project.flow(&["resume", "--budget-usd", "5"]).exits(0);
 }
 
 #[test]
 fn a_time_budget_lets_the_call_in_flight_finish() {
-    let yaml = "budget: {time: 500ms}\nphases: {slow: {run: await never, timeout: 1s, allow_failure: true}, next: {needs: slow, run: 'true'}}";
+    let workflow = r#"
+budget:
+  time: 500ms
+phases:
+  slow:
+    run: await never
+    timeout: 1s
+    allow_failure: true
+  next:
+    needs: slow
+    run: 'true'
+"#;
     let project = Project::new();
-    assert_eq!(statuses(&project.run(yaml, 4)), "slow=failed next=pending");
+    assert_eq!(
+        statuses(&project.run(workflow, 4)),
+        "slow=failed next=pending"
+    );
     project.flow(&["resume", "--budget-time", "1h"]).exits(0);
 }
 
@@ -78,10 +110,19 @@ fn eight_runs_some_killed_never_pass_the_machines_cap_and_none_starves() {
     // Three folders are three places. A fourth agent at once would find none free.
     let work = r#"for place in 1 2 3 none; do mkdir $NOTES/place-$place 2>/dev/null && break; done
         note places $place; await go; sleep 0.05; rmdir $NOTES/place-$place; echo ok"#;
-    project
-        .agent("bot", work)
-        .workflow("phases: {a: {for_each: [1, 2, 3, 4], agent: bot, prompt: x}}");
-    configure(&project, "concurrency: {total: 3}");
+    let workflow = r#"
+phases:
+  a:
+    for_each: [1, 2, 3, 4]
+    agent: bot
+    prompt: x
+"#;
+    project.agent("bot", work).workflow(workflow);
+    let caps = r#"
+concurrency:
+  total: 3
+"#;
+    set_caps(&project, caps);
     let mut runs: Vec<_> = (0..8).map(|_| project.spawn(&["run"])).collect();
     project.await_lines("places", 3);
     let mut random = fastrand::Rng::with_seed(3);
@@ -102,26 +143,47 @@ fn eight_runs_some_killed_never_pass_the_machines_cap_and_none_starves() {
 #[test]
 fn a_killed_holder_frees_its_slot_and_a_changed_cap_applies_at_once() {
     let project = Project::without_git();
+    let workflow = r#"
+phases:
+  a:
+    for_each: [1, 2, 3]
+    agent: bot
+    prompt: x
+"#;
     project
         .agent("bot", "note in $PPID; await never")
-        .workflow("phases: {a: {for_each: [1, 2, 3], agent: bot, prompt: x}}");
-    configure(&project, "concurrency: {total: 1}");
+        .workflow(workflow);
+    let caps = r#"
+concurrency:
+  total: 1
+"#;
+    set_caps(&project, caps);
     let first = project.spawn(&["run"]);
     project.await_lines("in", 1);
     first.signal(libc::SIGKILL);
-    let second = project
-        .workflow("phases: {a: {agent: bot, prompt: x}, b: {agent: bot, prompt: x}}")
-        .spawn(&["run"]);
+    let workflow = r#"
+phases:
+  a:
+    agent: bot
+    prompt: x
+  b:
+    agent: bot
+    prompt: x
+"#;
+    project.workflow(workflow);
+    let second = project.spawn(&["run"]);
     wait_until("the second run to queue", || {
         project.flow(&["view"]).all().contains("this machine's cap")
     });
-    assert_eq!(
-        (project.lines("in").len(), statuses(&project.view())),
-        (1, "a=queued b=queued".to_owned())
-    );
+    assert_eq!(project.lines("in").len(), 1);
+    assert_eq!(statuses(&project.view()), "a=queued b=queued");
     signal(project.lines("in")[0].parse().unwrap(), libc::SIGKILL);
     project.await_lines("in", 2);
-    configure(&project, "concurrency: {total: 2}");
+    let caps = r#"
+concurrency:
+  total: 2
+"#;
+    set_caps(&project, caps);
     project.await_lines("in", 3);
     second.signal(libc::SIGTERM).exits(4);
 }
@@ -132,9 +194,29 @@ fn a_full_harness_holds_up_no_other() {
     project
         .agent("slow", "note in; await go; echo ok")
         .agent("quick", "note go; echo ok");
-    configure(&project, "concurrency: {total: 2, per_harness: {slow: 1}}");
-    let phases = "{a: {for_each: [1, 2, 3], agent: slow, prompt: x}, wait: {run: await in}, b: {needs: wait, agent: quick, prompt: x}}";
-    project.run(&format!("concurrency: {{total: 2}}\nphases: {phases}"), 0);
+    let caps = r#"
+concurrency:
+  total: 2
+  per_harness:
+    slow: 1
+"#;
+    set_caps(&project, caps);
+    let workflow = r#"
+concurrency:
+  total: 2
+phases:
+  a:
+    for_each: [1, 2, 3]
+    agent: slow
+    prompt: x
+  wait:
+    run: await in
+  b:
+    needs: wait
+    agent: quick
+    prompt: x
+"#;
+    project.run(workflow, 0);
 }
 
 #[test]
@@ -143,55 +225,91 @@ fn an_agent_that_runs_flow_lends_it_its_slot() {
     project
         .agent("outer", &format!("{FLOW} run inner.yaml"))
         .agent("bot", "mkdir $NOTES/alone && rmdir $NOTES/alone && echo ok");
-    configure(&project, "concurrency: {total: 1}");
-    project.write(
-        "inner.yaml",
-        "phases: {a: {for_each: [1, 2, 3], agent: bot, prompt: x}}",
-    );
-    project.run(
-        "phases: {a: {for_each: [1, 2], agent: outer, prompt: x}}",
-        0,
-    );
+    let caps = r#"
+concurrency:
+  total: 1
+"#;
+    set_caps(&project, caps);
+    let called = r#"
+phases:
+  a:
+    for_each: [1, 2, 3]
+    agent: bot
+    prompt: x
+"#;
+    project.write("inner.yaml", called);
+    let workflow = r#"
+phases:
+  a:
+    for_each: [1, 2]
+    agent: outer
+    prompt: x
+"#;
+    project.run(workflow, 0);
 }
 
 #[test]
 fn one_call_finds_a_limit_and_every_run_then_skips_that_harness() {
     let project = Project::new();
-    project
-        .agent("bot", "note limited; echo 'You have hit your usage limit. Try again in 2 days 17 hours.' >&2; exit 1")
-        .agent("spare", "echo ok");
-    let yaml = "concurrency: {per_harness: {bot: 1}}\nphases: {a: {for_each: [1, 2, 3], agent: [bot, spare], prompt: x}}";
-    project.run(yaml, 0);
+    let script = "note limited
+        echo 'You have hit your usage limit. Try again in 2 days 17 hours.' >&2
+        exit 1";
+    project.agent("bot", script);
+    project.agent("spare", "echo ok");
+    let workflow = r#"
+concurrency:
+  per_harness:
+    bot: 1
+phases:
+  a:
+    for_each: [1, 2, 3]
+    agent: [bot, spare]
+    prompt: x
+"#;
+    project.run(workflow, 0);
     project
         .flow(&["run"])
         .exits(0)
         .says("spare took over from bot (quota)");
-    assert_has(
-        &project.run(ASK, 1)["phases"]["a"]["error"],
-        "cooling down until",
-    );
+    let run = project.run(ONE_AGENT, 1);
+    assert_has(&run["phases"]["a"]["error"], "cooling down until");
     assert_eq!(project.lines("limited").len(), 1);
     project.flow(&["doctor"]).says("cooling down until");
     project.flow(&["doctor", "--reset", "bot"]).exits(0);
-    project.agent("bot", "echo ok").run(ASK, 0);
+    project.agent("bot", "echo ok").run(ONE_AGENT, 0);
 }
 
 #[test]
 fn a_limit_that_names_a_model_leaves_the_others_alone_and_auto_moves_on() {
     let project = Project::new();
-    project.agent("bot", "[ $FLOW_MODEL = bot:small ] || { echo \"You've hit your usage limit for big. Try again later.\" >&2; exit 1; }; echo small");
-    assert_eq!(
-        project.run(
-            "phases: {a: {agent: ['bot:big', 'bot:small'], prompt: x}}",
-            0
-        )["phases"]["a"]["output"],
-        "small"
+    project.agent(
+        "bot",
+        "[ $FLOW_MODEL = bot:small ] || {
+          echo \"You've hit your usage limit for big. Try again later.\" >&2
+          exit 1
+        }
+        echo small",
     );
-    configure(project.agent("spare", "echo spare"), "auto: [bot, spare]");
-    assert_eq!(
-        project.run("phases: {a: {prompt: x}, b: {needs: a, prompt: x}}", 0)["calls"],
-        3
-    );
+    let workflow = r#"
+phases:
+  a:
+    agent: ['bot:big', 'bot:small']
+    prompt: x
+"#;
+    let run = project.run(workflow, 0);
+    assert_eq!(run["phases"]["a"]["output"], "small");
+    project.agent("spare", "echo spare");
+    append_config(&project, "auto: [bot, spare]");
+    let workflow = r#"
+phases:
+  a:
+    prompt: x
+  b:
+    needs: a
+    prompt: x
+"#;
+    let run = project.run(workflow, 0);
+    assert_eq!(run["calls"], 3);
 }
 
 #[test]
@@ -207,15 +325,19 @@ fn a_chain_that_is_cooling_down_waits_for_its_reset() {
         "{}; cat {ROOT}/tests/transcripts/claude/text.stdout",
         event("allowed", in_an_hour)
     );
-    project.program(
-        "claude",
-        &format!(
-            "if [ -e $NOTES/limited ]; then {healthy}; else note limited; {}; exit 1; fi",
-            event("rejected", in_an_hour)
-        ),
+    let limited = event("rejected", in_an_hour);
+    let script = format!(
+        "if [ -e $NOTES/limited ]; then {healthy}; else note limited; {limited}; exit 1; fi"
     );
+    project.program("claude", &script);
+    let workflow = r#"
+phases:
+  a:
+    agent: claude
+    prompt: x
+"#;
     project
-        .workflow("phases: {a: {agent: claude, prompt: x}}")
+        .workflow(workflow)
         .flow(&["run", "--wait-for-reset", "30m"])
         .exits(1)
         .says("quota");
@@ -231,8 +353,8 @@ fn a_chain_that_is_cooling_down_waits_for_its_reset() {
     project.flow(&["doctor"]).omits("cooling down");
 }
 
-#[test]
-fn a_seat_waits_only_while_its_answer_could_matter() {
+/// A project whose agent `limited` is out of quota for an hour.
+fn with_a_limited_reviewer() -> Project {
     let project = Project::new();
     project
         .agent(
@@ -241,102 +363,169 @@ fn a_seat_waits_only_while_its_answer_could_matter() {
         )
         .agent("yes-man", APPROVE)
         .agent("crasher", "exit 1");
-    project.run(
-        "phases: {r: {review: {subject: x, candidates: [limited, yes-man, yes-man]}}}",
-        0,
-    );
-    let run = project.run(
-        "phases: {a: {agent: yes-man, prompt: x, review: {candidates: [limited, crasher]}}}",
-        1,
-    );
-    assert_eq!(
-        (
-            &run["phases"]["a"]["review"]["verdict"],
-            &run["phases"]["a"]["rounds"]
-        ),
-        (&json!("inconclusive"), &json!(1))
-    );
+    project
+}
+
+#[test]
+fn a_seat_does_not_wait_for_a_reset_once_the_others_have_approved() {
+    let project = with_a_limited_reviewer();
+    let workflow = r#"
+phases:
+  r:
+    review:
+      subject: x
+      candidates: [limited, yes-man, yes-man]
+"#;
+    project.run(workflow, 0);
+}
+
+#[test]
+fn a_seat_does_not_wait_for_a_reset_once_the_quorum_is_out_of_reach() {
+    let project = with_a_limited_reviewer();
+    let workflow = r#"
+phases:
+  a:
+    agent: yes-man
+    prompt: x
+    review:
+      candidates: [limited, crasher]
+"#;
+    for when in ["on finding the limit", "during the cool-down"] {
+        let run = project.run(workflow, 1);
+        assert_eq!(
+            run["phases"]["a"]["review"]["verdict"], "inconclusive",
+            "{when}"
+        );
+        assert_eq!(run["phases"]["a"]["rounds"], 1, "{when}");
+    }
 }
 
 #[test]
 fn a_limit_that_opencode_only_logs_ends_the_call() {
     let project = Project::new();
-    project.program(
-        "opencode",
-        "echo 'ERROR error=\"Weekly usage limit reached. It will reset in 5 days 10 hours\"' >&2; await never",
-    );
-    assert_has(
-        &project.run("phases: {a: {agent: opencode, prompt: x}}", 1)["phases"]["a"]["error"],
-        "quota: usage limit reached",
-    );
+    let script =
+        "echo 'ERROR error=\"Weekly usage limit reached. It will reset in 5 days 10 hours\"' >&2
+        await never";
+    project.program("opencode", script);
+    let workflow = r#"
+phases:
+  a:
+    agent: opencode
+    prompt: x
+"#;
+    let run = project.run(workflow, 1);
+    assert_has(&run["phases"]["a"]["error"], "quota: usage limit reached");
 }
 
 #[test]
 fn a_reconnect_followed_by_a_completed_turn_is_a_success() {
     let project = Project::new();
     let error = r#"{"type":"error","message":"Reconnecting... 1/5 (stream disconnected)"}"#;
-    let run = project
-        .program(
-            "codex",
-            &format!("echo '{error}'; cat {ROOT}/tests/transcripts/codex/text.stdout"),
-        )
-        .run("phases: {a: {prompt: x}}", 0);
+    project.program(
+        "codex",
+        &format!("echo '{error}'; cat {ROOT}/tests/transcripts/codex/text.stdout"),
+    );
+    let workflow = r#"
+phases:
+  a:
+    prompt: x
+"#;
+    let run = project.run(workflow, 0);
     assert_eq!(run["calls"], 1);
 }
 
 #[test]
 fn copies_that_contend_for_their_database_all_finish() {
     let project = Project::without_git();
-    project.agent("bot", "mkdir $NOTES/db 2>/dev/null || { echo 'database is locked' >&2; exit 1; }; sleep 0.2; rmdir $NOTES/db; echo ok");
-    configure(&project, "concurrency: {total: 8}");
-    project.run(
-        "phases: {a: {for_each: 'lists.range(8)', agent: bot, prompt: x}}",
-        0,
+    let script = "mkdir $NOTES/db 2>/dev/null || { echo 'database is locked' >&2; exit 1; }
+        sleep 0.2
+        rmdir $NOTES/db
+        echo ok";
+    project.agent("bot", script);
+    let caps = r#"
+concurrency:
+  total: 8
+"#;
+    set_caps(&project, caps);
+    let workflow = r#"
+phases:
+  a:
+    for_each: 'lists.range(8)'
+    agent: bot
+    prompt: x
+"#;
+    project.run(workflow, 0);
+}
+
+/// A project whose claude is logged out, and notes `asked` when it is given a prompt.
+fn with_logged_out_claude() -> Project {
+    let project = Project::new();
+    let script = format!(
+        "case $1 in
+          --version) echo 2.1.358 ;;
+          auth) echo 'Not logged in'; exit 1 ;;
+          *) note asked; cat {ROOT}/tests/transcripts/claude/text.stdout ;;
+        esac"
     );
+    let workflow = r#"
+phases:
+  a:
+    prompt: x
+"#;
+    project.program("claude", &script).workflow(workflow);
+    project
 }
 
 #[test]
-fn doctor_and_a_run_say_which_login_is_in_use() {
-    let project = Project::new();
-    let script = format!(
-        "case $1 in --version) echo 2.1.358;; auth) echo 'Not logged in'; exit 1;; *) note asked; cat {ROOT}/tests/transcripts/claude/text.stdout;; esac"
-    );
-    project
-        .program("claude", &script)
-        .workflow("phases: {a: {prompt: x}}");
+fn doctor_shows_the_version_and_the_login_without_asking_the_model() {
+    let project = with_logged_out_claude();
     project
         .flow(&["doctor"])
         .exits(0)
         .says("2.1.358")
         .says("not logged in");
     assert_eq!(project.note("asked"), "");
+}
+
+#[test]
+fn doctor_and_a_run_name_the_key_that_is_in_use_but_not_its_value() {
+    let project = with_logged_out_claude();
     for command in ["doctor", "run"] {
-        Running::start(
-            project
-                .command(FLOW)
-                .arg(command)
-                .env("ANTHROPIC_API_KEY", "sk-private"),
-        )
-        .finish()
-        .says("ANTHROPIC_API_KEY")
-        .omits("sk-private");
+        flow_with_env(&project, "ANTHROPIC_API_KEY", "sk-private", &[command])
+            .says("ANTHROPIC_API_KEY")
+            .omits("sk-private");
     }
 }
 
 #[test]
 fn a_probe_asks_each_model_once_side_by_side_before_anything_runs() {
     let project = Project::new();
-    project.agent("bot", "note asked $FLOW_MODEL; until [ $(wc -l < $NOTES/asked) -ge 2 ]; do sleep 0.02; done; [ $FLOW_MODEL != bot:bad ] && echo OK");
-    project.workflow("phases: {first: {run: note ran}, a: {agent: 'bot:good', prompt: x}, b: {agent: 'bot:good:high', prompt: x}, c: {agent: 'bot:bad', prompt: x}}");
+    let script = "note asked $FLOW_MODEL
+        until [ $(wc -l < $NOTES/asked) -ge 2 ]; do sleep 0.02; done
+        [ $FLOW_MODEL != bot:bad ] && echo OK";
+    project.agent("bot", script);
+    let workflow = r#"
+phases:
+  first:
+    run: note ran
+  a:
+    agent: 'bot:good'
+    prompt: x
+  b:
+    agent: 'bot:good:high'
+    prompt: x
+  c:
+    agent: 'bot:bad'
+    prompt: x
+"#;
+    project.workflow(workflow);
     project
         .flow(&["run", "--probe"])
         .exits(2)
         .says("bot:good answers")
         .says("`c` cannot run");
-    assert_eq!(
-        (project.lines("asked").len(), project.note("ran")),
-        (2, String::new())
-    );
+    assert_eq!(project.lines("asked").len(), 2);
+    assert_eq!(project.note("ran"), "");
     project
         .flow(&["doctor", "--probe"])
         .exits(0)
@@ -347,10 +536,15 @@ fn a_probe_asks_each_model_once_side_by_side_before_anything_runs() {
 fn a_limit_that_resets_at_once_and_comes_straight_back_is_given_up_on() {
     let project = Project::new();
     project.agent("bot", "echo 'usage limit, try again in 1ms' >&2; exit 1");
-    assert_eq!(
-        project.run(&format!("budget: {{calls: 25}}\n{ASK}"), 1)["calls"],
-        10
+    let workflow = format!(
+        r#"
+budget:
+  calls: 25
+{ONE_AGENT}
+"#
     );
+    let run = project.run(&workflow, 1);
+    assert_eq!(run["calls"], 10);
 }
 
 #[test]
@@ -358,38 +552,104 @@ fn asking_again_for_a_verdict_neither_changes_model_nor_waits() {
     let project = Project::new();
     project.agent(
         "vague",
-        "case $prompt in *'object alone'*) echo 'usage limit, try again in 1 hour' >&2; exit 1;; *) echo hmm;; esac",
+        "case $prompt in
+          *'object alone'*) echo 'usage limit, try again in 1 hour' >&2; exit 1 ;;
+          *) echo hmm ;;
+        esac",
     );
-    configure(project.agent("yes-man", APPROVE), "auto: [vague, yes-man]");
-    let run = project.run(
-        "phases: {r: {review: {subject: x, candidates: [auto, auto], cross_lineage: true}}}",
-        1,
-    );
-    assert_eq!(
-        (&run["phases"]["r"]["review"]["approvals"], &run["calls"]),
-        (&json!(1), &json!(3))
-    );
+    project.agent("yes-man", APPROVE);
+    append_config(&project, "auto: [vague, yes-man]");
+    let workflow = r#"
+phases:
+  r:
+    review:
+      subject: x
+      candidates: [auto, auto]
+      cross_lineage: true
+"#;
+    let run = project.run(workflow, 1);
+    assert_eq!(run["phases"]["r"]["review"]["approvals"], 1);
+    assert_eq!(run["calls"], 3);
 }
 
 #[test]
 fn agents_that_each_run_flow_on_the_others_harness_both_finish() {
     let project = Project::without_git();
     for (own, other) in [("x", "y"), ("y", "x")] {
-        project.agent(
-            own,
-            &format!("[ $FLOW_PHASE = inner ] || {{ note {own}; await {other}; {FLOW} run {other}.yaml; }}; echo ok"),
+        let script = format!(
+            "[ $FLOW_PHASE = inner ] || {{ note {own}; await {other}; {FLOW} run {other}.yaml; }}
+            echo ok"
         );
-        project.write(
-            &format!("{own}.yaml"),
-            format!("phases: {{inner: {{agent: {own}, prompt: x}}}}"),
+        project.agent(own, &script);
+        let workflow = format!(
+            r#"
+phases:
+  inner:
+    agent: {own}
+    prompt: x
+"#
         );
+        project.write(&format!("{own}.yaml"), workflow);
     }
-    configure(
-        &project,
-        "concurrency: {total: 2, per_harness: {x: 1, y: 1}}",
+    let caps = r#"
+concurrency:
+  total: 2
+  per_harness:
+    x: 1
+    y: 1
+"#;
+    set_caps(&project, caps);
+    let workflow = r#"
+phases:
+  a:
+    agent: x
+    prompt: x
+  b:
+    agent: y
+    prompt: x
+"#;
+    project.run(workflow, 0);
+}
+
+/// A pi whose provider `spent`, which is also its default, is out of quota.
+fn with_one_provider_spent() -> Project {
+    let project = Project::new();
+    let script = format!(
+        r#"case "$*" in
+          *fresh/*) cat {ROOT}/tests/transcripts/pi/text.stdout ;;
+          *) note limited
+             echo 'You have hit your usage limit. Try again in 2 days.' >&2
+             exit 1 ;;
+        esac"#
     );
-    project.run(
-        "phases: {a: {agent: x, prompt: x}, b: {agent: y, prompt: x}}",
-        0,
-    );
+    project.program("pi", &script);
+    project
+}
+
+#[test]
+fn a_limit_on_one_provider_cools_down_its_models_and_no_others() {
+    let project = with_one_provider_spent();
+    let workflow = r#"
+phases:
+  a:
+    agent: ['pi:spent/big', 'pi:spent/small', 'pi:fresh/big']
+    prompt: x
+"#;
+    project.run(workflow, 0);
+    assert_eq!(project.lines("limited").len(), 1);
+    project.flow(&["doctor"]).says("spent/* is cooling down");
+}
+
+#[test]
+fn a_limit_on_a_default_model_leaves_named_providers_alone() {
+    let project = with_one_provider_spent();
+    let workflow = r#"
+phases:
+  a:
+    agent: [pi, 'pi:fresh/big']
+    prompt: x
+"#;
+    project.run(workflow, 0);
+    project.flow(&["run"]).exits(0);
+    assert_eq!(project.lines("limited").len(), 1);
 }

@@ -2,21 +2,23 @@
 
 use std::path::PathBuf;
 
+use crate::helpers::{detach, flow_in, json_lines, timestamp};
 use crate::support::*;
 
-const WAITS: &str = "phases: {work: {run: 'note started; await go'}}";
+const WAITS: &str = r#"
+phases:
+  work:
+    run: 'note started; await go'
+"#;
 
-/// Starts the workflow in the background, and gives its id once it has written its nth `started`.
-fn detach(project: &Project, workflow: &str, nth: usize) -> String {
-    let run = project
-        .workflow(workflow)
-        .flow(&["run", "--detach", "--json"])
-        .exits(0)
-        .json();
+/// Starts the workflow in the background, and gives its id once the note `started` has `nth` lines.
+fn detach_and_await(project: &Project, workflow: &str, nth: usize) -> String {
+    let run = detach(project, workflow);
     project.await_lines("started", nth);
-    run["id"].as_str().unwrap().to_owned()
+    run
 }
 
+/// Kills the run's engine, and waits until flow sees that it is gone.
 fn crash(project: &Project, run: &str) {
     let view = || project.flow(&["view", run, "--json"]).json();
     let pid = view()["pid"].clone();
@@ -24,32 +26,34 @@ fn crash(project: &Project, run: &str) {
     wait_until("the engine to die", || view()["pid"] != pid);
 }
 
-fn heals(project: &Project) -> Vec<jiff::Timestamp> {
-    let events = project.flow(&["events"]).stdout;
-    let events = events
-        .lines()
-        .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
-    events
-        .filter(|event| event["type"] == "healed")
-        .map(|event| event["at"].as_str().unwrap().parse().unwrap())
-        .collect()
+/// When the latest run was healed, each time.
+fn heal_times(project: &Project) -> Vec<jiff::Timestamp> {
+    let mut events = json_lines(&project.flow(&["events"]).stdout);
+    events.retain(|event| event["type"] == "healed");
+    events.iter().map(|event| timestamp(&event["at"])).collect()
 }
 
 #[test]
-fn without_a_terminal_it_prints_changes_until_every_run_has_ended() {
+fn with_no_live_run_the_monitor_says_so_and_exits() {
     let project = Project::new();
     project
         .flow(&["monitor"])
         .exits(0)
         .says("No run is running");
-    let first = detach(&project, WAITS, 1);
+}
+
+#[test]
+fn without_a_terminal_it_prints_changes_until_every_run_has_ended() {
+    let project = Project::new();
+    let first = detach_and_await(&project, WAITS, 1);
     let monitor = project.spawn(&["monitor", "--interval", "0.05"]);
     wait_until("the first run", || monitor.stdout().contains(&first));
-    let second = detach(
-        &project,
-        "phases: {late: {run: 'note started; await go; echo oh no; exit 3'}}",
-        2,
-    );
+    let workflow = r#"
+phases:
+  late:
+    run: 'note started; await go; echo oh no; exit 3'
+"#;
+    let second = detach_and_await(&project, workflow, 2);
     wait_until("the second run", || monitor.stdout().contains(&second));
     project.sign("go");
     let ran = monitor
@@ -57,9 +61,8 @@ fn without_a_terminal_it_prints_changes_until_every_run_has_ended() {
         .exits(1)
         .says(&format!("{first} work: succeeded"))
         .says("oh no");
-    assert!(
-        ran.stdout.ends_with("2 runs: 1 failed, 1 succeeded.\n") && !ran.stdout.contains('\x1b')
-    );
+    assert!(ran.stdout.ends_with("2 runs: 1 failed, 1 succeeded.\n"));
+    assert!(!ran.stdout.contains('\x1b'));
     project.flow(&["monitor", &first]).exits(0);
     project
         .flow(&["monitor", &second, "--once"])
@@ -77,11 +80,25 @@ fn a_snapshot_shows_workers_groups_costs_slots_and_cool_downs() {
         )
         .cap(5);
     project.program("claude", "echo \"You've hit your limit\" >&2; exit 1");
-    let tasks = "[{id: a, summary: x, group: api}, {id: b, summary: y, group: api, depends_on: a}]";
-    let workflow = format!(
-        "budget: {{usd: 20}}\nphases: {{build: {{workers: [{{agent: [claude, bot], count: 2}}], queue: {{tasks: {tasks}}}}}}}"
-    );
-    let run = detach(&project, &workflow, 1);
+    let workflow = r#"
+budget:
+  usd: 20
+phases:
+  build:
+    workers:
+      - agent: [claude, bot]
+        count: 2
+    queue:
+      tasks:
+        - id: a
+          summary: x
+          group: api
+        - id: b
+          summary: y
+          group: api
+          depends_on: a
+"#;
+    let run = detach_and_await(&project, workflow, 1);
     wait_until("the worker's words", || {
         project.flow(&["monitor", "--once"]).stdout.contains("at b")
     });
@@ -104,18 +121,22 @@ fn a_snapshot_shows_workers_groups_costs_slots_and_cool_downs() {
         .lines()
         .find(|line| line.contains("w1 working"))
         .unwrap();
-    ["●", "bot", "s ago", " b r1 "]
-        .iter()
-        .for_each(|words| assert_has(worker, words));
+    for words in ["●", "bot", "s ago", " b r1 "] {
+        assert_has(worker, words);
+    }
     assert!(!shown.contains('\x1b'));
+    let snapshot = project.flow(&["monitor", "--json"]).json();
     assert_eq!(
-        project.flow(&["monitor", "--json"]).json()["runs"][0]["swarms"][0]["workers"][1]["subject"],
+        snapshot["runs"][0]["swarms"][0]["workers"][1]["subject"],
         "b"
     );
+}
 
-    let elsewhere = |args: &[&str]| {
-        Running::start(project.command(FLOW).current_dir(&project.notes).args(args)).finish()
-    };
+#[test]
+fn another_projects_run_is_shown_only_with_all() {
+    let project = Project::new();
+    let run = detach_and_await(&project, WAITS, 1);
+    let elsewhere = |args: &[&str]| flow_in(&project, &project.notes, args);
     elsewhere(&["monitor", "--once"]).omits(&run);
     elsewhere(&["monitor", "--once", "--all"]).says(&run);
 }
@@ -123,12 +144,17 @@ fn a_snapshot_shows_workers_groups_costs_slots_and_cool_downs() {
 #[test]
 fn when_every_run_has_crashed_it_says_so_and_exits_1() {
     let project = Project::new();
-    let runs = [detach(&project, WAITS, 1), detach(&project, WAITS, 2)];
+    let runs = [
+        detach_and_await(&project, WAITS, 1),
+        detach_and_await(&project, WAITS, 2),
+    ];
     let monitor = project.spawn(&["monitor", "--interval", "0.05"]);
     wait_until("both runs", || {
         runs.iter().all(|run| monitor.stdout().contains(run))
     });
-    runs.iter().for_each(|run| crash(&project, run));
+    for run in &runs {
+        crash(&project, run);
+    }
     for ran in [
         monitor.finish(),
         project.flow(&["monitor"]),
@@ -144,36 +170,34 @@ fn when_every_run_has_crashed_it_says_so_and_exits_1() {
 #[test]
 fn a_healed_run_goes_on_and_repeats_nothing() {
     let project = Project::new();
-    let run = detach(
-        &project,
-        "phases: {work: {run: 'note started; await go'}, bad: {run: 'note bad; exit 1'}}",
-        1,
-    );
+    let workflow = r#"
+phases:
+  work:
+    run: 'note started; await go'
+  bad:
+    run: 'note bad; exit 1'
+"#;
+    let run = detach_and_await(&project, workflow, 1);
     wait_until("the failure", || {
         project.view()["phases"]["bad"]["status"] == "failed"
     });
     crash(&project, &run);
-    let monitors =
-        [(); 2].map(|()| project.spawn(&["monitor", &run, "--heal", "--interval", "0.05"]));
+    let start_monitor = || project.spawn(&["monitor", &run, "--heal", "--interval", "0.05"]);
+    let monitors = [start_monitor(), start_monitor()];
     project.await_status("running");
     project.sign("go");
     for monitor in monitors {
         monitor.finish().exits(1).says("1 run: 1 failed.");
     }
-    assert_eq!(
-        (
-            heals(&project).len(),
-            project.lines("started").len(),
-            project.lines("bad").len()
-        ),
-        (1, 1, 1)
-    );
+    assert_eq!(heal_times(&project).len(), 1);
+    assert_eq!(project.lines("started").len(), 1);
+    assert_eq!(project.lines("bad").len(), 1);
 }
 
 #[test]
 fn healing_gives_up_on_a_run_that_crashes_after_each_heal() {
     let project = Project::new();
-    let run = detach(&project, WAITS, 1);
+    let run = detach_and_await(&project, WAITS, 1);
     let monitor = project.spawn(&[
         "monitor",
         "--heal",
@@ -186,12 +210,8 @@ fn healing_gives_up_on_a_run_that_crashes_after_each_heal() {
     ]);
     for engines in 1..=3 {
         wait_until("an engine", || {
-            project
-                .flow(&["events"])
-                .stdout
-                .matches("engine_started")
-                .count()
-                == engines
+            let events = project.flow(&["events"]).stdout;
+            events.matches("engine_started").count() == engines
         });
         wait_until("the monitor to see it", || {
             monitor.stdout().matches("its engine started").count() >= engines
@@ -202,9 +222,10 @@ fn healing_gives_up_on_a_run_that_crashes_after_each_heal() {
         .finish()
         .exits(1)
         .says("has crashed again after 2 heals, so healing gave up");
-    let times = heals(&project);
+    let times = heal_times(&project);
+    assert_eq!(times.len(), 2, "{times:?}");
     assert!(
-        times.len() == 2 && times[1].duration_since(times[0]).as_secs() >= 1,
+        times[1].duration_since(times[0]).as_secs() >= 1,
         "{times:?}"
     );
     project
@@ -214,16 +235,21 @@ fn healing_gives_up_on_a_run_that_crashes_after_each_heal() {
 }
 
 #[test]
-fn a_run_that_was_stopped_on_purpose_or_by_its_budget_is_not_healed() {
+fn a_run_that_was_killed_on_purpose_is_not_healed() {
     let project = Project::new();
-    let killed = detach(&project, WAITS, 1);
+    let killed = detach_and_await(&project, WAITS, 1);
     project.flow(&["kill"]).exits(0);
     project
         .flow(&["monitor", &killed, "--heal"])
         .exits(0)
         .says("1 stopped");
+    assert!(heal_times(&project).is_empty());
+}
 
-    let stopping = detach(&project, WAITS, 2);
+#[test]
+fn a_run_that_crashed_while_it_was_stopping_is_not_healed() {
+    let project = Project::new();
+    let stopping = detach_and_await(&project, WAITS, 1);
     project.flow(&["stop"]).exits(0);
     wait_until("the stop to be on record", || {
         project.flow(&["events"]).stdout.contains("\"stopping\"")
@@ -233,19 +259,32 @@ fn a_run_that_was_stopped_on_purpose_or_by_its_budget_is_not_healed() {
         .flow(&["monitor", "--heal"])
         .exits(1)
         .says("is not healed, since it was stopping");
-    assert!(heals(&project).is_empty());
+    assert!(heal_times(&project).is_empty());
+}
 
+#[test]
+fn a_run_that_its_budget_stopped_is_not_healed() {
+    let project = Project::new();
     project.agent("bot", "echo ok");
-    let spent =
-        project.run("budget: {calls: 1}\nphases: {a: {agent: bot, prompt: x, for_each: [1, 2], sequential: true}}", 4);
+    let workflow = r#"
+budget:
+  calls: 1
+phases:
+  a:
+    agent: bot
+    prompt: x
+    for_each: [1, 2]
+    sequential: true
+"#;
+    let spent = project.run(workflow, 4);
     project
         .flow(&["monitor", spent["id"].as_str().unwrap(), "--heal"])
         .exits(0)
         .says("budget");
-    assert!(heals(&project).is_empty());
+    assert!(heal_times(&project).is_empty());
 }
 
-/// A shell of 80 by 24 in a tmux server of the test's own.
+/// A shell in a window of 80 by 24, in a tmux server of the test's own.
 struct Pane<'a> {
     project: &'a Project,
     tmux: PathBuf,
@@ -299,13 +338,13 @@ impl<'a> Pane<'a> {
     #[track_caller]
     fn sees(&self, words: &str) -> &Self {
         wait_for(|| {
-            Some(self.tmux(&["capture-pane", "-p"]))
-                .filter(|screen| !screen.contains(words))
-                .map(|screen| format!("{words:?} in:\n{screen}"))
+            let screen = self.tmux(&["capture-pane", "-p"]);
+            (!screen.contains(words)).then(|| format!("{words:?} in:\n{screen}"))
         });
         self
     }
 
+    /// Whether the terminal is back on its main screen, with its cursor shown.
     fn is_restored(&self) -> bool {
         self.tmux(&["display-message", "-p", "#{alternate_on} #{cursor_flag}"])
             .trim()
@@ -321,11 +360,17 @@ fn in_tmux_a_live_run_is_watched_answered_and_seen_to_end() {
         "bot",
         "note started; echo first words; await more; echo 'then \x1b[31mmore'; await go",
     );
-    detach(
-        &project,
-        "phases: {work: {agent: bot, prompt: x}, confirm: {needs: work, ask: Ship it?, options: [now, later]}}",
-        1,
-    );
+    let workflow = r#"
+phases:
+  work:
+    agent: bot
+    prompt: x
+  confirm:
+    needs: work
+    ask: Ship it?
+    options: [now, later]
+"#;
+    detach_and_await(&project, workflow, 1);
     let pane = Pane::open(&project, "flow monitor --interval 0.1");
     pane.sees("● work  ○ confirm")
         .sees("first words")
@@ -365,11 +410,16 @@ fn in_tmux_a_live_run_is_watched_answered_and_seen_to_end() {
 fn in_tmux_keys_cancel_stop_and_resume_and_leaving_touches_no_run() {
     let project = Project::new();
     project.agent("bot", "note started; await $FLOW_MODEL; echo ok");
-    let run = detach(
-        &project,
-        "phases: {a: {agent: ['bot:one', 'bot:two'], prompt: x}, b: {needs: a, run: 'note started; await never'}}",
-        1,
-    );
+    let workflow = r#"
+phases:
+  a:
+    agent: ['bot:one', 'bot:two']
+    prompt: x
+  b:
+    needs: a
+    run: 'note started; await never'
+"#;
+    let run = detach_and_await(&project, workflow, 1);
     let pane = Pane::open(&project, "NO_COLOR=1 flow monitor --interval 0.1");
     pane.sees("bot:one")
         .types(&["Down", "c"])
@@ -395,7 +445,13 @@ fn in_tmux_keys_cancel_stop_and_resume_and_leaving_touches_no_run() {
 #[ignore = "needs tmux"]
 fn in_tmux_pasted_text_is_an_answer_and_never_keys() {
     let project = Project::new();
-    project.run("phases: {notes: {ask: Any notes?, free_text: true}}", 3);
+    let workflow = r#"
+phases:
+  notes:
+    ask: Any notes?
+    free_text: true
+"#;
+    project.run(workflow, 3);
     let pane = Pane::open(&project, "flow monitor --interval 0.1");
     pane.sees("Any notes?")
         .tmux(&["set-buffer", "Fine.\nAlso sync, quickly."]);
@@ -423,4 +479,5 @@ fn in_tmux_a_panic_gives_the_terminal_back() {
         .types(&["echo typed"])
         .sees("$ echo typed");
     assert!(pane.is_restored());
+    assert_has(project.take_panics(), "panicked at src/frontend/monitor");
 }

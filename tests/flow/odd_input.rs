@@ -1,40 +1,70 @@
-//! Files as people save them, repositories as they have them, input past the limits, and text that must stay text.
+//! Files as people save them, repositories as they have them, input past the limits, and text that
+//! must stay text.
 
 use serde_json::{Value, json};
 
+use crate::helpers::flow_in;
 use crate::oversized;
 use crate::support::*;
 
-fn savings(text: &str) -> [Vec<u8>; 4] {
-    let (marked, windows) = (format!("\u{feff}{text}"), text.replace('\n', "\r\n"));
-    let little = format!("\u{feff}{windows}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    [
-        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        little,
-        marked.into(),
-        windows.into(),
-    ]
+/// A way in which an editor may save a text file.
+#[derive(Clone, Copy)]
+enum SavedAs {
+    Utf16BigEndian,
+    Utf16LittleEndianWithCrlf,
+    Utf8WithByteOrderMark,
+    Utf8WithCrlf,
+}
+
+impl SavedAs {
+    const ALL: [Self; 4] = [
+        Self::Utf16BigEndian,
+        Self::Utf16LittleEndianWithCrlf,
+        Self::Utf8WithByteOrderMark,
+        Self::Utf8WithCrlf,
+    ];
+
+    fn encode(self, text: &str) -> Vec<u8> {
+        let marked = format!("\u{feff}{text}");
+        match self {
+            Self::Utf16BigEndian => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            Self::Utf16LittleEndianWithCrlf => {
+                let windows = marked.replace('\n', "\r\n");
+                windows.encode_utf16().flat_map(u16::to_le_bytes).collect()
+            }
+            Self::Utf8WithByteOrderMark => marked.into(),
+            Self::Utf8WithCrlf => text.replace('\n', "\r\n").into(),
+        }
+    }
 }
 
 #[test]
 fn every_kind_of_file_is_read_however_it_was_saved() {
-    let workflow = "---
-x-bot: &bot { agent: writer }
-inputs: { text: {} }
+    let workflow = r#"---
+x-bot: &bot
+  agent: writer
+inputs:
+  text: {}
 phases:
-  a: { <<: *bot, prompt_file: مهمة.md }
-  b: { workers: [*bot], queue: { dir: tasks } }
+  a:
+    <<: *bot
+    prompt_file: مهمة.md
+  b:
+    workers: [*bot]
+    queue:
+      dir: tasks
 ...
-";
+"#;
+    let config = r#"# 설정
+harnesses:
+  echo:
+    command: [cat]
+agents:
+  writer: echo
+"#;
     let files = [
         ("flow.yaml", workflow),
-        (
-            "../state/config.yaml",
-            "# 설정\nharnesses: {echo: {command: [cat]}}\nagents: {writer: echo}\n",
-        ),
+        ("../state/config.yaml", config),
         ("مهمة.md", "Привет,\n{{inputs.text}}"),
         ("input.txt", "世界\n👩‍💻"),
         (
@@ -43,25 +73,20 @@ phases:
         ),
         ("tasks/pending/b.md", "---\nid: second\n---\n# Naïve\n"),
     ];
-    for form in 0..4 {
+    for saved_as in SavedAs::ALL {
         let project = Project::new();
-        files
-            .iter()
-            .for_each(|(path, text)| _ = project.write(path, &savings(text)[form]));
+        for (path, text) in files {
+            project.write(path, saved_as.encode(text));
+        }
         let run = project
             .flow(&["run", "text=@input.txt", "--json"])
             .exits(0)
             .json();
         let tasks = &run["phases"]["b"]["output"]["tasks"];
-        assert_eq!(
-            json!([
-                run["phases"]["a"]["output"],
-                tasks[0]["summary"],
-                tasks[1]["id"],
-                tasks[1]["summary"]
-            ]),
-            json!(["Привет,\n世界\n👩‍💻", "Café", "second", "Naïve"])
-        );
+        assert_eq!(run["phases"]["a"]["output"], "Привет,\n世界\n👩‍💻");
+        assert_eq!(tasks[0]["summary"], "Café");
+        assert_eq!(tasks[1]["id"], "second");
+        assert_eq!(tasks[1]["summary"], "Naïve");
     }
 }
 
@@ -79,13 +104,8 @@ fn json_may_have_comments_wherever_it_is_read() {
         .write("size", "L\n");
     project.write("tasks/pending/a.jsonc", "{ /* why */ \"summary\": \"A\" }");
     project.write("list", "[1, // one\n \"a,]\",\n]");
-    project.write(
-        "word",
-        "été"
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect::<Vec<_>>(),
-    );
+    let utf16_with_no_mark: Vec<_> = "été".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    project.write("word", utf16_with_no_mark);
     let inputs = [
         "run",
         "list=@list",
@@ -94,59 +114,92 @@ fn json_may_have_comments_wherever_it_is_read() {
         "word=@word",
         "--json",
     ];
+    let run = project.flow(&inputs).exits(0).json();
     assert_eq!(
-        project.flow(&inputs).exits(0).json()["outputs"]["all"],
+        run["outputs"]["all"],
         json!([[1, "a,]"], ["a/*", "b/*/c"], "L", "été"])
     );
     assert_eq!(project.trays(), "complete: a.jsonc");
 }
 
 #[test]
-fn a_slip_in_saving_or_naming_a_file_is_told_by_its_cause() {
+fn a_script_saved_with_crlf_is_told_by_its_carriage_return() {
     let project = Project::new();
     project.program("windows", "");
     project.write("../bin/windows", "#!/bin/sh\r\ntrue\r\n");
-    let run = project.run(
-        "{harnesses: {h: {command: [windows]}}, phases: {a: {agent: h, prompt: x}}}",
-        1,
-    );
+    let workflow = r#"
+harnesses:
+  h:
+    command: [windows]
+phases:
+  a:
+    agent: h
+    prompt: x
+"#;
+    let run = project.run(workflow, 1);
     assert_has(&run["phases"]["a"]["error"], "carriage return");
+}
+
+#[test]
+fn a_workflow_that_is_given_as_a_test_file_is_named_as_one() {
+    let project = Project::new();
+    let workflow = r#"
+phases:
+  a:
+    prompt: x
+"#;
+    project.workflow(workflow);
     project
         .flow(&["test", "flow.yaml"])
         .exits(2)
         .says("is a workflow");
+}
+
+#[test]
+fn a_comma_that_cuts_a_prompt_short_in_flow_style_is_pointed_out() {
+    let project = Project::new();
     project
         .workflow("phases: {a: {prompt: Fix it, then test it}}")
         .flow(&["validate"])
         .exits(2)
         .says("comma");
-    project.write("sub/flow.yaml", "phases: {a: {run: 'true'}}");
-    let below = Running::start(
-        project
-            .command(FLOW)
-            .current_dir(project.dir.join("sub"))
-            .arg("run"),
-    );
-    below.finish().exits(0).says("phases run at the root");
 }
 
 #[test]
-fn a_place_is_right_after_wide_characters_and_a_doubtful_encoding_is_named() {
+fn a_run_from_a_subfolder_says_that_phases_run_at_the_root() {
+    let project = Project::new();
+    let workflow = r#"
+phases:
+  a:
+    run: 'true'
+"#;
+    project.write("sub/flow.yaml", workflow);
+    let ran = flow_in(&project, &project.dir.join("sub"), &["run"]);
+    ran.exits(0).says("phases run at the root");
+}
+
+/// A workflow with a mistake, `zz`, after characters that are two columns wide. Flow style puts
+/// both on one line.
+const WIDE_CHARACTERS: &str = "# é\nphases:\n  a: {run: 赤い花, needs: zz}\n";
+
+#[test]
+fn a_place_is_right_after_wide_characters_however_the_file_was_saved() {
     let project = Project::without_git();
-    for bytes in savings("# é\nphases:\n  a: {run: 赤い花, needs: zz}\n") {
+    for saved_as in SavedAs::ALL {
         let found = project
-            .write("flow.yaml", bytes)
+            .write("flow.yaml", saved_as.encode(WIDE_CHARACTERS))
             .flow(&["validate", "--json"])
             .exits(2)
             .json();
-        assert_eq!(
-            [
-                &found["diagnostics"][0]["line"],
-                &found["diagnostics"][0]["column"]
-            ],
-            [3, 24]
-        );
+        assert_eq!(found["diagnostics"][0]["line"], 3);
+        assert_eq!(found["diagnostics"][0]["column"], 24);
     }
+}
+
+#[test]
+fn the_underline_of_a_mistake_lines_up_after_wide_characters() {
+    let project = Project::without_git();
+    project.write("flow.yaml", SavedAs::Utf8WithCrlf.encode(WIDE_CHARACTERS));
     let drawn = project.flow(&["validate"]).stderr;
     let mut lines = drawn.lines().skip_while(|line| !line.contains("赤い花"));
     let width_before =
@@ -156,23 +209,41 @@ fn a_place_is_right_after_wide_characters_and_a_doubtful_encoding_is_named() {
         width_before(lines.next().unwrap(), "──"),
         "{drawn}"
     );
+}
+
+#[test]
+fn a_file_that_is_not_utf_8_is_refused_with_its_line() {
+    let project = Project::without_git();
     project
-        .write("flow.yaml", b"phases:\n  a: {run: caf\xe9}")
+        .write("flow.yaml", b"phases:\n  a:\n    run: caf\xe9")
         .flow(&["validate"])
         .exits(2)
-        .says("line 2 is not valid UTF-8");
+        .says("line 3 is not valid UTF-8");
+}
+
+#[test]
+fn a_missing_workflow_file_is_refused() {
+    let project = Project::without_git();
     project
         .flow(&["validate", "gone.yaml"])
         .exits(2)
         .says("no such file");
 }
 
-const WORK: &str = r#"
-harnesses: { own: { command: ["./my agent.sh"] } }
+const TWO_BRANCHES: &str = r#"
+harnesses:
+  own:
+    command: ["./my agent.sh"]
 phases:
-  left: { agent: own, prompt: x, check: test -e left }
-  right: { run: echo right >"é right" }
-  both: { needs: [left, right], run: cat left "é right" README }
+  left:
+    agent: own
+    prompt: x
+    check: test -e left
+  right:
+    run: echo right >"é right"
+  both:
+    needs: [left, right]
+    run: cat left "é right" README
 "#;
 
 #[test]
@@ -180,7 +251,7 @@ fn a_run_works_from_every_kind_of_checkout() {
     let project = Project::new();
     project
         .program("../project/my agent.sh", "echo left >left; echo done")
-        .workflow(WORK)
+        .workflow(TWO_BRANCHES)
         .write("sub dir/x", "")
         .commit();
     let origin = format!("file://{}", project.dir.display());
@@ -193,7 +264,8 @@ fn a_run_works_from_every_kind_of_checkout() {
         ("liée 1/sub dir", "merge"),
         ("détachée", "branch"),
     ] {
-        let (dir, mut command) = (project.root.join(dir), project.command(FLOW));
+        let dir = project.root.join(dir);
+        let mut command = project.command(FLOW);
         command
             .current_dir(&dir)
             .env("FLOW_HOME", project.root.join("état d'âme"))
@@ -201,13 +273,9 @@ fn a_run_works_from_every_kind_of_checkout() {
         let run = Running::start(&mut command).finish().exits(0).json();
         assert_eq!(run["phases"]["both"]["output"], "left\nright\nhello");
         let git = |args: &[&str]| project.git(&[&["-C", dir.to_str().unwrap()], args].concat());
-        assert_eq!(
-            (
-                git(&["rev-parse", "HEAD"]) == run["commit"],
-                git(&["status", "--short"])
-            ),
-            (land == "merge", String::new())
-        );
+        let is_merged = git(&["rev-parse", "HEAD"]) == run["commit"];
+        assert_eq!(is_merged, land == "merge");
+        assert_eq!(git(&["status", "--short"]), "");
     }
 }
 
@@ -219,24 +287,29 @@ fn files_in_git_lfs_are_whole_in_worktrees_and_pointers_in_commits() {
     project.git(&["lfs", "install", "--local"]);
     project.git(&["lfs", "track", "*.bin"]);
     project.write("old.bin", "old bytes").commit();
-    let run = project.run(
-        "land: merge
-phases: {a: {run: cat old.bin >new.bin}, b: {run: touch b}, c: {needs: [a, b], run: cat new.bin}}",
-        0,
-    );
-    assert_eq!(
-        (&run["phases"]["c"]["output"], project.read("new.bin")),
-        (&json!("old bytes"), "old bytes".to_owned())
-    );
+    let workflow = r#"
+land: merge
+phases:
+  a:
+    run: cat old.bin >new.bin
+  b:
+    run: touch b
+  c:
+    needs: [a, b]
+    run: cat new.bin
+"#;
+    let run = project.run(workflow, 0);
+    assert_eq!(run["phases"]["c"]["output"], "old bytes");
+    assert_eq!(project.read("new.bin"), "old bytes");
     assert_has(project.show(&run["commit"], "new.bin"), "oid sha256:");
 }
 
 #[test]
 fn what_is_past_a_limit_is_refused_by_name_in_bounded_memory() {
-    for case in oversized::all()
-        .iter()
-        .filter(|case| !case.is_slow_unoptimised)
-    {
+    for case in oversized::all() {
+        if case.is_slow_unoptimised {
+            continue;
+        }
         let project = case.project();
         let mut command = project.command("sh");
         let (_, megabytes, code) =
@@ -245,22 +318,23 @@ fn what_is_past_a_limit_is_refused_by_name_in_bounded_memory() {
             format!("{}: {}", case.name, project.note("said")),
             case.words,
         );
-        assert!(
-            code == Some(case.code) && megabytes < 512.0,
-            "{}: {code:?}, {megabytes} MB",
-            case.name
-        );
+        assert_eq!(code, Some(case.code), "{}", case.name);
+        assert!(megabytes < 512.0, "{}: {megabytes} MB", case.name);
     }
 }
 
+/// Text that would have an effect if taken for a flag, a shell word, an escape, a ref or a
+/// template.
 const HOSTILE: &str = "--output=oops $(touch oops) `touch oops` \u{1b}]0;owned\u{7} \u{202e}../..@{x} \"'\\ <b>\n# {{run.id}}";
 
 #[test]
 fn what_users_and_agents_write_stays_text_in_commits_refs_arguments_and_the_terminal() {
     let project = Project::new();
-    project
-        .write("../hostile", HOSTILE)
-        .program("bot", r#"case $1 in -*) note first flag ;; *) note first text ;; esac; touch -- "--$FLOW_ROLE"; cat "$NOTES/../hostile""#);
+    project.write("../hostile", HOSTILE);
+    let script = r#"case $1 in -*) note first flag ;; *) note first text ;; esac
+        touch -- "--$FLOW_ROLE"
+        cat "$NOTES/../hostile""#;
+    project.program("bot", script);
     let workflow = json!({
         "name": HOSTILE,
         "inputs": { "text": {} },
@@ -268,7 +342,10 @@ fn what_users_and_agents_write_stays_text_in_commits_refs_arguments_and_the_term
         "phases": {
             "say": { "agent": "bot", "prompt": "{{inputs.text}}", "description": HOSTILE },
             "name": { "needs": "say", "run": "touch named", "message": "{{phases.say.output}}" },
-            "swarm": { "workers": [{ "agent": "bot" }], "queue": { "tasks": [{ "summary": HOSTILE, "group": HOSTILE }] } },
+            "swarm": {
+                "workers": [{ "agent": "bot" }],
+                "queue": { "tasks": [{ "summary": HOSTILE, "group": HOSTILE }] },
+            },
         },
     });
     let ran = project
@@ -295,24 +372,42 @@ fn what_users_and_agents_write_stays_text_in_commits_refs_arguments_and_the_term
     let monitor = project
         .flow(&["monitor", run["id"].as_str().unwrap(), "--once"])
         .all();
-    for shown in views
-        .map(|args| project.flow(args).exits(0).all())
-        .into_iter()
-        .chain([monitor, ran.stderr, messages])
-    {
+    let mut outputs = vec![monitor, ran.stderr, messages];
+    for args in views {
+        outputs.push(project.flow(args).exits(0).all());
+    }
+    for shown in outputs {
         assert!(!shown.contains(['\u{1b}', '\u{7}', '\u{202e}']), "{shown}");
     }
-    project.write(
-        "flow.yaml",
-        "inputs: {text: {}}\nland: {branch: '{{inputs.text}}'}\nphases: {a: {run: touch a}}",
-    );
+    assert!(!project.dir.join("oops").exists());
+}
+
+const BRANCH_FROM_INPUT: &str = r#"
+inputs:
+  text: {}
+land:
+  branch: '{{inputs.text}}'
+phases:
+  a:
+    run: touch a
+"#;
+
+#[test]
+fn a_branch_name_that_looks_like_a_flag_is_refused() {
+    let project = Project::new();
+    project.workflow(BRANCH_FROM_INPUT);
     project
         .flow(&["run", "text=--force"])
         .exits(2)
         .says("branch's name");
+}
+
+#[test]
+fn a_base_that_looks_like_a_flag_is_refused() {
+    let project = Project::new();
+    project.workflow(BRANCH_FROM_INPUT);
     project
         .flow(&["run", "text=x", "--base=--all"])
         .exits(2)
         .says("not a commit");
-    assert!(!project.dir.join("oops").exists());
 }

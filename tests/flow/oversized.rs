@@ -1,24 +1,27 @@
-//! Inputs that are past a limit. The tests hold each to its message and its memory, and a benchmark times it.
+//! Inputs that are past a limit. A test checks each one's message and memory, and a benchmark times
+//! it. The YAML is in flow style, which keeps generated nesting short.
 
 use super::support::Project;
 
+/// A project that `flow run` must refuse or fail, without running out of memory.
 pub struct Oversized {
     pub name: &'static str,
-    /// It starts with flow.yaml.
+    /// The path and text of each file, starting with flow.yaml.
     pub files: Vec<(String, String)>,
-    /// `flow run` exits with this, and says that.
+    /// The code that `flow run` exits with.
     pub code: i32,
+    /// Words that `flow run` must print.
     pub words: &'static str,
-    /// Such a one is left to the benchmark.
+    /// Whether it is too slow for a debug build, and so is left to the benchmark.
     pub is_slow_unoptimised: bool,
 }
 
 impl Oversized {
     pub fn project(&self) -> Project {
         let project = Project::new();
-        self.files
-            .iter()
-            .for_each(|(path, text)| _ = project.write(path, text));
+        for (path, text) in &self.files {
+            project.write(path, text);
+        }
         project
     }
 
@@ -38,10 +41,12 @@ fn case(name: &'static str, workflow: String, code: i32, words: &'static str) ->
     }
 }
 
+/// `inside`, wrapped `depth` times in `open` and `close`.
 fn nested(open: &str, inside: &str, close: &str, depth: usize) -> String {
     format!("{}{inside}{}", open.repeat(depth), close.repeat(depth))
 }
 
+/// A workflow in which each level of YAML aliases repeats the level before it nine times.
 fn aliases(first: &str, levels: usize) -> String {
     let level = |n: usize| {
         format!(
@@ -55,10 +60,12 @@ fn aliases(first: &str, levels: usize) -> String {
     )
 }
 
+/// A workflow whose one phase has `expression` as its `if`.
 fn condition(expression: &str) -> String {
     format!("phases: {{a: {{run: 'true', if: \"{expression}\"}}}}")
 }
 
+/// A workflow that renders `text`, with a list of 1,000 items as the input `l`.
 fn template(text: &str) -> String {
     let list = format!("[{}]", vec!["1"; 1000].join(","));
     format!(
@@ -66,6 +73,7 @@ fn template(text: &str) -> String {
     )
 }
 
+/// The file `reply`, which a phase prints as its output.
 fn reply(text: String) -> [(String, String); 1] {
     [("reply".to_owned(), text)]
 }

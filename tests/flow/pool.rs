@@ -13,7 +13,8 @@ pub struct Pool<'a> {
 }
 
 impl<'a> Pool<'a> {
-    /// Call it after the last [`Project::agent`]. The server is not started yet.
+    /// Points the project at a pool whose server is not started yet. Call it after the last
+    /// [`Project::agent`].
     pub fn of(project: &'a Project) -> Self {
         let port = TcpListener::bind("127.0.0.1:0")
             .unwrap()
@@ -22,8 +23,13 @@ impl<'a> Pool<'a> {
             .port();
         project.git(&["init", "-q", "--bare", "../remote.git"]);
         let config = std::fs::read_to_string(project.state.join("config.yaml")).unwrap_or_default();
-        let temporal =
-            format!("temporal: {{address: '127.0.0.1:{port}', git_remote: ../remote.git}}\n");
+        let temporal = format!(
+            r#"
+temporal:
+  address: '127.0.0.1:{port}'
+  git_remote: ../remote.git
+"#
+        );
         project.write("../state/config.yaml", config + &temporal);
         Self {
             project,
@@ -59,9 +65,9 @@ impl<'a> Pool<'a> {
     }
 
     pub fn lose_database(&self) {
-        ["db", "db-wal", "db-shm"]
-            .iter()
-            .for_each(|kind| _ = std::fs::remove_file(self.database().with_extension(kind)));
+        for kind in ["db", "db-wal", "db-shm"] {
+            let _ = std::fs::remove_file(self.database().with_extension(kind));
+        }
     }
 
     /// How many worktrees and runs' folders a runner has.
@@ -81,7 +87,8 @@ impl<'a> Pool<'a> {
         self.project.root.join(runner)
     }
 
-    /// It serves `pool`, has the engine's config unless it has one, and its calls find its name in `$RUNNER`.
+    /// Starts a runner that serves the queue `pool`. It gets the engine's config unless it has one
+    /// of its own, and its calls find its name in `$RUNNER`.
     pub fn runner_with(&self, name: &str, slots: usize, env: &[(&str, &str)]) -> Running {
         let state = self.state(name);
         if !state.exists() {
@@ -105,7 +112,10 @@ impl<'a> Pool<'a> {
             "--slots",
             &slots.to_string(),
         ]));
-        wait_for(|| Some(runner.stderr()).filter(|said| !said.contains("serves the queue")));
+        wait_for(|| {
+            let said = runner.stderr();
+            (!said.contains("serves the queue")).then_some(said)
+        });
         runner
     }
 
@@ -113,11 +123,12 @@ impl<'a> Pool<'a> {
         self.runner_with(name, 2, &[])
     }
 
+    /// The refs on the remote, as `git ls-remote` lists them.
     pub fn refs(&self) -> String {
         self.project.git(&["ls-remote", "../remote.git"])
     }
 
-    /// A hook that the remote runs before it takes a push.
+    /// Sets the hook that the remote runs before it takes a push.
     pub fn guard_remote(&self, script: &str) {
         self.project
             .program("../remote.git/hooks/pre-receive", script);

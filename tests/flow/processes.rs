@@ -1,6 +1,14 @@
+//! The processes of a call: their time limits, input, output and environment, and how they end.
+
+use crate::helpers::{flow_with_env, state_contains};
 use crate::support::*;
 
-const ASK: &str = "phases: {a: {agent: bot, prompt: x}}";
+const ONE_AGENT: &str = r#"
+phases:
+  a:
+    agent: bot
+    prompt: x
+"#;
 
 #[test]
 fn an_error_on_stderr_with_exit_0_is_a_failed_call() {
@@ -9,7 +17,7 @@ fn an_error_on_stderr_with_exit_0_is_a_failed_call() {
         .agent("bot", "echo 'it broke' >&2")
         .program("claude", "echo 'it broke' >&2");
     for agent in ["bot", "claude"] {
-        let run = project.run(&ASK.replace("bot", agent), 1);
+        let run = project.run(&ONE_AGENT.replace("bot", agent), 1);
         assert_has(
             &run["phases"]["a"]["error"],
             "no_answer: it exited without an answer: it broke",
@@ -21,18 +29,33 @@ fn an_error_on_stderr_with_exit_0_is_a_failed_call() {
 fn a_silent_agent_times_out_and_its_work_is_kept() {
     let project = Project::new();
     project.agent("bot", "touch partial; trap '' TERM; await never");
-    let run = project.run("phases: {a: {agent: bot, prompt: x, idle_timeout: 1s}}", 1);
+    let workflow = r#"
+phases:
+  a:
+    agent: bot
+    prompt: x
+    idle_timeout: 1s
+"#;
+    let run = project.run(workflow, 1);
     assert_has(
         &run["phases"]["a"]["error"],
         "timeout: it printed nothing for 1s",
     );
-    assert!(project.keeps("partial") && run["branch"].is_null() && project.processes().is_empty());
+    assert!(project.keeps("partial"));
+    assert!(run["branch"].is_null());
+    assert!(project.processes().is_empty());
 }
 
 #[test]
 fn output_puts_off_the_idle_limit_but_not_the_timeout() {
-    let run = Project::new()
-        .run("phases: {a: {run: 'while :; do echo; sleep 0.05; done', idle_timeout: 1500ms, timeout: 2}}", 1);
+    let workflow = r#"
+phases:
+  a:
+    run: 'while :; do echo; sleep 0.05; done'
+    idle_timeout: 1500ms
+    timeout: 2
+"#;
+    let run = Project::new().run(workflow, 1);
     assert_has(
         &run["phases"]["a"]["error"],
         "timeout: it was still running after 2s",
@@ -41,9 +64,20 @@ fn output_puts_off_the_idle_limit_but_not_the_timeout() {
 
 #[test]
 fn time_in_the_queue_does_not_count() {
-    let yaml = "concurrency: {commands: 1}\nphases: {slow: {run: await never, timeout: 2s, allow_failure: true}, quick: {run: 'true', timeout: 1s}}";
+    let workflow = r#"
+concurrency:
+  commands: 1
+phases:
+  slow:
+    run: await never
+    timeout: 2s
+    allow_failure: true
+  quick:
+    run: 'true'
+    timeout: 1s
+"#;
     assert_eq!(
-        statuses(&Project::new().run(yaml, 0)),
+        statuses(&Project::new().run(workflow, 0)),
         "slow=failed quick=succeeded"
     );
 }
@@ -55,7 +89,7 @@ fn a_cli_that_stays_after_its_closing_event_is_ended_and_succeeds() {
         "claude",
         &format!("cat {ROOT}/tests/transcripts/claude/text.stdout; await never"),
     );
-    project.run(&ASK.replace("bot", "claude"), 0);
+    project.run(&ONE_AGENT.replace("bot", "claude"), 0);
     assert!(project.processes().is_empty());
 }
 
@@ -63,7 +97,15 @@ fn a_cli_that_stays_after_its_closing_event_is_ended_and_succeeds() {
 fn an_open_stdin_and_a_flood_of_stderr_hang_nothing() {
     let project = Project::new();
     project.agent("bot", "cat; yes noise | head -c 30000000 >&2; echo fine");
-    project.workflow("phases: {a: {agent: bot, prompt: x}, b: {run: cat}}");
+    let workflow = r#"
+phases:
+  a:
+    agent: bot
+    prompt: x
+  b:
+    run: cat
+"#;
+    project.workflow(workflow);
     let running = Running::start(
         project
             .command(FLOW)
@@ -87,10 +129,16 @@ fn a_child_that_called_setsid_is_gone_when_the_call_ends() {
         "bot",
         "(setsid env -i PATH=$PATH NOTES=$NOTES stray &); await stray; echo done",
     );
-    project.run(
-        "phases: {a: {agent: bot, prompt: x}, b: {needs: a, run: '! kill -0 $(cat $NOTES/stray)'}}",
-        0,
-    );
+    let workflow = r#"
+phases:
+  a:
+    agent: bot
+    prompt: x
+  b:
+    needs: a
+    run: '! kill -0 $(cat $NOTES/stray)'
+"#;
+    project.run(workflow, 0);
     assert!(project.processes().is_empty());
 }
 
@@ -100,22 +148,37 @@ fn a_300_kb_prompt_arrives_whole() {
     let prompt = format!("-start {} end", "é".repeat(150_000));
     project.write("big.md", &prompt).agent("bot", "echo ok");
     // kimi takes only argv, so it is told of a file.
-    let read_named_file = r#"for last; do :; done; cat "$(echo "$last" | sed 's/.*in the file \(.*\)\. Read.*/\1/')" >$NOTES/kimi"#;
+    let read_named_file = r#"for last; do :; done
+        cat "$(echo "$last" | sed 's/.*in the file \(.*\)\. Read.*/\1/')" >$NOTES/kimi"#;
     project.program(
         "kimi",
         &format!("{read_named_file}\ncat {ROOT}/tests/transcripts/kimi/text.stdout"),
     );
-    project.run(
-        "phases: {a: {agent: bot, prompt_file: big.md}, b: {agent: kimi, prompt_file: big.md}}",
-        0,
-    );
-    assert!(project.note("bot.1.prompt") == prompt && project.note("kimi") == prompt);
+    let workflow = r#"
+phases:
+  a:
+    agent: bot
+    prompt_file: big.md
+  b:
+    agent: kimi
+    prompt_file: big.md
+"#;
+    project.run(workflow, 0);
+    assert!(project.note("bot.1.prompt") == prompt);
+    assert!(project.note("kimi") == prompt);
 }
 
 #[test]
 fn nothing_leaks_in_from_a_git_hook_or_an_outer_agent() {
     let project = Project::new();
-    project.workflow("phases: {a: {run: [env]}, b: {run: 'touch new; git add new; git rev-parse --show-toplevel'}}");
+    let workflow = r#"
+phases:
+  a:
+    run: [env]
+  b:
+    run: 'touch new; git add new; git rev-parse --show-toplevel'
+"#;
+    project.workflow(workflow);
     let mut command = project.command(FLOW);
     command
         .env("GIT_DIR", project.dir.join(".git"))
@@ -151,50 +214,50 @@ fn inherited_values_are_never_stored() {
     let project = Project::new();
     project
         .agent("bot", r#"[ -n "$API_KEY" ] && echo ok"#)
-        .workflow(ASK);
-    Running::start(
-        project
-            .command(FLOW)
-            .arg("run")
-            .env("API_KEY", "sk-very-private"),
-    )
-    .finish()
-    .exits(0);
-    let search = |words| {
-        project
-            .command("grep")
-            .args(["-rqa", words])
-            .arg(&project.state)
-            .status()
-            .unwrap()
-            .success()
-    };
-    assert!(search("FLOW_ROLE") && !search("sk-very-private"));
+        .workflow(ONE_AGENT);
+    flow_with_env(&project, "API_KEY", "sk-very-private", &["run"]).exits(0);
+    assert!(state_contains(&project, "FLOW_ROLE"));
+    assert!(!state_contains(&project, "sk-very-private"));
 }
 
 #[test]
 fn an_output_over_the_limit_is_refused_by_name() {
-    assert_has(
-        &Project::new().run("phases: {a: {run: yes}}", 1)["phases"]["a"]["error"],
-        "over the limit of 16 MiB",
-    );
+    let workflow = r#"
+phases:
+  a:
+    run: yes
+"#;
+    let run = Project::new().run(workflow, 1);
+    assert_has(&run["phases"]["a"]["error"], "over the limit of 16 MiB");
 }
 
 #[test]
-fn what_cannot_be_started_fails_with_the_reason() {
-    let run = Project::new().run(
-        r#"
+fn a_program_that_does_not_exist_fails_with_its_name() {
+    let workflow = r#"
 phases:
-  gone: { run: [no-such-program] }
-  big: { run: "yes | head -c 3000000 || true" }
-  long: { needs: big, env: { X: "{{phases.big.output}}" }, run: "true" }
-"#,
-        1,
-    );
+  gone:
+    run: [no-such-program]
+"#;
+    let run = Project::new().run(workflow, 1);
     assert_has(
         &run["phases"]["gone"]["error"],
         "cannot run `no-such-program`",
     );
+}
+
+#[test]
+fn a_variable_too_long_to_start_a_program_with_suggests_stdin() {
+    let workflow = r#"
+phases:
+  big:
+    run: "yes | head -c 3000000 || true"
+  long:
+    needs: big
+    env:
+      X: "{{phases.big.output}}"
+    run: "true"
+"#;
+    let run = Project::new().run(workflow, 1);
     assert_has(&run["phases"]["long"]["error"], "through `stdin`");
 }
 
@@ -203,20 +266,99 @@ phases:
 fn the_process_that_starts_keepers_is_replaced_if_it_is_killed() {
     let kill = "read -r _ _ _ parent _ </proc/$PPID/stat; grep -q __keeper /proc/$parent/cmdline || exit 1; \
                 kill -9 $parent; until grep -q ') Z' /proc/$parent/stat; do sleep 0.01; done";
-    Project::new().run(
-        &format!("phases:\n  a:\n    run: {kill}\n  b: {{needs: a, run: 'true'}}"),
-        0,
+    let workflow = format!(
+        r#"
+phases:
+  a:
+    run: {kill}
+  b:
+    needs: a
+    run: 'true'
+"#
     );
+    Project::new().run(&workflow, 0);
 }
 
 #[test]
 fn a_killed_keeper_fails_its_call_and_leaves_no_process() {
     let project = Project::new();
-    let run = project.run(
-        "phases: {a: {run: 'touch partial; kill -9 $PPID; await never'}}",
-        1,
-    );
+    let workflow = r#"
+phases:
+  a:
+    run: 'touch partial; kill -9 $PPID; await never'
+"#;
+    let run = project.run(workflow, 1);
     assert_has(&run["phases"]["a"]["error"], "keeper");
     assert!(project.keeps("partial"));
     project.await_no_processes();
+}
+
+/// Runs flow with a default state folder like that of macOS, whose path has a space.
+fn with_spaced_default(project: &Project, args: &[&str]) -> Ran {
+    let mut flow = project.command(FLOW);
+    flow.env_remove("FLOW_HOME").env(
+        "XDG_STATE_HOME",
+        project.root.join("Library/Application Support"),
+    );
+    Running::start(flow.args(args)).finish()
+}
+
+#[test]
+fn worktrees_have_no_space_in_their_path_where_the_default_state_folder_has_one() {
+    let project = Project::new();
+    let workflow = r#"
+phases:
+  a:
+    run: pwd -P
+"#;
+    project.workflow(workflow);
+    let run = with_spaced_default(&project, &["run", "--json"])
+        .exits(0)
+        .json();
+    let worktree = std::path::Path::new(run["phases"]["a"]["output"].as_str().unwrap());
+    assert!(worktree.starts_with(&project.root), "{worktree:?}");
+    assert!(!worktree.to_str().unwrap().contains(' '), "{worktree:?}");
+    assert!(!worktree.exists());
+}
+
+#[test]
+fn a_run_whose_worktree_is_inside_a_default_state_folder_with_a_space_resumes_there() {
+    let mut project = Project::new();
+    // Only the default state folder has its worktrees elsewhere, so this one holds its own.
+    project.state = project.root.join("Library/Application Support/elsewhere");
+    let workflow = r#"
+phases:
+  a:
+    run: 'note dirs "$PWD"; touch made; await go'
+"#;
+    project.workflow(workflow);
+    let engine = project.spawn(&["run"]);
+    project.await_lines("dirs", 1);
+    engine.signal(libc::SIGKILL);
+    project.sign("go");
+    project.await_no_processes();
+    std::fs::rename(&project.state, project.state.with_file_name("flow")).unwrap();
+
+    let run = with_spaced_default(&project, &["resume", "--json"])
+        .exits(0)
+        .json();
+    assert_eq!(project.files(&run["branch"]), ["made"]);
+    assert_eq!(project.lines("dirs").len(), 1);
+    assert_has(project.note("dirs"), "Application Support");
+}
+
+#[test]
+fn a_detached_engine_and_its_keepers_know_where_to_log_a_panic() {
+    let project = Project::new();
+    let workflow = r#"
+phases:
+  look:
+    run: note log "$__FLOW_PANIC_LOG"
+"#;
+    project
+        .workflow(workflow)
+        .flow(&["run", "--detach"])
+        .exits(0);
+    project.await_status("succeeded");
+    assert_has(project.note("log"), "/panics");
 }

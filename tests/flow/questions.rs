@@ -1,27 +1,31 @@
-use serde_json::json;
+//! `ask` phases and `flow answer`.
 
 use crate::support::*;
 
 #[test]
 fn without_a_terminal_the_run_does_all_else_and_exits_3() {
     let project = Project::new();
-    let run = project.run(
-        r#"
+    let workflow = r#"
 phases:
-  pick: { ask: Which?, options: [red, green] }
-  say: { needs: pick, ask: "Why {{phases.pick.output}}?", free_text: true }
-  other: { run: note other }
-  broken: { run: "note broken; false" }
-outputs: { said: "phases.pick.output + phases.say.output" }
-"#,
-        3,
-    );
+  pick:
+    ask: Which?
+    options: [red, green]
+  say:
+    needs: pick
+    ask: "Why {{phases.pick.output}}?"
+    free_text: true
+  other:
+    run: note other
+  broken:
+    run: "note broken; false"
+outputs:
+  said: "phases.pick.output + phases.say.output"
+"#;
+    let run = project.run(workflow, 3);
+    assert_eq!(run["status"], "waiting");
     assert_eq!(
-        (&run["status"], statuses(&run)),
-        (
-            &json!("waiting"),
-            "pick=waiting say=pending other=succeeded broken=failed".to_owned()
-        )
+        statuses(&run),
+        "pick=waiting say=pending other=succeeded broken=failed"
     );
     project
         .flow(&["answer", "pick", "blue"])
@@ -36,34 +40,35 @@ outputs: { said: "phases.pick.output + phases.say.output" }
         .exits(3)
         .says("Why green?")
         .says("flow answer say");
-    assert_eq!(
-        project
-            .flow(&["answer", "say", "-it is", "--json"])
-            .exits(1)
-            .json()["outputs"]["said"],
-        "green-it is"
-    );
-    assert_eq!(
-        (project.lines("other").len(), project.lines("broken").len()),
-        (1, 1)
-    );
+    let answered = project
+        .flow(&["answer", "say", "-it is", "--json"])
+        .exits(1)
+        .json();
+    assert_eq!(answered["outputs"]["said"], "green-it is");
+    assert_eq!(project.lines("other").len(), 1);
+    assert_eq!(project.lines("broken").len(), 1);
 }
 
 #[test]
 fn no_fails_the_phase_and_a_resume_asks_again() {
     let project = Project::new();
-    project.run(
-        "defaults: {retries: 2}\nphases: {q: {ask: Sure?}, a: {needs: q, run: 'true'}}",
-        3,
-    );
+    let workflow = r#"
+defaults:
+  retries: 2
+phases:
+  q:
+    ask: Sure?
+  a:
+    needs: q
+    run: 'true'
+"#;
+    project.run(workflow, 3);
     let run = project
         .flow(&["answer", "q", "no", "--json"])
         .exits(1)
         .json();
-    assert_eq!(
-        (statuses(&run), &run["phases"]["q"]["output"]),
-        ("q=failed a=blocked".to_owned(), &json!(false))
-    );
+    assert_eq!(statuses(&run), "q=failed a=blocked");
+    assert_eq!(run["phases"]["q"]["output"], false);
     project.flow(&["resume"]).exits(3);
     project.flow(&["answer", "q", "yes"]).exits(0);
 }
@@ -71,7 +76,15 @@ fn no_fails_the_phase_and_a_resume_asks_again() {
 #[test]
 fn yes_answers_only_yes_or_no_questions() {
     let project = Project::new();
-    project.workflow("phases: {q: {ask: Sure?}, pick: {ask: Which?, options: [yes, no]}}");
+    let workflow = r#"
+phases:
+  q:
+    ask: Sure?
+  pick:
+    ask: Which?
+    options: [yes, no]
+"#;
+    project.workflow(workflow);
     assert_eq!(
         statuses(&project.flow(&["run", "--yes", "--json"]).exits(3).json()),
         "q=succeeded pick=waiting"
@@ -81,7 +94,16 @@ fn yes_answers_only_yes_or_no_questions() {
 #[test]
 fn a_detached_run_stays_for_answers_to_nested_questions() {
     let project = Project::new();
-    project.workflow("notify: cat >> $NOTES/events\nphases: {release: {for_each: [a, b], phases: {confirm: {ask: 'Ship {{item}}?'}}}}");
+    let workflow = r#"
+notify: cat >> $NOTES/events
+phases:
+  release:
+    for_each: [a, b]
+    phases:
+      confirm:
+        ask: 'Ship {{item}}?'
+"#;
+    project.workflow(workflow);
     project.flow(&["run", "--detach"]).exits(0);
     assert!(project.await_status("waiting")["pid"].is_number());
     project.await_lines("events", 1);
@@ -99,9 +121,17 @@ fn a_detached_run_stays_for_answers_to_nested_questions() {
 #[test]
 fn an_answer_reaches_a_run_that_is_still_busy() {
     let project = Project::new();
-    project.workflow(
-        "phases: {q: {ask: Sure?}, then: {needs: q, run: note go}, busy: {run: note in; await go}}",
-    );
+    let workflow = r#"
+phases:
+  q:
+    ask: Sure?
+  then:
+    needs: q
+    run: note go
+  busy:
+    run: note in; await go
+"#;
+    project.workflow(workflow);
     let running = project.spawn(&["run"]);
     project.await_lines("in", 1);
     project.flow(&["answer", "q", "yes"]).exits(0);
@@ -111,10 +141,18 @@ fn an_answer_reaches_a_run_that_is_still_busy() {
 #[test]
 fn a_question_stays_open_while_another_phase_waits_to_try_again() {
     let project = Project::new();
-    let busy = "{retries: 1, run: 'note tries; [ $(wc -l < $NOTES/tries) -eq 2 ]; await go'}";
-    project.workflow(&format!(
-        "phases: {{q: {{ask: Sure?}}, then: {{needs: q, run: note go}}, busy: {busy}}}"
-    ));
+    let workflow = r#"
+phases:
+  q:
+    ask: Sure?
+  then:
+    needs: q
+    run: note go
+  busy:
+    retries: 1
+    run: 'note tries; [ $(wc -l < $NOTES/tries) -eq 2 ]; await go'
+"#;
+    project.workflow(workflow);
     let running = project.spawn(&["run"]);
     project.await_lines("tries", 2);
     project.flow(&["answer", "q", "yes"]).exits(0);

@@ -2,32 +2,49 @@
 
 use serde_json::{Value, json};
 
+use crate::helpers::{append_config, branch_tree, lines_starting_with};
 use crate::pool::Pool;
 use crate::support::*;
 
-/// Two tasks conflict, one depends on another, one is sent back by its reviewer, and one waits for a sign.
-const SWARM: &str = "
-inputs: { on: { default: pool } }
+/// A swarm in which two tasks conflict, one depends on another, one is sent back by its reviewer,
+/// and one waits for a sign.
+const SWARM: &str = r#"
+inputs:
+  on:
+    default: pool
 phases:
   build:
     runs_on: '{{inputs.on}}'
-    workers: [{ agent: bot, count: 4 }]
+    workers:
+      - agent: bot
+        count: 4
     queue:
       tasks:
-        - { id: left, summary: Left }
-        - { id: right, summary: Right }
-        - { id: slow, summary: Slow }
-        - { id: last, summary: Last, depends_on: slow }
-    check: '! grep -q \"^<<<\" shared'
-    review: { candidates: judge }
-";
+        - id: left
+          summary: Left
+        - id: right
+          summary: Right
+        - id: slow
+          summary: Slow
+        - id: last
+          summary: Last
+          depends_on: slow
+    check: '! grep -q "^<<<" shared'
+    review:
+      candidates: judge
+"#;
 
 fn swarm_project() -> Project {
     let project = Project::new();
     let work = format!(
         r#"note calls "$FLOW_TASK $FLOW_ROUND $RUNNER"
         case $FLOW_TASK in
-          left | right) if grep -q '^<<<' shared; then {RESOLVE}; else echo $FLOW_TASK >>shared; sort -o shared shared; fi ;;
+          left | right)
+            if grep -q '^<<<' shared; then
+              {RESOLVE}
+            else
+              echo $FLOW_TASK >>shared; sort -o shared shared
+            fi ;;
           slow) note slow "$RUNNER"; echo working; await go; echo $FLOW_ROUND >slow ;;
           last) cat slow >last ;;
         esac
@@ -45,39 +62,29 @@ fn swarm_project() -> Project {
     project
 }
 
-/// Holds a run to the same swarm's tree on this machine, and to leaving nothing behind.
+/// Checks that a run left nothing on the remote, and made the tree that the swarm makes locally.
 #[track_caller]
 fn assert_as_local(project: &Project, pool: &Pool, run: &Value) {
-    let tree = |run: &Value| {
-        project.git(&[
-            "rev-parse",
-            &format!("{}^{{tree}}", run["branch"].as_str().unwrap()),
-        ])
-    };
-    assert_eq!(
-        (run["status"].as_str(), &*pool.refs()),
-        (Some("succeeded"), "")
-    );
-    assert_eq!(
-        [
-            project.show(&run["branch"], "shared"),
-            project.show(&run["branch"], "last")
-        ],
-        ["left\nright", "2"]
-    );
-    assert_eq!(
-        tree(run),
-        tree(&project.flow(&["run", "on=local", "--json"]).exits(0).json())
-    );
+    assert_eq!(run["status"].as_str(), Some("succeeded"));
+    assert_eq!(pool.refs(), "");
+    assert_eq!(project.show(&run["branch"], "shared"), "left\nright");
+    assert_eq!(project.show(&run["branch"], "last"), "2");
+    let local_run = project.flow(&["run", "on=local", "--json"]).exits(0).json();
+    assert_eq!(branch_tree(project, run), branch_tree(project, &local_run));
 }
 
 /// How often a task's first round has been begun.
 fn starts(project: &Project, task: &str) -> usize {
-    project
-        .lines("calls")
-        .iter()
-        .filter(|call| call.starts_with(&format!("{task} 1 ")))
-        .count()
+    lines_starting_with(project, "calls", &format!("{task} 1 ")).len()
+}
+
+/// Waits until a running flow has printed `words` on stderr.
+#[track_caller]
+fn await_stderr(running: &Running, words: &str) {
+    wait_for(|| {
+        let said = running.stderr();
+        (!said.contains(words)).then_some(said)
+    });
 }
 
 /// Starts the swarm, and gives the runner that the slow task is on once the engine knows it.
@@ -113,19 +120,11 @@ fn a_reviewed_swarm_on_two_runners_ends_as_it_does_here_even_with_replies_of_5_m
         .says("on one")
         .says("on two")
         .says("judge on");
-    assert!(
-        project
-            .flow(&["logs", "--raw", "--phase", "build/task[last]"])
-            .stdout
-            .len()
-            > 5_000_000
-    );
-    assert!(
-        project
-            .lines("calls")
-            .iter()
-            .all(|call| call.ends_with(" one") || call.ends_with(" two"))
-    );
+    let log = project.flow(&["logs", "--raw", "--phase", "build/task[last]"]);
+    assert!(log.stdout.len() > 5_000_000);
+    for call in project.lines("calls") {
+        assert!(call.ends_with(" one") || call.ends_with(" two"), "{call}");
+    }
     assert_as_local(&project, &pool, &run);
     for (name, runner) in ["one", "two"].into_iter().zip(runners) {
         wait_until("the runner to clear up", || pool.leftovers(name) == 0);
@@ -140,11 +139,12 @@ fn when_a_runner_is_killed_in_mid_call_the_other_takes_over() {
     let pool = Pool::started(&project);
     let [one, two] = ["one", "two"].map(|name| pool.runner(name));
     let (engine, runner) = start_swarm(&project);
-    let _other = if runner == "one" {
-        (one.signal(libc::SIGKILL), two)
+    let (busy, _other) = if runner == "one" {
+        (one, two)
     } else {
-        (two.signal(libc::SIGKILL), one)
+        (two, one)
     };
+    busy.signal(libc::SIGKILL);
     project.await_lines("slow", 2);
     project.sign("go");
     let run = engine
@@ -176,7 +176,8 @@ fn a_killed_engine_is_resumed_and_repeats_no_call() {
     let project = swarm_project();
     let pool = Pool::started(&project);
     let _runners = ["one", "two"].map(|name| pool.runner(name));
-    start_swarm(&project).0.signal(libc::SIGKILL);
+    let (engine, _) = start_swarm(&project);
+    engine.signal(libc::SIGKILL);
     project.sign("go");
     let run = project.flow(&["resume", "--json"]).exits(0).json();
     assert_eq!(
@@ -195,7 +196,7 @@ fn a_server_that_restarts_with_or_without_its_database_repeats_no_running_call()
         let _runners = ["one", "two"].map(|name| pool.runner(name));
         let (engine, _) = start_swarm(&project);
         pool.kill_server();
-        wait_for(|| Some(engine.stderr()).filter(|said| !said.contains("cannot reach Temporal")));
+        await_stderr(&engine, "cannot reach Temporal");
         if !keeps_database {
             pool.lose_database();
         }
@@ -215,9 +216,16 @@ fn a_server_that_restarts_with_or_without_its_database_repeats_no_running_call()
 fn each_fault_stops_the_run_with_its_cause_and_a_resume_goes_on() {
     let project = Project::new();
     let pool = Pool::of(&project);
-    project.workflow(
-        "phases: {here: {run: note ran here}, there: {needs: here, runs_on: pool, run: note ran there; touch made}}",
-    );
+    let workflow = r#"
+phases:
+  here:
+    run: note ran here
+  there:
+    needs: here
+    runs_on: pool
+    run: note ran there; touch made
+"#;
+    project.workflow(workflow);
     project
         .flow(&["doctor"])
         .exits(1)
@@ -262,10 +270,8 @@ fn each_fault_stops_the_run_with_its_cause_and_a_resume_goes_on() {
         .says("the runner one refuses: cannot push to");
     pool.guard_remote("true");
     let run = project.flow(&["resume", "--json"]).exits(0).json();
-    assert_eq!(
-        (project.lines("ran"), project.files(&run["branch"])),
-        (vec!["here".into(), "there".into()], vec!["made".into()])
-    );
+    assert_eq!(project.lines("ran"), ["here", "there"]);
+    assert_eq!(project.files(&run["branch"]), ["made"]);
     assert_eq!(pool.refs(), "");
 }
 
@@ -304,28 +310,47 @@ fn the_workflows_own_files_travel_and_secrets_do_not() {
     project
         .write("../lib/data/note", "outside")
         .write("../lib/other", "secret-outside");
-    project.write(
-        "../lib/flow.yaml",
-        "{phases: {a: {run: cat $FLOW_WORKFLOW_DIR/data/*}}, outputs: {note: phases.a.output}}",
-    );
-    project.write(
-        "ci/flow.yaml",
-        r#"
-workspace: { copy: copied, setup: 'echo ready >ignored; [ -e copied ] || echo secret"-"made >copied' }
-defaults: { runs_on: pool }
-harnesses: { own: { command: [./own.sh] }, mine: { extends: bot, env: { TONE: loud } } }
+    let called = r#"
 phases:
-  own: { agent: own, prompt: x }
-  mine: { agent: mine, prompt: x }
-  call: { uses: ../../lib/flow.yaml }
+  a:
+    run: cat $FLOW_WORKFLOW_DIR/data/*
+outputs:
+  note: phases.a.output
+"#;
+    project.write("../lib/flow.yaml", called);
+    let workflow = r#"
+workspace:
+  copy: copied
+  setup: 'echo ready >ignored; [ -e copied ] || echo secret"-"made >copied'
+defaults:
+  runs_on: pool
+harnesses:
+  own:
+    command: [./own.sh]
+  mine:
+    extends: bot
+    env:
+      TONE: loud
+phases:
+  own:
+    agent: own
+    prompt: x
+  mine:
+    agent: mine
+    prompt: x
+  call:
+    uses: ../../lib/flow.yaml
   look:
-    env: { DECLARED: declared }
+    env:
+      DECLARED: declared
     run: |
       cat "$FLOW_WORKFLOW_DIR/data/named" ignored; echo "$DECLARED$INHERITED$TEMPORAL_GRPC_META_KEY"
       cat $FLOW_WORKFLOW_DIR/../copied $FLOW_WORKFLOW_DIR/../ignored $FLOW_WORKFLOW_DIR/../.key 2>/dev/null || true
-  here: { runs_on: local, run: 'cat copied; : $FLOW_WORKFLOW_DIR/../stray' }
-"#,
-    );
+  here:
+    runs_on: local
+    run: 'cat copied; : $FLOW_WORKFLOW_DIR/../stray'
+"#;
+    project.write("ci/flow.yaml", workflow);
     let mut command = project.command(FLOW);
     let ran = Running::start(command.env("INHERITED", "secret-inherited").args([
         "run",
@@ -355,10 +380,8 @@ phases:
         "--batch-all-objects",
         "--batch",
     ]);
-    assert!(
-        sent.contains("DECLARED") && !sent.contains("secret-"),
-        "{sent}"
-    );
+    assert!(sent.contains("DECLARED"), "{sent}");
+    assert!(!sent.contains("secret-"), "{sent}");
 }
 
 #[test]
@@ -374,19 +397,32 @@ fn a_conversation_stays_on_its_runner_and_is_retold_once_that_has_drained() {
     );
     let pool = Pool::started(&project);
     let one = pool.runner("one");
-    project.workflow(
-        "defaults: {runs_on: pool}
-phases: {a: {prompt: The first prompt}, ok: {needs: a, ask: Go?}, b: {needs: ok, continue: a, prompt: x}, c: {needs: b, continue: b, prompt: x}}",
-    );
-    assert_eq!(
-        project.flow(&["run", "--json"]).exits(3).json()["cost_usd"],
-        0.25
-    );
+    let workflow = r#"
+defaults:
+  runs_on: pool
+phases:
+  a:
+    prompt: The first prompt
+  ok:
+    needs: a
+    ask: Go?
+  b:
+    needs: ok
+    continue: a
+    prompt: x
+  c:
+    needs: b
+    continue: b
+    prompt: x
+"#;
+    project.workflow(workflow);
+    let run = project.flow(&["run", "--json"]).exits(3).json();
+    assert_eq!(run["cost_usd"], 0.25);
     let _two = pool.runner("two");
     let engine = project.spawn(&["answer", "ok", "yes"]);
     project.await_lines("calls", 2);
     signal(one.pid(), libc::SIGTERM);
-    wait_for(|| Some(one.stderr()).filter(|said| !said.contains("draining: 1 call")));
+    await_stderr(&one, "draining: 1 call");
     project.sign("go");
     one.finish().exits(0);
     engine.finish().exits(0);
@@ -407,7 +443,19 @@ fn stop_and_kill_reach_a_runner_and_keep_its_work() {
     );
     let pool = Pool::started(&project);
     let _runner = pool.runner("one");
-    project.workflow("defaults: {runs_on: pool}\nphases: {a: {agent: ['bot:x', 'bot:y'], prompt: x}, b: {needs: a, agent: 'bot:z', prompt: x}}");
+    let workflow = r#"
+defaults:
+  runs_on: pool
+phases:
+  a:
+    agent: ['bot:x', 'bot:y']
+    prompt: x
+  b:
+    needs: a
+    agent: 'bot:z'
+    prompt: x
+"#;
+    project.workflow(workflow);
     let has_ended = |call: usize| {
         !project
             .processes()
@@ -427,7 +475,9 @@ fn stop_and_kill_reach_a_runner_and_keep_its_work() {
     let engine = project.spawn(&["resume"]);
     project.await_lines("pids", 3);
     engine.signal(libc::SIGINT).exits(130);
-    assert!(has_ended(0) && has_ended(2) && project.keeps("b"));
+    assert!(has_ended(0));
+    assert!(has_ended(2));
+    assert!(project.keeps("b"));
 
     let engine = project.spawn(&["resume"]);
     project.await_lines("pids", 4);
@@ -446,27 +496,35 @@ fn stop_and_kill_reach_a_runner_and_keep_its_work() {
 #[ignore = "needs the Temporal CLI"]
 fn a_runner_takes_only_what_it_has_room_for_and_the_budget_holds() {
     let project = Project::new();
-    project.agent("bot", r#"note calls $RUNNER; mkdir "$NOTES/busy-$RUNNER" || note overlaps x; await go; rmdir "$NOTES/busy-$RUNNER"; echo ok"#);
+    let script = r#"note calls $RUNNER
+        mkdir "$NOTES/busy-$RUNNER" || note overlaps x
+        await go
+        rmdir "$NOTES/busy-$RUNNER"
+        echo ok"#;
+    project.agent("bot", script);
     let pool = Pool::started(&project);
     let _runners = ["one", "two"].map(|name| pool.runner_with(name, 1, &[]));
-    project
-        .workflow("budget: {calls: 9}\nphases: {a: {for_each: lists.range(20), runs_on: pool, agent: bot, prompt: x}}");
+    let workflow = r#"
+budget:
+  calls: 9
+phases:
+  a:
+    for_each: lists.range(20)
+    runs_on: pool
+    agent: bot
+    prompt: x
+"#;
+    project.workflow(workflow);
     let engine = project.spawn(&["run", "--json"]);
     project.await_lines("calls", 2);
     wait_until("a backlog", || {
-        project
-            .flow(&["monitor", "--once"])
-            .stdout
-            .matches("waiting for a runner")
-            .count()
-            == 4
+        let shown = project.flow(&["monitor", "--once"]).stdout;
+        shown.matches("waiting for a runner").count() == 4
     });
     project.sign("go");
     assert_eq!(engine.finish().exits(4).json()["calls"], 9);
-    assert_eq!(
-        (project.lines("calls").len(), project.note("overlaps")),
-        (9, String::new())
-    );
+    assert_eq!(project.lines("calls").len(), 9);
+    assert_eq!(project.note("overlaps"), "");
 }
 
 #[test]
@@ -479,21 +537,24 @@ fn a_runners_own_cool_downs_and_harnesses_decide_what_it_can_do() {
             "note calls spent; echo 'You have hit your usage limit' >&2; exit 1",
         )
         .agent("bot", "echo ok");
-    project.write(
-        "../state/config.yaml",
-        project.read("../state/config.yaml") + "auto: [claude, bot]\n",
-    );
+    append_config(&project, "auto: [claude, bot]");
     let pool = Pool::started(&project);
     let _runner = pool.runner("one");
-    let run = project.run(
-        "defaults: {runs_on: pool}
-phases: {a: {agent: [codex, spent, bot], prompt: x}, b: {needs: a, agent: [spent, auto], prompt: x}}",
-        0,
-    );
-    assert_eq!(
-        (project.lines("calls").len(), &run["calls"]),
-        (1, &json!(3))
-    );
+    let workflow = r#"
+defaults:
+  runs_on: pool
+phases:
+  a:
+    agent: [codex, spent, bot]
+    prompt: x
+  b:
+    needs: a
+    agent: [spent, auto]
+    prompt: x
+"#;
+    let run = project.run(workflow, 0);
+    assert_eq!(project.lines("calls").len(), 1);
+    assert_eq!(run["calls"], 3);
     project
         .flow(&["view"])
         .says("on one, codex is not installed")
@@ -506,15 +567,24 @@ phases: {a: {agent: [codex, spent, bot], prompt: x}, b: {needs: a, agent: [spent
 #[ignore = "needs the Temporal CLI"]
 fn a_runner_that_is_cooling_down_or_asleep_holds_up_no_other() {
     let project = Project::new();
-    project.agent(
-        "bot",
-        "[ $RUNNER != spent ] || { echo 'You have hit your usage limit' >&2; exit 1; }; sleep 1; echo ok",
-    );
+    let script = "[ $RUNNER != spent ] || { echo 'You have hit your usage limit' >&2; exit 1; }
+        sleep 1
+        echo ok";
+    project.agent("bot", script);
     let pool = Pool::started(&project);
     let asleep = pool.runner("asleep");
     let _runners = ["spent", "fresh"].map(|name| pool.runner_with(name, 1, &[]));
     signal(asleep.pid(), libc::SIGSTOP);
-    project.run("phases: {a: {for_each: lists.range(6), runs_on: pool, agent: bot, prompt: x, wait_for_reset: 2m}}", 0);
+    let workflow = r#"
+phases:
+  a:
+    for_each: lists.range(6)
+    runs_on: pool
+    agent: bot
+    prompt: x
+    wait_for_reset: 2m
+"#;
+    project.run(workflow, 0);
 }
 
 #[test]
@@ -523,7 +593,13 @@ fn a_call_in_flight_is_adopted_by_a_reload_without_its_queue() {
     let project = Project::new();
     let pool = Pool::started(&project);
     let _runner = pool.runner("one");
-    let workflow = "defaults: {runs_on: pool}\nphases: {a: {run: note calls; await go}}";
+    let workflow = r#"
+defaults:
+  runs_on: pool
+phases:
+  a:
+    run: note calls; await go
+"#;
     let engine = project.workflow(workflow).spawn(&["run"]);
     project.await_lines("calls", 1);
     engine.signal(libc::SIGKILL);
@@ -532,10 +608,8 @@ fn a_call_in_flight_is_adopted_by_a_reload_without_its_queue() {
         .workflow(&workflow.replace("pool", "local"))
         .flow(&["resume", "--reload"])
         .exits(0);
-    assert_eq!(
-        (project.lines("calls").len(), pool.refs()),
-        (1, String::new())
-    );
+    assert_eq!(project.lines("calls").len(), 1);
+    assert_eq!(pool.refs(), "");
 }
 
 #[test]
@@ -544,9 +618,14 @@ fn a_run_whose_engine_and_deliveries_are_gone_can_still_be_killed_and_cleaned_up
     let project = Project::new();
     let pool = Pool::started(&project);
     let _runner = pool.runner("one");
-    let engine = project
-        .workflow("phases: {a: {runs_on: pool, run: 'note pids $$; await never'}}")
-        .spawn(&["run"]);
+    let workflow = r#"
+phases:
+  a:
+    runs_on: pool
+    run: 'note pids $$; await never'
+"#;
+    project.workflow(workflow);
+    let engine = project.spawn(&["run"]);
     wait_until("the call to be taken", || {
         !project.note("pids").is_empty() && project.flow(&["view"]).stdout.contains("on one")
     });
@@ -559,11 +638,8 @@ fn a_run_whose_engine_and_deliveries_are_gone_can_still_be_killed_and_cleaned_up
     pool.lose_database();
     pool.start_server();
     project.flow(&["kill"]).exits(0);
-    assert!(
-        !project
-            .processes()
-            .contains(&project.lines("pids")[0].parse().unwrap())
-    );
+    let call_pid = project.lines("pids")[0].parse().unwrap();
+    assert!(!project.processes().contains(&call_pid));
     project
         .flow(&["cleanup", "--force", project.view()["id"].as_str().unwrap()])
         .exits(0);
@@ -581,6 +657,12 @@ fn a_result_is_collected_though_its_runner_died_before_it_could_say_so() {
         "../remote.git/hooks/post-receive",
         &format!("! grep -q result || kill -9 {}", runner.pid()),
     );
-    project.run("phases: {a: {runs_on: pool, run: note calls; sleep 1}}", 0);
+    let workflow = r#"
+phases:
+  a:
+    runs_on: pool
+    run: note calls; sleep 1
+"#;
+    project.run(workflow, 0);
     assert_eq!(project.lines("calls").len(), 1);
 }

@@ -1,26 +1,21 @@
 //! Workflows from git repositories, and flow.lock.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
+use crate::helpers::{flow_in, with_identity};
 use crate::support::*;
 
-/// Commits files to a repository beside the project, moves its tag `v1` there, and gives the commit.
+/// Commits files to a repository beside the project, moves its tag `v1` there, and gives the
+/// commit.
 fn publish(project: &Project, name: &str, files: &[(&str, &str)]) -> String {
     let dir = format!("../{name}");
-    files
-        .iter()
-        .for_each(|(path, text)| _ = project.write(&format!("{dir}/{path}"), text));
-    let identity = [
-        "-C",
-        &dir,
-        "-c",
-        "user.name=Test",
-        "-c",
-        "user.email=test@example.com",
-    ];
-    let git = |args: &[&str]| project.git(&[&identity, args].concat());
+    for (path, text) in files {
+        project.write(&format!("{dir}/{path}"), text);
+    }
+    let git = |args: &[&str]| project.git(&with_identity(&[&["-C", &dir], args].concat()));
     git(&["init", "-q", "-b", "main"]);
     git(&["add", "-A"]);
     git(&["commit", "-qm", "Publish"]);
@@ -32,16 +27,33 @@ fn url(project: &Project, name: &str) -> String {
     format!("file://{}", project.root.join(name).display())
 }
 
+/// A workflow whose output `said` is `word`.
 fn saying(word: &str) -> String {
-    format!("{{phases: {{say: {{run: echo {word}}}}}, outputs: {{said: phases.say.output}}}}")
-}
-
-fn calling(address: &str) -> String {
     format!(
-        "{{phases: {{call: {{uses: '{address}'}}}}, outputs: {{said: phases.call.output.said}}}}"
+        r#"
+phases:
+  say:
+    run: echo {word}
+outputs:
+  said: phases.say.output
+"#
     )
 }
 
+/// A workflow that calls the one at `address`, and passes on its output `said`.
+fn calling(address: &str) -> String {
+    format!(
+        r#"
+phases:
+  call:
+    uses: '{address}'
+outputs:
+  said: phases.call.output.said
+"#
+    )
+}
+
+/// Runs flow with these arguments, and gives the run's output `said`.
 #[track_caller]
 fn said(project: &Project, args: &[&str]) -> String {
     let run = project
@@ -55,38 +67,26 @@ fn said(project: &Project, args: &[&str]) -> String {
 fn a_chain_of_three_is_pinned_and_runs_offline_once_its_repositories_are_gone() {
     let project = Project::new();
     let third = publish(&project, "third", &[("ci/say.yaml", &saying("hello"))]);
-    let second = calling(&format!("{}//ci/say.yaml@v1", url(&project, "third")));
-    let second = publish(
-        &project,
-        "second",
-        &[
-            ("a.yaml", &calling("./sub/b.yaml")),
-            ("sub/b.yaml", &second),
-        ],
-    );
-    project.workflow(&calling(&format!(
-        "{}//a.yaml@main",
-        url(&project, "second")
-    )));
+    let calls_third = calling(&format!("{}//ci/say.yaml@v1", url(&project, "third")));
+    let files = [
+        ("a.yaml", &*calling("./sub/b.yaml")),
+        ("sub/b.yaml", &calls_third),
+    ];
+    let second = publish(&project, "second", &files);
+    let address = format!("{}//a.yaml@main", url(&project, "second"));
+    project.workflow(&calling(&address));
 
     project.flow(&["validate"]).exits(0);
     assert!(!project.dir.join("flow.lock").exists());
     let pins = project.flow(&["lock", "--json"]).exits(0).json();
-    assert_eq!(
-        [&pins[0]["commit"], &pins[1]["commit"]],
-        [&json!(second), &json!(third)]
-    );
+    assert_eq!(pins[0]["commit"], json!(second));
+    assert_eq!(pins[1]["commit"], json!(third));
 
-    ["second", "third"]
-        .iter()
-        .for_each(|name| fs::remove_dir_all(project.root.join(name)).unwrap());
-    assert_eq!(
-        [
-            said(&project, &["--offline", "--locked"]),
-            said(&project, &[])
-        ],
-        ["hello", "hello"]
-    );
+    for name in ["second", "third"] {
+        fs::remove_dir_all(project.root.join(name)).unwrap();
+    }
+    assert_eq!(said(&project, &["--offline", "--locked"]), "hello");
+    assert_eq!(said(&project, &[]), "hello");
 }
 
 #[test]
@@ -106,10 +106,8 @@ fn a_moved_tag_changes_nothing_until_the_lock_is_updated() {
         .exits(2)
         .says("is not in the cache");
     project.flow(&["lock"]).exits(0);
-    assert_eq!(
-        (said(&project, &[]), project.read("flow.lock")),
-        ("old".to_owned(), pinned)
-    );
+    assert_eq!(said(&project, &[]), "old");
+    assert_eq!(project.read("flow.lock"), pinned);
 
     project
         .flow(&["lock", "--update"])
@@ -125,11 +123,26 @@ fn a_moved_tag_changes_nothing_until_the_lock_is_updated() {
     assert!(!project.read("flow.lock").contains(&moved));
 }
 
+/// A workflow that asks a question, and then has `word` as its output `said`.
+fn asking(word: &str) -> String {
+    format!(
+        r#"
+phases:
+  ok:
+    ask: Go?
+  say:
+    needs: ok
+    run: echo {word}
+outputs:
+  said: phases.say.output
+"#
+    )
+}
+
 #[test]
-fn a_run_keeps_its_pins_and_an_address_can_be_run_by_itself() {
+fn a_run_keeps_its_pins_when_the_lock_is_updated() {
     let project = Project::new();
-    let asking = |word| saying(word).replace("say: {", "ok: {ask: Go?}, say: {needs: ok, ");
-    let first = publish(&project, "lib", &[("a.yaml", &asking("old"))]);
+    publish(&project, "lib", &[("a.yaml", &asking("old"))]);
     project
         .workflow(&calling("../lib//a.yaml@v1"))
         .flow(&["run"])
@@ -139,82 +152,68 @@ fn a_run_keeps_its_pins_and_an_address_can_be_run_by_itself() {
     fs::remove_dir_all(project.state.join("fetched-workflows")).unwrap();
     project.flow(&["answer", "call/ok", "yes"]).exits(0);
     assert_eq!(project.view()["outputs"]["said"], "old");
-
-    for (reference, word) in [("main", "new"), (&first, "old"), (&first[..9], "old")] {
-        assert_eq!(
-            said(
-                &project,
-                &[&format!("{}//a@{reference}", url(&project, "lib")), "--yes"]
-            ),
-            word
-        );
-    }
 }
 
 #[test]
-fn what_cannot_be_fetched_or_reaches_outside_exits_2_before_anything_runs() {
+fn an_address_can_be_run_by_itself_at_a_branch_or_a_commit() {
     let project = Project::new();
+    let first = publish(&project, "lib", &[("a.yaml", &asking("old"))]);
+    publish(&project, "lib", &[("a.yaml", &asking("new"))]);
+    for (reference, word) in [("main", "new"), (&first, "old"), (&first[..9], "old")] {
+        let address = format!("{}//a@{reference}", url(&project, "lib"));
+        assert_eq!(said(&project, &[&address, "--yes"]), word);
+    }
+}
+
+/// Publishes the repository `lib` with these files, `a.yaml`, and links that lead to secrets
+/// outside it.
+fn publish_with_links_outside(project: &Project, files: &[(&str, &str)]) {
     project
         .write("../secret.md", "secret")
         .write("../secret.yaml", saying("secret"))
         .write("../lib/README", "");
-    std::os::unix::fs::symlink(
-        project.root.join("secret.md"),
-        project.root.join("lib/link.md"),
-    )
-    .unwrap();
-    std::os::unix::fs::symlink(
-        project.root.join("secret.yaml"),
-        project.root.join("lib/link.yaml"),
-    )
-    .unwrap();
-    std::os::unix::fs::symlink(&project.root, project.root.join("lib/door")).unwrap();
-    let absolute = format!(
-        "phases: {{a: {{prompt_file: {}/secret.md}}}}",
-        project.root.display()
-    );
-    let escapes = [
-        (
-            "dots.yaml",
-            "phases: {a: {prompt_file: ../../../secret.md}}",
-        ),
-        ("absolute.yaml", &absolute),
-        ("linked.yaml", "phases: {a: {prompt_file: link.md}}"),
-        ("folder.yaml", "phases: {a: {prompt_file: door/secret.md}}"),
-        ("include.yaml", "phases: {a: {prompt: '{{> ./link.md}}'}}"),
-        (
-            "persona.yaml",
-            "phases: {a: {prompt: x, agent: {model: claude, persona: ./link.md}}}",
-        ),
-        (
-            "program.yaml",
-            "{harnesses: {h: {command: [./door/bin/sh]}}, phases: {a: {prompt: x, agent: h}}}",
-        ),
-        ("uses.yaml", "phases: {a: {uses: ../../../secret.yaml}}"),
-        (
-            "relative.yaml",
-            "phases: {a: {uses: '../../../lib//a.yaml@v1'}}",
-        ),
-    ];
-    let looping = calling(&format!("{}//loop.yaml@v1", url(&project, "lib")));
+    for (target, link) in [("secret.md", "link.md"), ("secret.yaml", "link.yaml")] {
+        symlink(
+            project.root.join(target),
+            project.root.join("lib").join(link),
+        )
+        .unwrap();
+    }
+    symlink(&project.root, project.root.join("lib/door")).unwrap();
     publish(
-        &project,
+        project,
         "lib",
-        &[
-            &escapes[..],
-            &[("a.yaml", &saying("x")), ("loop.yaml", &looping)],
-        ]
-        .concat(),
+        &[files, &[("a.yaml", &saying("x"))]].concat(),
     );
-    let refusal = |address: &str, flags: &[&str]| {
-        project.workflow(&format!(
-            "phases:\n  first: {{run: note ran x}}\n  call: {{uses: '{address}'}}"
-        ));
-        project
-            .flow(&[&["run"], flags].concat())
-            .exits(2)
-            .says("help:")
-    };
+}
+
+/// Runs a workflow that calls `address`, and expects a refusal before anything is run or pinned.
+/// The address is at line 6, column 11.
+#[track_caller]
+fn refusal(project: &Project, address: &str, flags: &[&str]) -> Ran {
+    let workflow = format!(
+        r#"
+phases:
+  first:
+    run: note ran x
+  call:
+    uses: '{address}'
+"#
+    );
+    project.workflow(&workflow);
+    let ran = project
+        .flow(&[&["run"], flags].concat())
+        .exits(2)
+        .says("help:");
+    assert_eq!(project.note("ran"), "");
+    assert!(!project.dir.join("flow.lock").exists());
+    ran
+}
+
+#[test]
+fn an_address_that_cannot_be_fetched_is_refused_at_its_place() {
+    let project = Project::new();
+    publish_with_links_outside(&project, &[]);
     for (address, flags, words) in [
         ("../gone//a.yaml@v1", &[][..], "cannot fetch"),
         ("../lib//a.yaml@v2", &[], "did you mean `v1`?"),
@@ -224,18 +223,113 @@ fn what_cannot_be_fetched_or_reaches_outside_exits_2_before_anything_runs() {
         ("../lib//a.yaml@v1", &["--locked"], "flow lock"),
         ("../lib//a.yaml@v1", &["--offline"], "has no pin"),
     ] {
-        refusal(address, flags).says(words).says("flow.yaml:3:16");
+        refusal(&project, address, flags)
+            .says(words)
+            .says("flow.yaml:6:11");
     }
-    for (file, _) in escapes {
-        refusal(&format!("../lib//{file}@v1"), &[])
-            .says("outside its repository")
-            .says(&format!("{file}:1:"));
-    }
-    refusal("../lib//loop.yaml@v1", &[]).says("loop.yaml -> loop.yaml");
-    assert_eq!(
-        (project.note("ran"), project.dir.join("flow.lock").exists()),
-        (String::new(), false)
+}
+
+#[test]
+fn a_fetched_workflow_that_calls_itself_is_refused() {
+    let project = Project::new();
+    let looping = calling(&format!("{}//loop.yaml@v1", url(&project, "lib")));
+    publish(&project, "lib", &[("loop.yaml", &looping)]);
+    refusal(&project, "../lib//loop.yaml@v1", &[]).says("loop.yaml -> loop.yaml");
+}
+
+#[test]
+fn a_fetched_workflow_that_reaches_outside_its_repository_is_refused_at_its_place() {
+    let project = Project::new();
+    let root = project.root.display();
+    let absolute = format!(
+        r#"
+phases:
+  a:
+    prompt_file: {root}/secret.md
+"#
     );
+    // Each workflow reaches outside on its last line.
+    let escapes = [
+        (
+            "dots.yaml",
+            r#"
+phases:
+  a:
+    prompt_file: ../../../secret.md
+"#,
+        ),
+        ("absolute.yaml", &absolute),
+        (
+            "linked.yaml",
+            r#"
+phases:
+  a:
+    prompt_file: link.md
+"#,
+        ),
+        (
+            "folder.yaml",
+            r#"
+phases:
+  a:
+    prompt_file: door/secret.md
+"#,
+        ),
+        (
+            "include.yaml",
+            r#"
+phases:
+  a:
+    prompt: '{{> ./link.md}}'
+"#,
+        ),
+        (
+            "persona.yaml",
+            r#"
+phases:
+  a:
+    prompt: x
+    agent:
+      model: claude
+      persona: ./link.md
+"#,
+        ),
+        (
+            "program.yaml",
+            r#"
+phases:
+  a:
+    prompt: x
+    agent: h
+harnesses:
+  h:
+    command: [./door/bin/sh]
+"#,
+        ),
+        (
+            "uses.yaml",
+            r#"
+phases:
+  a:
+    uses: ../../../secret.yaml
+"#,
+        ),
+        (
+            "relative.yaml",
+            r#"
+phases:
+  a:
+    uses: '../../../lib//a.yaml@v1'
+"#,
+        ),
+    ];
+    publish_with_links_outside(&project, &escapes);
+    for (file, workflow) in escapes {
+        let last_line = workflow.lines().count();
+        refusal(&project, &format!("../lib//{file}@v1"), &[])
+            .says("outside its repository")
+            .says(&format!("{file}:{last_line}:"));
+    }
 }
 
 #[test]
@@ -249,11 +343,11 @@ fn a_lock_that_cannot_be_read_is_left_as_it_is() {
             "cannot read flow.lock",
         ),
         (
-            "version: 1\npins: {../lib@v1: ../../etc}".to_owned(),
+            "version: 1\npins:\n  ../lib@v1: ../../etc".to_owned(),
             "not the full id",
         ),
         (
-            format!("version: 1\npins: {{../lib@v1: {}}}", "a".repeat(40)),
+            format!("version: 1\npins:\n  ../lib@v1: {}", "a".repeat(40)),
             "no longer has the commit",
         ),
         (
@@ -262,15 +356,15 @@ fn a_lock_that_cannot_be_read_is_left_as_it_is() {
         ),
     ] {
         project.write("flow.lock", &lock);
-        ["run", "lock"]
-            .iter()
-            .for_each(|command| _ = project.flow(&[command]).exits(2).says(words));
+        for command in ["run", "lock"] {
+            project.flow(&[command]).exits(2).says(words);
+        }
         assert_eq!(project.read("flow.lock"), lock);
     }
 }
 
 #[test]
-fn a_reload_takes_the_pins_of_the_lock_and_keeps_to_the_runs_flags() {
+fn a_reload_takes_the_pins_of_the_lock() {
     let project = Project::new();
     publish(&project, "lib", &[("a.yaml", &saying("old"))]);
     assert_eq!(said(&project, &["../lib//a.yaml@v1"]), "old");
@@ -278,16 +372,21 @@ fn a_reload_takes_the_pins_of_the_lock_and_keeps_to_the_runs_flags() {
     project
         .flow(&["lock", "--update", "../lib//a.yaml@v1"])
         .exits(0);
-    assert_eq!(
-        project
-            .flow(&["resume", "--reload", "--json"])
-            .exits(0)
-            .json()["outputs"]["said"],
-        "new"
-    );
+    let resumed = project
+        .flow(&["resume", "--reload", "--json"])
+        .exits(0)
+        .json();
+    assert_eq!(resumed["outputs"]["said"], "new");
+}
 
+#[test]
+fn a_reload_keeps_to_the_locked_or_offline_flag_of_its_run() {
+    let project = Project::new();
+    publish(&project, "lib", &[("a.yaml", &saying("new"))]);
+    project.flow(&["lock", "../lib//a.yaml@v1"]).exits(0);
     for (flags, code) in [(&["--locked"][..], 2), (&["--offline"], 2), (&[], 0)] {
-        said(project.workflow(&calling("../lib//a.yaml@v1")), flags);
+        project.workflow(&calling("../lib//a.yaml@v1"));
+        said(&project, flags);
         project
             .workflow(&calling("../lib//a.yaml@main"))
             .flow(&["resume", "--reload"])
@@ -305,16 +404,7 @@ fn pruning_from_a_subfolder_keeps_the_projects_pins() {
         .write("sub/flow.yaml", calling("../../lib//a.yaml@main"));
     project.flow(&["lock", "."]).exits(0);
     let pinned = project.read("flow.lock");
-    Running::start(
-        project
-            .command(FLOW)
-            .current_dir(project.dir.join("sub"))
-            .args(["lock", "--prune"]),
-    )
-    .finish()
-    .exits(0);
-    assert_eq!(
-        (pinned.matches("../lib@").count(), project.read("flow.lock")),
-        (2, pinned)
-    );
+    flow_in(&project, &project.dir.join("sub"), &["lock", "--prune"]).exits(0);
+    assert_eq!(pinned.matches("../lib@").count(), 2);
+    assert_eq!(project.read("flow.lock"), pinned);
 }

@@ -1,21 +1,10 @@
-use serde_json::json;
+//! Stopping and killing a run, detaching it, and `notify`.
 
+use std::time::{Duration, Instant};
+
+use crate::gated::{gated, gated_workflow_with, start_gated};
+use crate::helpers::{json_lines, wrap_git};
 use crate::support::*;
-
-pub const GATED: &str = "defaults: {agent: bot}\nphases: {first: {prompt: x}, slow: {needs: first, prompt: x}, last: {needs: slow, prompt: x}}";
-
-/// `slow` does part of its work, then waits for the sign `go`.
-pub fn gated() -> Project {
-    let project = Project::new();
-    project.agent("bot", "touch $FLOW_PHASE; note calls $FLOW_PHASE; [ $FLOW_PHASE != slow ] || { echo halfway >&2; await go; }; echo done").workflow(GATED);
-    project
-}
-
-pub fn start_gated(project: &Project) -> Running {
-    let running = project.spawn(&["run"]);
-    project.await_lines("calls", 2);
-    running
-}
 
 #[test]
 fn signals_end_the_calls_keep_their_work_and_leave_the_run_resumable() {
@@ -25,19 +14,34 @@ fn signals_end_the_calls_keep_their_work_and_leave_the_run_resumable() {
             .signal(signal)
             .exits(code)
             .says("flow resume");
-        assert!(project.processes().is_empty() && project.keeps("slow"));
+        assert!(project.processes().is_empty());
+        assert!(project.keeps("slow"));
         let run = project.view();
-        assert_eq!(
-            (&run["status"], statuses(&run)),
-            (
-                &json!("stopped"),
-                "first=succeeded slow=pending last=pending".to_owned()
-            )
-        );
+        assert_eq!(run["status"], "stopped");
+        assert_eq!(statuses(&run), "first=succeeded slow=pending last=pending");
         project.sign("go");
         project.flow(&["resume"]).exits(0);
         assert_eq!(project.lines("calls"), ["first", "slow", "slow", "last"]);
     }
+}
+
+#[test]
+fn a_second_ctrl_c_leaves_even_if_the_engine_is_held_up() {
+    let project = gated();
+    let running = start_gated(&project);
+    // The engine waits up to a minute for this lock, at the first event that it journals.
+    let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
+    journal.execute_batch("BEGIN IMMEDIATE").unwrap();
+    signal(running.pid(), libc::SIGINT);
+    wait_until("the first Ctrl-C to be heard", || {
+        running.stderr().contains("Ending the running calls")
+    });
+    let pressed_again_at = Instant::now();
+    running.signal(libc::SIGINT).exits(130);
+    assert!(pressed_again_at.elapsed() < Duration::from_secs(45));
+    drop(journal);
+    project.sign("go");
+    project.flow(&["resume"]).exits(0);
 }
 
 #[test]
@@ -57,6 +61,25 @@ fn stop_lets_running_calls_finish_and_starts_no_more() {
     project.flow(&["resume"]).exits(0);
     assert_eq!(project.lines("calls"), ["first", "slow", "last"]);
     project.flow(&["stop"]).exits(0).says("already succeeded");
+}
+
+#[test]
+fn an_order_that_the_engine_does_not_know_is_refused_and_the_run_goes_on() {
+    let project = gated();
+    let running = start_gated(&project);
+    let run = project.view()["id"].clone();
+    let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
+    let send = r#"INSERT INTO orders (run, body) VALUES (?, '{"of_a_later_flow": 1}')"#;
+    journal.execute(send, [run.as_str()]).unwrap();
+    let reply = || {
+        journal.query_row("SELECT body FROM order_replies", [], |row| {
+            row.get::<_, String>(0)
+        })
+    };
+    wait_until("the engine's reply", || reply().is_ok());
+    assert_eq!(reply().unwrap(), r#""unknown""#);
+    project.sign("go");
+    running.finish().exits(0);
 }
 
 #[test]
@@ -81,9 +104,13 @@ fn kill_ends_calls_now_with_or_without_an_engine() {
 fn killing_one_call_moves_its_chain_on_unless_told_not_to() {
     for (flags, code) in [(&[][..], 0), (&["--no-fallback"][..], 1)] {
         let project = gated();
-        project
-            .agent("spare", "echo spare")
-            .workflow(&GATED.replace("agent: bot", "agent: [bot, spare], retries: 1"));
+        project.agent("spare", "echo spare");
+        let defaults = r#"
+defaults:
+  agent: [bot, spare]
+  retries: 1
+"#;
+        project.workflow(&gated_workflow_with(defaults));
         let running = start_gated(&project);
         project
             .flow(&["kill", "--call", "1"])
@@ -93,10 +120,8 @@ fn killing_one_call_moves_its_chain_on_unless_told_not_to() {
             .flow(&[&["kill", "--call", "2"], flags].concat())
             .exits(0);
         running.finish().exits(code);
-        assert_eq!(
-            project.view()["phases"]["slow"]["output"] == "spare",
-            code == 0
-        );
+        let fell_back = project.view()["phases"]["slow"]["output"] == "spare";
+        assert_eq!(fell_back, code == 0);
     }
 }
 
@@ -121,30 +146,47 @@ fn a_detached_run_returns_at_once_and_outlives_a_hangup() {
 }
 
 #[test]
-fn a_detached_run_that_cannot_start_says_why() {
+fn a_detached_run_is_refused_if_its_agent_is_not_installed() {
     let project = gated();
+    let workflow = r#"
+phases:
+  a:
+    agent: codex
+    prompt: x
+"#;
     project
-        .workflow("phases: {a: {agent: codex, prompt: x}}")
+        .workflow(workflow)
         .flow(&["run", "--detach"])
         .exits(2)
         .says("codex is not installed");
+    assert_eq!(project.note("calls"), "");
+}
 
-    // This git works for the command, and not for the engine that it starts.
-    let real_git = std::fs::read_link(project.root.join("bin/git")).unwrap();
-    std::fs::remove_file(project.root.join("bin/git")).unwrap();
-    let git_that_then = |then: &str| {
-        let _ = std::fs::remove_file(project.notes.join("started"));
-        let script = format!(
-            "[ ! -e $NOTES/started ] || {{ {then}; }}\ncase \"$*\" in *update-ref*) note started;; esac\nexec {} \"$@\"",
-            real_git.display()
-        );
-        project.program("git", &script).workflow(GATED)
-    };
-    git_that_then("echo out-of-order >&2; exit 1")
+/// A project whose git works for `flow run`, but runs `script` first for the engine that it starts.
+fn with_git_that_fails_the_engine(script: &str) -> Project {
+    let project = gated();
+    let wrapper = format!(
+        "[ ! -e $NOTES/started ] || {{ {script}; }}
+        case \"$*\" in *update-ref*) note started;; esac"
+    );
+    wrap_git(&project, &wrapper);
+    project
+}
+
+#[test]
+fn a_detached_engine_that_fails_to_start_says_why() {
+    let project = with_git_that_fails_the_engine("echo out-of-order >&2; exit 1");
+    project
         .flow(&["run", "--detach"])
         .exits(1)
         .says("out-of-order");
-    git_that_then("await never")
+    assert_eq!(project.note("calls"), "");
+}
+
+#[test]
+fn a_detached_engine_that_hangs_while_starting_is_given_up_on() {
+    let project = with_git_that_fails_the_engine("await never");
+    project
         .flow(&["run", "--detach", "--startup-timeout", "1s"])
         .exits(1)
         .says("did not start within 1s");
@@ -154,20 +196,22 @@ fn a_detached_run_that_cannot_start_says_why() {
 #[test]
 fn notify_is_told_when_a_run_waits_stops_and_ends() {
     let project = Project::new();
-    project.run(
-        "notify: cat >> $NOTES/events; exit 1\nphases: {q: {ask: Sure?}, a: {needs: q, run: note in; await go}}",
-        3,
-    );
+    let workflow = r#"
+notify: cat >> $NOTES/events; exit 1
+phases:
+  q:
+    ask: Sure?
+  a:
+    needs: q
+    run: note in; await go
+"#;
+    project.run(workflow, 3);
     let running = project.spawn(&["answer", "q", "yes"]);
     project.await_lines("in", 1);
     running.signal(libc::SIGTERM).exits(4);
     project.sign("go");
     project.flow(&["resume"]).exits(0).says("`notify` failed");
-    let events: Vec<serde_json::Value> = project
-        .lines("events")
-        .iter()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
+    let events = json_lines(&project.note("events"));
     assert_eq!(
         events
             .iter()
@@ -175,8 +219,6 @@ fn notify_is_told_when_a_run_waits_stops_and_ends() {
             .collect::<Vec<_>>(),
         ["waiting", "stopped", "succeeded"]
     );
-    assert_eq!(
-        (&events[0]["questions"][0]["text"], &events[0]["id"]),
-        (&json!("Sure?"), &project.view()["id"])
-    );
+    assert_eq!(events[0]["questions"][0]["text"], "Sure?");
+    assert_eq!(events[0]["id"], project.view()["id"]);
 }

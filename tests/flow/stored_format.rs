@@ -2,42 +2,38 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::helpers::find_by;
 use crate::support::*;
 
 /// Where `tests/stored/record` ran.
 const RECORDED_ROOT: &str = "/tmp/flow-stored";
 
-fn copy(from: &Path, to: &Path) {
+fn copy_folder(from: &Path, to: &Path) {
     std::fs::create_dir_all(to).unwrap();
     for entry in from.read_dir().unwrap().map(Result::unwrap) {
-        match entry.path().is_dir() {
-            true => copy(&entry.path(), &to.join(entry.file_name())),
-            false => drop(std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        let target = to.join(entry.file_name());
+        if entry.path().is_dir() {
+            copy_folder(&entry.path(), &target);
+        } else {
+            std::fs::copy(entry.path(), target).unwrap();
         }
     }
 }
 
+/// A project with the state folder and repository of `tests/stored/<version>`, and with the
+/// stand-in for claude that `scene` was recorded with.
 fn restore(version: &str, scene: &str) -> Project {
-    let (project, stored) = (Project::without_git(), Path::new(ROOT).join("tests/stored"));
-    copy(&stored.join(version).join("state"), &project.state);
+    let project = Project::without_git();
+    let stored = Path::new(ROOT).join("tests/stored");
+    copy_folder(&stored.join(version).join("state"), &project.state);
     project.git(&["init", "-q", "-b", "unborn"]);
-    project.git(&[
-        "fetch",
-        "-q",
-        stored
-            .join(version)
-            .join("project.bundle")
-            .to_str()
-            .unwrap(),
-        "refs/*:refs/*",
-    ]);
+    let bundle = stored.join(version).join("project.bundle");
+    project.git(&["fetch", "-q", bundle.to_str().unwrap(), "refs/*:refs/*"]);
     project.git(&["switch", "-q", "main"]);
-    project.program(
-        "claude",
-        &std::fs::read_to_string(stored.join("scenes").join(scene).join("stand-in")).unwrap(),
-    );
+    let stand_in = stored.join("scenes").join(scene).join("stand-in");
+    project.program("claude", &std::fs::read_to_string(stand_in).unwrap());
     let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
     for update in [
         "UPDATE events SET event = replace(event, ?, ?)",
@@ -54,17 +50,13 @@ fn restore(version: &str, scene: &str) -> Project {
 fn version_1_opens_and_resumes_without_repeating_a_call() {
     let project = restore("v1", "phases");
     let runs = project.flow(&["list", "--json"]).exits(0).json();
-    assert_eq!(
-        [&runs[0]["status"], &runs[1]["status"]],
-        ["crashed", "succeeded"]
-    );
+    assert_eq!(runs[0]["status"], "crashed");
+    assert_eq!(runs[1]["status"], "succeeded");
 
     let id = runs[1]["id"].as_str().unwrap();
     let finished = project.flow(&["view", id, "--json"]).exits(0).json();
-    assert_eq!(
-        (&finished["outputs"], &finished["calls"]),
-        (&json!({ "rounds": 2 }), &json!(7))
-    );
+    assert_eq!(finished["outputs"], json!({ "rounds": 2 }));
+    assert_eq!(finished["calls"], 7);
     project
         .flow(&["logs", id])
         .exits(0)
@@ -83,10 +75,8 @@ fn version_1_opens_and_resumes_without_repeating_a_call() {
             "group/polish agent 1 resumes session-group/build"
         ]
     );
-    assert_eq!(
-        (&resumed["outputs"], &resumed["cost_usd"]),
-        (&finished["outputs"], &finished["cost_usd"])
-    );
+    assert_eq!(resumed["outputs"], finished["outputs"]);
+    assert_eq!(resumed["cost_usd"], finished["cost_usd"]);
     assert_eq!(
         project.git(&[
             "diff",
@@ -104,10 +94,8 @@ fn version_1_of_a_pinned_swarm_opens_and_resumes_without_repeating_a_call() {
         .flow(&["validate", "--locked", "--offline"])
         .exits(0);
     let runs = project.flow(&["list", "--json"]).exits(0).json();
-    assert_eq!(
-        [&runs[0]["status"], &runs[1]["status"]],
-        ["crashed", "succeeded"]
-    );
+    assert_eq!(runs[0]["status"], "crashed");
+    assert_eq!(runs[1]["status"], "succeeded");
     let finished = project
         .flow(&["view", runs[1]["id"].as_str().unwrap(), "--json"])
         .exits(0)
@@ -122,10 +110,8 @@ fn version_1_of_a_pinned_swarm_opens_and_resumes_without_repeating_a_call() {
         project.lines("calls"),
         ["reviewer b 2", "worker c 1", "reviewer c 1"]
     );
-    assert_eq!(
-        (&resumed["outputs"], &resumed["cost_usd"]),
-        (&json!({ "merged": 3 }), &finished["cost_usd"])
-    );
+    assert_eq!(resumed["outputs"], json!({ "merged": 3 }));
+    assert_eq!(resumed["cost_usd"], finished["cost_usd"]);
     assert_eq!(
         project.git(&[
             "diff",
@@ -134,6 +120,78 @@ fn version_1_of_a_pinned_swarm_opens_and_resumes_without_repeating_a_call() {
         ]),
         ""
     );
+}
+
+/// The stored run of the workflow with this name, as `flow view` gives it.
+fn stored_run(project: &Project, workflow: &str) -> Value {
+    let runs = project.flow(&["list", "--json"]).exits(0).json();
+    let run = find_by(&runs, "workflow", workflow);
+    project
+        .flow(&["view", run["id"].as_str().unwrap(), "--json"])
+        .exits(0)
+        .json()
+}
+
+#[test]
+fn version_1_of_a_run_with_many_setbacks_resumes_without_repeating_a_call() {
+    let project = restore("v1-setbacks", "setbacks");
+    let failed = stored_run(&project, "setbacks");
+    assert_eq!(
+        statuses(&failed),
+        "left=succeeded right=succeeded flaky=succeeded waived=succeeded team=succeeded last=failed"
+    );
+
+    let resumed = project
+        .flow(&["resume", "--json"])
+        .exits(0)
+        .omits("redoing")
+        .json();
+    assert_eq!(project.lines("calls"), ["last agent 2"]);
+    assert_eq!(
+        task_statuses(&resumed["phases"]["team"]),
+        "a=complete b=complete stuck=complete"
+    );
+    assert_eq!(project.show(&resumed["branch"], "shared"), "both");
+    assert_eq!(project.show(&resumed["branch"], "last"), "round 1\nround 2");
+}
+
+#[test]
+fn version_1_of_a_merged_run_resumes_without_landing_again() {
+    let project = restore("v1-setbacks", "setbacks");
+    let merged = stored_run(&project, "merge");
+    let main = project.git(&["rev-parse", "main"]);
+
+    let resumed = project
+        .flow(&[
+            "resume",
+            merged["id"].as_str().unwrap(),
+            "--reload",
+            "--json",
+        ])
+        .exits(0)
+        .json();
+    assert_eq!(project.note("calls"), "");
+    assert_eq!(resumed["branch"], merged["branch"]);
+    assert_eq!(project.git(&["rev-parse", "main"]), main);
+}
+
+#[test]
+fn version_1_of_a_proposed_run_resumes_without_a_second_pull_request() {
+    let project = restore("v1-setbacks", "setbacks");
+    project.on_github();
+    let proposed = stored_run(&project, "pull-request");
+
+    let resumed = project
+        .flow(&[
+            "resume",
+            proposed["id"].as_str().unwrap(),
+            "--reload",
+            "--json",
+        ])
+        .exits(0)
+        .json();
+    assert_eq!(project.note("calls"), "");
+    assert_eq!(resumed["pr_url"], "https://github.example/o/r/pull/7");
 }
 
 #[test]

@@ -16,13 +16,32 @@ pub const APPROVE: &str = "echo 'VERDICT: APPROVED'";
 /// Resolves a conflict in the file `shared` by keeping the lines of both sides, in order.
 pub const RESOLVE: &str = "grep -v '^[<=>]\\{7\\}' shared | sort >sorted; mv sorted shared";
 
+/// Its one pull request is number 7, whose description is the note `body`. The note `merged` lists older ones.
 const GH: &str = r#"
+[ "$1" != auth ] || { note auth "$*"; [ ! -e "$NOTES/logged-out" ]; exit; }
 note calls "gh $1 $2"
 printf '%s\0' "$@" >"$NOTES/gh.$2"
 url=https://github.example/o/r/pull/7
+for arg; do
+  [ "$flag" != --body ] || body=$arg
+  [ "$flag" != --state ] || state=$arg
+  flag=$arg
+done
 case $2 in
-  list) [ ! -e "$NOTES/opened" ] || echo $url ;;
-  create) touch "$NOTES/opened"; [ ! -e "$NOTES/gh-fails" ] || { echo 'HTTP 502' >&2; exit 1; }; echo $url ;;
+  list)
+    [ "$state" = merged ] || [ ! -e "$NOTES/opened" ] || { echo $url; exit; }
+    [ "$state" != open ] && [ -e "$NOTES/merged" ] || exit 0
+    case $* in *--jq*) grep -o 'https[^"]*' "$NOTES/merged" ;; *) cat "$NOTES/merged" ;; esac ;;
+  create)
+    [ ! -e "$NOTES/gh-is-down" ] || { echo 'HTTP 503' >&2; exit 1; }
+    touch "$NOTES/opened"
+    printf %s "$body" >"$NOTES/body"
+    [ ! -e "$NOTES/gh-fails" ] || { echo 'HTTP 502' >&2; exit 1; }
+    echo $url ;;
+  view) cat "$NOTES/body" ;;
+  edit)
+    [ ! -e "$NOTES/gh-is-down" ] || { echo 'HTTP 503' >&2; exit 1; }
+    printf %s "$body" >"$NOTES/body" ;;
 esac
 "#;
 
@@ -188,8 +207,21 @@ impl Project {
         command
             .env("FLOW_HOME", &self.state)
             .env("NOTES", &self.notes)
+            .env("__FLOW_PANIC_LOG", self.panic_log())
             .env("GIT_CONFIG_NOSYSTEM", "1");
         command
+    }
+
+    fn panic_log(&self) -> PathBuf {
+        self.root.join("panics")
+    }
+
+    /// Takes the messages of all panics so far, in any of flow's processes. Any that are left when
+    /// the project is dropped fail the test.
+    pub fn take_panics(&self) -> String {
+        let panics = fs::read_to_string(self.panic_log()).unwrap_or_default();
+        let _ = fs::remove_file(self.panic_log());
+        panics
     }
 
     pub fn git(&self, args: &[&str]) -> String {
@@ -330,6 +362,13 @@ impl Drop for Project {
         self.processes()
             .into_iter()
             .for_each(|pid| signal(pid, libc::SIGKILL));
+        let panics = self.take_panics();
+        if std::thread::panicking() {
+            // The test has already failed, and a second panic would abort all the others.
+            eprint!("{panics}");
+        } else {
+            assert!(panics.is_empty(), "flow {panics}");
+        }
     }
 }
 
@@ -359,6 +398,25 @@ pub fn measure(command: &mut Command) -> (Duration, f64, Option<i32>) {
         bytes / 1e6,
         libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status)),
     )
+}
+
+/// Root may read and write anywhere, unless it gives up the capabilities to.
+pub fn obeying_permissions(command: &mut Command) -> &mut Command {
+    #[cfg(target_os = "linux")]
+    {
+        const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
+        const CAP_DAC_READ_SEARCH: libc::c_ulong = 2;
+        let give_up = || {
+            for capability in [CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH] {
+                // SAFETY: prctl has no memory effects here. It fails for other users, who have nothing to give up.
+                unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) };
+            }
+            Ok(())
+        };
+        // SAFETY: one system call is safe between fork and exec.
+        unsafe { std::os::unix::process::CommandExt::pre_exec(command, give_up) };
+    }
+    command
 }
 
 pub fn signal(pid: i32, signal: i32) {

@@ -1,4 +1,6 @@
 //! Random task graphs, conflicts and failures, held to what a swarm promises.
+//!
+//! These few cases merge with real git. The engine's own tests run thousands more in memory.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -84,7 +86,7 @@ fn tasks() -> impl Strategy<Value = Vec<(Way, Vec<usize>, u8)>> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(5), failure_persistence: None, max_shrink_iters: 30, ..Config::default() })]
+    #![proptest_config(Config { cases: 8, rng_seed: RngSeed::Fixed(5), failure_persistence: None, max_shrink_iters: 30, ..Config::default() })]
 
     #[test]
     fn every_swarm_ends_with_each_task_accounted_for_and_every_commit_green(tasks in tasks(), workers in 1..7_usize) {

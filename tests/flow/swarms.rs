@@ -2,89 +2,87 @@
 
 use serde_json::{Value, json};
 
+use crate::helpers::{find_by, lines_starting_with, timestamp, wrap_git};
 use crate::support::*;
 
-/// Notes its call and keeps its prompt by task, before the test's own script.
+/// A project whose agent `bot` is a worker that runs `script`.
 fn with_worker(script: &str) -> Project {
     let project = Project::new();
     add_worker(&project, "bot", script);
     project
 }
 
+/// Adds an agent that notes its call and its model, keeps its prompt by task, and then runs
+/// `script`.
 fn add_worker(project: &Project, name: &str, script: &str) {
     let notes = r#"note calls "$FLOW_TASK $FLOW_ROUND"; note models "$FLOW_TASK $FLOW_MODEL"
         printf '%s\n' "$prompt" >>"$NOTES/prompt.$FLOW_TASK.$FLOW_ROUND""#;
     project.agent(name, &format!("{notes}\n{script}"));
 }
 
-const WRITE: &str = r#"echo "$FLOW_TASK" >"$FLOW_TASK"; echo done"#;
+/// A worker's script that writes a file named after its task.
+const WRITE_TASK_FILE: &str = r#"echo "$FLOW_TASK" >"$FLOW_TASK"; echo done"#;
 
-/// A workflow of one swarm, `build`, whose keys are given in flow style.
-fn swarm(keys: &str) -> String {
-    format!("defaults: {{agent: bot}}\nphases:\n  build: {{{keys}}}\n")
-}
-
-fn tasks(ids: &str) -> String {
-    let tasks: Vec<_> = ids
-        .split(' ')
-        .map(|id| format!("{{id: {id}, summary: Do {id}}}"))
-        .collect();
-    format!("tasks: [{}]", tasks.join(", "))
-}
-
+/// The task with this id, in the result of the swarm `build`.
 fn task<'a>(run: &'a Value, id: &str) -> &'a Value {
-    run["phases"]["build"]["output"]["tasks"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|task| task["id"] == id)
-        .unwrap()
+    find_by(&run["phases"]["build"]["output"]["tasks"], "id", id)
 }
 
 #[test]
 fn each_task_goes_to_one_worker_and_merges_once() {
-    let project = with_worker(&format!("note roles $FLOW_ROLE $FLOW_PHASE; {WRITE}"));
+    let project = with_worker(&format!(
+        "note roles $FLOW_ROLE $FLOW_PHASE; {WRITE_TASK_FILE}"
+    ));
     project.agent("judge", &format!("note reviewed $FLOW_TASK; {APPROVE}"));
-    let keys = format!(
-        "workers: [{{count: 4}}], queue: {{{}}}, review: {{candidates: judge}}",
-        tasks("a b c d e f")
-    );
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - count: 4
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+        - id: c
+          summary: Do c
+        - id: d
+          summary: Do d
+        - id: e
+          summary: Do e
+        - id: f
+          summary: Do f
+    review:
+      candidates: judge
+"#;
     let ran = project
-        .workflow(&swarm(&keys))
+        .workflow(workflow)
         .flow(&["run", "--json"])
         .exits(0)
         .says("REVIEW ROUNDS")
         .says("6 complete");
-    let (run, mut calls) = (ran.json(), project.lines("calls"));
+    let run = ran.json();
+    let mut calls = project.lines("calls");
     calls.sort();
     assert_eq!(calls, ["a 1", "b 1", "c 1", "d 1", "e 1", "f 1"]);
-    assert_eq!(
-        (project.lines("reviewed").len(), &*project.lines("roles")[0]),
-        (6, "worker build")
-    );
+    assert_eq!(project.lines("reviewed").len(), 6);
+    assert_eq!(project.lines("roles")[0], "worker build");
     assert_eq!(
         project.files(&run["branch"]),
         ["a", "b", "c", "d", "e", "f"]
     );
     let output = &run["phases"]["build"]["output"];
-    assert_eq!(
-        [
-            &output["merged"],
-            &output["failed"],
-            &output["workers"][3]["id"]
-        ],
-        [&json!(6), &json!(0), &json!("w3")]
-    );
+    assert_eq!(output["merged"], 6);
+    assert_eq!(output["failed"], 0);
+    assert_eq!(output["workers"][3]["id"], "w3");
     assert_eq!(project.show(&task(&run, "c")["commit"], "c"), "c");
     assert!(project.worktrees().is_empty());
+    let trash = project.state.join("trash");
     wait_until("the trash to be emptied", || {
-        project
-            .state
-            .join("trash")
-            .read_dir()
-            .unwrap()
-            .next()
-            .is_none()
+        trash.read_dir().unwrap().next().is_none()
     });
     project.flow(&["view"]).says("w3").says("Do f");
     project
@@ -100,16 +98,28 @@ fn each_task_goes_to_one_worker_and_merges_once() {
 
 #[test]
 fn workers_are_told_their_task_the_context_and_not_to_stash() {
-    let project = with_worker(WRITE);
+    let project = with_worker(WRITE_TASK_FILE);
     project
         .write("lately.txt", "")
         .commit()
         .write("rules.md", "Keep to the house rules.");
-    let queue = "queue: {tasks: [{id: a, summary: Paint it, acceptance: It is red, targets: [fence], hue: 7}, Mow the lawn]}";
-    let run = project.run(
-        &swarm(&format!("workers: [{{prompt_file: rules.md}}], {queue}")),
-        0,
-    );
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - prompt_file: rules.md
+    queue:
+      tasks:
+        - id: a
+          summary: Paint it
+          acceptance: It is red
+          targets: [fence]
+          hue: 7
+        - Mow the lawn
+"#;
+    let run = project.run(workflow, 0);
     let prompt = project.note("prompt.a.1");
     let head = project.git(&["rev-parse", "HEAD"]);
     let branch = run["branch"].as_str().unwrap();
@@ -127,14 +137,25 @@ fn workers_are_told_their_task_the_context_and_not_to_stash() {
         assert_has(&prompt, words);
     }
     assert_has(&prompt, "Never use `git stash`");
+}
 
-    let prompt = "'Only {{task.summary}}, of {{len queue.pending}} more'";
-    project.run(
-        &swarm(&format!(
-            "workers: [{{prompt: {prompt}}}], queue: {{tasks: [{{id: b, summary: Dig}}, Weed]}}"
-        )),
-        0,
-    );
+#[test]
+fn a_workers_own_prompt_can_name_its_task_which_is_then_not_repeated() {
+    let project = with_worker(WRITE_TASK_FILE);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - prompt: 'Only {{task.summary}}, of {{len queue.pending}} more'
+    queue:
+      tasks:
+        - id: b
+          summary: Dig
+        - Weed
+"#;
+    project.run(workflow, 0);
     assert_has(project.note("prompt.b.1"), "Only Dig, of 1 more");
     assert_eq!(project.note("prompt.b.1").matches("Dig").count(), 1);
 }
@@ -142,12 +163,32 @@ fn workers_are_told_their_task_the_context_and_not_to_stash() {
 #[test]
 fn tasks_start_by_priority_and_from_the_work_that_they_depend_on() {
     let project = with_worker(&format!(
-        "note saw $FLOW_TASK: $(ls | grep -v README); {WRITE}"
+        "note saw $FLOW_TASK: $(ls | grep -v README); {WRITE_TASK_FILE}"
     ));
-    let queue = "queue: {tasks: [{id: none, summary: x}, {id: last, summary: x, priority: 0, dependsOn: parts},
-        {id: p2, summary: x, priority: P2, group: parts}, {id: p1, summary: x, priority: '1', group: parts}]}";
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    queue:
+      tasks:
+        - id: none
+          summary: x
+        - id: last
+          summary: x
+          priority: 0
+          dependsOn: parts
+        - id: p2
+          summary: x
+          priority: P2
+          group: parts
+        - id: p1
+          summary: x
+          priority: '1'
+          group: parts
+"#;
     project
-        .workflow(&swarm(queue))
+        .workflow(workflow)
         .flow(&["run"])
         .exits(0)
         .says("Groups: parts 2/2");
@@ -162,11 +203,19 @@ fn sixteen_tasks_that_append_to_one_file_all_merge_and_each_conflict_is_paid_for
     let project = with_worker(&format!(
         "if grep -qs '<<<' shared; then {RESOLVE}; else echo $FLOW_TASK >>shared; fi; echo ok"
     ));
-    let queue = "queue: {tasks: \"lists.range(16).map(n, 'Task ' + string(n))\", max_attempts: 1}";
-    let run = project.cap(16).run(
-        &swarm(&format!("workers: [{{count: 16}}], max_rounds: 1, {queue}")),
-        0,
-    );
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - count: 16
+    max_rounds: 1
+    queue:
+      tasks: "lists.range(16).map(n, 'Task ' + string(n))"
+      max_attempts: 1
+"#;
+    let run = project.cap(16).run(workflow, 0);
     assert_eq!(project.show(&run["branch"], "shared").lines().count(), 16);
     assert_eq!(run["calls"], 31);
     let history = project.git(&["log", "-p", "-m", run["branch"].as_str().unwrap()]);
@@ -178,20 +227,34 @@ fn sixteen_tasks_that_append_to_one_file_all_merge_and_each_conflict_is_paid_for
 
 #[test]
 fn a_conflict_is_unresolved_while_any_marker_remains() {
-    let leaves_one = "if grep -qs '===' shared; then grep -v '^[<>]' shared >s; mv s shared; else echo $FLOW_TASK >shared; fi; echo ok";
+    let leaves_one = "if grep -qs '===' shared; then
+          grep -v '^[<>]' shared >s; mv s shared
+        else
+          echo $FLOW_TASK >shared
+        fi
+        echo ok";
     let project = with_worker(leaves_one);
-    let run = project.run(
-        &swarm(&format!(
-            "workers: [{{count: 2}}], queue: {{{}, max_attempts: 1}}",
-            tasks("a b")
-        )),
-        1,
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - count: 2
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+      max_attempts: 1
+"#;
+    let run = project.run(workflow, 1);
+    let failed = find_by(
+        &run["phases"]["build"]["output"]["tasks"],
+        "status",
+        "failed",
     );
-    let failed = ["a", "b"]
-        .map(|id| task(&run, id))
-        .into_iter()
-        .find(|task| task["status"] == "failed")
-        .unwrap();
     assert_eq!(failed["outcome"], "merge_failed");
     assert_has(
         &failed["error"],
@@ -202,18 +265,34 @@ fn a_conflict_is_unresolved_while_any_marker_remains() {
 
 #[test]
 fn a_task_that_always_fails_stops_at_max_attempts_and_blocks_only_its_dependants() {
-    let project = with_worker(&format!(
-        "[ $FLOW_TASK != bad ] || [ -e $NOTES/mended ] || {{ touch half; exit 1; }}; {WRITE}"
-    ));
-    let queue = "queue: {max_attempts: 3, tasks: [{id: bad, summary: x}, {id: good, summary: x}, {id: after, summary: x, depends_on: bad}]}";
-    let workflow = swarm(&format!(
-        "workers: [{{agent: 'bot:one'}}, {{agent: 'bot:two'}}], {queue}"
-    ));
+    let script = format!(
+        "[ $FLOW_TASK != bad ] || [ -e $NOTES/mended ] || {{ touch half; exit 1; }}
+        {WRITE_TASK_FILE}"
+    );
+    let project = with_worker(&script);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - agent: 'bot:one'
+      - agent: 'bot:two'
+    queue:
+      max_attempts: 3
+      tasks:
+        - id: bad
+          summary: x
+        - id: good
+          summary: x
+        - id: after
+          summary: x
+          depends_on: bad
+"#;
     let ran = project
-        .workflow(&workflow)
+        .workflow(workflow)
         .flow(&["run", "--json"])
-        .exits(1);
-    let ran = ran
+        .exits(1)
         .says("Task after is blocked: it depends on `bad`, which failed")
         .says("Its work is kept at refs/flow/");
     let run = ran.json();
@@ -221,18 +300,9 @@ fn a_task_that_always_fails_stops_at_max_attempts_and_blocks_only_its_dependants
         task_statuses(&run["phases"]["build"]),
         "bad=failed good=complete after=blocked"
     );
-    assert_eq!(
-        (
-            &task(&run, "bad")["attempts"],
-            project.files(&run["branch"])
-        ),
-        (&json!(3), vec!["good".to_owned()])
-    );
-    let tried: Vec<_> = project
-        .lines("models")
-        .into_iter()
-        .filter(|line| line.starts_with("bad"))
-        .collect();
+    assert_eq!(task(&run, "bad")["attempts"], 3);
+    assert_eq!(project.files(&run["branch"]), ["good"]);
+    let tried = lines_starting_with(&project, "models", "bad");
     assert_eq!(tried[..2], ["bad bot:one", "bad bot:two"]);
     assert_has(
         project.note("prompt.bad.1"),
@@ -245,49 +315,74 @@ fn a_task_that_always_fails_stops_at_max_attempts_and_blocks_only_its_dependants
         project.files(&run["branch"]),
         ["after", "bad", "good", "half"]
     );
-    assert_eq!(
-        project
-            .lines("calls")
-            .iter()
-            .filter(|call| call.starts_with("good"))
-            .count(),
-        1
+    assert_eq!(lines_starting_with(&project, "calls", "good").len(), 1);
+}
+
+/// A project in which the tasks `a` and `b` each pass `test-all` alone, but fail it together until
+/// a second round.
+fn with_tasks_that_clash() -> Project {
+    let project = with_worker(&format!(
+        "[ $FLOW_ROUND = 1 ] || touch peace; {WRITE_TASK_FILE}"
+    ));
+    project.program(
+        "test-all",
+        "[ ! -e a ] || [ ! -e b ] || [ -e peace ] || { echo they clash; exit 1; }",
     );
+    project
 }
 
 #[test]
 fn of_two_tasks_that_fail_only_together_the_second_goes_back_and_the_swarm_stays_green() {
-    let project = with_worker(&format!("[ $FLOW_ROUND = 1 ] || touch peace; {WRITE}"));
-    let check = "check: '[ ! -e a ] || [ ! -e b ] || [ -e peace ] || { echo they clash; exit 1; }'";
-    let run = project.run(
-        &swarm(&format!(
-            "workers: [{{count: 2}}], {check}, queue: {{{}}}",
-            tasks("a b")
-        )),
-        0,
-    );
+    let project = with_tasks_that_clash();
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - count: 2
+    check: test-all
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+"#;
+    let run = project.run(workflow, 0);
     assert_eq!(project.files(&run["branch"]), ["a", "b", "peace"]);
     assert_has(
         project.note("prompt.a.2") + &project.note("prompt.b.2"),
         "they clash",
     );
-    for commit in project
-        .git(&[
-            "rev-list",
-            "--first-parent",
-            run["branch"].as_str().unwrap(),
-        ])
-        .lines()
-    {
+    let branch = run["branch"].as_str().unwrap();
+    for commit in project.git(&["rev-list", "--first-parent", branch]).lines() {
         assert_ne!(project.files(&commit.into()), ["a", "b"]);
     }
+}
 
-    let keys = format!(
-        "workers: [{{count: 2}}], {check}, max_rounds: 1, queue: {{{}, max_attempts: 1}}",
-        tasks("a b")
-    );
+#[test]
+fn a_task_that_fails_only_together_with_another_fails_when_it_has_no_round_left() {
+    let project = with_tasks_that_clash();
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - count: 2
+    check: test-all
+    max_rounds: 1
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+      max_attempts: 1
+"#;
     project
-        .workflow(&swarm(&keys))
+        .workflow(workflow)
         .flow(&["run"])
         .exits(1)
         .says("merge_failed")
@@ -296,31 +391,44 @@ fn of_two_tasks_that_fail_only_together_the_second_goes_back_and_the_swarm_stays
 
 #[test]
 fn a_red_batch_is_split_until_its_culprit_is_found() {
-    // `first` merges alone. The check on `slow` holds the queue while the other four gather behind it.
+    // `first` merges alone. The check on `slow` holds the queue while four more gather behind it.
     let script =
         "case $FLOW_TASK in first) ;; slow) await first-is-in ;; *) await checking ;; esac";
     let project = with_worker(&format!(
-        "{script}; [ $FLOW_ROUND = 1 ] || touch peace; {WRITE}"
+        "{script}; [ $FLOW_ROUND = 1 ] || touch peace; {WRITE_TASK_FILE}"
     ));
     project.program(
         "test-all",
         r#"[ -n "$FLOW_TASK" ] || [ ! -e slow ] || { note checking $(ls); await gathered; }
         [ ! -e slow ] || [ ! -e c ] || [ -e peace ]"#,
     );
-    let keys = format!(
-        "workers: [{{count: 6}}], check: test-all, queue: {{{}}}",
-        tasks("first slow a b c d")
-    );
-    let running = project
-        .cap(6)
-        .workflow(&swarm(&keys))
-        .spawn(&["run", "--json"]);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - count: 6
+    check: test-all
+    queue:
+      tasks:
+        - id: first
+          summary: Do first
+        - id: slow
+          summary: Do slow
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+        - id: c
+          summary: Do c
+        - id: d
+          summary: Do d
+"#;
+    let running = project.cap(6).workflow(workflow).spawn(&["run", "--json"]);
     let count = |kind: &str| {
-        project
-            .flow(&["events"])
-            .stdout
-            .matches(&format!("{{\"{kind}\":"))
-            .count()
+        let events = project.flow(&["events"]).stdout;
+        events.matches(&format!("{{\"{kind}\":")).count()
     };
     wait_until("the first batch", || count("batch_ended") == 1);
     project.sign("first-is-in");
@@ -332,65 +440,81 @@ fn a_red_batch_is_split_until_its_culprit_is_found() {
         .says("together, so they are split")
         .json();
     assert_eq!(project.lines("checking")[1], "README a b c d first slow");
-    assert_eq!(
-        project
-            .lines("calls")
-            .iter()
-            .filter(|call| call.ends_with('2'))
-            .collect::<Vec<_>>(),
-        ["c 2"]
-    );
+    let mut second_rounds = project.lines("calls");
+    second_rounds.retain(|call| call.ends_with('2'));
+    assert_eq!(second_rounds, ["c 2"]);
     assert_eq!(run["phases"]["build"]["output"]["merged"], 6);
 }
 
 #[test]
 fn a_starting_commit_that_fails_the_check_is_told_before_any_call() {
     let project = with_worker("touch mended; echo done");
-    let keys = format!(
-        "check: 'test -e mended || {{ echo no such thing; exit 1; }}', queue: {{{}}}",
-        tasks("a b")
-    );
-    let said = project
-        .workflow(&swarm(&keys))
-        .flow(&["run"])
-        .exits(0)
-        .stderr;
-    assert!(
-        said.find("already fails on the starting commit").unwrap() < said.find("takes it").unwrap()
-    );
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    check: 'test -e mended || { echo no such thing; exit 1; }'
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+"#;
+    let said = project.workflow(workflow).flow(&["run"]).exits(0).stderr;
+    let warned_at = said.find("already fails on the starting commit").unwrap();
+    let first_call_at = said.find("takes it").unwrap();
+    assert!(warned_at < first_call_at);
     assert_has(project.note("prompt.a.1"), "already fails on this commit");
     assert!(!project.note("prompt.b.1").contains("already fails"));
     assert_eq!(task(&project.view(), "b")["outcome"], "no_changes");
+}
 
-    let run = project.run(
-        &swarm(&format!("check: [no-such-tool], queue: {{{}}}", tasks("a"))),
-        1,
-    );
+#[test]
+fn a_check_that_cannot_be_started_fails_the_swarm_before_any_call() {
+    let project = with_worker("touch mended; echo done");
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    check: [no-such-tool]
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+"#;
+    let run = project.run(workflow, 1);
     assert_eq!(run["calls"], 0);
 }
 
 #[test]
 fn a_merge_that_fails_names_the_ref_with_the_work_and_a_resume_finishes_it() {
-    let project = with_worker(&format!("{WRITE}; touch $NOTES/broken"));
-    let git = std::fs::read_link(project.root.join("bin/git")).unwrap();
-    std::fs::remove_file(project.root.join("bin/git")).unwrap();
-    let refuses = r#"case "$*" in *update-ref*batch-*) [ ! -e "$NOTES/broken" ] || { echo no room for refs >&2; exit 1; } ;; esac"#;
-    project.program("git", &format!("{refuses}\nexec {} \"$@\"", git.display()));
-    let run = project.run(&swarm(&format!("queue: {{{}}}", tasks("a"))), 1);
-    let kept = run["reason"]
-        .as_str()
-        .unwrap()
-        .rsplit_once("the approved work is at ")
-        .unwrap()
-        .1;
+    let project = with_worker(&format!("{WRITE_TASK_FILE}; touch $NOTES/broken"));
+    let refuses = r#"case "$*" in *update-ref*batch-*)
+          [ ! -e "$NOTES/broken" ] || { echo no room for refs >&2; exit 1; } ;;
+        esac"#;
+    wrap_git(&project, refuses);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+"#;
+    let run = project.run(workflow, 1);
+    let reason = run["reason"].as_str().unwrap();
+    let (_, kept) = reason.rsplit_once("the approved work is at ").unwrap();
     assert_eq!(project.show(&kept.into(), "a"), "a");
 
     std::fs::remove_file(project.notes.join("broken")).unwrap();
     let run = project.flow(&["resume", "--json"]).exits(0).json();
-    assert_eq!(
-        (project.files(&run["branch"]), &run["calls"]),
-        (vec!["a".to_owned()], &json!(1))
-    );
+    assert_eq!(project.files(&run["branch"]), ["a"]);
+    assert_eq!(run["calls"], 1);
 }
 
 #[test]
@@ -403,43 +527,67 @@ fn continue_resumes_a_worker_and_stuck_ends_its_attempt() {
           *) echo '{"status": "continue"}' ;;
         esac"#,
     );
-    let keys = format!(
-        "workers: [{{max_resumes: 2}}], queue: {{{}, max_attempts: 1}}",
-        tasks("long endless stuck")
-    );
-    let run = project.run(&swarm(&keys), 1);
-    assert_eq!(
-        (
-            project.files(&run["branch"]).len(),
-            &*project.show(&run["branch"], "long")
-        ),
-        (1, "more\nmore\nmore")
-    );
-    assert_eq!(
-        [
-            &task(&run, "endless")["outcome"],
-            &task(&run, "stuck")["outcome"]
-        ],
-        ["stuck", "stuck"]
-    );
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - max_resumes: 2
+    queue:
+      tasks:
+        - id: long
+          summary: Do long
+        - id: endless
+          summary: Do endless
+        - id: stuck
+          summary: Do stuck
+      max_attempts: 1
+"#;
+    let run = project.run(workflow, 1);
+    assert_eq!(project.files(&run["branch"]).len(), 1);
+    assert_eq!(project.show(&run["branch"], "long"), "more\nmore\nmore");
+    assert_eq!(task(&run, "endless")["outcome"], "stuck");
+    assert_eq!(task(&run, "stuck")["outcome"], "stuck");
     assert_has(&task(&run, "stuck")["error"], "There is no database.");
     assert_eq!(run["calls"], 7);
 }
 
 #[test]
 fn roles_own_reviews_and_max_tasks_belong_to_each_kind_of_worker() {
-    let project = with_worker(WRITE);
+    let project = with_worker(WRITE_TASK_FILE);
     project.agent(
         "judge",
         &format!("note reviews $FLOW_TASK $FLOW_MODEL; {APPROVE}"),
     );
-    let workers = "workers: [{agent: 'bot:ui', roles: ui, max_tasks: 1, review: {candidates: 'judge:own'}}, {agent: 'bot:any'}]";
-    let queue = "queue: {tasks: [{id: a, summary: x, role: nobodys}, {id: b, summary: x, role_hint: ui}, {id: c, summary: x, role: ui}]}";
-    let workflow = swarm(&format!(
-        "{workers}, {queue}, review: {{candidates: 'judge:phase'}}"
-    ));
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - agent: 'bot:ui'
+        roles: ui
+        max_tasks: 1
+        review:
+          candidates: 'judge:own'
+      - agent: 'bot:any'
+    queue:
+      tasks:
+        - id: a
+          summary: x
+          role: nobodys
+        - id: b
+          summary: x
+          role_hint: ui
+        - id: c
+          summary: x
+          role: ui
+    review:
+      candidates: 'judge:phase'
+"#;
     project
-        .workflow(&workflow)
+        .workflow(workflow)
         .flow(&["run"])
         .exits(0)
         .says("Left pending: c");
@@ -453,47 +601,77 @@ fn roles_own_reviews_and_max_tasks_belong_to_each_kind_of_worker() {
 
 #[test]
 fn a_worker_rests_between_tasks() {
-    let project = with_worker(WRITE);
-    project.run(
-        &swarm(&format!(
-            "workers: [{{wait_between: 0.5}}], queue: {{{}}}",
-            tasks("a b")
-        )),
-        0,
-    );
+    let project = with_worker(WRITE_TASK_FILE);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - wait_between: 0.5
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+"#;
+    project.run(workflow, 0);
     let calls = project.flow(&["logs", "--json"]).json();
-    let time = |call: usize, key: &str| {
-        calls[call][key]
-            .as_str()
-            .unwrap()
-            .parse::<jiff::Timestamp>()
-            .unwrap()
-    };
-    assert!(
-        time(1, "started_at")
-            .duration_since(time(0, "ended_at"))
-            .as_millis()
-            >= 500
-    );
+    let first_ended = timestamp(&calls[0]["ended_at"]);
+    let second_started = timestamp(&calls[1]["started_at"]);
+    assert!(second_started.duration_since(first_ended).as_millis() >= 500);
 }
 
 #[test]
 fn a_worker_that_cannot_log_in_retires_and_costs_no_task_an_attempt() {
-    let project = with_worker(WRITE);
+    let project = with_worker(WRITE_TASK_FILE);
     project.program("claude", "echo 'Invalid API key' >&2; exit 1");
-    let queue = format!("queue: {{{}, max_attempts: 1}}", tasks("a b c"));
-    let run = project.run(
-        &swarm(&format!(
-            "workers: [{{agent: claude}}, {{agent: bot}}], {queue}"
-        )),
-        0,
-    );
-    assert_eq!(
-        (project.files(&run["branch"]).len(), &run["calls"]),
-        (3, &json!(4))
-    );
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - agent: claude
+      - agent: bot
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+        - id: c
+          summary: Do c
+      max_attempts: 1
+"#;
+    let run = project.run(workflow, 0);
+    assert_eq!(project.files(&run["branch"]).len(), 3);
+    assert_eq!(run["calls"], 4);
+}
 
-    let run = project.run(&swarm(&format!("workers: [{{agent: claude}}], {queue}")), 1);
+#[test]
+fn when_no_worker_can_log_in_the_swarm_fails_with_its_tasks_pending() {
+    let project = with_worker(WRITE_TASK_FILE);
+    project.program("claude", "echo 'Invalid API key' >&2; exit 1");
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - agent: claude
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+        - id: c
+          summary: Do c
+      max_attempts: 1
+"#;
+    let run = project.run(workflow, 1);
     assert_eq!(
         task_statuses(&run["phases"]["build"]),
         "a=pending b=pending c=pending"
@@ -503,26 +681,31 @@ fn a_worker_that_cannot_log_in_retires_and_costs_no_task_an_attempt() {
 
 #[test]
 fn rejected_or_unjudged_work_never_merges_and_unjudged_work_is_not_done_again() {
-    let project = with_worker(WRITE);
-    project.agent(
-        "judge",
-        &format!("[ $FLOW_TASK != no ] || {{ echo VERDICT: NEEDS_CHANGES; exit; }}; [ -e $NOTES/back ]&& {APPROVE}"),
+    let project = with_worker(WRITE_TASK_FILE);
+    let script = format!(
+        "[ $FLOW_TASK != no ] || {{ echo VERDICT: NEEDS_CHANGES; exit; }}
+        [ -e $NOTES/back ]&& {APPROVE}"
     );
-    let run = project.run(
-        &swarm(&format!(
-            "review: {{candidates: judge}}, max_rounds: 2, queue: {{{}}}",
-            tasks("no silent")
-        )),
-        1,
-    );
-    assert_eq!(
-        [
-            &task(&run, "no")["outcome"],
-            &task(&run, "silent")["outcome"],
-            &run["branch"]
-        ],
-        [&json!("rejected"), &json!("error"), &Value::Null]
-    );
+    project.agent("judge", &script);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    review:
+      candidates: judge
+    max_rounds: 2
+    queue:
+      tasks:
+        - id: no
+          summary: Do no
+        - id: silent
+          summary: Do silent
+"#;
+    let run = project.run(workflow, 1);
+    assert_eq!(task(&run, "no")["outcome"], "rejected");
+    assert_eq!(task(&run, "silent")["outcome"], "error");
+    assert!(run["branch"].is_null());
     assert_eq!(
         project.lines("calls"),
         ["no 1", "no 2", "no 1", "no 2", "silent 1"]
@@ -539,27 +722,50 @@ fn rejected_or_unjudged_work_never_merges_and_unjudged_work_is_not_done_again() 
 
 #[test]
 fn a_question_about_one_task_holds_up_no_other() {
-    let project = with_worker(WRITE);
+    let project = with_worker(WRITE_TASK_FILE);
     project.agent(
         "judge",
         &format!("[ $FLOW_TASK = a ] && echo VERDICT: NEEDS_CHANGES || {APPROVE}"),
     );
-    let keys =
-        "workers: [{count: 2}], review: {candidates: judge}, max_rounds: 1, on_exhausted: ask";
-    project.run(&swarm(&format!("{keys}, queue: {{{}}}", tasks("a b c"))), 3);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - count: 2
+    review:
+      candidates: judge
+    max_rounds: 1
+    on_exhausted: ask
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+        - id: c
+          summary: Do c
+"#;
+    project.run(workflow, 3);
     project.flow(&["tasks"]).says("2 complete, 1 current");
     project
         .flow(&["answer", "build/task[a]", "yes"])
         .exits(0)
-        .says("without the review's approval (`on_exhausted`): a");
+        .says("task[a]`: it was accepted without its review's approval");
     assert_eq!(project.lines("calls").len(), 3);
 }
 
+/// A project with the planner `brain`, and a worker that fails the task `hard` unless it has a
+/// hint. `script` holds the arms of a shell `case` on the number of the planner's call; by default
+/// it plans nothing. The prompt of call N is kept in the note `plan.N`.
 fn with_planner(script: &str) -> Project {
     let project = with_worker(&format!(
-        "[ $FLOW_TASK != hard ] || echo \"$prompt\" | grep -q hint || exit 1; {WRITE}"
+        "[ $FLOW_TASK != hard ] || echo \"$prompt\" | grep -q hint || exit 1; {WRITE_TASK_FILE}"
     ));
-    let count = r#"note plans $FLOW_ROLE $(ls); n=$(wc -l <"$NOTES/plans"); printf %s "$prompt" >"$NOTES/plan.$((n))""#;
+    let count = r#"note plans $FLOW_ROLE $(ls)
+        n=$(wc -l <"$NOTES/plans")
+        printf %s "$prompt" >"$NOTES/plan.$((n))""#;
     project.agent(
         "brain",
         &format!(
@@ -575,10 +781,18 @@ fn the_planner_is_asked_again_with_the_merged_work_and_every_outcome() {
         r#"1) echo '{"tasks": [{"id": "easy", "summary": "x"}, {"id": "hard", "summary": "y"}]}' ;;
         2) echo '{"tasks": [{"id": "easy", "summary": "x"}, {"id": "hard", "summary": "y", "description": "A hint"}, "Tidy"]}' ;;"#,
     );
-    let run = project.run(
-        &swarm("planner: {agent: brain, prompt: Build a shed.}, queue: {max_attempts: 1}"),
-        0,
-    );
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    planner:
+      agent: brain
+      prompt: Build a shed.
+    queue:
+      max_attempts: 1
+"#;
+    let run = project.run(workflow, 0);
     assert_eq!(
         task_statuses(&run["phases"]["build"]),
         "easy=complete hard=complete t1=complete"
@@ -591,9 +805,9 @@ fn the_planner_is_asked_again_with_the_merged_work_and_every_outcome() {
             "planner README easy hard t1"
         ]
     );
-    ["Build a shed.", "merged: done", "hard: y\n  - error: "]
-        .iter()
-        .for_each(|words| assert_has(project.note("plan.2"), words));
+    for words in ["Build a shed.", "merged: done", "hard: y\n  - error: "] {
+        assert_has(project.note("plan.2"), words);
+    }
     assert_eq!(project.files(&run["branch"]), ["easy", "hard", "t1"]);
 }
 
@@ -605,7 +819,16 @@ fn a_malformed_plan_is_sent_back_with_its_errors() {
         3) echo '{"tasks": [{"id": "a", "summary": "x", "role": null}]}' ;;
         4|5|6) echo 'I have no idea.' ;;"#,
     );
-    let run = project.run(&swarm("planner: {agent: brain, prompt: x}"), 1);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    planner:
+      agent: brain
+      prompt: x
+"#;
+    let run = project.run(workflow, 1);
     assert_has(
         project.note("plan.2"),
         "tasks[0]: `priority` cannot be \"soon\"",
@@ -623,11 +846,24 @@ fn a_malformed_plan_is_sent_back_with_its_errors() {
 #[test]
 fn the_planner_is_held_to_max_pending_and_max_calls() {
     let project = with_planner(r#"?) echo "{\"tasks\": [\"More $n\"]}" ;;"#);
-    let keys = format!(
-        "planner: {{agent: brain, prompt: x, max_pending: 2, max_calls: 2}}, queue: {{{}}}",
-        tasks("a b")
-    );
-    project.run(&swarm(&keys), 0);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    planner:
+      agent: brain
+      prompt: x
+      max_pending: 2
+      max_calls: 2
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+"#;
+    project.run(workflow, 0);
     assert_eq!(
         project.lines("plans"),
         ["planner README a b", "planner README a b t1"]
@@ -635,36 +871,80 @@ fn the_planner_is_held_to_max_pending_and_max_calls() {
     assert_eq!(project.lines("calls").len(), 4);
 }
 
+/// A project whose worker proposes the task `a` when it has no task, and `b` when it has one.
+fn with_a_worker_that_proposes_tasks() -> Project {
+    with_worker(&format!(
+        r#"if [ -n "$FLOW_TASK" ]; then
+          note saw $(ls); {WRITE_TASK_FILE}
+          echo '{{"tasks": [{{"id": "b", "summary": "y"}}, 7]}}'
+        elif [ ! -e notes ]; then
+          touch notes
+          echo '{{"status": "done", "tasks": [{{"id": "a", "summary": "x"}}]}}'
+        else
+          echo Nothing is left.
+        fi"#
+    ))
+}
+
 #[test]
 fn a_worker_that_can_plan_is_called_until_it_adds_and_changes_nothing() {
-    let project = with_worker(&format!(
-        r#"if [ -n "$FLOW_TASK" ]; then note saw $(ls); {WRITE}; echo '{{"tasks": [{{"id": "b", "summary": "y"}}, 7]}}'
-        elif [ ! -e notes ]; then touch notes; echo '{{"status": "done", "tasks": [{{"id": "a", "summary": "x"}}]}}'
-        else echo Nothing is left.; fi"#
-    ));
-    let ran = project
-        .workflow(&swarm("workers: [{can_plan: true}]"))
-        .flow(&["run", "--json"])
-        .exits(0);
+    let project = with_a_worker_that_proposes_tasks();
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - can_plan: true
+"#;
+    let ran = project.workflow(workflow).flow(&["run", "--json"]).exits(0);
     let run = ran.says("skipping a task that a proposed: tasks[1]").json();
     assert_eq!(project.lines("calls"), [" 1", "a 1", "b 1", " 1"]);
     assert_eq!(project.lines("saw")[0], "README notes");
     assert_eq!(project.files(&run["branch"]), ["a", "b", "notes"]);
+}
 
-    let run = project.run(&swarm(&format!("queue: {{{}}}", tasks("c"))), 0);
+#[test]
+fn a_worker_that_cannot_plan_adds_no_tasks() {
+    let project = with_a_worker_that_proposes_tasks();
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    queue:
+      tasks:
+        - id: c
+          summary: Do c
+"#;
+    let run = project.run(workflow, 0);
     assert_eq!(task_statuses(&run["phases"]["build"]), "c=complete");
 }
 
 #[test]
 fn tasks_are_added_and_requeued_during_a_run_and_after_it_fails() {
-    let project = with_worker(&format!(
-        "[ $FLOW_TASK != slow ] || await go; [ $FLOW_TASK != bad ] || [ -e $NOTES/ok ] || exit 1; {WRITE}"
-    ));
-    let keys = format!(
-        "workers: [{{count: 2}}], queue: {{{}, max_attempts: 1}}",
-        tasks("slow bad")
+    let script = format!(
+        "[ $FLOW_TASK != slow ] || await go
+        [ $FLOW_TASK != bad ] || [ -e $NOTES/ok ] || exit 1
+        {WRITE_TASK_FILE}"
     );
-    let running = project.workflow(&swarm(&keys)).spawn(&["run"]);
+    let project = with_worker(&script);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - count: 2
+    queue:
+      tasks:
+        - id: slow
+          summary: Do slow
+        - id: bad
+          summary: Do bad
+      max_attempts: 1
+"#;
+    let running = project.workflow(workflow).spawn(&["run"]);
     wait_until("a failure", || {
         project.flow(&["tasks"]).stdout.contains("1 failed")
     });
@@ -690,13 +970,11 @@ fn tasks_are_added_and_requeued_during_a_run_and_after_it_fails() {
     running.finish().exits(1);
 
     project.sign("ok");
-    assert_eq!(
-        project
-            .flow(&["tasks", "add", "Late", "--json"])
-            .exits(0)
-            .json()[0]["id"],
-        "added-2"
-    );
+    let tasks = project
+        .flow(&["tasks", "add", "Late", "--json"])
+        .exits(0)
+        .json();
+    assert_eq!(tasks[0]["id"], "added-2");
     let run = project.flow(&["resume", "--json"]).exits(0).json();
     assert_eq!(
         project.files(&run["branch"]),
@@ -716,10 +994,28 @@ fn tasks_are_added_and_requeued_during_a_run_and_after_it_fails() {
 #[test]
 fn a_reload_keeps_what_merged_and_from_starts_over() {
     let project = with_worker(&format!(
-        "echo \"$prompt\" | grep -q '^Fail' && exit 1; {WRITE}"
+        "echo \"$prompt\" | grep -q '^Fail' && exit 1; {WRITE_TASK_FILE}"
     ));
-    project.run(&swarm("queue: {tasks: [One, Fail]}"), 1);
-    project.workflow(&swarm("workers: [{count: 2}], queue: {tasks: [Zero, One]}"));
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    queue:
+      tasks: [One, Fail]
+"#;
+    project.run(workflow, 1);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - count: 2
+    queue:
+      tasks: [Zero, One]
+"#;
+    project.workflow(workflow);
     let run = project
         .flow(&["resume", "--reload", "--json"])
         .exits(0)
@@ -738,19 +1034,28 @@ fn a_reload_keeps_what_merged_and_from_starts_over() {
         .flow(&["resume", "--from", "build", "--json"])
         .exits(0)
         .json();
-    assert_eq!(
-        (
-            project.files(&run["branch"]).len(),
-            project.lines("calls").len()
-        ),
-        (2, 6)
-    );
+    assert_eq!(project.files(&run["branch"]).len(), 2);
+    assert_eq!(project.lines("calls").len(), 6);
 }
 
 #[test]
 fn a_budget_stops_a_swarm_and_a_resume_repeats_nothing() {
-    let project = with_worker(WRITE);
-    project.workflow(&swarm(&format!("queue: {{{}}}", tasks("a b c"))));
+    let project = with_worker(WRITE_TASK_FILE);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+        - id: b
+          summary: Do b
+        - id: c
+          summary: Do c
+"#;
+    project.workflow(workflow);
     project
         .flow(&["run", "--budget-calls", "2"])
         .exits(4)
@@ -760,21 +1065,22 @@ fn a_budget_stops_a_swarm_and_a_resume_repeats_nothing() {
         .flow(&["resume", "--budget-calls", "3", "--json"])
         .exits(0)
         .json();
-    assert_eq!(
-        (
-            project.files(&run["branch"]).len(),
-            project.lines("calls").len()
-        ),
-        (3, 3)
-    );
+    assert_eq!(project.files(&run["branch"]).len(), 3);
+    assert_eq!(project.lines("calls").len(), 3);
 }
 
 #[test]
 fn a_swarm_is_refused_where_there_are_no_commits() {
     let project = Project::without_git();
-    project
-        .agent("bot", WRITE)
-        .workflow(&swarm("queue: {tasks: [x]}"));
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    queue:
+      tasks: [x]
+"#;
+    project.agent("bot", WRITE_TASK_FILE).workflow(workflow);
     project
         .flow(&["run"])
         .exits(2)
@@ -790,48 +1096,170 @@ fn a_task_never_takes_the_place_of_one_that_its_author_had_not_seen() {
         &project,
         "bot",
         &format!(
-            r#"{WRITE}; [ $FLOW_TASK != x ] || echo '{{"tasks": [{{"id": "y", "summary": "Proposed"}}]}}'"#
+            r#"{WRITE_TASK_FILE}
+        [ $FLOW_TASK != x ] || echo '{{"tasks": [{{"id": "y", "summary": "Proposed"}}]}}'"#
         ),
     );
-    let running = project
-        .workflow(&swarm(
-            "planner: {agent: brain, prompt: x}, workers: [{can_plan: true, max_tasks: 4}]",
-        ))
-        .spawn(&["run", "--json"]);
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    planner:
+      agent: brain
+      prompt: x
+    workers:
+      - can_plan: true
+        max_tasks: 4
+"#;
+    let running = project.workflow(workflow).spawn(&["run", "--json"]);
     project.await_lines("plans", 1);
     project
         .flow(&["tasks", "add", "Mine", "--id", "x"])
         .exits(0);
     project.sign("added");
-    assert_eq!(
-        project.files(&running.finish().exits(0).json()["branch"]),
-        ["x", "x-1", "y", "y-1"]
-    );
-    assert_eq!(
-        project.flow(&["tasks", "--json"]).json()[2]["depends_on"],
-        json!(["x-1"])
-    );
+    let run = running.finish().exits(0).json();
+    assert_eq!(project.files(&run["branch"]), ["x", "x-1", "y", "y-1"]);
+    let tasks = project.flow(&["tasks", "--json"]).json();
+    assert_eq!(tasks[2]["depends_on"], json!(["x-1"]));
 }
 
 #[test]
 fn calls_with_no_task_that_keep_failing_fail_the_swarm() {
-    let project = with_worker(&format!("[ -n \"$FLOW_TASK\" ] || exit 1; {WRITE}"));
-    let run = project.run(
-        &swarm(&format!(
-            "workers: [{{can_plan: true}}], queue: {{{}}}",
-            tasks("a")
-        )),
-        1,
-    );
+    let project = with_worker(&format!(
+        "[ -n \"$FLOW_TASK\" ] || exit 1; {WRITE_TASK_FILE}"
+    ));
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    workers:
+      - can_plan: true
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+"#;
+    let run = project.run(workflow, 1);
     assert_has(&run["reason"], "called with no task kept failing");
     assert_eq!(project.lines("calls"), ["a 1", " 1", " 1"]);
 }
 
 #[test]
 fn a_check_that_passes_only_for_its_task_lets_nothing_merge() {
-    let keys = format!(
-        "check: '[ -n \"$FLOW_TASK\" ] || [ ! -e a ]', queue: {{{}, max_attempts: 1}}",
-        tasks("a")
+    let workflow = r#"
+defaults:
+  agent: bot
+phases:
+  build:
+    check: '[ -n "$FLOW_TASK" ] || [ ! -e a ]'
+    queue:
+      tasks:
+        - id: a
+          summary: Do a
+      max_attempts: 1
+"#;
+    let run = with_worker(WRITE_TASK_FILE).run(workflow, 1);
+    assert!(run["branch"].is_null());
+}
+
+const CHECKED: &str = r#"
+phases:
+  build:
+    workers:
+      - agent: bot
+    queue:
+      tasks:
+        - id: door
+          summary: Hang the door
+    check: test -e README
+"#;
+
+#[test]
+fn a_stricter_check_fails_a_finished_swarm_until_a_task_mends_it() {
+    let project = with_worker(WRITE_TASK_FILE);
+    project.run(CHECKED, 0);
+    project.workflow(&CHECKED.replace("README", "handle"));
+    project
+        .flow(&["resume", "--reload"])
+        .exits(1)
+        .says("its check fails on the work that has merged");
+    project.flow(&["resume"]).exits(1);
+
+    project
+        .flow(&["tasks", "add", "Fit a handle", "--id", "handle"])
+        .exits(0);
+    let run = project.flow(&["resume", "--json"]).exits(0).json();
+    assert_eq!(project.files(&run["branch"]), ["door", "handle"]);
+    assert_eq!(project.lines("calls"), ["door 1", "handle 1"]);
+}
+
+const AFTER_A_COMMAND: &str = r#"
+phases:
+  prepare:
+    run: |
+      echo frame >door
+      echo oak
+    message: Prepare
+  build:
+    needs: prepare
+    workers:
+      - agent: bot
+        prompt: 'Use {{phases.prepare.output}}.'
+    queue:
+      dir: tasks
+  beside:
+    needs: prepare
+    run: touch beside
+"#;
+
+/// Runs [`AFTER_A_COMMAND`], and reloads it with `old` replaced by `new`.
+fn reloaded(old: &str, new: &str) -> (Project, Value) {
+    let project = with_worker(WRITE_TASK_FILE);
+    project
+        .write("tasks/pending/door.md", "Hang the door")
+        .run(AFTER_A_COMMAND, 0);
+    // With another message the command makes another commit, however quickly it runs again.
+    project.workflow(
+        &AFTER_A_COMMAND
+            .replace(old, new)
+            .replace("message: Prepare", "message: Prepare again"),
     );
-    assert!(with_worker(WRITE).run(&swarm(&keys), 1)["branch"].is_null());
+    let run = project
+        .flow(&["resume", "--reload", "--json"])
+        .exits(0)
+        .json();
+    (project, run)
+}
+
+#[test]
+fn a_comment_in_an_earlier_command_keeps_what_has_merged() {
+    let (project, run) = reloaded("echo oak", "echo oak # It lasts.");
+    assert_eq!(project.lines("calls"), ["door 1"]);
+    assert_eq!(project.show(&run["branch"], "door"), "door");
+    assert_eq!(project.files(&run["branch"]), ["beside", "door"]);
+    assert_eq!(project.trays(), "complete: door.md");
+}
+
+#[test]
+fn a_swarm_starts_over_when_an_output_that_it_reads_has_changed() {
+    let (project, _) = reloaded("echo oak", "echo pine");
+    assert_eq!(project.lines("calls"), ["door 1", "door 1"]);
+}
+
+#[test]
+fn a_swarm_starts_over_when_its_starting_files_have_changed() {
+    let (project, _) = reloaded("echo frame", "echo arch");
+    assert_eq!(project.lines("calls"), ["door 1", "door 1"]);
+}
+
+#[test]
+fn a_swarm_starts_over_from_an_earlier_phase_when_told_to() {
+    let project = with_worker(WRITE_TASK_FILE);
+    project
+        .write("tasks/pending/door.md", "Hang the door")
+        .run(AFTER_A_COMMAND, 0);
+    project.flow(&["resume", "--from", "prepare"]).exits(0);
+    assert_eq!(project.lines("calls"), ["door 1", "door 1"]);
 }

@@ -2,14 +2,29 @@
 
 use serde_json::json;
 
+use crate::helpers::find_by;
 use crate::support::*;
 
-const WORKFLOW: &str =
-    "phases: {build: {workers: [{agent: bot}], queue: {dir: tasks, max_attempts: 1}}}";
+const WORKFLOW: &str = r#"
+phases:
+  build:
+    workers:
+      - agent: bot
+    queue:
+      dir: tasks
+      max_attempts: 1
+"#;
 
-fn project() -> Project {
+/// A project whose worker finishes every task, except that `slow` waits for the sign `go`,
+/// `late-bad` fails after that sign, and `bad` fails until the sign `ok`.
+fn with_folder_swarm() -> Project {
     let project = Project::new();
-    let script = r#"note calls "$FLOW_TASK"; case $FLOW_TASK in slow) await go ;; late-bad) await go; exit 1 ;; bad) [ -e $NOTES/ok ] || exit 1 ;; esac
+    let script = r#"note calls "$FLOW_TASK"
+        case $FLOW_TASK in
+          slow) await go ;;
+          late-bad) await go; exit 1 ;;
+          bad) [ -e $NOTES/ok ] || exit 1 ;;
+        esac
         echo done >"$FLOW_TASK"; echo done"#;
     project.agent("bot", script).workflow(WORKFLOW);
     project
@@ -17,7 +32,7 @@ fn project() -> Project {
 
 #[test]
 fn every_format_and_spelling_is_read_and_only_the_files_move() {
-    let project = project();
+    let project = with_folder_swarm();
     project.write(
         "tasks/pending/001.json",
         r#"// A comment
@@ -41,34 +56,16 @@ fn every_format_and_spelling_is_read_and_only_the_files_move() {
         .commit();
 
     let listed = project.flow(&["tasks", "--json"]).exits(0).json();
-    let task = |id: &str| {
-        listed
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|task| task["id"] == id)
-            .unwrap()
-    };
-    assert_eq!(
-        [&task("001")["priority"], &task("001")["files"]],
-        [&json!(3), &json!(["a"])]
-    );
-    assert_eq!(
-        [
-            &task("y")["summary"],
-            &task("y")["depends_on"],
-            &task("y")["role"]
-        ],
-        [&json!("Y"), &json!(["001"]), &json!("ui")]
-    );
-    assert_eq!(
-        [&task("mark")["summary"], &task("mark")["acceptance"]],
-        [&json!("M"), &json!(["It works"])]
-    );
-    assert_eq!(
-        [&task("e")["difficulty"], &task("e")["files"]],
-        [&json!("hard"), &json!(["b", "app"])]
-    );
+    let task = |id: &str| find_by(&listed, "id", id);
+    assert_eq!(task("001")["priority"], 3);
+    assert_eq!(task("001")["files"], json!(["a"]));
+    assert_eq!(task("y")["summary"], "Y");
+    assert_eq!(task("y")["depends_on"], json!(["001"]));
+    assert_eq!(task("y")["role"], "ui");
+    assert_eq!(task("mark")["summary"], "M");
+    assert_eq!(task("mark")["acceptance"], json!(["It works"]));
+    assert_eq!(task("e")["difficulty"], "hard");
+    assert_eq!(task("e")["files"], json!(["b", "app"]));
 
     project.flow(&["run"]).exits(0).omits("uncommitted");
     assert_eq!(project.lines("calls"), ["mark", "001", "y", "e", "plain"]);
@@ -76,28 +73,25 @@ fn every_format_and_spelling_is_read_and_only_the_files_move() {
         project.trays(),
         "pending: .gitkeep; complete: 001.json e.edn m.md plain.md y.yml"
     );
-    assert!(
-        project
-            .git(&["status", "--porcelain"])
-            .lines()
-            .all(|line| line.contains(" tasks/"))
-    );
+    for line in project.git(&["status", "--porcelain"]).lines() {
+        assert!(line.contains(" tasks/"), "{line}");
+    }
 }
 
 #[test]
 fn a_malformed_file_or_a_cycle_is_reported_with_its_place_and_the_rest_go_on() {
-    let project = project();
+    let project = with_folder_swarm();
     for (file, text) in [
         ("good.yaml", "summary: Fine"),
-        ("twin.yaml", "{id: good, summary: Again}"),
+        ("twin.yaml", "id: good\nsummary: Again"),
         ("cut.json", "{\"summary\": \"x\",\n \"files\": [1, "),
         ("type.md", "---\nsummary: x\npriority: [1]\n---\n"),
         ("open.edn", "{:summary\n \"x"),
         ("empty.yaml", ""),
         ("notes.txt", "x"),
-        ("one.yaml", "{summary: x, depends_on: two}"),
-        ("two.yaml", "{summary: x, depends_on: one}"),
-        ("lost.yaml", "{summary: x, depends_on: nothing}"),
+        ("one.yaml", "summary: x\ndepends_on: two"),
+        ("two.yaml", "summary: x\ndepends_on: one"),
+        ("lost.yaml", "summary: x\ndepends_on: nothing"),
     ] {
         project.write(&format!("tasks/pending/{file}"), text);
     }
@@ -136,7 +130,7 @@ fn a_malformed_file_or_a_cycle_is_reported_with_its_place_and_the_rest_go_on() {
 
 #[test]
 fn a_folder_serves_one_run_which_follows_its_changes() {
-    let project = project();
+    let project = with_folder_swarm();
     project
         .write("tasks/pending/slow.md", "---\npriority: 1\n---\nx")
         .write("tasks/pending/dropped.md", "x");
@@ -163,25 +157,25 @@ fn a_folder_serves_one_run_which_follows_its_changes() {
     project.sign("go");
     running.finish().exits(0).omits("Skipped");
     assert_eq!(project.trays(), "complete: added-1.yaml late.json slow.md");
-    assert_eq!(
-        project
-            .flow(&["list", "--json"])
-            .json()
-            .as_array()
-            .unwrap()
-            .len(),
-        1
-    );
+    let runs = project.flow(&["list", "--json"]).json();
+    assert_eq!(runs.as_array().unwrap().len(), 1);
 }
 
 #[test]
 fn idle_workers_wait_for_new_tasks() {
-    let project = project();
-    project.workflow(
-        &WORKFLOW
-            .replace("dir: tasks", "dir: tasks, wait: 1h")
-            .replace("agent: bot", "agent: bot, max_tasks: 1"),
-    );
+    let project = with_folder_swarm();
+    let workflow = r#"
+phases:
+  build:
+    workers:
+      - agent: bot
+        max_tasks: 1
+    queue:
+      dir: tasks
+      wait: 1h
+      max_attempts: 1
+"#;
+    project.workflow(workflow);
     let running = project.spawn(&["run"]);
     wait_until("the swarm to be idle", || {
         project.flow(&["events"]).stdout.contains("start_checked")
@@ -192,12 +186,26 @@ fn idle_workers_wait_for_new_tasks() {
 }
 
 #[test]
-fn tasks_are_added_and_requeued_between_runs_and_may_depend_on_earlier_ones() {
-    let project = project();
+fn a_run_with_no_task_folder_is_refused() {
+    let project = with_folder_swarm();
     project
         .flow(&["run"])
         .exits(2)
         .says("there is no folder tasks/pending");
+}
+
+#[test]
+fn a_task_id_that_is_a_path_is_refused() {
+    let project = with_folder_swarm();
+    project
+        .flow(&["tasks", "add", "x", "--id", "../out"])
+        .exits(2)
+        .says("`id` cannot be");
+}
+
+#[test]
+fn tasks_are_added_and_requeued_between_runs_and_may_depend_on_earlier_ones() {
+    let project = with_folder_swarm();
     project
         .flow(&[
             "tasks",
@@ -211,15 +219,9 @@ fn tasks_are_added_and_requeued_between_runs_and_may_depend_on_earlier_ones() {
             "a, b",
         ])
         .exits(0);
-    project
-        .flow(&["tasks", "add", "x", "--id", "../out"])
-        .exits(2)
-        .says("`id` cannot be");
     project.flow(&["tasks", "add", "x", "--id", "bad"]).exits(0);
-    assert_eq!(
-        project.flow(&["tasks", "--json"]).json()[1]["summary"],
-        "It's: $(odd)"
-    );
+    let tasks = project.flow(&["tasks", "--json"]).json();
+    assert_eq!(tasks[1]["summary"], "It's: $(odd)");
     project.flow(&["run"]).exits(1);
     assert_eq!(project.trays(), "complete: first.yaml; failed: bad.yaml");
 
@@ -242,29 +244,41 @@ fn tasks_are_added_and_requeued_between_runs_and_may_depend_on_earlier_ones() {
 
 #[test]
 fn a_swarm_that_starts_over_takes_back_the_files_of_its_abandoned_work() {
-    let project = project();
+    let project = with_folder_swarm();
     project
         .write("tasks/pending/a.md", "x")
         .write("tasks/pending/bad.md", "x");
-    let run = project.run(&WORKFLOW.replace("queue:", "retries: 1, queue:"), 1);
-    assert_eq!(
-        (
-            project.lines("calls").join(" "),
-            project.files(&run["branch"])
-        ),
-        ("a bad a bad".to_owned(), vec!["a".to_owned()])
-    );
+    let workflow = r#"
+phases:
+  build:
+    workers:
+      - agent: bot
+    retries: 1
+    queue:
+      dir: tasks
+      max_attempts: 1
+"#;
+    let run = project.run(workflow, 1);
+    assert_eq!(project.lines("calls").join(" "), "a bad a bad");
+    assert_eq!(project.files(&run["branch"]), ["a"]);
 }
 
 #[test]
 fn the_task_schema_agrees_with_the_reader() {
-    let project = project();
+    let project = with_folder_swarm();
     let schema = project.flow(&["schema", "task"]).exits(0);
     let validator = jsonschema::draft7::new(&schema.json()).unwrap();
     for (task, is_valid) in [
         (json!("Text"), true),
         (
-            json!({ "description": "x", "id": 7, "priority": "P1", "targets": "a", "role": null, "more": {} }),
+            json!({
+                "description": "x",
+                "id": 7,
+                "priority": "P1",
+                "targets": "a",
+                "role": null,
+                "more": {},
+            }),
             true,
         ),
         (json!({ "id": "a" }), false),
@@ -277,55 +291,73 @@ fn the_task_schema_agrees_with_the_reader() {
             .write("tasks/pending/t.json", task.to_string())
             .flow(&["tasks", "--json"])
             .json();
-        assert_eq!(
-            (validator.is_valid(&task), said[0].is_object()),
-            (is_valid, is_valid),
-            "{task}"
-        );
+        assert_eq!(validator.is_valid(&task), is_valid, "{task}");
+        assert_eq!(said[0].is_object(), is_valid, "{task}");
     }
 }
 
+/// Runs two tasks, and calls `disturb` once the first is complete and the second is under way.
+/// Checks that the first is not repeated, and that the second still fails the run.
+fn run_disturbed(disturb: impl Fn(&Project)) -> Project {
+    let project = with_folder_swarm();
+    project
+        .write("tasks/pending/a.md", "x")
+        .write("tasks/pending/late-bad.md", "x")
+        .commit();
+    let running = project
+        .workflow(&WORKFLOW.replace("max_attempts: 1", "max_attempts: 2"))
+        .spawn(&["run"]);
+    project.await_lines("calls", 2);
+    disturb(&project);
+    project.sign("go");
+    running.finish().exits(1);
+    assert_eq!(project.lines("calls"), ["a", "late-bad", "late-bad"]);
+    project
+}
+
 #[test]
-fn files_that_git_or_an_editor_moves_under_a_run_repeat_no_task_and_hide_no_failure() {
-    let disturbed = |disturb: &dyn Fn(&Project)| {
-        let project = project();
-        project
-            .write("tasks/pending/a.md", "x")
-            .write("tasks/pending/late-bad.md", "x")
-            .commit();
-        let running = project
-            .workflow(&WORKFLOW.replace("max_attempts: 1", "max_attempts: 2"))
-            .spawn(&["run"]);
-        project.await_lines("calls", 2);
-        disturb(&project);
-        project.sign("go");
-        running.finish().exits(1);
-        assert_eq!(project.lines("calls"), ["a", "late-bad", "late-bad"]);
-        project.trays()
-    };
+fn restoring_the_task_folder_with_git_during_a_run_repeats_no_task_and_hides_no_failure() {
+    let project = run_disturbed(|project| {
+        project.git(&["checkout", "tasks"]);
+    });
     assert!(
-        disturbed(&|project| drop(project.git(&["checkout", "tasks"])))
+        project
+            .trays()
             .ends_with("complete: a.md; failed: late-bad.md")
     );
-    disturbed(&|project| {
-        std::fs::remove_file(project.dir.join("tasks/current/late-bad.md")).unwrap()
+}
+
+#[test]
+fn deleting_a_current_task_file_during_a_run_repeats_no_task_and_hides_no_failure() {
+    run_disturbed(|project| {
+        std::fs::remove_file(project.dir.join("tasks/current/late-bad.md")).unwrap();
     });
 }
 
 #[test]
 fn a_mocked_run_leaves_the_folder_alone() {
-    let project = project();
+    let project = with_folder_swarm();
+    let mock = r#"
+replies:
+  - task: a
+    files:
+      made-up: x
+"#;
     project
         .write("tasks/pending/a.md", "x")
-        .write("mock.yaml", "replies: [{task: a, files: {made-up: x}}]");
-    assert_eq!(
-        project
-            .flow(&["run", "--mock", "mock.yaml", "--json"])
-            .exits(0)
-            .json()["calls"],
-        1
-    );
+        .write("mock.yaml", mock);
+    let run = project
+        .flow(&["run", "--mock", "mock.yaml", "--json"])
+        .exits(0)
+        .json();
+    assert_eq!(run["calls"], 1);
     assert_eq!(project.trays(), "pending: a.md");
+}
+
+#[test]
+fn a_dry_run_lists_the_pending_tasks_of_the_folder() {
+    let project = with_folder_swarm();
+    project.write("tasks/pending/a.md", "x");
     project
         .flow(&["run", "--dry-run"])
         .exits(0)
@@ -333,25 +365,43 @@ fn a_mocked_run_leaves_the_folder_alone() {
 }
 
 #[test]
-fn a_misspelt_field_and_a_dependency_that_never_landed_are_told() {
-    let project = project();
+fn a_misspelt_field_of_a_task_is_pointed_out() {
+    let project = with_folder_swarm();
+    let task = r#"
+summary: x
+priorty: 1
+"#;
+    project.write("tasks/pending/b.yaml", task);
+    project
+        .flow(&["run"])
+        .exits(0)
+        .says("did you mean `priority`?");
+}
+
+#[test]
+fn a_dependency_on_a_task_whose_work_never_landed_is_pointed_out_until_it_lands() {
+    let project = with_folder_swarm();
     let first = project
         .write("tasks/pending/a.md", "x")
         .flow(&["run", "--json"])
         .exits(0)
         .json();
-    project.write(
-        "tasks/pending/b.yaml",
-        "{summary: x, depends_on: a, priorty: 1}",
-    );
+    let task = r#"
+summary: x
+depends_on: a
+"#;
+    project.write("tasks/pending/b.yaml", task);
     project
         .flow(&["run"])
         .exits(0)
-        .says("did you mean `priority`?")
         .says("tasks depend on a, whose work from run");
     project.git(&["merge", "-q", first["branch"].as_str().unwrap()]);
+    let task = r#"
+summary: x
+depends_on: a
+"#;
     project
-        .write("tasks/pending/c.yaml", "{summary: x, depends_on: a}")
+        .write("tasks/pending/c.yaml", task)
         .flow(&["run"])
         .exits(0)
         .omits("tasks depend on");

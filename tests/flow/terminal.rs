@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::support::*;
 
+/// `flow run` on a pseudo-terminal, with everything that it has printed so far.
 struct Terminal {
     keyboard: File,
     screen: Arc<Mutex<Vec<u8>>>,
@@ -17,7 +18,8 @@ struct Terminal {
 
 impl Terminal {
     fn run(project: &Project) -> Self {
-        let (mut master, mut slave) = (0, 0);
+        let mut master = 0;
+        let mut slave = 0;
         let mut size = libc::winsize {
             ws_row: 24,
             ws_col: 100,
@@ -26,16 +28,14 @@ impl Terminal {
         };
         // SAFETY: openpty fills in two new descriptors, which nothing else owns.
         let (keyboard, slave) = unsafe {
-            assert_eq!(
-                libc::openpty(
-                    &raw mut master,
-                    &raw mut slave,
-                    std::ptr::null_mut(),
-                    std::ptr::null_mut(),
-                    &raw mut size
-                ),
-                0
+            let status = libc::openpty(
+                &raw mut master,
+                &raw mut slave,
+                std::ptr::null_mut(),
+                std::ptr::null_mut(),
+                &raw mut size,
             );
+            assert_eq!(status, 0);
             (File::from_raw_fd(master), OwnedFd::from_raw_fd(slave))
         };
         let mut command = project.command(FLOW);
@@ -52,10 +52,8 @@ impl Terminal {
                 Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
             })
         };
-        let (screen, mut output) = (
-            Arc::new(Mutex::new(Vec::new())),
-            keyboard.try_clone().unwrap(),
-        );
+        let screen = Arc::new(Mutex::new(Vec::new()));
+        let mut output = keyboard.try_clone().unwrap();
         let shared = screen.clone();
         std::thread::spawn(move || {
             let mut chunk = [0; 4096];
@@ -91,7 +89,19 @@ impl Terminal {
 #[test]
 fn questions_are_asked_in_place_until_the_answer_fits() {
     let project = Project::new();
-    project.workflow("phases: {q: {ask: Sure?}, pick: {needs: q, ask: Which?, options: [red, green]}, more: {needs: pick, ask: More?}}");
+    let workflow = r#"
+phases:
+  q:
+    ask: Sure?
+  pick:
+    needs: q
+    ask: Which?
+    options: [red, green]
+  more:
+    needs: pick
+    ask: More?
+"#;
+    project.workflow(workflow);
     let mut terminal = Terminal::run(&project);
     terminal
         .sees("[y/n]")
@@ -111,7 +121,13 @@ fn a_running_call_has_a_live_line_and_ctrl_c_stops_it() {
         "claude",
         &format!("head -n 2 {ROOT}/tests/transcripts/claude/tool-call.stdout; await never"),
     );
-    project.workflow("phases: {fix: {agent: claude:opus, prompt: x}}");
+    let workflow = r#"
+phases:
+  fix:
+    agent: claude:opus
+    prompt: x
+"#;
+    project.workflow(workflow);
     Terminal::run(&project)
         .sees("fix  claude:opus (round 1)")
         .sees("Bash echo made > made.txt")
@@ -124,9 +140,16 @@ fn a_running_call_has_a_live_line_and_ctrl_c_stops_it() {
 #[test]
 fn keys_typed_before_a_question_do_not_answer_it() {
     let project = Project::new();
-    let mut terminal = Terminal::run(
-        project.workflow("phases: {a: {run: await go}, q: {needs: a, ask: Really?}}"),
-    );
+    let workflow = r#"
+phases:
+  a:
+    run: await go
+  q:
+    needs: a
+    ask: Really?
+"#;
+    project.workflow(workflow);
+    let mut terminal = Terminal::run(&project);
     terminal.sees("a  command").types("yes\n").sees("yes\r\n");
     project.sign("go");
     terminal.sees("[y/n]").types("no\n").exits(1);

@@ -4,15 +4,62 @@ use serde_json::json;
 
 use crate::support::*;
 
-const WORKFLOW: &str = "
-inputs: { goal: { default: tea } }
+const WORKFLOW: &str = r#"
+inputs:
+  goal:
+    default: tea
 notify: note ran notify
 land: merge
 phases:
-  make: { agent: [claude, codex], prompt: 'Make {{inputs.goal}}' }
-  maybe: { needs: make, prompt: Stir, allow_failure: true }
-outputs: { made: phases.make.output }
-";
+  make:
+    agent: [claude, codex]
+    prompt: 'Make {{inputs.goal}}'
+  maybe:
+    needs: make
+    prompt: Stir
+    allow_failure: true
+outputs:
+  made: phases.make.output
+"#;
+
+/// A test of [`WORKFLOW`], up to its `expect`. claude is out of quota, so codex makes the tea.
+const MAKES_TEA: &str = r#"
+  - name: case
+    replies:
+      - model: claude
+        phase: make
+        fail: quota
+      - reply: Tea
+        files:
+          cup: hot tea
+          shelf/jar: x
+"#;
+
+#[test]
+fn right_expectations_pass() {
+    let project = Project::new();
+    let tests = format!(
+        r#"
+tests:
+{MAKES_TEA}
+    expect:
+      outputs:
+        made: Tea
+      files:
+        cup: tea
+        mug: false
+      phases:
+        make:
+          models: [claude, codex]
+"#
+    );
+    project
+        .workflow(WORKFLOW)
+        .write("flow.test.yaml", tests)
+        .commit();
+    let report = project.flow(&["test", "--json"]).exits(0).json();
+    assert_eq!(report["tests"][0]["failures"], json!([]));
+}
 
 #[test]
 fn each_wrong_expectation_fails_its_test_and_says_what_happened() {
@@ -44,25 +91,19 @@ fn each_wrong_expectation_fails_its_test_and_says_what_happened() {
             "no such phase ran",
         ),
     ];
-    let right = "outputs: {made: Tea}, files: {cup: tea, mug: false}, phases: {make: {models: [claude, codex]}}";
-    let replies = "[{model: claude, phase: make, fail: quota}, {reply: Tea, files: {cup: hot tea, shelf/jar: x}}]";
-    let case = |expect| format!("- {{name: case, replies: {replies}, expect: {{{expect}}}}}\n");
-    let cases: String = wrong
-        .iter()
-        .map(|(expect, _)| *expect)
-        .chain([right])
-        .map(case)
-        .collect();
+    let mut file = "tests:".to_owned();
+    for (expect, _) in wrong {
+        file += &format!("{MAKES_TEA}    expect:\n      {expect}\n");
+    }
     project
         .workflow(WORKFLOW)
-        .write("flow.test.yaml", format!("tests:\n{cases}"))
+        .write("flow.test.yaml", file)
         .commit();
     let tests = project.flow(&["test", "--json"]).exits(1).json()["tests"].take();
     for (index, (expect, words)) in wrong.iter().enumerate() {
         assert_eq!(tests[index]["passed"], false, "{expect}");
         assert_has(tests[index]["failures"][0].as_str().unwrap(), words);
     }
-    assert_eq!(tests[wrong.len()]["failures"], json!([]));
 }
 
 #[test]
@@ -72,7 +113,16 @@ fn a_call_with_no_mock_fails_the_test_and_nothing_real_is_touched() {
         .program("claude", "note ran claude")
         .program("codex", "note ran codex")
         .workflow(WORKFLOW);
-    let tests = "tests: [{name: unmocked, replies: [{phase: make}]}, {name: whole, replies: [{files: {cup: tea}}]}]";
+    let tests = r#"
+tests:
+  - name: unmocked
+    replies:
+      - phase: make
+  - name: whole
+    replies:
+      - files:
+          cup: tea
+"#;
     let refs = project
         .write("flow.test.yaml", tests)
         .commit()
@@ -86,14 +136,9 @@ fn a_call_with_no_mock_fails_the_test_and_nothing_real_is_touched() {
         .flow(&["test", "--name", "whole"])
         .exits(0)
         .says("1 passed, 0 failed");
-    assert_eq!(
-        [
-            project.note("ran"),
-            project.git(&["status", "--short"]),
-            project.git(&["for-each-ref"])
-        ],
-        ["", "", &refs]
-    );
+    assert_eq!(project.note("ran"), "");
+    assert_eq!(project.git(&["status", "--short"]), "");
+    assert_eq!(project.git(&["for-each-ref"]), refs);
     assert_eq!(project.flow(&["list", "--all", "--json"]).json(), json!([]));
     assert_eq!(
         std::fs::read_dir(project.root.join("tmp")).unwrap().count(),
@@ -101,58 +146,114 @@ fn a_call_with_no_mock_fails_the_test_and_nothing_real_is_touched() {
     );
 }
 
+const DEPLOY: &str = r#"
+phases:
+  deploy:
+    run: note ran deploy
+  undo:
+    needs: deploy
+    if_needs: failed
+    run: echo undone
+"#;
+
 #[test]
 fn a_rule_can_stand_in_for_a_command() {
     let project = Project::without_git();
-    project.workflow(
-        "phases: {deploy: {run: note ran deploy}, undo: {needs: deploy, if_needs: failed, run: echo undone}}",
-    );
-    project.write(
-        "flow.test.yaml",
-        "tests:
-           - name: a failed deploy is undone
-             replies: [{role: command, phase: deploy, exit_code: 3}]
-             expect: {status: failed, phases: {deploy: {error: code 3}, undo: {output: undone}}}",
-    );
+    project.workflow(DEPLOY);
+    let tests = r#"
+tests:
+  - name: a failed deploy is undone
+    replies:
+      - role: command
+        phase: deploy
+        exit_code: 3
+    expect:
+      status: failed
+      phases:
+        deploy:
+          error: code 3
+        undo:
+          output: undone
+"#;
+    project.write("flow.test.yaml", tests);
     project.flow(&["test"]).exits(0);
-    for (rule, words) in [
-        ("role: command, phase: deplyo", "did you mean `deploy`?"),
-        ("phase: deploy", "add `role: command`"),
-    ] {
-        project.write(
-            "flow.test.yaml",
-            format!("tests: [{{name: x, replies: [{{{rule}}}]}}]"),
-        );
-        project.flow(&["test"]).exits(2).says(words);
-        project.write("mock.yaml", format!("replies: [{{{rule}}}]"));
-        project
-            .flow(&["run", "--mock", "mock.yaml", "--dry-run"])
-            .exits(0)
-            .says(words);
-    }
     assert_eq!(project.note("ran"), "");
+}
+
+/// Expects these mock `replies` to be refused in a test, and warned of in a dry run.
+#[track_caller]
+fn assert_rule_is_pointed_out(replies: &str, words: &str) {
+    let project = Project::without_git();
+    project.workflow(DEPLOY);
+    let indented = replies.replace('\n', "\n    ");
+    let tests = format!("tests:\n  - name: x{indented}");
+    project.write("flow.test.yaml", tests);
+    project.flow(&["test"]).exits(2).says(words);
+    project.write("mock.yaml", replies);
+    project
+        .flow(&["run", "--mock", "mock.yaml", "--dry-run"])
+        .exits(0)
+        .says(words);
+    assert_eq!(project.note("ran"), "");
+}
+
+#[test]
+fn a_rule_for_a_misspelt_command_phase_suggests_the_nearest() {
+    let replies = r#"
+replies:
+  - role: command
+    phase: deplyo
+"#;
+    assert_rule_is_pointed_out(replies, "did you mean `deploy`?");
+}
+
+#[test]
+fn a_rule_for_a_command_phase_must_say_that_it_is_for_a_command() {
+    let replies = r#"
+replies:
+  - phase: deploy
+"#;
+    assert_rule_is_pointed_out(replies, "add `role: command`");
 }
 
 #[test]
 fn a_path_with_no_index_covers_every_item_and_a_name_means_what_it_does_to_run() {
     let project = Project::new();
-    project.write(
-        "workflows/task.yaml",
-        "phases: {all: {for_each: [a, b], phases: {say: {prompt: 'Say {{item}}!'}}}}",
-    );
-    let case = |expect| {
-        format!(
-            "- {{name: x, replies: [{{phase: all/say}}], expect: {{phases: {{all/say: {expect}}}}}}}\n"
-        )
-    };
-    let cases = [
-        "{prompt_contains: [a!, b!]}",
-        "{prompt_omits: b!}",
-        "{status: pending}",
-    ]
-    .map(case)
-    .concat();
-    project.write("a.test.yaml", format!("workflow: task\ntests:\n{cases}"));
+    let workflow = r#"
+phases:
+  all:
+    for_each: [a, b]
+    phases:
+      say:
+        prompt: 'Say {{item}}!'
+"#;
+    project.write("workflows/task.yaml", workflow);
+    let tests = r#"
+workflow: task
+tests:
+  - name: x
+    replies:
+      - phase: all/say
+    expect:
+      phases:
+        all/say:
+          prompt_contains: [a!, b!]
+  - name: x
+    replies:
+      - phase: all/say
+    expect:
+      phases:
+        all/say:
+          prompt_omits: b!
+  - name: x
+    replies:
+      - phase: all/say
+    expect:
+      phases:
+        all/say:
+          status: pending
+"#;
+    project.write("a.test.yaml", tests);
     project
         .flow(&["test"])
         .exits(1)
@@ -161,38 +262,66 @@ fn a_path_with_no_index_covers_every_item_and_a_name_means_what_it_does_to_run()
 }
 
 #[test]
-fn no_tests_and_broken_tests_are_never_a_pass() {
+fn a_project_with_no_tests_does_not_pass() {
     let project = Project::new();
     project
         .workflow(WORKFLOW)
         .flow(&["test"])
         .exits(2)
         .says("there is no test");
+}
+
+#[test]
+fn a_broken_test_file_is_refused_with_its_mistake() {
+    let project = Project::new();
+    project.workflow(WORKFLOW);
     for (file, text, words) in [
         ("flow.test.yaml", "tests: []", "`tests` is empty"),
         (
             "flow.test.yaml",
-            "tests: [{name: x, expects: {}}]",
+            r#"
+tests:
+  - name: x
+    expects: {}
+"#,
             "`expect`",
         ),
         (
             "flow.test.yaml",
-            "tests: [{name: x, files: {../out: x}}]",
+            r#"
+tests:
+  - name: x
+    files:
+      ../out: x
+"#,
             "not a path inside",
         ),
         (
             "flow.test.yaml",
-            "tests: [{name: x, replies: [{phase: 'mak/*'}]}]",
+            r#"
+tests:
+  - name: x
+    replies:
+      - phase: 'mak/*'
+"#,
             "no phase `mak/*`",
         ),
         (
             "flow.test.yaml",
-            "tests: [{name: x, answers: {mabye: yes}}]",
+            r#"
+tests:
+  - name: x
+    answers:
+      mabye: yes
+"#,
             "did you mean `maybe`?",
         ),
         (
             "other.test.yaml",
-            "tests: [{name: x}]",
+            r#"
+tests:
+  - name: x
+"#,
             "no workflow named like",
         ),
     ] {
@@ -202,14 +331,36 @@ fn no_tests_and_broken_tests_are_never_a_pass() {
             .exits(2)
             .says(words);
     }
-    project.write(
-        "flow.test.yaml",
-        "tests: [{name: x, inputs: {gaol: x}, expect: {status: failed}}]",
-    );
+}
+
+#[test]
+fn a_misspelt_input_fails_a_test_even_if_it_expects_a_failed_run() {
+    let project = Project::new();
+    project.workflow(WORKFLOW);
+    let tests = r#"
+tests:
+  - name: x
+    inputs:
+      gaol: x
+    expect:
+      status: failed
+"#;
+    project.write("flow.test.yaml", tests);
     project
         .flow(&["test", "flow.test.yaml"])
         .exits(1)
         .says("did you mean `goal`?");
+}
+
+#[test]
+fn a_name_that_matches_no_test_does_not_pass() {
+    let project = Project::new();
+    project.workflow(WORKFLOW);
+    let tests = r#"
+tests:
+  - name: x
+"#;
+    project.write("flow.test.yaml", tests);
     project
         .flow(&["test", "flow.test.yaml", "--name", "y"])
         .exits(2)

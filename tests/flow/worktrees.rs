@@ -1,15 +1,25 @@
-use serde_json::json;
+//! Worktrees, `workspace`, and the commits that flow makes of a call's work.
 
+use serde_json::{Value, json};
+
+use crate::helpers::{add_submodule, branch_tree, flow_in, set_git_identity};
 use crate::support::*;
 
+/// The start of a command with which an agent commits in a project that has no git identity.
 const COMMIT: &str = "git -c user.name=Agent -c user.email=agent@example.com commit -q";
 
 #[test]
 fn two_runs_make_eight_worktrees_at_once() {
     let project = Project::new();
-    project.workflow(
-        "phases: {a: {for_each: [1, 2, 3, 4], env: {N: '{{item}}'}, run: 'note in $PWD; until [ $(wc -l < $NOTES/in) -eq 8 ]; do sleep 0.02; done; touch $N'}}",
-    );
+    let workflow = r#"
+phases:
+  a:
+    for_each: [1, 2, 3, 4]
+    env:
+      N: '{{item}}'
+    run: 'note in $PWD; until [ $(wc -l < $NOTES/in) -eq 8 ]; do sleep 0.02; done; touch $N'
+"#;
+    project.workflow(workflow);
     for running in [
         project.spawn(&["run", "--json"]),
         project.spawn(&["run", "--json"]),
@@ -28,27 +38,27 @@ fn a_worktree_that_loses_its_git_file_is_rebuilt() {
     // The worst case: the user's checkout lies around the worktree.
     project.state = project.dir.join("state");
     project.write(".gitignore", "state\nflow.yaml\n").commit();
-    let run = project.run(
-        r#"
+    let workflow = r#"
 phases:
-  lose: { run: "rm .git; touch one; ! git add -A" }
-  prune: { needs: lose, run: "rm -r $(git rev-parse --git-dir) .git; touch two" }
-  replace: { needs: prune, run: "rm .git; git init -q; touch three" }
-  after: { needs: replace, run: "git status --porcelain; git log --oneline | wc -l | tr -d ' '" }
-"#,
-        0,
-    );
+  lose:
+    run: "rm .git; touch one; ! git add -A"
+  prune:
+    needs: lose
+    run: "rm -r $(git rev-parse --git-dir) .git; touch two"
+  replace:
+    needs: prune
+    run: "rm .git; git init -q; touch three"
+  after:
+    needs: replace
+    run: "git status --porcelain; git log --oneline | wc -l | tr -d ' '"
+"#;
+    let run = project.run(workflow, 0);
     assert_eq!(
         project.files(&run["branch"]),
         [".gitignore", "one", "three", "two"]
     );
-    assert_eq!(
-        (
-            &run["phases"]["after"]["output"],
-            project.git(&["status", "--porcelain"])
-        ),
-        (&json!("5"), String::new())
-    );
+    assert_eq!(run["phases"]["after"]["output"], "5");
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
 }
 
 #[test]
@@ -59,13 +69,25 @@ fn a_branch_that_the_agent_switches_to_never_moves() {
     project
         .agent("coder", "git switch -q mine; touch work; echo ok")
         .agent("judge", &format!("git switch -q mine; {APPROVE}"));
-    let run = project.run("phases: {a: {agent: coder, prompt: x, check: git switch mine, review: {candidates: judge}}, b: {needs: a, run: touch more}}", 0);
+    let workflow = r#"
+phases:
+  a:
+    agent: coder
+    prompt: x
+    check: git switch mine
+    review:
+      candidates: judge
+  b:
+    needs: a
+    run: touch more
+"#;
+    let run = project.run(workflow, 0);
     assert_eq!(project.git(&["rev-parse", "mine"]), before);
     assert_eq!(project.files(&run["branch"]), ["more", "work"]);
 }
 
-#[test]
-fn signing_hooks_and_a_missing_identity_stop_nothing() {
+/// A project in which signing a commit and every git hook would hang, after noting `hung`.
+fn with_hanging_hooks_and_signing() -> Project {
     let project = Project::new();
     project
         .program("hang", "note hung; await never")
@@ -79,19 +101,40 @@ fn signing_hooks_and_a_missing_identity_stop_nothing() {
         )
         .unwrap();
     }
-    let author = |run: serde_json::Value| {
-        project.git(&["log", "-1", "--format=%an", run["branch"].as_str().unwrap()])
-    };
-    assert_eq!(
-        author(project.run("phases: {a: {run: touch a}, b: {run: touch b}}", 0)),
-        "flow"
-    );
+    project
+}
+
+fn last_author(project: &Project, run: &Value) -> String {
+    project.git(&["log", "-1", "--format=%an", run["branch"].as_str().unwrap()])
+}
+
+#[test]
+fn signing_hooks_and_a_missing_identity_stop_nothing() {
+    let project = with_hanging_hooks_and_signing();
+    let workflow = r#"
+phases:
+  a:
+    run: touch a
+  b:
+    run: touch b
+"#;
+    let run = project.run(workflow, 0);
+    assert_eq!(last_author(&project, &run), "flow");
+    assert_eq!(project.note("hung"), "");
+}
+
+#[test]
+fn flow_commits_under_the_configured_identity() {
+    let project = with_hanging_hooks_and_signing();
     project.git(&["config", "user.name", "Configured"]);
     project.git(&["config", "user.email", "configured@example.com"]);
-    assert_eq!(
-        author(project.run("phases: {a: {run: touch a}}", 0)),
-        "Configured"
-    );
+    let workflow = r#"
+phases:
+  a:
+    run: touch a
+"#;
+    let run = project.run(workflow, 0);
+    assert_eq!(last_author(&project, &run), "Configured");
     assert_eq!(project.note("hung"), "");
 }
 
@@ -102,10 +145,16 @@ fn flow_commits_on_top_of_the_agents_own_commits() {
         "coder",
         &format!("touch one; git add one; {COMMIT} -m own; touch two; echo ok"),
     );
-    let run = project.run(
-        "land: {branch: 'work/{{run.id}}'}\nphases: {a: {agent: coder, prompt: x, message: '-m on {{run.branch}}'}}",
-        0,
-    );
+    let workflow = r#"
+land:
+  branch: 'work/{{run.id}}'
+phases:
+  a:
+    agent: coder
+    prompt: x
+    message: '-m on {{run.branch}}'
+"#;
+    let run = project.run(workflow, 0);
     let branch = format!("work/{}", run["id"].as_str().unwrap());
     assert_eq!(
         project.git(&["log", "--format=%s", &format!("main..{branch}")]),
@@ -116,60 +165,85 @@ fn flow_commits_on_top_of_the_agents_own_commits() {
 #[test]
 fn a_branch_of_the_users_is_never_overwritten() {
     let project = Project::new();
-    let run = project.run("land: {branch: main}\nphases: {a: {run: touch a}}", 0);
-    assert_eq!(
-        (&run["branch"], project.files(&json!("main"))),
-        (&json!("main-2"), vec![])
-    );
+    let workflow = r#"
+land:
+  branch: main
+phases:
+  a:
+    run: touch a
+"#;
+    let run = project.run(workflow, 0);
+    assert_eq!(run["branch"], "main-2");
+    assert!(project.files(&json!("main")).is_empty());
 }
 
 #[test]
 fn read_access_leaves_no_changes() {
     let project = Project::new();
-    let run = project.agent("bot", "touch sneaked; echo ok").run(
-        "phases: {a: {agent: {model: bot, access: read}, prompt: x}, b: {needs: a, run: ls}}",
-        0,
-    );
-    assert_eq!(
-        (&run["phases"]["b"]["output"], &run["branch"]),
-        (&json!("README"), &json!(null))
-    );
+    let workflow = r#"
+phases:
+  a:
+    agent:
+      model: bot
+      access: read
+    prompt: x
+  b:
+    needs: a
+    run: ls
+"#;
+    let run = project
+        .agent("bot", "touch sneaked; echo ok")
+        .run(workflow, 0);
+    assert_eq!(run["phases"]["b"]["output"], "README");
+    assert_eq!(run["branch"], Value::Null);
 }
 
 #[test]
 fn a_failed_setup_fails_the_phase_before_any_agent_is_called() {
     let project = Project::new();
-    let run = project.agent("bot", "note called").run(
-        "workspace: {setup: echo no-network; exit 1}\nphases: {a: {agent: bot, prompt: x}}",
-        1,
-    );
-    ["setup", "no-network"]
-        .into_iter()
-        .for_each(|words| assert_has(&run["phases"]["a"]["error"], words));
-    assert_eq!(
-        (&run["calls"], project.note("called")),
-        (&json!(0), String::new())
-    );
+    let workflow = r#"
+workspace:
+  setup: echo no-network; exit 1
+phases:
+  a:
+    agent: bot
+    prompt: x
+"#;
+    let run = project.agent("bot", "note called").run(workflow, 1);
+    for words in ["setup", "no-network"] {
+        assert_has(&run["phases"]["a"]["error"], words);
+    }
+    assert_eq!(run["calls"], 0);
+    assert_eq!(project.note("called"), "");
 }
 
 #[test]
 fn setup_runs_again_only_when_a_watched_file_changes_and_caches_stay_warm() {
     let project = Project::new();
+    let workflow = r#"
+workspace:
+  setup: "note order $FLOW_ROLE; touch cache"
+phases:
+  look:
+    agent:
+      model: reader
+      access: read
+    prompt: x
+  a:
+    needs: look
+    run: "note order a; touch other"
+  b:
+    needs: a
+    run: "note order b; test -e cache; echo {} > package.json"
+  c:
+    needs: b
+    run: "note order c"
+"#;
     project
         .write(".gitignore", "cache\n")
         .commit()
         .agent("reader", "note order read; echo ok")
-        .run(
-            r#"
-workspace: { setup: "note order $FLOW_ROLE; touch cache" }
-phases:
-  look: { agent: { model: reader, access: read }, prompt: x }
-  a: { needs: look, run: "note order a; touch other" }
-  b: { needs: a, run: "note order b; test -e cache; echo {} > package.json" }
-  c: { needs: b, run: "note order c" }
-"#,
-            0,
-        );
+        .run(workflow, 0);
     assert_eq!(
         project.lines("order"),
         ["read", "setup", "a", "b", "setup", "c"]
@@ -184,22 +258,24 @@ fn copied_files_are_never_committed() {
         .commit()
         .write(".env", "SECRET")
         .write("keys/a", "KEY");
-    let run = project.run(
-        &format!(
-            r#"
-workspace: {{ copy: [.env, keys] }}
+    let workflow = format!(
+        r#"
+workspace:
+  copy: [.env, keys]
 phases:
-  a: {{ run: "cat .env keys/a; rm .gitignore; touch work" }}
-  b: {{ needs: a, run: "touch more; git add -A; {COMMIT} -m all" }}
-  c: {{ needs: b, run: "cat .env" }}
+  a:
+    run: "cat .env keys/a; rm .gitignore; touch work"
+  b:
+    needs: a
+    run: "touch more; git add -A; {COMMIT} -m all"
+  c:
+    needs: b
+    run: "cat .env"
 "#
-        ),
-        0,
     );
-    assert_eq!(
-        (&run["phases"]["a"]["output"], &run["phases"]["c"]["output"]),
-        (&json!("SECRETKEY"), &json!("SECRET"))
-    );
+    let run = project.run(&workflow, 0);
+    assert_eq!(run["phases"]["a"]["output"], "SECRETKEY");
+    assert_eq!(run["phases"]["c"]["output"], "SECRET");
     assert_eq!(project.files(&run["branch"]), ["more", "work"]);
     assert_eq!(
         project.git(&["log", "--all", "--format=%h", "--", ".env", "keys"]),
@@ -207,24 +283,36 @@ phases:
     );
 }
 
-#[test]
-fn uncommitted_work_is_left_out_with_a_warning_or_taken_as_a_snapshot() {
+/// A project with an edited, a staged and an untracked file, whose workflow shows what it sees.
+fn with_uncommitted_work() -> Project {
     let project = Project::new();
     project
         .write("README", "edited\n")
         .write("staged", "")
         .git(&["add", "staged"]);
+    let workflow = r#"
+phases:
+  a:
+    run: cat README; ls
+"#;
+    project.write("untracked", "").workflow(workflow);
     project
-        .write("untracked", "")
-        .workflow("phases: {a: {run: cat README; ls}}");
+}
+
+#[test]
+fn uncommitted_work_is_left_out_with_a_warning() {
+    let project = with_uncommitted_work();
     let before = project.git(&["status", "--porcelain"]);
-    assert_eq!(
-        project
-            .flow(&["run", "--json"])
-            .says("uncommitted changes")
-            .json()["phases"]["a"]["output"],
-        "hello\nREADME"
-    );
+    let ran = project.flow(&["run", "--json"]).says("uncommitted changes");
+    assert_eq!(ran.json()["phases"]["a"]["output"], "hello\nREADME");
+    assert_eq!(project.git(&["status", "--porcelain"]), before);
+    assert_eq!(project.git(&["stash", "list"]), "");
+}
+
+#[test]
+fn uncommitted_work_can_be_taken_as_a_snapshot_that_leaves_the_checkout_alone() {
+    let project = with_uncommitted_work();
+    let before = project.git(&["status", "--porcelain"]);
     let run = project
         .flow(&["run", "--json", "--include-uncommitted"])
         .exits(0)
@@ -233,23 +321,20 @@ fn uncommitted_work_is_left_out_with_a_warning_or_taken_as_a_snapshot() {
         run["phases"]["a"]["output"],
         "edited\nREADME\nflow.yaml\nstaged\nuntracked"
     );
-    assert_eq!(
-        (
-            project.git(&["status", "--porcelain"]),
-            project.git(&["stash", "list"])
-        ),
-        (before, String::new())
-    );
+    assert_eq!(project.git(&["status", "--porcelain"]), before);
+    assert_eq!(project.git(&["stash", "list"]), "");
 }
 
 #[test]
 fn the_command_offered_for_taking_the_work_succeeds_after_a_snapshot() {
     let project = Project::new();
-    project
-        .write("README", "edited\n")
-        .workflow("phases: {a: {run: echo more >>README}}");
-    project.git(&["config", "user.name", "Test"]);
-    project.git(&["config", "user.email", "test@example.com"]);
+    let workflow = r#"
+phases:
+  a:
+    run: echo more >>README
+"#;
+    project.write("README", "edited\n").workflow(workflow);
+    set_git_identity(&project);
     let said = project
         .flow(&["run", "--include-uncommitted"])
         .exits(0)
@@ -267,9 +352,16 @@ fn the_command_offered_for_taking_the_work_succeeds_after_a_snapshot() {
 #[test]
 fn a_run_that_must_start_from_a_commit_is_refused_where_there_are_none() {
     let project = Project::without_git();
-    project.workflow(
-        "phases: {a: {run: note paid}, b: {needs: a, start_from: phases.a.commit, run: 'true'}}",
-    );
+    let workflow = r#"
+phases:
+  a:
+    run: note paid
+  b:
+    needs: a
+    start_from: phases.a.commit
+    run: 'true'
+"#;
+    project.workflow(workflow);
     project
         .flow(&["run"])
         .exits(2)
@@ -291,10 +383,16 @@ printf -- '-----BEGIN PGP SIGNATURE-----\n\nx\n-----END PGP SIGNATURE-----\n'"#,
     );
     project.git(&["config", "log.showSignature", "true"]);
     let script = format!("touch work; git add -f .env work; {COMMIT} -S -m all");
-    let run = project.run(
-        &format!("workspace: {{copy: .env}}\nphases:\n  a:\n    run: {script}"),
-        0,
+    let workflow = format!(
+        r#"
+workspace:
+  copy: .env
+phases:
+  a:
+    run: {script}
+"#
     );
+    let run = project.run(&workflow, 0);
     assert_eq!(project.files(&run["branch"]), [".gitignore", "work"]);
     assert_eq!(
         project.git(&[
@@ -311,60 +409,64 @@ printf -- '-----BEGIN PGP SIGNATURE-----\n\nx\n-----END PGP SIGNATURE-----\n'"#,
 
 #[test]
 fn a_file_that_git_will_not_add_is_not_lost_in_silence() {
-    let run = Project::new().run(
-        "phases: {a: {run: touch ok; mkdir git~1; touch git~1/work}}",
-        1,
-    );
+    let workflow = r#"
+phases:
+  a:
+    run: touch ok; mkdir git~1; touch git~1/work
+"#;
+    let run = Project::new().run(workflow, 1);
     assert_has(&run["phases"]["a"]["error"], "git~1/work");
 }
 
 #[test]
 fn a_run_starts_from_its_base_wherever_it_is_started() {
     let project = Project::new();
-    project
-        .write("sub/later", "")
-        .commit()
-        .workflow("phases: {a: {run: ls}}");
-    let ran = Running::start(
-        project
-            .command(FLOW)
-            .current_dir(project.dir.join("sub"))
-            .args(["run", "--base", "HEAD~1", "--json", "--keep-worktrees"]),
-    );
-    let run = ran.finish().exits(0).json();
-    assert_eq!(
-        (&run["phases"]["a"]["output"], &run["base"]),
-        (
-            &json!("README"),
-            &json!(project.git(&["rev-parse", "HEAD~1"]))
-        )
-    );
+    let workflow = r#"
+phases:
+  a:
+    run: ls
+"#;
+    project.write("sub/later", "").commit().workflow(workflow);
+    let args = ["run", "--base", "HEAD~1", "--json", "--keep-worktrees"];
+    let run = flow_in(&project, &project.dir.join("sub"), &args)
+        .exits(0)
+        .json();
+    assert_eq!(run["phases"]["a"]["output"], "README");
+    assert_eq!(run["base"], project.git(&["rev-parse", "HEAD~1"]));
     assert_eq!(project.worktrees().len(), 1);
 }
 
-#[test]
-fn submodules_are_checked_out_and_a_change_inside_one_fails_by_name() {
-    let (project, library) = (Project::new(), Project::new());
-    project.git(&[
-        "-c",
-        "protocol.file.allow=always",
-        "submodule",
-        "add",
-        "-q",
-        library.dir.to_str().unwrap(),
-        "vendor",
-    ]);
+/// A project with the submodule `vendor`, whose source repository is gone.
+fn with_submodule() -> Project {
+    let project = Project::new();
+    let library = Project::new();
+    add_submodule(&project, &library.dir, "vendor");
     project.commit();
     drop(library);
-    assert_eq!(
-        project.run("phases: {a: {run: cat vendor/README}}", 0)["phases"]["a"]["output"],
-        "hello"
-    );
+    project
+}
 
-    let run = project.run(
-        "phases: {a: {run: 'echo edit > vendor/README; touch outside'}}",
-        1,
-    );
+#[test]
+fn submodules_are_checked_out_without_their_source() {
+    let project = with_submodule();
+    let workflow = r#"
+phases:
+  a:
+    run: cat vendor/README
+"#;
+    let run = project.run(workflow, 0);
+    assert_eq!(run["phases"]["a"]["output"], "hello");
+}
+
+#[test]
+fn a_change_inside_a_submodule_fails_by_name_and_is_kept() {
+    let project = with_submodule();
+    let workflow = r#"
+phases:
+  a:
+    run: 'echo edit > vendor/README; touch outside'
+"#;
+    let run = project.run(workflow, 1);
     assert_has(&run["phases"]["a"]["error"], "`vendor`");
     assert_eq!(
         std::fs::read_to_string(project.worktrees()[0].join("vendor/README")).unwrap(),
@@ -377,7 +479,14 @@ fn submodules_are_checked_out_and_a_change_inside_one_fails_by_name() {
 fn a_nested_repository_fails_by_name_and_outlives_resume_and_cleanup() {
     for then in ["true", &format!("git add -A; {COMMIT} -m link")] {
         let project = Project::new();
-        let run = project.run(&format!("phases: {{a: {{run: 'test ! -e $NOTES/mended || exit 0; git init -q inner; (cd inner; touch f; git add f; {COMMIT} -m x); {then}'}}}}"), 1);
+        let workflow = format!(
+            r#"
+phases:
+  a:
+    run: 'test ! -e $NOTES/mended || exit 0; git init -q inner; (cd inner; touch f; git add f; {COMMIT} -m x); {then}'
+"#
+        );
+        let run = project.run(&workflow, 1);
         assert_has(&run["phases"]["a"]["error"], "`inner`");
         project.sign("mended");
         project.flow(&["resume"]).exits(0);
@@ -392,18 +501,37 @@ fn without_isolation_work_happens_in_place_and_reviewers_see_it() {
     project
         .agent("coder", "echo fresh > new; echo did-it")
         .agent("judge", APPROVE);
-    let run = project
-        .run("workspace: {isolation: none}\nphases: {a: {agent: coder, prompt: x, review: {candidates: judge}}}", 0);
-    ["+fresh", "did-it"]
-        .into_iter()
-        .for_each(|words| assert_has(project.note("judge.1.prompt"), words));
-    assert!(run["commit"].is_null() && project.git(&["status", "--porcelain"]).contains("?? new"));
+    let workflow = r#"
+workspace:
+  isolation: none
+phases:
+  a:
+    agent: coder
+    prompt: x
+    review:
+      candidates: judge
+"#;
+    let run = project.run(workflow, 0);
+    for words in ["+fresh", "did-it"] {
+        assert_has(project.note("judge.1.prompt"), words);
+    }
+    assert!(run["commit"].is_null());
+    assert!(project.git(&["status", "--porcelain"]).contains("?? new"));
+}
 
-    let (plain, unborn) = (Project::without_git(), Project::without_git());
+#[test]
+fn with_no_repository_or_no_commit_a_run_works_in_place_and_says_so() {
+    let plain = Project::without_git();
+    let unborn = Project::without_git();
     unborn.git(&["init", "-q"]);
     for project in [plain, unborn] {
+        let workflow = r#"
+phases:
+  a:
+    run: touch made
+"#;
         project
-            .workflow("phases: {a: {run: touch made}}")
+            .workflow(workflow)
             .flow(&["run"])
             .exits(0)
             .says("make no commits");
@@ -413,8 +541,15 @@ fn without_isolation_work_happens_in_place_and_reviewers_see_it() {
 
 #[test]
 fn what_setup_leaves_unignored_is_pointed_out() {
+    let workflow = r#"
+workspace:
+  setup: touch generated
+phases:
+  a:
+    run: 'true'
+"#;
     Project::new()
-        .workflow("workspace: {setup: touch generated}\nphases: {a: {run: 'true'}}")
+        .workflow(workflow)
         .flow(&["run"])
         .exits(0)
         .says("`workspace.setup` changed files");
@@ -423,19 +558,22 @@ fn what_setup_leaves_unignored_is_pointed_out() {
 #[test]
 fn every_kind_of_change_is_committed() {
     let project = Project::new();
-    [
+    for path in [
         "edited",
         "deleted",
         "was-file",
         "was-folder/inside",
         "untracked",
         "was-real/inside",
-    ]
-    .iter()
-    .for_each(|path| _ = project.write(path, "old"));
+    ] {
+        project.write(path, "old");
+    }
     project.commit();
     for change in [
-        "echo new >edited; rm deleted; mkdir -p 'a b/c'; touch 'a b/c/-x*' ':(glob)' \"$(printf 'two\\nlines')\"",
+        "echo new >edited
+        rm deleted
+        mkdir -p 'a b/c'
+        touch 'a b/c/-x*' ':(glob)' \"$(printf 'two\\nlines')\"",
         "rm was-file; mkdir was-file; touch was-file/inside",
         "rm -r was-folder; touch was-folder",
         "mv was-real moved; ln -s moved was-real",
@@ -443,16 +581,16 @@ fn every_kind_of_change_is_committed() {
         "touch \"$(printf 'caf\\351')\" 2>/dev/null || touch refused",
     ] {
         // What git's own `add` makes of it, in an index of the test's.
-        let expected = "export GIT_INDEX_FILE=$NOTES/index; cat \"$index\" >$GIT_INDEX_FILE; git add -A; git write-tree";
+        let expected = "export GIT_INDEX_FILE=$NOTES/index
+        cat \"$index\" >$GIT_INDEX_FILE
+        git add -A
+        git write-tree";
         let script = format!("{change}; index=$(git rev-parse --git-path index); {expected}");
         let run = project.run(
             &json!({ "phases": { "a": { "run": script } } }).to_string(),
             0,
         );
-        let tree = project.git(&[
-            "rev-parse",
-            &format!("{}^{{tree}}", run["branch"].as_str().unwrap()),
-        ]);
+        let tree = branch_tree(&project, &run);
         assert_eq!(run["phases"]["a"]["output"], tree, "{change}");
     }
 }

@@ -1,26 +1,28 @@
 //! Puts a run's result on its branch, and then lands it as `land` says.
 
-mod account;
+mod description;
 mod merge;
 mod pull_request;
+mod pull_request_body;
 
 use serde_json::Value;
 
-use super::action::conclude;
-use super::check::{Checked, Trial};
+use super::check::{CheckOutcome, CheckRequest};
 use super::context::Context;
 use super::{Abort, Engine, Halt};
-use crate::compile::Plan;
-use crate::digest::Digest;
-use crate::error::Cause;
-use crate::git::CommitId;
-use crate::runner::Venue;
-use crate::store::{Ending, Origin, Recipe, UnitPath};
-use crate::workflow::land::Via;
+use crate::base::digest::Digest;
+use crate::base::error::Category;
+use crate::language::plan::Plan;
+use crate::model::{
+    CallLocation, Caveat, CaveatKind, CommitId, Conclusion, Ending, Event, Origin, Role, RunSpec,
+    Segment, StepKey, UnitPath, Via,
+};
+use crate::store::{CallState, RunState};
 
-/// A mocked run makes up its work, which goes no further than a branch unless the command line says so.
-pub fn via(plan: &Plan, recipe: &Recipe) -> Via {
-    recipe.land.unwrap_or(if recipe.mock.is_some() {
+/// How a run lands. A mocked run makes up its work, so that goes no further than a branch unless
+/// the command line says so.
+pub fn via(plan: &Plan, run_spec: &RunSpec) -> Via {
+    run_spec.land.unwrap_or(if run_spec.mock.is_some() {
         Via::Branch
     } else {
         plan.land.via
@@ -44,79 +46,168 @@ pub fn landing_target(plan: &Plan, origin: &Origin, data: &Value) -> Result<Stri
 }
 
 /// The work of a run that has succeeded, on its branch.
-struct Cargo<'a> {
+struct FinishedWork<'a> {
     context: &'a Context,
     /// What the phases came to, before any squash.
     result: &'a CommitId,
+    /// The commit on the run's branch. It is `result`, unless that was squashed.
     commit: &'a CommitId,
     branch: &'a str,
 }
 
 impl Engine<'_> {
-    /// Sets the ending's branch and commit, and its reason if they cannot land. `context` sees every phase.
+    /// Sets the ending's branch and commit, and its reason if the work cannot land. `context` can
+    /// name every phase.
     pub(super) async fn land(&self, context: &Context, ending: &mut Ending) -> Result<(), Halt> {
-        let (Some(repo), Some(result)) = (self.repo, ending.commit.clone()) else {
+        let (Some(result), Some(_)) = (ending.commit.clone(), self.repo) else {
             return Ok(());
         };
-        let (origin, via) = {
-            let state = self.journal.state();
-            (state.origin.clone(), via(self.plan, &state.recipe))
-        };
-        let (land, mut commit) = (&self.plan.land, result.clone());
-        if let (true, None, Some(base)) = (land.squash, &ending.reason, &origin.base) {
+        let base = self.journal.state().origin.base.clone();
+        let mut commit = result.clone();
+        if self.plan.land.squash
+            && ending.reason.is_none()
+            && let Some(base) = &base
+        {
             match self.squash(context, &result, base).await {
                 Ok(squashed) => commit = squashed,
-                Err(Abort::Fail(why)) => (ending.reason, ending.is_unlanded) = (Some(why), true),
+                Err(Abort::Fail(why)) => {
+                    ending.reason = Some(why);
+                    ending.is_unlanded = true;
+                }
                 Err(Abort::Halt(halt)) => return Err(halt),
             }
         }
-        let (name, ours) = self.journal.state().branch.clone().unzip();
-        let branch = match repo
-            .put_branch(&name.unwrap_or(origin.branch), &commit, ours.as_ref())
-            .await
-        {
+        let branch = match self.put_on_branch(&commit).await {
             Ok(branch) => branch,
-            Err(error) if error.cause == Cause::DiskFull => return Err(error.into()),
-            Err(error) => {
-                ending.reason = Some(format!(
-                    "cannot make the branch ({error}); make one with `git branch NAME {commit}`"
-                ));
+            Err(Abort::Fail(why)) => {
+                ending.reason = Some(why);
                 return Ok(());
             }
+            Err(Abort::Halt(halt)) => return Err(halt),
         };
-        if ending.reason.is_none() && (via != Via::Branch || land.check.is_some()) {
-            let body = async |context: &Context| {
-                let cargo = Cargo {
-                    context,
-                    result: &result,
-                    commit: &commit,
-                    branch: &branch,
-                };
-                match via {
-                    Via::Branch => self.check_before_landing(&cargo, &commit).await?,
-                    Via::Merge => self.land_by_merge(&cargo).await?,
-                    Via::Pr => self.land_by_pull_request(&cargo).await?,
-                }
-                Ok(conclude(None))
+        if ending.reason.is_none() {
+            let work = FinishedWork {
+                context,
+                result: &result,
+                commit: &commit,
+                branch: &branch,
             };
-            let context = Context {
-                upstream: Digest::default(),
-                ..context.at(UnitPath::default().part("land", via))
-            };
-            ending.reason = self
-                .unit(
-                    context,
-                    &land.fingerprint,
-                    std::slice::from_ref(&commit),
-                    body,
-                )
-                .await?
-                .result
-                .error
-                .clone();
-            ending.is_unlanded = ending.reason.is_some();
+            ending
+                .caveats
+                .extend(self.unchecked_join(context, &result).await?);
+            self.land_from_branch(&work, ending).await?;
         }
-        (ending.branch, ending.commit) = (Some(branch), Some(commit));
+        ending.branch = Some(branch);
+        ending.commit = Some(commit);
+        Ok(())
+    }
+
+    /// The caveat for a result that flow merged from parts which were checked, if no check runs on
+    /// the whole.
+    async fn unchecked_join(
+        &self,
+        context: &Context,
+        result: &CommitId,
+    ) -> Result<Option<Caveat>, Halt> {
+        if !has_checked_only_parts(&self.journal.state(), result) {
+            return Ok(None);
+        }
+        let second_parent = self.repository()?.resolve(&format!("{result}^2")).await?;
+        if second_parent.is_none() {
+            return Ok(None);
+        }
+        let unmoved = context.clone().with_variable("moved", false.into());
+        if let Ok(Some(_)) = self
+            .check_program(&unmoved, self.plan.land.check.as_deref(), Some(result))
+            .await
+        {
+            return Ok(None);
+        }
+        let text = format!(
+            "the result, commit {}, joins work that was only checked in parts; `land.check` checks the whole",
+            result.short()
+        );
+        Ok(Some(Caveat::new(CaveatKind::UncheckedMerge, text)))
+    }
+
+    /// Points the run's branch at `commit`, and gives the branch's name.
+    async fn put_on_branch(&self, commit: &CommitId) -> Result<String, Abort> {
+        let name = match &self.journal.state().branch {
+            Some((name, _)) => name.clone(),
+            None => self.journal.state().origin.branch.clone(),
+        };
+        let ours = self.journal.state().possible_branch_tips();
+        if !ours.contains(commit) {
+            self.record(Event::BranchPrepared {
+                commit: commit.clone(),
+            })?;
+        }
+        let branch = match self.repository()?.put_branch(&name, commit, &ours).await {
+            Ok(branch) => branch,
+            Err(error) if error.category == Category::DiskFull => return Err(error.into()),
+            Err(error) => {
+                let why = format!(
+                    "cannot make the branch ({error}); make one with `git branch NAME {commit}`"
+                );
+                return Err(Abort::Fail(why));
+            }
+        };
+        self.journal.count_effect();
+        if self.journal.state().branch != Some((branch.clone(), commit.clone())) {
+            self.record(Event::BranchMade {
+                branch: branch.clone(),
+                commit: commit.clone(),
+            })?;
+        }
+        Ok(branch)
+    }
+
+    async fn land_from_branch(
+        &self,
+        work: &FinishedWork<'_>,
+        ending: &mut Ending,
+    ) -> Result<(), Halt> {
+        let land = &self.plan.land;
+        let via = via(self.plan, &self.journal.state().run_spec);
+        if via == Via::Branch {
+            let context = check_context(work, work.commit);
+            if let Ok(None) = self
+                .check_program(&context, land.check.as_deref(), Some(work.commit))
+                .await
+            {
+                return Ok(());
+            }
+        }
+        let body = async |context: &Context| {
+            let work = FinishedWork { context, ..*work };
+            match via {
+                Via::Branch => self.check_before_landing(&work, work.commit).await?,
+                Via::Merge => self.land_by_merge(&work).await?,
+                Via::Pr => self.land_by_pull_request(&work).await?,
+            }
+            Ok(Conclusion::from_error(None))
+        };
+        let context = landing_context(work, &via.to_string());
+        let landed = self
+            .run_unit(
+                context,
+                &land.fingerprint,
+                std::slice::from_ref(work.commit),
+                body,
+            )
+            .await?;
+        ending.reason.clone_from(&landed.result.error);
+        // This is outside the unit, so it also happens if an earlier engine finished the landing.
+        match via {
+            Via::Merge if !landed.has_failed() => {
+                ending.caveats.extend(self.unchecked_merge(work).await?)
+            }
+            Via::Pr if !landed.has_failed() => {
+                ending.reason = self.update_description(work).await?
+            }
+            _ => {}
+        }
+        ending.is_unlanded = ending.reason.is_some();
         Ok(())
     }
 
@@ -126,50 +217,88 @@ impl Engine<'_> {
         result: &CommitId,
         base: &CommitId,
     ) -> Result<CommitId, Abort> {
-        let message = self.landing_account(context, result).await?.message();
+        let message = self.landing_description(context, result).await?.message();
         let squash = async || {
             let commit = self
-                .isolated()?
+                .repository()?
                 .commit(&result.tree(), &[base], &message)
                 .await?;
-            self.keep("squash", &commit).await.map(|_| commit)
+            self.keep_commit("squash", &commit).await?;
+            Ok(commit)
         };
-        let step = crate::store::StepKey::new(
-            &UnitPath::default(),
-            0,
-            "squash",
-            &(result, &self.plan.land.fingerprint),
-        );
-        Ok(self.step(step, squash).await?)
+        let step = StepKey::squash(result, &self.plan.land.fingerprint);
+        Ok(self.run_step(step, squash).await?)
     }
 
     async fn check_before_landing(
         &self,
-        cargo: &Cargo<'_>,
+        work: &FinishedWork<'_>,
         commit: &CommitId,
     ) -> Result<(), Abort> {
-        let trial = Trial {
-            venue: Venue::Fresh,
-            ..Trial::of(commit, self.plan.workspace.timeouts)
+        let request = CheckRequest {
+            location: CallLocation::Fresh,
+            ..CheckRequest::of(commit, self.plan.workspace.timeouts)
         };
-        match self
-            .run_check(cargo.context, self.plan.land.check.as_deref(), trial)
-            .await?
-        {
-            Checked::Passed => Ok(()),
-            Checked::Red(red, _) => Err(Abort::Fail(format!(
+        let context = check_context(work, commit);
+        let check = self.plan.land.check.as_deref();
+        match self.run_check(&context, check, request).await?.outcome {
+            CheckOutcome::Passed => Ok(()),
+            CheckOutcome::Failed(failed, _) => Err(Abort::Fail(format!(
                 "nothing was landed, since `land.check` fails on commit {}: {}",
                 commit.short(),
-                red.describe()
+                failed.describe()
             ))),
-            Checked::NotRun(error) => {
+            CheckOutcome::NotRun(error) => {
                 Err(Abort::Fail(format!("nothing was landed, since {error}")))
             }
         }
     }
 
+    /// A commit of `into` that the run was built on, and that the user has since dropped. Landing
+    /// would bring it back.
+    async fn dropped_commit(&self, into: &str, tip: &CommitId) -> Result<Option<CommitId>, Halt> {
+        let repo = self.repository()?;
+        let origin = self.journal.state().origin.clone();
+        let shared = match (origin.fork_point, origin.base) {
+            (Some(recorded), _) if recorded.branch == into => Some(recorded.commit),
+            (_, Some(base)) => repo.fork_point(into, &base).await?,
+            (_, None) => None,
+        };
+        let Some(shared) = shared else {
+            return Ok(None);
+        };
+        Ok((!repo.contains(tip, &shared).await?).then_some(shared))
+    }
+
     fn target(&self) -> Result<String, Abort> {
         let origin = self.journal.state().origin.clone();
         landing_target(self.plan, &origin, &self.base_data()).map_err(Abort::Fail)
+    }
+}
+
+/// Whether some check has passed, but no check or command has passed on `result` itself.
+fn has_checked_only_parts(state: &RunState, result: &CommitId) -> bool {
+    let passed = || state.calls.values().filter(|call| call.has_succeeded());
+    let has_run_on_result = |call: &CallState| {
+        let commit = call.outcome.as_ref().and_then(|it| it.commit.as_ref());
+        commit == Some(result) && matches!(call.request.role, Role::Check | Role::Command)
+    };
+    passed().any(|call| call.request.role == Role::Check) && !passed().any(has_run_on_result)
+}
+
+/// The context in which `land.check` runs on `commit`.
+fn check_context(work: &FinishedWork<'_>, commit: &CommitId) -> Context {
+    work.context
+        .clone()
+        .with_variable("moved", (commit != work.commit).into())
+}
+
+/// The context of the unit `land[name]`, which depends on its commit and on no phase.
+fn landing_context(work: &FinishedWork<'_>, name: &str) -> Context {
+    Context {
+        upstream: Digest::default(),
+        ..work
+            .context
+            .at(UnitPath::default().join(Segment::Landing(name)))
     }
 }

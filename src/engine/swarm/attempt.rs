@@ -1,278 +1,279 @@
-//! A worker's stint on a task: from its assignment, or its return from the merge queue, until it is approved or fails.
+//! A worker's work on an attempt. It begins when the attempt is assigned or comes back from the
+//! merge queue, and ends when the work is approved or has failed.
 
 use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::signal::{Signal, Status};
+use super::dispatch::worker_at;
 use super::{Abort, Context, Coordinator, Halt};
-use crate::engine::chain::Reply;
-use crate::engine::rounds::{self, Hurdle, Job, Reading, Shortfall};
-use crate::git::Range;
-use crate::runner::{Keep, Role};
-use crate::store::swarm::{
-    Attempt, AttemptEnd, AttemptId, AttemptOutcome, Setback, Stage, SwarmEvent, TaskSource,
-};
-use crate::store::{Next, Rounds};
-use crate::workflow::agent::Access;
-use crate::{prompts, text};
+use crate::base::text;
+use crate::engine::agent::job::{FailureCause, Job, JobFailure, JobSpec, changes_to_keep};
+use crate::engine::agent::rounds;
+use crate::engine::agent::turn::Reply;
+use crate::engine::check::missing_files_clause;
+use crate::git;
+use crate::language::workflow::phase::Clean;
+use crate::model::swarm::{AttemptEnd, AttemptId, AttemptOutcome, MergeRejection, SwarmEvent};
+use crate::model::{CommitId, NextStep, Role, Rounds};
+use crate::prompts::{self, CheckFailure};
+use crate::store::swarm::{Attempt, Stage};
+
+/// The latest commit of an attempt whose rounds are these.
+pub fn tip_of<'a>(attempt: &'a Attempt, rounds: Option<&'a Rounds>) -> &'a CommitId {
+    rounds
+        .and_then(|rounds| rounds.head.as_ref())
+        .unwrap_or(&attempt.base)
+}
+
+fn outcome_of_failure(cause: FailureCause, attempt: &Attempt) -> AttemptOutcome {
+    match cause {
+        FailureCause::Breakdown | FailureCause::NoUsableReply => AttemptOutcome::Error,
+        FailureCause::Stuck => AttemptOutcome::Stuck,
+        FailureCause::Check if attempt.was_returned => AttemptOutcome::MergeFailed,
+        FailureCause::Conflict => AttemptOutcome::MergeFailed,
+        FailureCause::Check | FailureCause::Review => AttemptOutcome::Rejected,
+    }
+}
 
 impl Coordinator<'_> {
+    /// Runs an attempt's worker, and then puts its work in the merge queue or ends the attempt.
     pub(super) async fn work(&self, id: AttemptId) -> Result<(), Halt> {
         let attempt = self.state().attempt(id).clone();
-        let (rounds, shortfall) = match self.stint(id, &attempt).await {
-            Ok((rounds, shortfall)) => (Some(rounds), shortfall),
-            Err(Abort::Fail(error)) => (
-                attempt.rounds.as_deref().cloned(),
-                Some(Shortfall::error(error)),
-            ),
+        let (rounds, failure) = match self.run_worker(id, &attempt).await {
+            Ok(ended) => ended,
+            Err(Abort::Fail(error)) => {
+                let rounds = attempt.rounds.clone();
+                return self
+                    .fail_attempt(id, &attempt, rounds, JobFailure::error(error))
+                    .await;
+            }
             Err(Abort::Halt(halt)) => return Err(halt),
         };
-        let (repo, base) = (self.engine.isolated()?, attempt.base.clone());
-        let tip = rounds
-            .as_ref()
-            .and_then(|rounds| rounds.head.clone())
-            .unwrap_or(base.clone());
-        let end = match (shortfall, &rounds) {
-            (None, Some(rounds))
-                if !repo
-                    .changed(&Range {
-                        from: base,
-                        to: tip.clone(),
-                    })
-                    .await?
-                    .is_empty() =>
-            {
-                return self.record(SwarmEvent::Submitted {
-                    attempt: id,
-                    rounds: Rc::new(rounds.clone()),
-                });
-            }
-            (None, _) => AttemptEnd {
-                commit: None,
-                ..AttemptEnd::of(AttemptOutcome::NoChanges, rounds.as_ref())
-            },
-            (Some(Shortfall { at, error, .. }), _) => {
-                let outcome = match at {
-                    Hurdle::Breakdown | Hurdle::Error => AttemptOutcome::Error,
-                    Hurdle::Stuck => AttemptOutcome::Stuck,
-                    Hurdle::Check if attempt.was_returned => AttemptOutcome::MergeFailed,
-                    Hurdle::Conflict => AttemptOutcome::MergeFailed,
-                    Hurdle::Check | Hurdle::Review => AttemptOutcome::Rejected,
-                };
-                let commit = Some(tip).filter(|tip| *tip != attempt.base);
-                let kept_at = match &commit {
-                    Some(commit) => self.ref_of(commit).await,
-                    None => None,
-                };
-                let is_breakdown = at == Hurdle::Breakdown;
-                AttemptEnd {
-                    error: Some(error),
-                    commit,
-                    kept_at,
-                    is_breakdown,
-                    ..AttemptEnd::of(outcome, rounds.as_ref())
-                }
-            }
+        let rounds = Rc::new(rounds);
+        if let Some(failure) = failure {
+            return self.fail_attempt(id, &attempt, Some(rounds), failure).await;
+        }
+        let tip = tip_of(&attempt, Some(&rounds));
+        if self.engine.history()?.differ(&attempt.base, tip).await? {
+            return self.record(SwarmEvent::Submitted {
+                attempt: id,
+                rounds,
+            });
+        }
+        let end = AttemptEnd {
+            commit: None,
+            ..AttemptEnd::of(AttemptOutcome::NoChanges, Some(&rounds))
         };
-        let is_worth_picking_up = |rounds: &Rounds| {
-            !end.outcome.completes()
-                && end.outcome != AttemptOutcome::Stuck
-                && (rounds.done > 0 || end.commit.is_some())
-        };
-        let rounds = rounds.filter(is_worth_picking_up).map(Rc::new);
+        self.record(SwarmEvent::AttemptEnded {
+            attempt: id,
+            end,
+            rounds: None,
+        })?;
+        self.tidy_up_after(&attempt)
+    }
+
+    async fn fail_attempt(
+        &self,
+        id: AttemptId,
+        attempt: &Attempt,
+        rounds: Option<Rc<Rounds>>,
+        failure: JobFailure,
+    ) -> Result<(), Halt> {
+        let mut end = AttemptEnd::of(
+            outcome_of_failure(failure.cause, attempt),
+            rounds.as_deref(),
+        );
+        end.error = Some(failure.error);
+        end.is_breakdown = failure.cause == FailureCause::Breakdown;
+        let tip = tip_of(attempt, rounds.as_deref());
+        end.commit = None;
+        if *tip != attempt.base {
+            end.commit = Some(tip.clone());
+            end.kept_at = self.ref_of(tip).await;
+        }
+        // A later attempt may go on from these rounds, if they came to anything.
+        let has_progress = |rounds: &Rc<Rounds>| rounds.done > 0 || end.commit.is_some();
+        let rounds =
+            rounds.filter(|rounds| failure.cause != FailureCause::Stuck && has_progress(rounds));
         self.record(SwarmEvent::AttemptEnded {
             attempt: id,
             end,
             rounds,
         })?;
-        self.leave(&attempt)
+        self.tidy_up_after(attempt)
     }
 
-    /// What follows the end of an attempt.
-    pub(super) fn leave(&self, attempt: &Attempt) -> Result<(), Halt> {
+    /// Releases the worktree of an attempt that has ended, and moves its task's file.
+    pub(super) fn tidy_up_after(&self, attempt: &Attempt) -> Result<(), Halt> {
         self.engine.runner.release(attempt.path.as_str());
-        attempt
-            .task
-            .as_ref()
-            .map_or(Ok(()), |task| self.file_away(&task.id))
+        match &attempt.task {
+            Some(task) => self.move_task_file(&task.id),
+            None => Ok(()),
+        }
     }
 
-    pub(super) async fn ref_of(&self, commit: &crate::git::CommitId) -> Option<String> {
-        let prefix = crate::git::run_refs(&self.engine.journal.state().id);
-        self.engine
-            .repo?
-            .ref_at(&prefix, commit)
-            .await
-            .ok()
-            .flatten()
+    /// The name of one of the run's refs that points at `commit`, for a message.
+    pub(super) async fn ref_of(&self, commit: &CommitId) -> Option<String> {
+        let prefix = git::run_refs(&self.engine.journal.state().id);
+        self.engine.history?.ref_at(&prefix, commit).await.ok()?
     }
 
-    async fn stint(
+    /// Gives the rounds as the worker left them, and the failure if it did not pass.
+    async fn run_worker(
         &self,
         id: AttemptId,
         attempt: &Attempt,
-    ) -> Result<(Rounds, Option<Shortfall>), Abort> {
-        let (engine, worker) = (self.engine, self.worker(attempt.worker));
-        let (action, base) = (&worker.action, Some(&attempt.base));
-        let task = attempt
-            .task
-            .as_ref()
-            .map_or(Value::Null, |task| Value::Object(task.public()));
+    ) -> Result<(Rounds, Option<JobFailure>), Abort> {
+        let worker = worker_at(self.swarm, attempt.worker);
+        let action = &worker.action;
+        let base = Some(&attempt.base);
+        let task = match &attempt.task {
+            Some(task) => Value::Object(task.public()),
+            None => Value::Null,
+        };
         let context = &self
-            .context_at(attempt.path.clone(), attempt.seq, task)
+            .part_context(attempt.path.clone(), attempt.seq, task)
             .await?;
-        let assignment = self.assignment(context, worker, attempt).await?;
+        let mut assignment = self.assignment(context, worker, attempt).await?;
         let last_round = attempt.spare_rounds + action.max_rounds;
         let mut rounds = match &attempt.rounds {
             Some(rounds) => Rounds::clone(rounds),
-            None => rounds::begin(
-                context,
-                action,
-                &self.brief_worker(worker, attempt, &assignment).await?,
-                base,
-            ),
-        };
-        match &attempt.stage {
-            Stage::Working(Some(setback)) => {
-                let shortfall = self
-                    .catch_up(context, attempt, setback, &mut rounds, last_round)
-                    .await?;
-                if shortfall.is_some() {
-                    return Ok((rounds, shortfall));
-                }
-                rounds.gates = action.gates.clone();
+            None => {
+                let prompt = self.worker_prompt(worker, attempt, &assignment).await?;
+                rounds::begin(context, action, &prompt, base)
             }
-            _ => rounds = rounds::pick_up(rounds, action),
-        }
-        let by_task = || {
-            attempt
-                .task
-                .as_ref()
-                .map(|task| format!("{}: {}", task.id, text::headline(&task.summary, 100)))
         };
-        let message = engine
-            .commit_message(context, self.phase, base)
-            .await?
-            .or_else(by_task);
-        let assignment = if attempt.was_returned {
-            prompts::after_return(&assignment, &attempt.account)
+        if let Stage::Working(Some(rejection)) = &attempt.stage {
+            let failure = self
+                .catch_up(context, attempt, rejection, &mut rounds, last_round)
+                .await?;
+            if failure.is_some() {
+                return Ok((rounds, failure));
+            }
+            rounds.gates = action.gates.clone();
         } else {
-            assignment
+            rounds = rounds::resume(rounds, action);
+        }
+        if attempt.was_returned {
+            assignment = prompts::after_return(&assignment, &attempt.approved_reply);
+        }
+        let message = self.commit_message(context, attempt).await?;
+        let read_reply = |reply: &Reply, earlier_replies| {
+            self.read_worker_reply(id, attempt, reply, earlier_replies)
         };
-        let read = |reply: &Reply, resumes| self.read(id, attempt, reply, resumes);
-        let mut job = Job {
-            keep: if action.agent.access == Access::Read {
-                Keep::Nothing
-            } else {
-                Keep::Commit { message }
-            },
-            last_round,
-            read: &read,
+        let spec = JobSpec {
+            role: Role::Worker,
+            action,
+            timeouts: self.phase.timeouts,
+            task: assignment,
+            start: base,
+            keep: changes_to_keep(action, message),
+            read_reply: &read_reply,
             may_do_nothing: attempt.task.is_none(),
-            ..Job::new(
-                engine,
-                context,
-                Role::Worker,
-                action,
-                self.phase.timeouts,
-                assignment,
-                base,
-                rounds,
-            )
         };
-        match job.run_held().await {
-            Ok(shortfall) => Ok((job.rounds, shortfall)),
-            Err(Abort::Fail(error)) => Ok((job.rounds, Some(Shortfall::error(error)))),
+        let mut job = Job::new(self.engine, context, spec, rounds);
+        job.last_round = last_round;
+        // The worktree is kept because the merge queue may send the work back.
+        match job.run_and_keep_worktree().await {
+            Ok(failure) => Ok((job.rounds, failure)),
+            Err(Abort::Fail(error)) => Ok((job.rounds, Some(JobFailure::error(error)))),
             Err(halt) => Err(halt),
         }
     }
 
-    /// Merges the swarm's commit into work that came back, and says what its worker is to do about it.
+    /// The phase's `message`, or else the id and the summary of the task.
+    async fn commit_message(
+        &self,
+        context: &Context,
+        attempt: &Attempt,
+    ) -> Result<Option<String>, Abort> {
+        let message = self
+            .engine
+            .commit_message(context, self.phase, Some(&attempt.base))
+            .await?;
+        Ok(message.or_else(|| {
+            let task = attempt.task.as_ref()?;
+            Some(format!(
+                "{}: {}",
+                task.id,
+                text::headline(&task.summary, 100)
+            ))
+        }))
+    }
+
+    /// Merges the swarm's commit into work that the merge queue sent back, and sets the worker's
+    /// next step. It gives a failure if the worker cannot do anything about the rejection.
     async fn catch_up(
         &self,
         context: &Context,
         attempt: &Attempt,
-        setback: &Setback,
+        rejection: &MergeRejection,
         rounds: &mut Rounds,
         last_round: u32,
-    ) -> Result<Option<Shortfall>, Halt> {
-        let tip = rounds.head.clone().unwrap_or_else(|| attempt.base.clone());
+    ) -> Result<Option<JobFailure>, Abort> {
+        let tip = tip_of(attempt, Some(rounds));
         let (merged, conflict) = self
             .engine
-            .merge_with_markers(context, &tip, &attempt.base)
+            .merge_with_markers(context, tip, &attempt.base)
             .await?;
-        rounds.next = match (&conflict, setback) {
-            (Some(conflict), _) => Next::turn(prompts::conflict(conflict)),
-            (None, Setback::Red(red)) => Next::turn(prompts::check_failed(
-                red,
-                true,
-                rounds.done + 1 == last_round,
-            )),
-            // What it conflicted with has been undone meanwhile.
-            (None, _) => Next::Check,
+        let leftovers = match rejection {
+            MergeRejection::Red(_) => self.leftovers_to_blame(context, attempt, rounds).await?,
+            _ => Vec::new(),
         };
-        (rounds.head, rounds.conflict) = (Some(merged), conflict);
-        Ok(match setback {
-            Setback::Unchecked { error } => Some(Shortfall::new(Hurdle::Check, error.clone())),
-            Setback::Red(red) if rounds.done >= last_round => {
-                let error = format!(
-                    "it passes alone, but not with the work that merged meanwhile: {}",
-                    red.describe()
-                );
-                Some(Shortfall::new(Hurdle::Check, error))
+        rounds.next = match (&conflict, rejection) {
+            (Some(conflict), _) => NextStep::turn(prompts::conflict(conflict)),
+            (None, MergeRejection::Red(failed)) => {
+                NextStep::turn(prompts::check_failed(&CheckFailure {
+                    red: failed,
+                    once_merged: true,
+                    leftovers: &leftovers,
+                    is_last: rounds.done + 1 == last_round,
+                }))
             }
-            _ => None,
-        })
+            // The change that it conflicted with has been undone meanwhile.
+            (None, _) => NextStep::Check,
+        };
+        rounds.head = Some(merged);
+        rounds.conflict = conflict;
+        let error = match rejection {
+            MergeRejection::Unchecked { error } => error.clone(),
+            MergeRejection::Red(failed) if rounds.done >= last_round => format!(
+                "it passes alone, but not with the work that merged meanwhile{}: {}",
+                missing_files_clause(&leftovers),
+                failed.describe()
+            ),
+            _ => return Ok(None),
+        };
+        Ok(Some(JobFailure::new(FailureCause::Check, error)))
     }
 
-    fn read(
+    /// The files that may be why the merge queue's check failed: those that the worker's worktree
+    /// held, and the queue's clean one did not.
+    async fn leftovers_to_blame(
         &self,
-        id: AttemptId,
+        context: &Context,
         attempt: &Attempt,
-        reply: &Reply,
-        resumes: u32,
-    ) -> Result<Reading, Halt> {
-        let (worker, signal) = (
-            self.worker(attempt.worker),
-            Signal::of(&reply.outcome.output),
-        );
-        let call = reply.conversation.last_call;
-        if !signal.tasks.is_empty() && !worker.can_plan {
-            self.notice(&format!(
-                "{} proposed tasks, which are ignored without `can_plan`",
-                attempt.label()
-            ))?;
-        } else if !signal.tasks.is_empty() && !self.state().heeded.contains(&call) {
-            let (tasks, errors) = super::planning::vet(&self.state(), &signal.tasks, None);
-            let skip = |error| {
-                self.notice(&format!(
-                    "skipping a task that {} proposed: {error}",
-                    attempt.label()
-                ))
-            };
-            errors.iter().take(10).try_for_each(skip)?;
-            self.add(tasks, TaskSource::Worker { attempt: id, call })?;
+        rounds: &mut Rounds,
+    ) -> Result<Vec<String>, Abort> {
+        let check = self.swarm.check.as_deref();
+        let is_auto = check.is_some_and(|check| check.clean == Clean::Auto);
+        if !is_auto || rounds.confirmation.leftovers.is_empty() || rounds.is_unconfirmed() {
+            return Ok(Vec::new());
         }
-        let stuck = |error| {
-            Reading::Failed(
-                Shortfall::new(Hurdle::Stuck, error),
-                prompts::carry_on(false),
-            )
-        };
-        Ok(match signal.status {
-            Status::Done => Reading::Done(None),
-            Status::Continue if resumes < worker.max_resumes => {
-                Reading::Again(prompts::carry_on(resumes + 1 == worker.max_resumes))
+        rounds.confirmation.failed_in_merge_queue = true;
+        // Whatever has merged passed in a clean worktree, so only the starting commit can fail
+        // there.
+        if attempt.base == *self.start {
+            let timeouts = self.phase.timeouts;
+            if self
+                .engine
+                .start_fails_when_clean(context, check, self.start, timeouts)
+                .await?
+            {
+                rounds.grant_free_turn();
             }
-            Status::Continue => stuck(format!(
-                "it had not finished after {}",
-                text::count(resumes as usize, "resume")
-            )),
-            Status::Stuck => stuck(format!(
-                "its worker is stuck: {}",
-                text::abridge(signal.prose.trim(), 2000)
-            )),
-        })
+        }
+        Ok(rounds.confirmation.leftovers.clone())
     }
 }

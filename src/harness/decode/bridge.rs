@@ -1,39 +1,42 @@
-//! What flow's own bridges print.
+//! Decodes the messages that flow's own bridges print.
 
-use super::{Activity, Closing, MAX_OUTPUT_BYTES, Told, Usage};
-use crate::bridge::Message;
-use crate::harness::FailureKind;
-use crate::text;
+use super::{Activity, Decoded, Ending, MAX_OUTPUT_BYTES, ReportedLimit};
+use crate::base::text;
+use crate::harness::client::Message;
+use crate::model::{FailureKind, Usage};
 
-pub fn read(message: Message, told: &mut Told) {
+pub fn read(message: Message, decoded: &mut Decoded) {
     match message {
         Message::Busy => {}
-        Message::Session(id) => told.session = Some(id),
-        Message::Words(words) if told.reply.len() <= MAX_OUTPUT_BYTES => told.reply += &words,
-        Message::Words(_) => told.is_hopeless = true,
+        Message::Session(id) => decoded.session = Some(id),
+        Message::Words(words) if decoded.reply.len() <= MAX_OUTPUT_BYTES => decoded.reply += &words,
+        Message::Words(_) => decoded.should_abort = true,
         Message::Tool(title) => {
-            told.show_reply();
-            told.reply.clear();
-            told.activity
+            decoded.show_reply();
+            decoded.reply.clear();
+            decoded
+                .activity
                 .push(Activity::Tool(text::headline(&title, 200)));
         }
-        Message::Denied(what) => told.deny(&what),
-        Message::Notice(notice) => told.notice(&notice),
+        Message::Denied(what) => decoded.add_denial(&what),
+        Message::Notice(notice) => decoded.add_notice(&notice),
         Message::Usage(usage) => {
-            told.own = Usage::default();
-            told.own.add(usage);
+            decoded.call_usage = Usage::default();
+            decoded.call_usage.add(usage);
         }
-        Message::Totals(totals) => told.running = Some(totals),
+        Message::Totals(totals) => decoded.conversation_totals = Some(totals),
         Message::Done => {
-            told.show_reply();
-            (told.closing, told.is_over) = (Some(Closing::Success), true);
+            decoded.show_reply();
+            decoded.ending = Some(Ending::Success);
+            decoded.is_complete = true;
         }
         Message::Failed(problem) => {
-            told.fail(problem.message, problem.http_status);
-            told.known_kind = problem.kind;
-            told.limit = problem
-                .retry_at
-                .map(|at| (problem.kind.unwrap_or(FailureKind::Transient), Some(at)));
+            decoded.fail(problem.message, problem.http_status);
+            decoded.known_kind = problem.kind;
+            decoded.limit = problem.retry_at.map(|at| ReportedLimit {
+                kind: problem.kind.unwrap_or(FailureKind::Transient),
+                resets_at: Some(at),
+            });
         }
     }
 }

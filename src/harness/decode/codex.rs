@@ -1,8 +1,12 @@
-//! `codex exec --json`.
+//! Decodes the output of `codex exec --json`.
 
 use serde::Deserialize;
 
-use super::{Closing, Told, ToolInput, Usage};
+use super::{Decoded, Ending, ToolInput};
+use crate::model::Usage;
+
+/// What a command prints when codex's sandbox stops it.
+const SANDBOX_ERRORS: [&str; 2] = ["Read-only file system", "Operation not permitted"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -11,7 +15,7 @@ pub struct Event {
     thread_id: Option<String>,
     item: Item,
     message: String,
-    error: Problem,
+    error: ReportedError,
     usage: Tokens,
 }
 
@@ -30,7 +34,7 @@ struct Item {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Problem {
+struct ReportedError {
     message: String,
 }
 
@@ -41,68 +45,53 @@ struct Tokens {
     output_tokens: u64,
 }
 
-pub fn read(event: Event, told: &mut Told) {
+pub fn read(event: Event, decoded: &mut Decoded) {
     let item = event.item;
     match (&*event.r#type, &*item.r#type) {
-        ("thread.started", _) => told.session = event.thread_id,
+        ("thread.started", _) => decoded.session = event.thread_id,
         ("item.started", "command_execution") => {
-            told.tool(
-                "shell",
-                &ToolInput {
-                    command: Some(item.command.into()),
-                    ..ToolInput::default()
-                },
-            );
+            decoded.add_tool_call("shell", &ToolInput::for_command(item.command));
         }
         ("item.started", "mcp_tool_call" | "web_search") => {
-            told.tool(
-                if item.tool.is_empty() {
-                    &item.r#type
-                } else {
-                    &item.tool
-                },
-                &ToolInput::default(),
-            );
+            let name = if item.tool.is_empty() {
+                &item.r#type
+            } else {
+                &item.tool
+            };
+            decoded.add_tool_call(name, &ToolInput::default());
         }
         ("item.completed", "command_execution") => {
-            let refusals = ["Read-only file system", "Operation not permitted"];
-            if item.status != "completed"
-                && refusals
-                    .iter()
-                    .any(|words| item.aggregated_output.contains(words))
-            {
-                told.deny(&format!("shell {}", item.command));
+            let output = &item.aggregated_output;
+            let hit_sandbox = SANDBOX_ERRORS.iter().any(|error| output.contains(error));
+            if item.status != "completed" && hit_sandbox {
+                decoded.add_denial(&format!("shell {}", item.command));
             }
         }
         ("item.completed", "file_change") => {
             for change in &item.changes {
                 if item.status == "failed" {
-                    told.deny(&change.describe("edit"))
+                    decoded.add_denial(&change.describe("edit"))
                 } else {
-                    told.tool("edit", change)
+                    decoded.add_tool_call("edit", change)
                 }
             }
         }
-        ("item.completed", "agent_message") => told.say(item.text),
-        // These tell of retries and warnings. Only `turn.failed` is fatal.
-        ("item.completed", "error") => told.notice(&item.message),
-        ("error", _) => told.notice(&event.message),
+        ("item.completed", "agent_message") => decoded.set_reply(item.text),
+        // These two report retries and warnings. Only `turn.failed` is fatal.
+        ("item.completed", "error") => decoded.add_notice(&item.message),
+        ("error", _) => decoded.add_notice(&event.message),
         ("turn.completed", _) => {
-            let Tokens {
-                input_tokens,
-                output_tokens,
-            } = event.usage;
-            told.running = Some(Usage {
-                input_tokens,
-                output_tokens,
+            decoded.conversation_totals = Some(Usage {
+                input_tokens: event.usage.input_tokens,
+                output_tokens: event.usage.output_tokens,
                 cost_usd: None,
             });
-            told.closing = Some(Closing::Success);
-            told.is_over = true;
+            decoded.ending = Some(Ending::Success);
+            decoded.is_complete = true;
         }
         ("turn.failed", _) => {
-            told.fail(event.error.message, None);
-            told.is_over = true;
+            decoded.fail(event.error.message, None);
+            decoded.is_complete = true;
         }
         _ => {}
     }

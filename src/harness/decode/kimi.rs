@@ -1,8 +1,10 @@
-//! `kimi --output-format stream-json`. It reports errors on standard error only, and no usage.
+//! Decodes the output of `kimi --output-format stream-json`.
+//!
+//! kimi reports errors on standard error only, and no usage.
 
 use serde::Deserialize;
 
-use super::{Closing, Told};
+use super::{Decoded, Ending};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -23,36 +25,33 @@ struct ToolCall {
 #[serde(default)]
 struct Function {
     name: String,
-    /// JSON inside a string.
+    /// The tool's arguments, as JSON inside a string.
     arguments: String,
 }
 
-pub fn read(event: Event, told: &mut Told) {
+pub fn read(event: Event, decoded: &mut Decoded) {
     let content = event.content.unwrap_or_default();
     match (&*event.role, &*event.r#type) {
         ("assistant", _) => {
-            told.say(content);
+            decoded.set_reply(content);
             for ToolCall { function } in event.tool_calls {
-                told.tool(
-                    &function.name,
-                    &serde_json::from_str(&function.arguments).unwrap_or_default(),
-                );
+                let input = serde_json::from_str(&function.arguments).unwrap_or_default();
+                decoded.add_tool_call(&function.name, &input);
             }
         }
         ("tool", _) => {
-            if let Some((name, _)) = content
-                .strip_prefix("Tool \"")
-                .and_then(|rest| rest.split_once("\" not found"))
+            if let Some(rest) = content.strip_prefix("Tool \"")
+                && let Some((name, _)) = rest.split_once("\" not found")
             {
-                told.deny(name);
+                decoded.add_denial(name);
             }
         }
-        (_, "turn.step.retrying") => told.notice("retrying after an API error"),
-        // It is printed last, and only on success.
+        (_, "turn.step.retrying") => decoded.add_notice("retrying after an API error"),
+        // This event is printed last, and only on success.
         (_, "session.resume_hint") => {
-            told.session = event.session_id;
-            told.closing = Some(Closing::Success);
-            told.is_over = true;
+            decoded.session = event.session_id;
+            decoded.ending = Some(Ending::Success);
+            decoded.is_complete = true;
         }
         _ => {}
     }

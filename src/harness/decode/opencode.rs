@@ -1,11 +1,18 @@
-//! `opencode run --format json`.
+//! Decodes the output of `opencode run --format json`.
 
 use serde::Deserialize;
 
-use super::{Closing, Told, ToolInput, Usage};
+use super::{Decoded, Ending, ToolInput};
+use crate::model::Usage;
 
-/// On a stream that ends early, opencode asks again for ever.
-const BROKEN_STEPS: u32 = 5;
+/// How many steps in a row may end early. Left alone, opencode would ask the model again for ever.
+const MAX_BROKEN_STEPS: u32 = 5;
+/// What the error of a tool call says when the call is not allowed.
+const DENIAL_ERRORS: [&str; 3] = [
+    "rejected permission",
+    "prevents you from using",
+    "unavailable tool",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -14,7 +21,7 @@ pub struct Event {
     #[serde(rename = "sessionID")]
     session_id: Option<String>,
     part: Part,
-    error: Problem,
+    error: ReportedError,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,7 +60,7 @@ struct Cache {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Problem {
+struct ReportedError {
     name: String,
     data: Details,
 }
@@ -65,65 +72,65 @@ struct Details {
     status_code: Option<u16>,
 }
 
-pub fn read(event: Event, told: &mut Told) {
-    told.session = event.session_id.or(told.session.take());
-    let part = event.part;
+impl Part {
+    fn usage(&self) -> Usage {
+        let tokens = &self.tokens;
+        let cached = tokens.cache.read.saturating_add(tokens.cache.write);
+        Usage {
+            input_tokens: tokens.input.saturating_add(cached),
+            output_tokens: tokens.output.saturating_add(tokens.reasoning),
+            cost_usd: self.cost,
+        }
+    }
+}
+
+pub fn read(event: Event, decoded: &mut Decoded) {
+    if let Some(session) = event.session_id {
+        decoded.session = Some(session);
+    }
     match &*event.r#type {
-        "step_start" if !told.is_hopeless => (told.closing, told.is_over) = (None, false),
-        "text" => told.say(part.text),
-        "tool_use" => {
-            told.tool(&part.tool, &part.state.input);
-            let refusals = [
-                "rejected permission",
-                "prevents you from using",
-                "unavailable tool",
-            ];
-            if part.tool == "invalid"
-                || refusals
-                    .iter()
-                    .any(|words| part.state.error.contains(words))
-            {
-                told.deny(&part.state.input.describe(if part.tool == "invalid" {
-                    "a tool it lacks"
-                } else {
-                    &part.tool
-                }));
-            }
+        "step_start" if !decoded.should_abort => {
+            decoded.ending = None;
+            decoded.is_complete = false;
         }
-        "step_finish" => {
-            let Tokens {
-                input,
-                output,
-                reasoning,
-                cache,
-            } = part.tokens;
-            told.own.add(Usage {
-                input_tokens: input.saturating_add(cache.read).saturating_add(cache.write),
-                output_tokens: output.saturating_add(reasoning),
-                cost_usd: part.cost,
-            });
-            match &*part.reason {
-                "stop" => {
-                    told.closing.get_or_insert(Closing::Success);
-                    told.is_over = true;
-                }
-                "unknown" => {
-                    told.fail("the model's stream ended early", None);
-                    told.fruitless_tries += 1;
-                    told.is_hopeless = told.fruitless_tries >= BROKEN_STEPS;
-                }
-                _ => told.fruitless_tries = 0,
-            }
-        }
+        "text" => decoded.set_reply(event.part.text),
+        "tool_use" => read_tool_call(&event.part, decoded),
+        "step_finish" => end_step(&event.part, decoded),
         "error" => {
-            let Problem { name, data } = event.error;
+            let ReportedError { name, data } = event.error;
             let hint = if name == "UnknownError" {
                 " (it says this for an unknown model or a missing key too)"
             } else {
                 ""
             };
-            told.fail(format!("{name}: {}{hint}", data.message), data.status_code);
+            decoded.fail(format!("{name}: {}{hint}", data.message), data.status_code);
         }
         _ => {}
+    }
+}
+
+fn read_tool_call(part: &Part, decoded: &mut Decoded) {
+    let ToolState { input, error } = &part.state;
+    decoded.add_tool_call(&part.tool, input);
+    if part.tool == "invalid" {
+        decoded.add_denial(&input.describe("a tool it lacks"));
+    } else if DENIAL_ERRORS.iter().any(|words| error.contains(words)) {
+        decoded.add_denial(&input.describe(&part.tool));
+    }
+}
+
+fn end_step(part: &Part, decoded: &mut Decoded) {
+    decoded.call_usage.add(part.usage());
+    match &*part.reason {
+        "stop" => {
+            decoded.ending.get_or_insert(Ending::Success);
+            decoded.is_complete = true;
+        }
+        "unknown" => {
+            decoded.fail("the model's stream ended early", None);
+            decoded.broken_steps_in_a_row += 1;
+            decoded.should_abort = decoded.broken_steps_in_a_row >= MAX_BROKEN_STEPS;
+        }
+        _ => decoded.broken_steps_in_a_row = 0,
     }
 }

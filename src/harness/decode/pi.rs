@@ -1,8 +1,9 @@
-//! `pi -p --mode json`.
+//! Decodes the output of `pi -p --mode json`.
 
 use serde::Deserialize;
 
-use super::{Closing, Told, ToolInput, Usage};
+use super::{Decoded, Ending, ToolInput};
+use crate::model::Usage;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -14,6 +15,9 @@ pub struct Event {
     args: ToolInput,
     is_error: bool,
     result: Message,
+    /// Set on `agent_end`, but only by a version of pi that goes on to print `agent_settled`.
+    will_retry: Option<bool>,
+    aborted: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,27 +59,38 @@ struct Cost {
     total: Option<f64>,
 }
 
-pub fn read(event: Event, told: &mut Told) {
+pub fn read(event: Event, decoded: &mut Decoded) {
     match &*event.r#type {
-        "session" => told.session = event.id,
-        "agent_start" | "turn_start" => (told.closing, told.is_over) = (None, false),
-        "message_end" if event.message.role == "assistant" => end_message(event.message, told),
-        "tool_execution_start" => told.tool(&event.tool_name, &event.args),
+        "session" => decoded.session = event.id,
+        "agent_start" | "turn_start" => {
+            decoded.ending = None;
+            decoded.is_complete = false;
+        }
+        "message_end" if event.message.role == "assistant" => end_message(event.message, decoded),
+        "tool_execution_start" => decoded.add_tool_call(&event.tool_name, &event.args),
         "tool_execution_end"
             if event.is_error
                 && event.result.text() == format!("Tool {} not found", event.tool_name) =>
         {
-            told.deny(&event.tool_name);
+            decoded.add_denial(&event.tool_name);
         }
-        // After an error it comes once for each retry.
-        "agent_end" => told.is_over = told.closing == Some(Closing::Success),
+        // In an old pi this is the last event, but after an error it is printed for each retry.
+        "agent_end" if event.will_retry.is_none() => {
+            decoded.is_complete = decoded.ending == Some(Ending::Success)
+        }
+        "agent_settled" => {
+            if event.aborted {
+                decoded.fail("its run was aborted", None);
+            }
+            decoded.is_complete = true;
+        }
         _ => {}
     }
 }
 
-fn end_message(message: Message, told: &mut Told) {
+fn end_message(message: Message, decoded: &mut Decoded) {
     let tokens = &message.usage;
-    told.own.add(Usage {
+    decoded.call_usage.add(Usage {
         input_tokens: tokens
             .input
             .saturating_add(tokens.cache_read)
@@ -83,20 +98,21 @@ fn end_message(message: Message, told: &mut Told) {
         output_tokens: tokens.output,
         cost_usd: tokens.cost.total,
     });
-    told.say(message.text());
+    decoded.set_reply(message.text());
     match &*message.stop_reason {
-        // pi calls a cut stream a normal stop. Usage comes last in a stream, so its absence gives the cut away.
+        // pi reports a stream that was cut as a normal stop. Usage comes last in a stream, so a
+        // stream without any was cut.
         "stop" if tokens.total_tokens == Some(0) => {
-            told.fail("the model's stream ended early, with no token counts", None)
+            decoded.fail("the model's stream ended early, with no token counts", None)
         }
-        "stop" => told.closing = Some(Closing::Success),
-        "toolUse" => told.closing = None,
+        "stop" => decoded.ending = Some(Ending::Success),
+        "toolUse" => decoded.ending = None,
         reason => {
             let why = message
                 .error_message
                 .unwrap_or_else(|| format!("it stopped for the reason `{reason}`"));
-            told.notice(&why);
-            told.fail(why, None);
+            decoded.add_notice(&why);
+            decoded.fail(why, None);
         }
     }
 }

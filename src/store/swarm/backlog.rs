@@ -1,5 +1,7 @@
-//! Which of a swarm's tasks can start, and which never will.
+//! Tells which of a swarm's pending tasks can start, and which never will.
 
+use std::cell::LazyCell;
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 
 use petgraph::algo::kosaraju_scc;
@@ -7,62 +9,70 @@ use petgraph::graphmap::DiGraphMap;
 use serde_json::{Value, json};
 
 use super::{SwarmState, TaskState, TaskStatus};
-use crate::text;
+use crate::base::text;
 
-/// What the names in `depends_on` stand for: the swarm's tasks, those of earlier runs, and their groups.
-struct Names<'a> {
+/// Everything that a name in `depends_on` can stand for: the swarm's tasks, those of earlier runs,
+/// and their groups.
+#[derive(Default)]
+struct DependencyNames<'a> {
+    /// The status of each task, by id.
     tasks: HashMap<&'a str, TaskStatus>,
+    /// For each group, the ids of its tasks that are not complete.
     groups: HashMap<&'a str, Vec<&'a str>>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> DependencyNames<'a> {
     fn of(swarm: &'a SwarmState) -> Self {
-        let own = swarm
-            .live_tasks()
-            .map(|state| (&state.task.id, &state.task.group, state.status));
-        let earlier = swarm
-            .earlier
-            .iter()
-            .filter(|task| swarm.task(&task.id).is_none())
-            .map(|task| {
-                (
-                    &task.id,
-                    &task.group,
-                    if task.is_complete {
-                        TaskStatus::Complete
-                    } else {
-                        TaskStatus::Failed
-                    },
-                )
-            });
-        let mut names = Self {
-            tasks: HashMap::new(),
-            groups: HashMap::new(),
-        };
-        for (id, group, status) in own.chain(earlier) {
-            names.tasks.insert(id, status);
-            if let Some(group) = group {
-                names
-                    .groups
-                    .entry(group)
-                    .or_default()
-                    .extend((status != TaskStatus::Complete).then_some(&**id));
+        let mut names = Self::default();
+        for state in swarm.live_tasks() {
+            names.add(&state.task.id, state.task.group.as_deref(), state.status);
+        }
+        for earlier in &swarm.earlier {
+            if swarm.task(&earlier.id).is_some() {
+                continue;
             }
+            let status = if earlier.is_complete {
+                TaskStatus::Complete
+            } else {
+                TaskStatus::Failed
+            };
+            names.add(&earlier.id, earlier.group.as_deref(), status);
         }
         names
     }
 
-    /// The tasks that `name` stands for and that are not complete. None if it names nothing.
-    fn awaited(&self, name: &'a str, by: &'a str) -> Option<impl Iterator<Item = &'a str>> {
-        let (task, group) = (self.tasks.get(name), self.groups.get(name));
-        let itself = task
-            .filter(|status| **status != TaskStatus::Complete && (name != by || group.is_none()));
-        let members = group
-            .into_iter()
-            .flatten()
-            .copied()
-            .filter(move |member| *member != by);
-        (task.is_some() || group.is_some()).then(|| itself.map(|_| name).into_iter().chain(members))
+    fn add(&mut self, id: &'a str, group: Option<&'a str>, status: TaskStatus) {
+        self.tasks.insert(id, status);
+        if let Some(group) = group {
+            let incomplete = self.groups.entry(group).or_default();
+            if status != TaskStatus::Complete {
+                incomplete.push(id);
+            }
+        }
+    }
+
+    /// The ids of the incomplete tasks that the task `dependant` waits for by depending on `name`.
+    /// None if `name` is no task or group.
+    fn awaited(&self, name: &'a str, dependant: &'a str) -> Option<impl Iterator<Item = &'a str>> {
+        let status = self.tasks.get(name);
+        let group = self.groups.get(name);
+        if status.is_none() && group.is_none() {
+            return None;
+        }
+        // A task may depend on its own group, even one that is named like the task. It then waits
+        // for the other members, and not for itself.
+        let means_only_group = name == dependant && group.is_some();
+        let is_incomplete = status.is_some_and(|status| *status != TaskStatus::Complete);
+        let named_task = (is_incomplete && !means_only_group).then_some(name);
+        let members = group.into_iter().flatten().copied();
+        let other_members = members.filter(move |member| *member != dependant);
+        Some(named_task.into_iter().chain(other_members))
+    }
+
+    /// Whether the task `dependant` need not wait for `name`.
+    fn is_met(&self, name: &'a str, dependant: &'a str) -> bool {
+        self.awaited(name, dependant)
+            .is_some_and(|mut tasks| tasks.next().is_none())
     }
 }
 
@@ -73,68 +83,68 @@ impl SwarmState {
             .filter(|task| task.status == TaskStatus::Pending)
     }
 
-    /// Lowest priority first, and otherwise in the order in which they came.
+    /// The pending tasks that can start now: those with the lowest number for a priority first, and
+    /// otherwise in the order in which they were added.
     pub fn ready(&self) -> Vec<&TaskState> {
-        let names = std::cell::LazyCell::new(|| Names::of(self));
-        let is_ready = |state: &&TaskState| {
-            let is_met = |name| {
-                names
-                    .awaited(name, &state.task.id)
-                    .is_some_and(|mut tasks| tasks.next().is_none())
-            };
-            state
-                .follows
-                .is_none_or(|attempt| !self.open.contains(&attempt))
-                && state.task.depends_on.iter().all(|name| is_met(name))
-        };
-        let mut ready: Vec<_> = self.pending().filter(is_ready).collect();
+        let names = LazyCell::new(|| DependencyNames::of(self));
+        let mut ready = Vec::new();
+        for state in self.pending() {
+            let task = &state.task;
+            let waits_for_proposer = state.proposed_by.is_some_and(|id| self.open.contains(&id));
+            if !waits_for_proposer
+                && task
+                    .depends_on
+                    .iter()
+                    .all(|name| names.is_met(name, &task.id))
+            {
+                ready.push(state);
+            }
+        }
         let rank = |state: &TaskState| state.task.priority.unwrap_or(f64::INFINITY);
         ready.sort_by(|one, other| rank(one).total_cmp(&rank(other)));
         ready
     }
 
-    /// The pending tasks that cannot start as things stand, by id, each with the reason.
+    /// The pending tasks that can never start as things stand, by id, each with the reason.
     pub fn blocked(&self) -> HashMap<&str, String> {
-        let (names, mut blocked) = (Names::of(self), HashMap::new());
-        let mut unblocks = DiGraphMap::<&str, ()>::new();
-        for task in self.pending().map(|state| &*state.task) {
+        let names = DependencyNames::of(self);
+        let mut blocked = HashMap::<&str, String>::new();
+        // An edge leads from a task to one that waits for it.
+        let mut dependants = DiGraphMap::<&str, ()>::new();
+        for TaskState { task, .. } in self.pending() {
             for name in &task.depends_on {
                 let Some(awaited) = names.awaited(name, &task.id) else {
-                    blocked.insert(
-                        &*task.id,
-                        format!("it depends on `{name}`, which is no task or group"),
-                    );
+                    let why = format!("it depends on `{name}`, which is no task or group");
+                    blocked.insert(&task.id, why);
                     continue;
                 };
                 for other in awaited {
-                    unblocks.add_edge(other, &task.id, ());
+                    dependants.add_edge(other, &task.id, ());
                     if names.tasks.get(other) == Some(&TaskStatus::Failed) {
                         blocked.insert(&task.id, format!("it depends on `{other}`, which failed"));
                     }
                 }
             }
         }
-        for mut cycle in kosaraju_scc(&unblocks) {
-            if cycle.len() > 1 || unblocks.contains_edge(cycle[0], cycle[0]) {
-                cycle.sort_unstable();
-                let why = format!(
-                    "`depends_on` goes round in a cycle through {}",
-                    text::list(&cycle, 10)
-                );
-                blocked.extend(cycle.into_iter().map(|id| (id, why.clone())));
+        for cycle in cycles_in(&dependants) {
+            let members = text::list(&cycle, 10);
+            let why = format!("`depends_on` goes round in a cycle through {members}");
+            for id in cycle {
+                blocked.insert(id, why.clone());
             }
         }
-        let mut next: VecDeque<&str> = self
+        // Whatever waits for a blocked task is blocked too.
+        let mut causes: VecDeque<&str> = self
             .pending()
-            .map(|state| &*state.task.id)
+            .map(|state| state.task.id.as_str())
             .filter(|id| blocked.contains_key(id))
             .collect();
-        while let Some(cause) = next.pop_front() {
-            for dependant in unblocks.neighbors(cause) {
-                blocked.entry(dependant).or_insert_with(|| {
-                    next.push_back(dependant);
-                    format!("it depends on `{cause}`, which is blocked")
-                });
+        while let Some(cause) = causes.pop_front() {
+            for dependant in dependants.neighbors(cause) {
+                if let Entry::Vacant(entry) = blocked.entry(dependant) {
+                    entry.insert(format!("it depends on `{cause}`, which is blocked"));
+                    causes.push_back(dependant);
+                }
             }
         }
         blocked
@@ -145,27 +155,26 @@ impl SwarmState {
         self.pending().count() - self.blocked().len()
     }
 
-    /// What templates see as `queue`, as it was at an earlier event, so that a replay renders the same text.
+    /// The value that templates see as `queue`, as it was at event `seq`, so that a replay renders
+    /// the same text.
     pub fn queue_at(&self, seq: u64) -> Value {
-        let list = |status| -> Value {
-            let tasks = self
-                .tasks
+        let tasks_with = |wanted: TaskStatus| -> Value {
+            self.tasks
                 .values()
                 .filter_map(|task| task.status_at(seq))
-                .filter(|(then, _)| *then == status);
-            tasks
+                .filter(|(status, _)| *status == wanted)
                 .map(|(_, task)| Value::Object(task.public()))
                 .collect()
         };
         json!({
-            "pending": list(TaskStatus::Pending),
-            "current": list(TaskStatus::Current),
-            "complete": list(TaskStatus::Complete),
-            "failed": list(TaskStatus::Failed),
+            "pending": tasks_with(TaskStatus::Pending),
+            "current": tasks_with(TaskStatus::Current),
+            "complete": tasks_with(TaskStatus::Complete),
+            "failed": tasks_with(TaskStatus::Failed),
         })
     }
 
-    /// The prefix with 1, 2 and so on, less those that are taken.
+    /// Ids for new tasks: `prefix` followed by 1, 2 and so on, without those that are taken.
     pub fn free_ids(&self, prefix: String) -> impl Iterator<Item = String> {
         let is_taken = |id: &String| {
             self.tasks.contains_key(id) || self.earlier.iter().any(|task| task.id == *id)
@@ -174,4 +183,14 @@ impl SwarmState {
             .map(move |number: u32| format!("{prefix}{number}"))
             .filter(move |id| !is_taken(id))
     }
+}
+
+/// Each set of tasks that all wait for one another, with its ids in order.
+fn cycles_in<'a>(graph: &DiGraphMap<&'a str, ()>) -> Vec<Vec<&'a str>> {
+    let mut cycles = kosaraju_scc(graph);
+    cycles.retain(|ids| ids.len() > 1 || graph.contains_edge(ids[0], ids[0]));
+    for ids in &mut cycles {
+        ids.sort_unstable();
+    }
+    cycles
 }

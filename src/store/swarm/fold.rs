@@ -1,17 +1,23 @@
-//! How each event changes a swarm's state.
+//! How each event changes the state of a swarm.
 
 use std::rc::Rc;
 
 use jiff::Timestamp;
 
-use super::{
-    Attempt, AttemptEnd, AttemptId, AttemptOutcome, BatchEnd, NewTask, Opening, Planning, Setback,
-    Stage, SwarmEvent, SwarmState, TaskSource, TaskStatus, WorkerState,
+use super::{Attempt, Planning, Stage, SwarmState, TaskState, TaskStatus, WorkerState};
+use crate::base::digest::Digest;
+use crate::base::text;
+use crate::model::swarm::{
+    AttemptEnd, AttemptId, AttemptOutcome, BatchEnd, MergeRejection, NewTask, SwarmEvent,
+    SwarmOpening, TaskSource,
 };
-use crate::store::conclusion::Rounds;
-use crate::store::path::UnitPath;
+use crate::model::{CommitId, Rounds, Segment, UnitPath};
+
+/// How much is kept of the reply with which an attempt was first approved.
+const MAX_APPROVED_REPLY_BYTES: usize = 4000;
 
 impl SwarmState {
+    /// Applies the next event of the swarm at `path`.
     pub(in crate::store) fn apply(
         &mut self,
         path: &UnitPath,
@@ -23,192 +29,209 @@ impl SwarmState {
         match event {
             SwarmEvent::Opened(opening) => self.open(opening),
             SwarmEvent::StartChecked { red } => {
-                (self.is_start_checked, self.red) = (true, red.clone())
+                self.is_start_checked = true;
+                self.red.clone_from(red);
+                self.was_checked_after_work = self.has_complete_work();
             }
             SwarmEvent::EarlierTasks { tasks } => self.earlier.clone_from(tasks),
-            SwarmEvent::TasksAdded { tasks, source } => self.add(tasks, *source),
+            SwarmEvent::TasksAdded { tasks, source } => self.add_tasks(tasks, *source),
             SwarmEvent::TaskWithdrawn { id } => {
-                self.tasks
-                    .get_mut(id)
-                    .into_iter()
-                    .for_each(|task| task.set(TaskStatus::Withdrawn, seq));
+                if let Some(task) = self.tasks.get_mut(id) {
+                    task.set_status(TaskStatus::Withdrawn, seq);
+                }
             }
             SwarmEvent::TaskRequeued { id } => {
-                let failed = self
-                    .tasks
-                    .get_mut(id)
-                    .filter(|task| task.status == TaskStatus::Failed);
-                failed.into_iter().for_each(|task| task.requeue(None, seq));
+                if let Some(task) = self.tasks.get_mut(id)
+                    && task.status == TaskStatus::Failed
+                {
+                    task.requeue(None, seq);
+                }
             }
             SwarmEvent::PlannerAsked => {
-                let Planning {
-                    calls,
-                    counted_calls,
-                    ..
-                } = self.planning;
                 self.planning = Planning {
-                    calls: calls + 1,
-                    counted_calls: counted_calls + 1,
+                    calls: self.planning.calls + 1,
+                    counted_calls: self.planning.counted_calls + 1,
                     asked: Some(seq),
-                    ..Planning::default()
+                    has_news: false,
+                    error: None,
                 };
             }
             SwarmEvent::PlannerFailed { error } => {
-                (self.planning.asked, self.planning.error) = (None, Some(error.clone()))
+                self.planning.asked = None;
+                self.planning.error = Some(error.clone());
             }
             SwarmEvent::Assigned { task, worker } => {
                 self.assign(path, task.as_deref(), *worker, at)
             }
-            SwarmEvent::Submitted { attempt, rounds } => {
-                if let Some(submitted) = self.attempts.get_mut(attempt.0) {
-                    (submitted.stage, submitted.rounds) = (Stage::Queued, Some(rounds.clone()));
-                    if !submitted.was_returned {
-                        crate::text::head(rounds.reply.trim(), 4000)
-                            .clone_into(&mut submitted.account);
-                    }
-                    self.merges.waiting.push(*attempt);
-                }
-            }
-            SwarmEvent::BatchOpened { members } => {
-                let merges = &mut self.merges;
-                merges.suspects.retain(|suspects| suspects != members);
-                merges.waiting.retain(|waiting| !members.contains(waiting));
-                (merges.batch, merges.batches, merges.opened_seq) =
-                    (Some(members.clone()), merges.batches + 1, seq);
-            }
+            SwarmEvent::Submitted { attempt, rounds } => self.submit(*attempt, rounds),
+            SwarmEvent::BatchOpened { members } => self.open_batch(members),
             SwarmEvent::BatchEnded(end) => self.end_batch(end, at),
             SwarmEvent::HandedBack { attempt } => self.hand_back(*attempt),
             SwarmEvent::AttemptEnded {
                 attempt,
                 end,
                 rounds,
-            } => self.end_attempt(*attempt, end, rounds.clone(), at),
-            SwarmEvent::Closed { unfit } => (self.is_closed, self.unfit) = (true, unfit.clone()),
+            } => {
+                self.end_attempt(*attempt, end, rounds.clone(), at);
+            }
+            SwarmEvent::Closed { skipped_files } => {
+                self.is_closed = true;
+                self.skipped_files.clone_from(skipped_files);
+            }
         }
     }
 
-    fn open(&mut self, opening: &Opening) {
+    /// Makes the next opening with `start_digest` go on from `head`, and not begin afresh.
+    pub(in crate::store) fn carry_over(
+        &mut self,
+        start_digest: &Digest,
+        start: &CommitId,
+        head: &CommitId,
+    ) {
+        if let Some(opening) = &mut self.opening {
+            opening.basis = start_digest.clone();
+            opening.start = start.clone();
+            self.head = Some(head.clone());
+        }
+    }
+
+    fn open(&mut self, opening: &SwarmOpening) {
         match self.opening.take() {
-            Some(before) if before.basis != opening.basis => {
-                let added: Vec<_> = self
-                    .added_by_people()
-                    .map(|task| NewTask { task, file: None })
-                    .collect();
-                *self = Self {
-                    seq: self.seq,
-                    ..Self::default()
-                };
-                self.add(&added, TaskSource::Person);
-            }
+            Some(before) if before.basis != opening.basis => self.begin_afresh(),
             Some(before) => {
-                if before.inputs != opening.inputs {
-                    (self.is_start_checked, self.planning.counted_calls) = (false, 0);
+                let has_changed = before.inputs != opening.inputs;
+                if has_changed {
+                    self.is_start_checked = false;
+                    self.planning.counted_calls = 0;
                 }
-                if self.is_closed
-                    && (before.generation != opening.generation || before.inputs != opening.inputs)
-                {
-                    self.try_again();
+                if self.is_closed && (has_changed || before.generation != opening.generation) {
+                    self.retry_what_failed();
                 }
             }
             None => {}
         }
-        self.workers.resize(
-            self.workers.len().max(opening.workers.len()),
-            WorkerState::default(),
-        );
+        if self.workers.len() < opening.workers.len() {
+            self.workers
+                .resize(opening.workers.len(), WorkerState::default());
+        }
         // Whoever resumed the run may have logged in meanwhile.
-        self.workers
-            .iter_mut()
-            .for_each(|worker| worker.breakdown = None);
+        for worker in &mut self.workers {
+            worker.breakdown = None;
+        }
         self.head.get_or_insert_with(|| opening.start.clone());
-        (self.opening, self.is_closed, self.unfit) = (Some(opening.clone()), false, Vec::new());
+        self.opened_seq = self.seq;
+        self.opening = Some(opening.clone());
+        self.is_closed = false;
+        self.skipped_files.clear();
     }
 
-    fn try_again(&mut self) {
-        for task in self
-            .tasks
-            .values_mut()
-            .filter(|task| task.status == TaskStatus::Failed)
-        {
-            let has_work = |id: &AttemptId| self.attempts[id.0].rounds.is_some();
-            task.requeue(task.attempts.last().copied().filter(has_work), self.seq);
+    /// Forgets everything but the tasks that people added.
+    fn begin_afresh(&mut self) {
+        let kept: Vec<NewTask> = self
+            .added_by_people()
+            .map(|task| NewTask { task, file: None })
+            .collect();
+        *self = Self {
+            seq: self.seq,
+            ..Self::default()
+        };
+        self.add_tasks(&kept, TaskSource::Person);
+    }
+
+    /// Gives another chance to the failed tasks, the workers, a failed start check and a failed
+    /// planner.
+    fn retry_what_failed(&mut self) {
+        for task in self.tasks.values_mut() {
+            if task.status == TaskStatus::Failed {
+                let last_attempt = task.attempts.last().copied();
+                let with_work = last_attempt.filter(|id| self.attempts[id.0].rounds.is_some());
+                task.requeue(with_work, self.seq);
+            }
         }
         self.workers.fill(WorkerState::default());
-        self.is_start_checked &= self.red.is_none();
-        if self.planning.error.take().is_some() {
-            (self.planning.counted_calls, self.planning.has_news) =
-                (self.planning.counted_calls.saturating_sub(1), true);
+        if self.red.is_some() {
+            self.is_start_checked = false;
+        }
+        if self.planning.error.is_some() {
+            self.planning.error = None;
+            self.planning.counted_calls = self.planning.counted_calls.saturating_sub(1);
+            self.planning.has_news = true;
         }
     }
 
-    fn add(&mut self, tasks: &[NewTask], source: TaskSource) {
-        let mut follows = None;
+    /// Adds tasks as pending. Each replaces any task with its id, unless a worker has that one.
+    fn add_tasks(&mut self, tasks: &[NewTask], source: TaskSource) {
+        let mut proposed_by = None;
         match source {
             TaskSource::Planner => self.planning.asked = None,
-            TaskSource::Worker { attempt, call } => {
-                self.heeded.insert(call);
-                follows = self
-                    .attempts
-                    .get_mut(attempt.0)
-                    .map(|by| by.tasks_added += tasks.len())
-                    .map(|()| attempt);
+            TaskSource::Worker { attempt: id, call } => {
+                self.proposals_taken.insert(call);
+                if let Some(attempt) = self.attempts.get_mut(id.0) {
+                    attempt.tasks_added += tasks.len();
+                    proposed_by = Some(id);
+                }
             }
             TaskSource::Workflow | TaskSource::Folder | TaskSource::Person => {}
         }
         for NewTask { task, file } in tasks {
-            if self
-                .task(&task.id)
-                .is_none_or(|known| known.status != TaskStatus::Current)
-            {
-                let added = self.put(task.clone(), file.clone(), TaskStatus::Pending);
-                added.follows = follows;
-                added.source.get_or_insert(source);
+            let known = self.task(&task.id);
+            if known.is_some_and(|known| known.status == TaskStatus::Current) {
+                continue;
             }
+            let added = self.put(task.clone(), file.clone(), TaskStatus::Pending);
+            added.proposed_by = proposed_by;
+            added.source.get_or_insert(source);
         }
     }
 
-    fn assign(&mut self, swarm: &UnitPath, task: Option<&str>, worker: usize, at: Timestamp) {
-        let (id, seq) = (AttemptId(self.attempts.len()), self.seq);
-        let (Some(head), Some(state)) = (self.head.clone(), self.workers.get_mut(worker)) else {
+    /// Begins an attempt by `worker` at the task `task_id`, or at finding its own work.
+    fn assign(&mut self, swarm: &UnitPath, task_id: Option<&str>, worker: usize, at: Timestamp) {
+        let Some(head) = self.head.clone() else {
             return;
         };
-        (state.attempt, state.taken) = (Some(id), state.taken + 1);
-        let mut task = task.and_then(|task| self.tasks.get_mut(task));
+        let Some(worker_state) = self.workers.get_mut(worker) else {
+            return;
+        };
+        let id = AttemptId(self.attempts.len());
+        worker_state.attempt = Some(id);
+        worker_state.taken += 1;
+
+        let mut task = task_id.and_then(|task_id| self.tasks.get_mut(task_id));
         let path = match &mut task {
             Some(task) => {
-                task.set(TaskStatus::Current, seq);
+                task.set_status(TaskStatus::Current, self.seq);
                 task.attempts.push(id);
                 swarm
                     .task(&task.task.id)
-                    .attempt(task.attempts.len() as u32)
+                    .nth_try(task.attempts.len() as u32)
             }
-            None => swarm.part(
-                "explore",
-                self.attempts
-                    .iter()
-                    .filter(|other| other.task.is_none())
-                    .count() as u32
-                    + 1,
-            ),
+            None => {
+                let without_task = self.attempts.iter().filter(|other| other.task.is_none());
+                swarm.join(Segment::Explore(without_task.count() as u32 + 1))
+            }
         };
-        let earlier = task
-            .as_ref()
-            .and_then(|task| self.attempts.get(task.picks_up?.0));
-        let rounds = earlier.and_then(|earlier| earlier.rounds.clone());
+        let continued_id = task.as_ref().and_then(|task| task.continues_from);
+        let continued = continued_id.and_then(|id| self.attempts.get(id.0));
+        let rounds = continued.and_then(|continued| continued.rounds.clone());
+        // The rounds of the continued attempt are not held against this one, except for a round
+        // that still lacks its check or its review.
+        let spare_rounds = match &rounds {
+            None => 0,
+            Some(rounds) if rounds.is_authors_turn() => rounds.done,
+            Some(rounds) => rounds.done - 1,
+        };
         let attempt = Attempt {
             path,
             task: task.map(|task| task.task.clone()),
             worker,
-            seq,
-            base: earlier.map_or(head, |earlier| earlier.base.clone()),
+            seq: self.seq,
+            base: continued.map_or(head, |continued| continued.base.clone()),
             stage: Stage::Working(None),
-            spare_rounds: rounds.as_ref().map_or(0, |rounds| {
-                rounds.done - u32::from(!rounds.is_workers_turn())
-            }),
             rounds,
-            contested: Vec::new(),
+            spare_rounds,
+            files_in_conflict: Vec::new(),
             was_returned: false,
-            account: String::new(),
+            approved_reply: String::new(),
             tasks_added: 0,
             started_at: at,
         };
@@ -216,60 +239,88 @@ impl SwarmState {
         self.open.insert(id);
     }
 
+    fn submit(&mut self, id: AttemptId, rounds: &Rc<Rounds>) {
+        let Some(attempt) = self.attempts.get_mut(id.0) else {
+            return;
+        };
+        attempt.stage = Stage::Queued;
+        attempt.rounds = Some(rounds.clone());
+        if !attempt.was_returned {
+            attempt.approved_reply =
+                text::head(rounds.reply.trim(), MAX_APPROVED_REPLY_BYTES).to_owned();
+        }
+        self.merges.waiting.push(id);
+    }
+
+    fn open_batch(&mut self, members: &[AttemptId]) {
+        let queue = &mut self.merges;
+        queue.suspects.retain(|suspects| suspects != members);
+        queue.waiting.retain(|waiting| !members.contains(waiting));
+        queue.batch = Some(members.to_vec());
+        queue.batches += 1;
+        queue.opened_seq = self.seq;
+    }
+
     fn end_batch(&mut self, end: &BatchEnd, at: Timestamp) {
         let mut members = self.merges.batch.take().unwrap_or_default();
         if let Some(head) = &end.head {
-            (self.head, self.red) = (Some(head.clone()), None);
+            self.head = Some(head.clone());
+            self.red = None;
         }
         for &id in &end.merged {
-            let Some(rounds) = self
-                .attempts
-                .get(id.0)
-                .and_then(|attempt| attempt.rounds.clone())
-            else {
-                continue;
-            };
-            let reply = std::mem::take(&mut self.attempts[id.0].account);
-            self.end_attempt(
-                id,
-                &AttemptEnd {
-                    reply,
-                    ..AttemptEnd::of(AttemptOutcome::Merged, Some(&rounds))
-                },
-                None,
-                at,
-            );
+            self.end_merged_attempt(id, at);
         }
-        for (id, setback) in &end.returned {
+        for (id, rejection) in &end.returned {
             if let Some(attempt) = self.attempts.get_mut(id.0) {
-                (attempt.stage, attempt.contested) = (Stage::Returned(setback.clone()), Vec::new());
+                attempt.stage = Stage::Returned(rejection.clone());
+                attempt.files_in_conflict.clear();
             }
         }
-        let (first, second) = end.suspects.split_at(end.suspects.len().div_ceil(2));
-        [second, first]
-            .iter()
-            .filter(|half| !half.is_empty())
-            .for_each(|half| self.merges.suspects.push_front(half.to_vec()));
-        members.retain(|id| {
-            self.attempts
-                .get(id.0)
-                .is_some_and(|attempt| matches!(attempt.stage, Stage::Queued))
-                && !end.suspects.contains(id)
-        });
+        let (first_half, second_half) = end.suspects.split_at(end.suspects.len().div_ceil(2));
+        for half in [second_half, first_half] {
+            if !half.is_empty() {
+                self.merges.suspects.push_front(half.to_vec());
+            }
+        }
+        // The members that the event says nothing of go back to the front of the queue.
+        let is_queued = |id: &AttemptId| {
+            let attempt = self.attempts.get(id.0);
+            attempt.is_some_and(|attempt| matches!(attempt.stage, Stage::Queued))
+        };
+        members.retain(|id| is_queued(id) && !end.suspects.contains(id));
         self.merges.waiting.splice(0..0, members);
     }
 
+    fn end_merged_attempt(&mut self, id: AttemptId, at: Timestamp) {
+        let Some(attempt) = self.attempts.get_mut(id.0) else {
+            return;
+        };
+        let Some(rounds) = &attempt.rounds else {
+            return;
+        };
+        let mut end = AttemptEnd::of(AttemptOutcome::Merged, Some(rounds));
+        end.reply = std::mem::take(&mut attempt.approved_reply);
+        self.end_attempt(id, &end, None, at);
+    }
+
+    /// Gives an attempt that the merge queue rejected back to its worker.
     fn hand_back(&mut self, id: AttemptId) {
-        let (Some(attempt), Some(head)) = (self.attempts.get_mut(id.0), self.head.clone()) else {
+        let Some(head) = self.head.clone() else {
             return;
         };
-        let Stage::Returned(setback) = attempt.stage.clone() else {
+        let Some(attempt) = self.attempts.get_mut(id.0) else {
             return;
         };
-        attempt.contested = setback.files().to_vec();
-        attempt.spare_rounds += u32::from(matches!(setback, Setback::Conflict { .. }));
-        (attempt.stage, attempt.base, attempt.was_returned) =
-            (Stage::Working(Some(setback)), head, true);
+        let Stage::Returned(rejection) = attempt.stage.clone() else {
+            return;
+        };
+        attempt.files_in_conflict = rejection.files().to_vec();
+        if matches!(rejection, MergeRejection::Conflict { .. }) {
+            attempt.spare_rounds += 1;
+        }
+        attempt.stage = Stage::Working(Some(rejection));
+        attempt.base = head;
+        attempt.was_returned = true;
     }
 
     fn end_attempt(
@@ -279,52 +330,75 @@ impl SwarmState {
         rounds: Option<Rc<Rounds>>,
         at: Timestamp,
     ) {
-        let Some(attempt) = self
-            .attempts
-            .get_mut(id.0)
-            .filter(|_| self.open.remove(&id))
-        else {
+        let Some(attempt) = self.attempts.get_mut(id.0) else {
             return;
         };
-        (attempt.stage, attempt.rounds) = (Stage::Ended(end.clone()), rounds);
+        let was_open = self.open.remove(&id);
+        if !was_open {
+            return;
+        }
+        attempt.stage = Stage::Ended(end.clone());
+        attempt.rounds = rounds;
         self.planning.has_news = true;
+
+        let worker = &mut self.workers[attempt.worker];
+        worker.attempt = None;
+        worker.rests_since = Some(at);
+        worker.breakdown = if end.is_breakdown {
+            end.error.clone()
+        } else {
+            None
+        };
+
         let max_attempts = self
             .opening
             .as_ref()
-            .map_or(1, |opening| opening.max_attempts);
-        let worker = &mut self.workers[attempt.worker];
-        (worker.attempt, worker.rests_since) = (None, Some(at));
-        worker.breakdown = end.error.clone().filter(|_| end.is_breakdown);
-        let Some(task) = attempt
-            .task
-            .as_ref()
-            .and_then(|task| self.tasks.get_mut(&task.id))
-        else {
-            match &end.error {
-                Some(error) => worker
-                    .failed_searches
-                    .extend((!end.is_breakdown).then(|| error.clone())),
-                None => worker.failed_searches.clear(),
+            .map_or(1, |opening| opening.max_attempts as usize);
+        let task = attempt.task.as_ref();
+        match task.and_then(|task| self.tasks.get_mut(&task.id)) {
+            Some(task) => {
+                task.count_attempt(id, attempt, end);
+                task.set_status(task.status_after(end, max_attempts), self.seq);
             }
-            let found_nothing =
-                end.outcome == AttemptOutcome::NoChanges && attempt.tasks_added == 0;
-            worker.is_dry = found_nothing || worker.failed_searches.len() >= max_attempts as usize;
-            return;
-        };
+            None => worker.count_exploration(attempt, end, max_attempts),
+        }
+    }
+}
+
+impl TaskState {
+    /// Notes an attempt at this task that has ended.
+    fn count_attempt(&mut self, id: AttemptId, attempt: &Attempt, end: &AttemptEnd) {
         // Work that only lacks a verdict, or whose worker broke down, is not paid for again.
-        let is_unjudged = |rounds: &Rc<Rounds>| end.is_breakdown || !rounds.is_workers_turn();
-        task.picks_up = attempt
-            .rounds
-            .as_ref()
-            .is_some_and(is_unjudged)
-            .then_some(id);
-        task.tried_by
-            .extend((!end.is_breakdown).then_some(attempt.worker));
-        let status = match end.outcome {
-            AttemptOutcome::Merged | AttemptOutcome::NoChanges => TaskStatus::Complete,
-            _ if task.tried_by.len() >= max_attempts as usize => TaskStatus::Failed,
-            _ => TaskStatus::Pending,
+        let is_worth_continuing = match &attempt.rounds {
+            Some(rounds) => end.is_breakdown || !rounds.is_authors_turn(),
+            None => false,
         };
-        task.set(status, self.seq);
+        self.continues_from = is_worth_continuing.then_some(id);
+        if !end.is_breakdown {
+            self.tried_by.push(attempt.worker);
+        }
+    }
+
+    fn status_after(&self, end: &AttemptEnd, max_attempts: usize) -> TaskStatus {
+        if end.outcome.completes() {
+            TaskStatus::Complete
+        } else if self.tried_by.len() >= max_attempts {
+            TaskStatus::Failed
+        } else {
+            TaskStatus::Pending
+        }
+    }
+}
+
+impl WorkerState {
+    /// Notes the end of an attempt in which this worker was to find its own work.
+    fn count_exploration(&mut self, attempt: &Attempt, end: &AttemptEnd, max_attempts: usize) {
+        match &end.error {
+            None => self.failed_searches.clear(),
+            Some(_) if end.is_breakdown => {}
+            Some(error) => self.failed_searches.push(error.clone()),
+        }
+        let found_nothing = end.outcome == AttemptOutcome::NoChanges && attempt.tasks_added == 0;
+        self.has_stopped_exploring = found_nothing || self.failed_searches.len() >= max_attempts;
     }
 }

@@ -1,0 +1,297 @@
+//! A job: an agent works, the check runs, the panel reviews, and what they find goes back to the
+//! agent for another round.
+
+use serde_json::Value;
+
+use super::rounds;
+use super::turn::{AuthorTurn, NoAnswer, Purpose, Reply, Turn};
+use crate::engine::context::Context;
+use crate::engine::{Abort, Engine, Halt};
+use crate::language::plan::{AgentAction, Timeouts};
+use crate::language::workflow::phase::Clean;
+use crate::model::{
+    Access, CommitId, KeepChanges, Model, NextStep, Outcome, Role, Rounds, TurnName, digests,
+};
+use crate::prompts;
+
+/// How many times a reply in the wrong form is asked for again.
+const MALFORMED_RETRIES: u32 = 2;
+
+/// What a phase's agent, a worker, a planner or a resolver is to do.
+pub struct JobSpec<'a> {
+    pub role: Role,
+    pub action: &'a AgentAction,
+    pub timeouts: Timeouts,
+    /// What was asked, as reviewers are told it.
+    pub task: String,
+    /// The commit from which the job's changes are measured.
+    pub start: Option<&'a CommitId>,
+    pub keep: KeepChanges,
+    /// Judges each reply. It is also given how many replies came before that one in the round.
+    pub read_reply: &'a dyn Fn(&Reply, u32) -> Result<ReplyOutcome, Halt>,
+    /// Whether a job that changes nothing succeeds with no check and no review.
+    pub may_do_nothing: bool,
+}
+
+/// A job under way.
+pub struct Job<'a> {
+    pub(super) engine: &'a Engine<'a>,
+    pub(super) context: Context,
+    pub(super) spec: JobSpec<'a>,
+    pub rounds: Rounds,
+    pub last_round: u32,
+    /// The exit code of the agent's latest call, or of a check that has failed since.
+    pub exit_code: Option<i32>,
+    /// The standard error of that same call.
+    pub stderr: Option<String>,
+}
+
+/// What a reply means for its round.
+pub enum ReplyOutcome {
+    /// The author's part of the round is over. This holds the phase's output, where that is not the
+    /// reply itself.
+    Done(Option<Value>),
+    /// The author gets another turn in the same round, with this prompt.
+    Again(String),
+    Failed {
+        failure: JobFailure,
+        /// The prompt with which a resume goes on.
+        next_prompt: String,
+    },
+}
+
+/// Why a job failed.
+pub struct JobFailure {
+    pub cause: FailureCause,
+    pub error: String,
+    /// Whether another try would fail in the same way.
+    pub is_permanent: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum FailureCause {
+    /// None of the agent's models would answer any prompt.
+    Breakdown,
+    /// No model answered, or its reply could not be used.
+    NoUsableReply,
+    /// A worker said that it cannot finish.
+    Stuck,
+    /// Conflict markers remain.
+    Conflict,
+    Check,
+    Review,
+}
+
+/// Where a job stands after one of its steps.
+pub(super) enum Progress {
+    GoOn,
+    Succeeded,
+    Failed(JobFailure),
+}
+
+impl ReplyOutcome {
+    /// For a reply in the wrong form: it is asked for again with `prompt`, while tries are left.
+    pub fn malformed(what: &str, errors: &[String], prompt: String, earlier_replies: u32) -> Self {
+        if earlier_replies < MALFORMED_RETRIES {
+            return Self::Again(prompt);
+        }
+        let tries = MALFORMED_RETRIES + 1;
+        let error = format!("{what}, after {tries} tries: {}", errors.join("; "));
+        Self::Failed {
+            failure: JobFailure::error(error),
+            next_prompt: prompt,
+        }
+    }
+}
+
+impl JobFailure {
+    pub fn new(cause: FailureCause, error: String) -> Self {
+        Self {
+            cause,
+            error,
+            is_permanent: false,
+        }
+    }
+
+    pub fn error(error: String) -> Self {
+        Self::new(FailureCause::NoUsableReply, error)
+    }
+}
+
+/// What becomes of an agent's changes: they are committed, unless it may only read.
+pub fn changes_to_keep(action: &AgentAction, message: Option<String>) -> KeepChanges {
+    if action.agent.access == Access::Read {
+        KeepChanges::Nothing
+    } else {
+        KeepChanges::Commit { message }
+    }
+}
+
+impl<'a> Job<'a> {
+    pub fn new(
+        engine: &'a Engine<'a>,
+        context: &Context,
+        spec: JobSpec<'a>,
+        rounds: Rounds,
+    ) -> Self {
+        Self {
+            engine,
+            context: context.clone(),
+            last_round: rounds::last_round(&rounds, spec.action.max_rounds),
+            spec,
+            rounds,
+            exit_code: None,
+            stderr: None,
+        }
+    }
+
+    /// Runs the rounds, and then releases the job's worktree. It gives None if the work passed.
+    pub async fn run(&mut self) -> Result<Option<JobFailure>, Abort> {
+        let ended = self.run_and_keep_worktree().await;
+        self.engine.runner.release(self.context.path.as_str());
+        ended
+    }
+
+    /// As [`run`](Self::run), but the worktree stays reserved under the unit's path, for a caller
+    /// that may go on with the conversation.
+    pub async fn run_and_keep_worktree(&mut self) -> Result<Option<JobFailure>, Abort> {
+        loop {
+            self.context.calls.preferred_worktree = self.rounds.worktree_id;
+            let progress = match self.rounds.next.clone() {
+                NextStep::Turn {
+                    prompt,
+                    follows_unfinished_work,
+                } => self.work(prompt, follows_unfinished_work).await?,
+                NextStep::Check => self.check().await?,
+                NextStep::Review { answers } => self.review(answers).await?,
+            };
+            match progress {
+                Progress::GoOn => {}
+                Progress::Succeeded => return Ok(None),
+                Progress::Failed(failure) => return Ok(Some(failure)),
+            }
+        }
+    }
+
+    /// The author's part of a round. The agent takes turns until a reply ends that part.
+    async fn work(
+        &mut self,
+        mut prompt: String,
+        follows_unfinished_work: bool,
+    ) -> Result<Progress, Abort> {
+        if follows_unfinished_work {
+            prompt = prompts::after_unfinished_work(&prompt);
+        }
+        if let Some(schema) = self.output_schema() {
+            prompt = prompts::with_schema(&prompt, schema);
+        }
+        let mut earlier_replies = 0;
+        loop {
+            let reply = match self.take_turn(&prompt, earlier_replies).await? {
+                Ok(reply) => reply,
+                Err(no_answer) => return Ok(self.fail_unanswered(no_answer, earlier_replies > 0)),
+            };
+            let outcome = (self.spec.read_reply)(&reply, earlier_replies)?;
+            self.note_exit(&reply.outcome);
+            rounds::take_reply(&mut self.rounds, reply);
+            match outcome {
+                ReplyOutcome::Again(next_prompt) => prompt = next_prompt,
+                ReplyOutcome::Failed {
+                    failure,
+                    next_prompt,
+                } => {
+                    self.rounds.next = NextStep::turn(next_prompt);
+                    return Ok(Progress::Failed(failure));
+                }
+                ReplyOutcome::Done(output) => {
+                    rounds::end_authors_part(&mut self.rounds, output);
+                    return Ok(Progress::GoOn);
+                }
+            }
+            earlier_replies += 1;
+        }
+    }
+
+    fn output_schema(&self) -> Option<&'a Value> {
+        Some(&self.spec.action.output_schema.as_ref()?.schema)
+    }
+
+    async fn take_turn(
+        &self,
+        prompt: &str,
+        earlier_replies: u32,
+    ) -> Result<Result<Reply, NoAnswer>, Halt> {
+        let spec = &self.spec;
+        let round = self.rounds.done + 1;
+        let turn = Turn {
+            round,
+            name: TurnName::Author(earlier_replies),
+            agent: &spec.action.agent,
+            chain: &self.chain(),
+            prompt,
+            // The task is enough for every turn. A later prompt follows from the call before it,
+            // which the step's key holds too.
+            prompt_digest: &digests::of_author_prompt(&spec.task, self.output_schema()),
+            conversation: self.rounds.conversation.as_ref(),
+            start: self.rounds.head.as_ref(),
+            timeouts: spec.timeouts,
+            holder: self.context.path.as_str(),
+            is_follow_up: round > 1 || earlier_replies > 0,
+            purpose: Purpose::Author(AuthorTurn {
+                role: spec.role,
+                keep: spec.keep.clone(),
+                own_work_since: spec.start,
+                lists_leftovers: self.clean_setting() == Some(Clean::Always),
+            }),
+        };
+        self.engine.take_turn(&self.context, turn).await
+    }
+
+    /// The agent's models. The one that answered last goes first, since it has the conversation.
+    fn chain(&self) -> Vec<Model> {
+        let agent = &self.spec.action.agent;
+        let conversation = self.rounds.conversation.as_ref();
+        let last_model = conversation.map(|conversation| &conversation.model);
+        let may_be_auto = |model: &&Model| {
+            let candidates = self.engine.auto_candidates(&self.context);
+            candidates.iter().any(|auto| auto.harness == model.harness)
+        };
+        let choice = last_model.filter(|model| agent.has_auto() && may_be_auto(model));
+        let mut chain = self.engine.resolve_chain(&self.context, agent, choice);
+        chain.sort_by_key(|model| Some(model) != last_model);
+        chain
+    }
+
+    fn fail_unanswered(&mut self, no_answer: NoAnswer, has_replied: bool) -> Progress {
+        rounds::keep_unanswered_turn(&mut self.rounds, &no_answer, has_replied);
+        if let Some(outcome) = &no_answer.last_outcome {
+            self.note_exit(outcome);
+        }
+        let cause = if no_answer.is_breakdown {
+            FailureCause::Breakdown
+        } else {
+            FailureCause::NoUsableReply
+        };
+        Progress::Failed(JobFailure {
+            cause,
+            error: no_answer.error,
+            is_permanent: no_answer.is_permanent,
+        })
+    }
+
+    pub(super) fn note_exit(&mut self, outcome: &Outcome) {
+        self.exit_code = outcome.exit_code;
+        self.stderr = Some(outcome.stderr.clone());
+    }
+
+    /// Sends the work back to the agent with `prompt`. If no round is left, the job fails, and the
+    /// prompt is kept for a resume.
+    pub(super) fn send_back(&mut self, prompt: String, failure: JobFailure) -> Progress {
+        self.rounds.next = NextStep::turn(prompt);
+        if self.rounds.done < self.last_round {
+            Progress::GoOn
+        } else {
+            Progress::Failed(failure)
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! An agent at work.
+//!
+//! A `job` takes some work through its `rounds`. Each round is a `turn` of the agent, then
+//! `checking`, then `reviewing`. A turn goes down the agent's chain of models until one answers,
+//! and `next_model` decides which to ask.
+
+mod auto;
+mod checking;
+pub mod job;
+mod next_model;
+mod phase;
+mod request;
+mod reviewing;
+pub mod rounds;
+pub mod turn;

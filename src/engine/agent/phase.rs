@@ -1,0 +1,168 @@
+//! An agent phase: its prompt, its conversation and its `output_schema`, around a job.
+
+use super::job::{Job, JobFailure, JobSpec, ReplyOutcome, changes_to_keep};
+use super::rounds;
+use super::turn::Reply;
+use crate::engine::context::Context;
+use crate::engine::reply::output;
+use crate::engine::{Abort, Engine};
+use crate::language::plan::{AgentAction, Continues, OutputSchema, Phase};
+use crate::model::digests::RoundsBasis;
+use crate::model::{CommitId, Conclusion, Conversation, ResumePoint, Role, Rounds};
+use crate::prompts;
+
+impl Engine<'_> {
+    pub(in crate::engine) async fn run_agent(
+        &self,
+        context: &Context,
+        phase: &Phase,
+        action: &AgentAction,
+        start: Option<&CommitId>,
+    ) -> Result<Conclusion, Abort> {
+        let task = self.render_prompt(context, &action.prompt, start).await?;
+        if task.trim().is_empty() {
+            return Err(Abort::Fail("its prompt renders as nothing".to_owned()));
+        }
+        let message = self.commit_message(context, phase, start).await?;
+        let rounds = self.begin_or_resume_rounds(context, action, &task, start);
+        let read_reply = |reply: &Reply, earlier_replies| {
+            let schema = action.output_schema.as_ref();
+            Ok(read_output(&reply.outcome.output, schema, earlier_replies))
+        };
+        let spec = JobSpec {
+            role: Role::Agent,
+            action,
+            timeouts: phase.timeouts,
+            task,
+            start,
+            keep: changes_to_keep(action, message),
+            read_reply: &read_reply,
+            may_do_nothing: false,
+        };
+        let mut job = Job::new(self, context, spec, rounds);
+        let ended = job.run().await;
+        if phase.is_continued {
+            self.reserve_worktree_of_conversation(context, &job.rounds);
+        }
+        let failure = match ended {
+            Ok(failure) => failure,
+            Err(Abort::Fail(error)) => Some(JobFailure {
+                is_permanent: true,
+                ..JobFailure::error(error)
+            }),
+            Err(halt) => return Err(halt),
+        };
+        Ok(conclusion_of(job, failure))
+    }
+
+    /// The phase's `message`. None if it has none, or if that renders as nothing.
+    pub(in crate::engine) async fn commit_message(
+        &self,
+        context: &Context,
+        phase: &Phase,
+        start: Option<&CommitId>,
+    ) -> Result<Option<String>, Abort> {
+        let message = self
+            .render_optional(context, phase.message.as_ref(), start)
+            .await?;
+        Ok(message.filter(|message| !message.trim().is_empty()))
+    }
+
+    /// The rounds with which the unit failed before a resume, if they were for this same task.
+    /// Otherwise, new ones.
+    fn begin_or_resume_rounds(
+        &self,
+        context: &Context,
+        action: &AgentAction,
+        task: &str,
+        start: Option<&CommitId>,
+    ) -> Rounds {
+        let conversation = self.continued_conversation(context, action);
+        let basis = RoundsBasis {
+            epoch: context.epoch,
+            files: context.starting_files(start),
+            task,
+            env: &context.calls.env,
+            agent: action.agent.identity(),
+            continued_call: conversation.as_ref().map(|it| it.last_call),
+        };
+        let basis = basis.digest();
+        let failure = context.unit.earlier_failure.as_ref();
+        match failure.and_then(|failure| failure.resume_point.as_ref()) {
+            Some(ResumePoint::Rounds(earlier)) if earlier.basis == basis => {
+                rounds::resume(Rounds::clone(earlier), action)
+            }
+            _ => Rounds {
+                basis,
+                conversation,
+                ..rounds::begin(context, action, task, start)
+            },
+        }
+    }
+
+    /// The conversation that the phase continues. None also if the phase that was to begin it was
+    /// skipped, and the conversation then begins here.
+    fn continued_conversation(
+        &self,
+        context: &Context,
+        action: &AgentAction,
+    ) -> Option<Conversation> {
+        match action.continues? {
+            Continues::Ancestor(phase) => context.scope.conclusion(phase)?.conversation.clone(),
+            Continues::Itself => {
+                let state = self.journal.state();
+                let paths = context.path.in_earlier_passes();
+                paths
+                    .iter()
+                    .find_map(|path| state.conclusion(path)?.conversation.clone())
+            }
+        }
+    }
+
+    /// A CLI can continue a session only in the same folder. So its worktree is reserved until the
+    /// phase's graph has ended.
+    fn reserve_worktree_of_conversation(&self, context: &Context, rounds: &Rounds) {
+        if let Some(conversation) = &rounds.conversation
+            && let Some(session) = &conversation.session
+            && let Some(graph) = context.scope.graphs.last()
+        {
+            self.runner.hold(session, &graph.holder());
+        }
+    }
+}
+
+fn read_output(reply: &str, schema: Option<&OutputSchema>, earlier_replies: u32) -> ReplyOutcome {
+    let Some(schema) = schema else {
+        return ReplyOutcome::Done(None);
+    };
+    match output::parse_reply(reply, schema) {
+        Ok(value) => ReplyOutcome::Done(Some(value)),
+        Err(errors) => {
+            let what = "its reply does not fit `output_schema`";
+            let prompt = prompts::output_again(&errors, &schema.schema);
+            ReplyOutcome::malformed(what, &errors, prompt, earlier_replies)
+        }
+    }
+}
+
+fn conclusion_of(job: Job, failure: Option<JobFailure>) -> Conclusion {
+    let rounds = job.rounds;
+    let is_permanent = failure.as_ref().is_some_and(|failure| failure.is_permanent);
+    let mut conclusion = Conclusion::from_error(failure.map(|failure| failure.error));
+    conclusion.is_permanent = is_permanent;
+    conclusion.worktree_id = rounds.worktree_id;
+    conclusion.conversation = rounds.conversation.clone();
+    let result = &mut conclusion.result;
+    result.output = rounds.output.clone();
+    result.commit = rounds.head.clone();
+    result.exit_code = job.exit_code;
+    result.stderr = job.stderr;
+    result.rounds = Some(rounds.done);
+    result.review = rounds.reviews.last().map(|(_, review)| review.clone());
+    if conclusion.has_failed() {
+        conclusion.resume_point = Some(ResumePoint::Rounds(Box::new(rounds)));
+    } else {
+        conclusion.result.caveats = rounds.caveats;
+    }
+    conclusion
+}

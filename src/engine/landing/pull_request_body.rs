@@ -1,0 +1,158 @@
+//! Keeps the description of a pull request within GitHub's limit, and up to date after a resume.
+
+use super::description::{caveats_in, without_caveats};
+use super::pull_request::describe_failure;
+use super::{Abort, Context, Engine, FinishedWork, Halt, landing_context};
+use crate::base::text;
+use crate::model::digests::DescriptionEdit;
+use crate::model::{Conclusion, Event, Landing, Outcome, StepKey};
+
+/// GitHub's limit, less a margin.
+const MAX_BODY_BYTES: usize = 60_000;
+
+/// Shortens a body to what GitHub takes, and keeps all of its caveats.
+pub(super) fn fit_body(body: &str) -> String {
+    let body = text::printable(body);
+    if body.len() <= MAX_BODY_BYTES {
+        return body.into_owned();
+    }
+    let caveats = caveats_in(&body).unwrap_or_default();
+    let room = MAX_BODY_BYTES.saturating_sub(caveats.len());
+    format!(
+        "{}\n\n{caveats}",
+        text::abridge(&without_caveats(&body), room)
+    )
+    .trim_end()
+    .to_owned()
+}
+
+/// Puts `new` in the place of `written`, which flow wrote. If people have edited that text, only
+/// the caveats are replaced.
+fn revise_body(current: &str, written: Option<&str>, new: &str) -> String {
+    let current = current.replace("\r\n", "\n");
+    match written
+        .map(str::trim)
+        .filter(|written| !written.is_empty() && current.contains(written))
+    {
+        Some(written) => current.replacen(written, new.trim(), 1),
+        None => format!(
+            "{}\n\n{}",
+            without_caveats(&current),
+            caveats_in(new).unwrap_or_default()
+        )
+        .trim()
+        .to_owned(),
+    }
+}
+
+impl Engine<'_> {
+    /// Brings an open pull request's description in line with the run as it now is. It gives the
+    /// reason if that fails.
+    pub(super) async fn update_description(
+        &self,
+        work: &FinishedWork<'_>,
+    ) -> Result<Option<String>, Halt> {
+        let Some(Landing::Proposed {
+            url,
+            body: written,
+            onto,
+        }) = self.journal.state().landing.clone()
+        else {
+            return Ok(None);
+        };
+        let body = match self.landing_description(work.context, work.result).await {
+            Ok(description) => fit_body(&description.body),
+            Err(Abort::Fail(why)) => return Ok(Some(why)),
+            Err(Abort::Halt(halt)) => return Err(halt),
+        };
+        if written
+            .as_ref()
+            .map_or(caveats_in(&body).is_none(), |written| *written == body)
+        {
+            return Ok(None);
+        }
+        let pull_request = url.as_deref().unwrap_or(work.branch);
+        let edit = async |context: &Context| {
+            let refuse = |outcome: &Outcome| {
+                Abort::Fail(format!(
+                    "the description of the pull request {pull_request} is out of date, and `gh` could not update it {}",
+                    describe_failure(outcome)
+                ))
+            };
+            let view = ["view", pull_request, "--json", "body", "--jq", ".body"];
+            let current = self
+                .gh(
+                    context,
+                    &StepKey::read_description(context.step_owner(), context.unit.started_seq),
+                    &view,
+                )
+                .await?;
+            if current.failure.is_some() {
+                return Err(refuse(&current));
+            }
+            let revised = fit_body(&revise_body(&current.output, written.as_deref(), &body));
+            let edit = ["edit", pull_request, "--body", &revised];
+            let edited = self
+                .gh(
+                    context,
+                    &StepKey::edit_description(context.step_owner(), context.unit.started_seq),
+                    &edit,
+                )
+                .await?;
+            if edited.failure.is_some() {
+                Err(refuse(&edited))
+            } else {
+                Ok(Conclusion::from_error(None))
+            }
+        };
+        let revision = DescriptionEdit {
+            pull_request,
+            from: written.as_deref(),
+            to: &body,
+        }
+        .digest();
+        let ended = self
+            .run_unit(landing_context(work, "description"), &revision, &[], edit)
+            .await?;
+        if !ended.has_failed() {
+            self.record(Event::Landed {
+                landing: Landing::Proposed {
+                    url,
+                    body: Some(body),
+                    onto,
+                },
+            })?;
+        }
+        Ok(ended.result.error.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{MAX_BODY_BYTES, fit_body, revise_body};
+
+    #[test]
+    fn an_edited_description_keeps_its_words_and_gets_the_present_caveats() {
+        let current = "Mine.\r\n\r\nCaveats:\r\n\r\n- dissent: `old`\r\n\r\nCloses nothing.";
+        let revised = revise_body(
+            current,
+            Some("Theirs."),
+            "Theirs.\n\nCaveats:\n\n- waived: `new`",
+        );
+        assert_eq!(
+            revised,
+            "Mine.\n\nCloses nothing.\n\nCaveats:\n\n- waived: `new`"
+        );
+    }
+
+    #[test]
+    fn a_body_that_is_too_long_keeps_every_caveat() {
+        let caveats = format!(
+            "Caveats:\n\n{}",
+            vec![format!("- waived: `{}`", "y".repeat(1200)); 30].join("\n")
+        );
+        let body = fit_body(&format!("{}\n\n{caveats}", "x".repeat(2 * MAX_BODY_BYTES)));
+        assert!(body.ends_with(&caveats));
+        assert!(body.len() < MAX_BODY_BYTES + 1000);
+    }
+}

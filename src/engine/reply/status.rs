@@ -1,0 +1,195 @@
+//! Reads the status with which a worker ends its turn, and the tasks that it proposes.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Statement, json_statements, keyword};
+
+/// A status of unfinished work, even in something that is not valid JSON, such as `{status: stuck}`
+/// or `STATUS: stuck`.
+static UNFINISHED: LazyLock<Regex> = LazyLock::new(|| {
+    let key = r#"(?:^[*_`\s]*|[{,]\s*["']?)status["'*_]*\s*:[*_`\s]*["']?"#;
+    let words = "stuck|continue|blocked|failed|partial|incomplete|unfinished|in.progress";
+    Regex::new(&format!("(?im){key}({words})")).expect("the pattern is valid")
+});
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Status {
+    Done,
+    Continue,
+    Stuck,
+    /// It gave a status that flow does not know, or two that disagree.
+    Unclear,
+}
+
+impl Status {
+    fn of_word(word: &str) -> Self {
+        match keyword(word).as_str() {
+            "done" | "complete" | "completed" | "finished" | "success" | "succeeded" | "ok" => {
+                Self::Done
+            }
+            "continue" => Self::Continue,
+            "stuck" | "blocked" | "failed" => Self::Stuck,
+            _ => Self::Unclear,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct WorkerReply {
+    /// None if it gave no status.
+    pub status: Option<Status>,
+    pub tasks: Vec<Value>,
+    /// The reply without the object that holds its status.
+    pub prose: String,
+}
+
+/// A repeated key is an error here, as it would not be in a map.
+#[derive(Deserialize)]
+struct Written {
+    status: Option<Value>,
+    tasks: Option<Value>,
+}
+
+fn status_of(object: &Statement) -> Option<Status> {
+    match serde_json::from_str::<Written>(object.text) {
+        Ok(written) => written
+            .status
+            .map(|status| status.as_str().map_or(Status::Unclear, Status::of_word)),
+        Err(_) => Some(Status::Unclear),
+    }
+}
+
+fn tasks_of(object: &Statement) -> Vec<Value> {
+    match serde_json::from_str::<Written>(object.text)
+        .ok()
+        .and_then(|written| written.tasks)
+    {
+        Some(Value::Array(tasks)) => tasks,
+        other => Vec::from_iter(other),
+    }
+}
+
+pub fn read(reply: &str) -> WorkerReply {
+    // An object in the middle of a sentence is only talked about, unless the reply ends with it.
+    let mut objects = json_statements(reply);
+    objects.retain(|object| {
+        object.text.starts_with('{') && (object.ends_the_reply() || !object.is_mid_sentence())
+    });
+    let with_status = objects.iter().rfind(|object| status_of(object).is_some());
+    let closing = objects.last().filter(|object| object.ends_the_reply());
+    let status = match with_status.and_then(status_of) {
+        Some(Status::Done) if with_status.is_some_and(|done| is_contradicted(done, reply)) => {
+            Some(Status::Unclear)
+        }
+        Some(status) => Some(status),
+        None => UNFINISHED.is_match(reply).then_some(Status::Unclear),
+    };
+    let prose = with_status.map(|object| {
+        format!(
+            "{} {}",
+            object.lead_in(),
+            object.after.trim_matches(['`', '\n'])
+        )
+    });
+    WorkerReply {
+        status,
+        tasks: closing.or(with_status).map(tasks_of).unwrap_or_default(),
+        prose: prose
+            .as_deref()
+            .map(str::trim)
+            .filter(|prose| !prose.is_empty())
+            .unwrap_or(reply)
+            .to_owned(),
+    }
+}
+
+/// Whether the rest of the reply says otherwise than its object `done`.
+fn is_contradicted(done: &Statement, reply: &str) -> bool {
+    // An account may well quote a program's own `"status": "failed"`. Before a closing object, only
+    // flow's words count.
+    let is_flows_word = |word: &str| ["stuck", "continue"].contains(&keyword(word).as_str());
+    UNFINISHED
+        .captures_iter(reply)
+        .any(|found| !done.ends_the_reply() || is_flows_word(&found[1]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn check(expected: Option<Status>, replies: &[&str]) {
+        for reply in replies {
+            assert_eq!(read(reply).status, expected, "{reply}");
+        }
+    }
+
+    #[test]
+    fn a_clear_status_is_read() {
+        check(
+            Some(Status::Continue),
+            &["Half way.\n```json\n{\"status\": \"continue\"}\n```"],
+        );
+        check(
+            Some(Status::Stuck),
+            &[
+                r#"{"status": "Stuck"}"#,
+                r#"No database. {"status": "stuck"} Sorry."#,
+                "```json\n{\"status\": \"stuck\"}\n```\nSorry.",
+            ],
+        );
+        check(
+            Some(Status::Done),
+            &[
+                r#"It now returns {"status": "ok"}"#,
+                "It returns:\n{\"status\": \"failed\"}\n{\"status\": \"done\"}",
+            ],
+        );
+    }
+
+    #[test]
+    fn a_reply_need_not_have_a_status() {
+        check(
+            None,
+            &[
+                "I did it.",
+                "[\"stuck\"]",
+                r#"{"tasks": []}"#,
+                "The exit status: zero.",
+                "It returns { status: 404 } now.",
+                "Status: done",
+            ],
+        );
+    }
+
+    #[test]
+    fn a_doubtful_status_is_never_done() {
+        check(
+            Some(Status::Unclear),
+            &[
+                r#"{"status": "partial"}"#,
+                r#"{"status": false}"#,
+                r#"{"status": "stuck", "status": "done"}"#,
+                "{\"status\": \"stuck\"}\n{\"status\": \"done\"}",
+                "{\"status\": \"done\"}\nNo, wait.\nSTATUS: stuck",
+                r#"So I must say {"status": "stuck"} and stop."#,
+                r#"{"status": "stuck",}"#,
+                "STATUS: stuck\nThe mock only returns:\n{\"status\": \"ok\"}\nso I cannot finish.",
+                "{'status': 'stuck'}",
+                "I tried.\n**Status:** blocked",
+            ],
+        );
+    }
+
+    #[test]
+    fn the_prose_is_what_stands_around_the_status() {
+        assert_eq!(
+            read("Half way.\n```json\n{\"status\": \"stuck\"}\n```\nSorry.").prose,
+            "Half way. Sorry."
+        );
+    }
+}

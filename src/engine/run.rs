@@ -1,0 +1,122 @@
+//! A run as a whole: its graph of phases, its outputs and its landing.
+
+use serde_json::{Map, Value};
+
+use super::context::Context;
+use super::{Abort, Engine, Halt};
+use crate::base::error::{Category, Error};
+use crate::base::text;
+use crate::model::{Ending, RunStatus};
+
+impl Engine<'_> {
+    /// Runs until nothing more can be done. With `retries_failure`, whatever failed the run under
+    /// an earlier engine is tried again.
+    pub async fn run(&self, retries_failure: bool) -> Ending {
+        let (settled, ran) = tokio::join!(
+            biased;
+            self.settle_open_calls(),
+            self.run_until_no_answer_is_new(retries_failure)
+        );
+        let abort = match settled.and(ran) {
+            Ok(ending) => return ending,
+            Err(abort) => abort,
+        };
+        let (status, reason) = match abort {
+            Abort::Fail(reason) => (RunStatus::Failed, reason),
+            Abort::Halt(Halt::Waiting) => (RunStatus::Waiting, self.describe_open_questions()),
+            Abort::Halt(Halt::Stopped) => (RunStatus::Stopped, self.control.reason()),
+            Abort::Halt(Halt::Error(error)) => status_after_error(&error),
+        };
+        Ending {
+            status,
+            reason: Some(reason),
+            ..Ending::default()
+        }
+    }
+
+    fn describe_open_questions(&self) -> String {
+        let state = self.journal.state();
+        let questions = state.questions.iter();
+        let phases = questions.map(|question| format!("`{}`", question.path.public()));
+        format!("{} needs an answer", text::list(phases, 5))
+    }
+
+    /// Runs the plan, and runs it again if an answer came after its phase had given up waiting.
+    async fn run_until_no_answer_is_new(&self, mut retries_failure: bool) -> Result<Ending, Abort> {
+        Box::pin(self.recover_own_landing()).await?;
+        loop {
+            let answers_before = self.control.answer_count();
+            let ended = self.run_plan(retries_failure).await;
+            let is_waiting = matches!(ended, Err(Abort::Halt(Halt::Waiting)));
+            if !is_waiting || self.control.answer_count() == answers_before {
+                return ended;
+            }
+            retries_failure = false;
+        }
+    }
+
+    async fn run_plan(&self, retries_failure: bool) -> Result<Ending, Abort> {
+        let base = self.journal.state().origin.base.clone();
+        let context = self.with_workflow_env(Context::root(retries_failure))?;
+        let graph = self
+            .run_graph(&context, &self.plan.graph, base.as_slice())
+            .await?;
+        let mut ending = Ending {
+            reason: graph.failure,
+            ..Ending::default()
+        };
+        if let Some(joined) = self.join(&context, &graph.passed_on).await? {
+            if let Some(conflict) = &joined.conflict {
+                let reason = format!("the phases' work cannot be joined: {conflict}");
+                ending.reason.get_or_insert(reason);
+            }
+            if ending.reason.is_none() {
+                ending.reason = Box::pin(self.markers_left_by_commands(&joined.commit)).await?;
+            }
+            ending.commit = Some(joined.commit);
+        }
+        ending.outputs = self
+            .evaluate_outputs(&graph.context, &mut ending.reason)
+            .await?;
+        if ending.commit.is_some() && ending.commit != base {
+            Box::pin(self.land(&graph.context, &mut ending)).await?;
+        }
+        ending.status = match ending.reason {
+            None => RunStatus::Succeeded,
+            Some(_) => RunStatus::Failed,
+        };
+        Ok(ending)
+    }
+
+    /// The workflow's `outputs`. One that cannot be evaluated is null, and becomes the run's
+    /// `failure` if it has none yet.
+    async fn evaluate_outputs(
+        &self,
+        context: &Context,
+        failure: &mut Option<String>,
+    ) -> Result<Map<String, Value>, Halt> {
+        let mut outputs = Map::new();
+        for (name, expression) in &self.plan.outputs {
+            let value = match self.evaluate(context, expression).await {
+                Ok(value) => value,
+                Err(Abort::Fail(why)) => {
+                    failure.get_or_insert(format!("`outputs.{name}`: {why}"));
+                    Value::Null
+                }
+                Err(Abort::Halt(halt)) => return Err(halt),
+            };
+            outputs.insert(name.clone(), value);
+        }
+        Ok(outputs)
+    }
+}
+
+/// The status and the reason of a run in which flow itself failed. If the cause may pass, the run
+/// is only stopped.
+fn status_after_error(error: &Error) -> (RunStatus, String) {
+    match error.category {
+        Category::DiskFull => (RunStatus::Stopped, format!("the disk is full ({error})")),
+        Category::Unreachable | Category::Resumable => (RunStatus::Stopped, error.to_string()),
+        _ => (RunStatus::Failed, error.to_string()),
+    }
+}

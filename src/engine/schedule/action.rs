@@ -1,0 +1,136 @@
+//! Hands a phase's one action to the code that runs it.
+
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use crate::engine::context::Context;
+use crate::engine::{Abort, Engine};
+use crate::language::plan::{Action, Group, Phase, Question};
+use crate::model::{CommitId, Conclusion, PhaseStatus, StepKey};
+
+pub struct ActionOutcome {
+    pub conclusion: Conclusion,
+    /// The context in which the phase's `until` is tested. After a group, it can name the group's
+    /// phases.
+    pub until_context: Context,
+}
+
+impl Engine<'_> {
+    pub(super) async fn run_action(
+        &self,
+        context: &Context,
+        phase: &Phase,
+        start: Option<&CommitId>,
+    ) -> Result<ActionOutcome, Abort> {
+        let mut context = context.clone();
+        // A swarm's `env` may name a task, so the swarm renders it for each task itself.
+        if !phase.env.is_empty() && !matches!(phase.action, Action::Swarm(_)) {
+            let env = Box::pin(self.extend_env(&context, &phase.env, start)).await?;
+            context.calls.env = Rc::new(env);
+        }
+        let conclusion = match &phase.action {
+            Action::Agent(action) => {
+                let agent = Box::pin(self.run_agent(&context, phase, action, start));
+                with_commits(agent.await?, start)
+            }
+            Action::Command(action) => {
+                let command = Box::pin(self.run_command(&context, phase, action, start));
+                with_commits(command.await?, start)
+            }
+            Action::Review(review) => {
+                let review = Box::pin(self.run_review(&context, phase, review, start));
+                with_commits(review.await?, start)
+            }
+            Action::Question(question) => {
+                let question = Box::pin(self.run_question(&context, question, start));
+                with_commits(question.await?, start)
+            }
+            Action::Swarm(swarm) => Box::pin(self.run_swarm(&context, phase, swarm, start)).await?,
+            Action::Group(group) => return Box::pin(self.run_group(context, group, start)).await,
+        };
+        Ok(ActionOutcome {
+            conclusion,
+            until_context: context,
+        })
+    }
+
+    async fn run_group(
+        &self,
+        context: Context,
+        group: &Group,
+        start: Option<&CommitId>,
+    ) -> Result<ActionOutcome, Abort> {
+        let heads = Vec::from_iter(start.cloned());
+        let inside = match &group.callee {
+            Some(callee) => &self.callee_context(&context, callee, start).await?,
+            None => &context,
+        };
+        let graph = self.run_graph(inside, &group.graph, &heads).await?;
+        let mut error = graph.failure;
+        let mut commit = None;
+        if let Some(joined) = self.join(&context, &graph.passed_on).await? {
+            if let Some(conflict) = joined.conflict {
+                error.get_or_insert(format!("its phases' work cannot be joined: {conflict}"));
+            }
+            commit = Some(joined.commit);
+        }
+        let output = match self.evaluate_all(&graph.context, &group.outputs).await {
+            Ok(outputs) => Value::Object(outputs),
+            Err(Abort::Fail(why)) => {
+                error.get_or_insert(format!("`outputs`: {why}"));
+                Value::Null
+            }
+            Err(halt) => return Err(halt),
+        };
+        let mut conclusion = Conclusion::from_error(error);
+        conclusion.worktree_id = graph.context.calls.preferred_worktree;
+        conclusion.epoch = graph.context.epoch;
+        conclusion.passed_on = Vec::from_iter(commit.clone());
+        conclusion.result.caveats = graph.caveats;
+        conclusion.result.output = output;
+        conclusion.result.start = start.cloned();
+        conclusion.result.commit = commit;
+        // The phases of a called workflow are hidden from its caller.
+        let until_context = if group.callee.is_some() {
+            context
+        } else {
+            graph.context
+        };
+        Ok(ActionOutcome {
+            conclusion,
+            until_context,
+        })
+    }
+
+    async fn run_question(
+        &self,
+        context: &Context,
+        question: &Question,
+        start: Option<&CommitId>,
+    ) -> Result<Conclusion, Abort> {
+        let text = self.render(context, &question.text, start).await?;
+        let form = question.form.clone();
+        let step = StepKey::question(context.step_owner(), start, &context.upstream, &text, &form);
+        let answer = self.ask(context, step, text, form).await?;
+        let error = (answer == false).then(|| "the answer was no".to_owned());
+        let mut conclusion = Conclusion::from_error(error);
+        conclusion.result.output = answer;
+        Ok(conclusion)
+    }
+}
+
+/// Fills in the commits of an action whose work is passed on only if it succeeded.
+fn with_commits(mut conclusion: Conclusion, start: Option<&CommitId>) -> Conclusion {
+    let result = &mut conclusion.result;
+    result.start = start.cloned();
+    if result.commit.is_none() {
+        result.commit = start.cloned();
+    }
+    let passed_on = match result.status {
+        PhaseStatus::Succeeded => result.commit.clone(),
+        _ => start.cloned(),
+    };
+    conclusion.passed_on = Vec::from_iter(passed_on);
+    conclusion
+}

@@ -1,0 +1,114 @@
+//! All that a swarm does before its first call to an agent.
+
+use serde_json::Value;
+
+use super::{Abort, Coordinator};
+use crate::base::text;
+use crate::engine::budget::fewest_review_calls;
+use crate::engine::check::{CheckOutcome, CheckRequest};
+use crate::language::plan::Worker;
+use crate::model::swarm::{FailedCheck, SwarmEvent, SwarmOpening};
+use crate::model::{Event, FailureKind, digests};
+
+impl Coordinator<'_> {
+    /// Journals that this engine has taken the swarm up, and reads its task folder.
+    pub(super) async fn open(&self) -> Result<(), Abort> {
+        let context = self.context;
+        let basis = digests::swarm_basis(self.start, &context.upstream, context.epoch);
+        let data_read = self.data_read().await?;
+        if let Some(head) = self.carried_head(&basis, &data_read).await? {
+            self.engine.record(Event::SwarmCarriedOver {
+                path: context.path.clone(),
+                basis: basis.clone(),
+                start: self.start.clone(),
+                head,
+            })?;
+        }
+        self.put_back_abandoned_files(&basis)?;
+        let workers = self.swarm.workers.iter();
+        self.record(SwarmEvent::Opened(SwarmOpening {
+            basis,
+            inputs: context.unit.inputs.clone(),
+            generation: context.unit.generation,
+            start: self.start.clone(),
+            workers: workers.map(|worker| self.first_model_of(worker)).collect(),
+            max_attempts: self.swarm.max_attempts,
+            dir: self.swarm.dir.clone(),
+        }))?;
+        if self.state().data_read.as_ref() != Some(&data_read) {
+            self.engine.record(Event::SwarmRead {
+                path: context.path.clone(),
+                data: data_read,
+            })?;
+        }
+        self.inherit_added_tasks()?;
+        Ok(self.open_folder()?)
+    }
+
+    fn first_model_of(&self, worker: &Worker) -> String {
+        let chain = self
+            .engine
+            .resolve_chain(self.context, &worker.action.agent, None);
+        chain.first().map(ToString::to_string).unwrap_or_default()
+    }
+
+    /// Takes in the workflow's tasks and checks the swarm's commit, unless an earlier engine has.
+    pub(super) async fn prepare(&self) -> Result<(), Abort> {
+        if self.state().is_start_checked {
+            return Ok(());
+        }
+        self.take_listed_tasks().await?;
+        self.warn_of_unlanded_dependencies().await?;
+        let reviews = self
+            .swarm
+            .worker_kinds()
+            .map(|kind| kind.action.review.as_deref());
+        let calls_per_task = 1 + reviews.map(fewest_review_calls).min().unwrap_or(0);
+        let needed = self.state().waiting() * calls_per_task;
+        self.engine.warn_of_too_many_calls(self.context, needed)?;
+        let failed_check = self.check_head().await?;
+        if let Some(failed) = &failed_check {
+            let has_merged = self.state().has_complete_work();
+            let checked = if has_merged {
+                "work that has merged"
+            } else {
+                "starting commit"
+            };
+            self.notice(&format!(
+                "the check already fails on the {checked} (`{}` {}); \
+                 the workers are told, and nothing merges until it passes",
+                text::headline(&failed.command, 80),
+                failed.how
+            ))?;
+        }
+        Ok(self.record(SwarmEvent::StartChecked { red: failed_check })?)
+    }
+
+    /// How the swarm's commit fails the check. None if it passes.
+    async fn check_head(&self) -> Result<Option<FailedCheck>, Abort> {
+        let head = self.head();
+        let unit = &self.context.unit;
+        let path = self.context.path.clone();
+        let mut context = self
+            .part_context(path, unit.started_seq, Value::Null)
+            .await?;
+        // This check has the swarm's own path, so a resume of a failed swarm must run it anew.
+        context.unit.generation = unit.generation;
+        let request = CheckRequest::of(&head, self.phase.timeouts);
+        let report = self
+            .engine
+            .run_check(&context, self.swarm.check.as_deref(), request)
+            .await?;
+        match report.outcome {
+            CheckOutcome::Passed => Ok(None),
+            CheckOutcome::NotRun(error) => Err(Abort::Fail(error)),
+            CheckOutcome::Failed(failed, outcome) => match &outcome.failure {
+                // If `workspace.setup` fails for the check, it would fail for every worker too.
+                Some(failure) if failure.kind == FailureKind::WorkspaceSetup => {
+                    Err(Abort::Fail(failure.to_string()))
+                }
+                _ => Ok(Some(failed)),
+            },
+        }
+    }
+}

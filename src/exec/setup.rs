@@ -1,0 +1,197 @@
+//! Runs `workspace.setup` before a call, in a worktree where it has not run or is out of date.
+
+use std::fs;
+use std::path::Path;
+
+use globset::{Glob, GlobSet};
+use serde::{Deserialize, Serialize};
+
+use super::Call;
+use super::local::Local;
+use super::program::ProgramOptions;
+use crate::base::digest::Digest;
+use crate::base::error::{OnPath, Result};
+use crate::base::text;
+use crate::git::{Repo, Worktree};
+use crate::model::{
+    Access, CallLocation, CommitId, Failure, FailureKind, Limits, Program, Request, Role, Work,
+};
+
+/// The files that are watched unless the workflow names others: package managers' manifests and
+/// lock files.
+const DEFAULT_WATCH_GLOB: &str = "**/{\
+    package.json,package-lock.json,npm-shrinkwrap.json,yarn.lock,pnpm-lock.yaml,bun.lock,bun.lockb,\
+    Cargo.toml,Cargo.lock,go.mod,go.sum,\
+    pyproject.toml,poetry.lock,uv.lock,Pipfile,Pipfile.lock,requirements*.txt,setup.py,\
+    Gemfile,Gemfile.lock,composer.json,composer.lock,pom.xml,build.gradle,build.gradle.kts,\
+    mix.exs,mix.lock,deps.edn}";
+
+/// The file in a worktree's git folder that holds the digest of the setup that last succeeded.
+const FINGERPRINT_FILE: &str = "flow-setup";
+/// How much of the end of a failed setup's output goes into the failure.
+const FAILURE_OUTPUT_LENGTH: usize = 2000;
+
+/// A workflow's `workspace.setup`, with its templates rendered. It is also sent to runners.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Setup {
+    program: Program,
+    env: Vec<(String, String)>,
+    limits: Limits,
+    /// Globs of the files after whose change setup must run again.
+    watch: Vec<String>,
+}
+
+impl Setup {
+    /// `watch` is the workflow's list of files and folders, if it has one.
+    pub fn new(
+        program: Program,
+        watch: Option<&[String]>,
+        env: Vec<(String, String)>,
+        limits: Limits,
+    ) -> Self {
+        let watch = match watch {
+            Some(paths) => paths.iter().flat_map(|path| globs_for(path)).collect(),
+            None => vec![DEFAULT_WATCH_GLOB.to_owned()],
+        };
+        Self {
+            program,
+            env,
+            limits,
+            watch,
+        }
+    }
+
+    /// A digest of the command and of the watched files in `commit`. Setup runs again if it
+    /// changes.
+    async fn digest(&self, repo: &Repo, commit: &CommitId) -> Result<Digest> {
+        // Validation has refused bad globs.
+        let globs = self.watch.iter().filter_map(|glob| Glob::new(glob).ok());
+        let watched = GlobSet::new(globs).unwrap_or_default();
+        let mut files = repo.files(commit).await?;
+        files.retain(|(path, _)| watched.is_match(path));
+        Ok(Digest::of(&(&self.program, files)))
+    }
+}
+
+/// The globs that match a watched path, whether it is a file or a folder.
+fn globs_for(path: &str) -> [String; 2] {
+    let path = path.trim_start_matches("./").trim_end_matches('/');
+    [path.to_owned(), format!("{path}/**")]
+}
+
+fn needs_setup(request: &Request) -> bool {
+    let only_reads = match request.work {
+        Work::Agent { access, .. } => access == Access::Read,
+        Work::Command { .. } => false,
+    };
+    !only_reads && request.location != CallLocation::Project
+}
+
+impl Local {
+    /// Runs setup for a call if that is due, and gives its failure if it fails.
+    pub(super) async fn set_up(
+        &self,
+        call: Call<'_>,
+        worktree: Option<&Worktree<'_>>,
+    ) -> Result<Option<Failure>> {
+        let Some(setup) = &self.settings.setup else {
+            return Ok(None);
+        };
+        if !needs_setup(call.request) {
+            return Ok(None);
+        }
+        if let Some(worktree) = worktree
+            && let Some(repo) = &self.settings.repo
+            && let Some(start) = &call.request.start
+        {
+            let digest = setup.digest(repo, start).await?;
+            return self.set_up_worktree(call, setup, worktree, &digest).await;
+        }
+        self.set_up_project(call, setup).await
+    }
+
+    /// Without isolation, setup runs until it has succeeded once, and other calls wait meanwhile.
+    async fn set_up_project(&self, call: Call<'_>, setup: &Setup) -> Result<Option<Failure>> {
+        let mut is_set_up = self.project_is_set_up.lock().await;
+        if *is_set_up {
+            return Ok(None);
+        }
+        let failure = self.run_setup(call, setup, &self.settings.project).await?;
+        *is_set_up = failure.is_none();
+        Ok(failure)
+    }
+
+    async fn set_up_worktree(
+        &self,
+        call: Call<'_>,
+        setup: &Setup,
+        worktree: &Worktree<'_>,
+        digest: &Digest,
+    ) -> Result<Option<Failure>> {
+        let file = worktree.admin.join(FINGERPRINT_FILE);
+        let has_lost_files = worktree.forget_missing_prepared()?;
+        let is_current = fs::read_to_string(&file).is_ok_and(|last| last == digest.as_str());
+        if is_current && !has_lost_files {
+            return Ok(None);
+        }
+        let has_run_before = fs::remove_file(&file).is_ok();
+        let untracked_before = worktree.untracked().await?;
+        if let Some(failure) = self.run_setup(call, setup, &worktree.path).await? {
+            return Ok(Some(failure));
+        }
+        // A later run of setup builds on what is there, so only the first shows what a clean
+        // worktree would hold.
+        if !has_run_before {
+            worktree.record_prepared(&untracked_before).await?;
+        }
+        fs::write(&file, digest.as_str()).on("write", &file)?;
+        if !self.has_warned_of_setup.get() && worktree.is_dirty().await.unwrap_or(false) {
+            self.has_warned_of_setup.set(true);
+            let notice = "`workspace.setup` changed files that git does not ignore, \
+                so they count as a phase's work";
+            self.queue_notice(notice.to_owned());
+        }
+        Ok(None)
+    }
+
+    /// Runs the setup command in a keeper of its own, whose folder is inside that of `call`.
+    async fn run_setup(
+        &self,
+        call: Call<'_>,
+        setup: &Setup,
+        working_dir: &Path,
+    ) -> Result<Option<Failure>> {
+        let request = Request {
+            role: Role::Setup,
+            work: Work::Command {
+                program: setup.program.clone(),
+                stdin: None,
+            },
+            env: setup.env.clone(),
+            limits: setup.limits,
+            ..call.request.clone()
+        };
+        let setup_call = Call {
+            request: &request,
+            ..call
+        };
+        let setup_dir = self.call_dir(call).setup();
+        setup_dir.create()?;
+        let options = ProgramOptions::new(setup_dir, working_dir);
+        let report = self.run_in_keeper(setup_call, &options).await?;
+        let Some(failure) = report.failure else {
+            return Ok(None);
+        };
+        let was_ended_from_outside = matches!(
+            failure.kind,
+            FailureKind::Interrupted | FailureKind::Killed | FailureKind::Cancelled
+        );
+        if was_ended_from_outside {
+            return Ok(Some(failure));
+        }
+        let output = text::tail(&report.output, FAILURE_OUTPUT_LENGTH);
+        let message = format!("`workspace.setup` failed: {failure}\n{output}");
+        let failure = Failure::new(FailureKind::WorkspaceSetup, message.trim_end());
+        Ok(Some(failure))
+    }
+}

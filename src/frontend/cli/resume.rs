@@ -1,0 +1,102 @@
+//! `flow resume`.
+
+use super::flags::{EngineFlags, RunArg, SpendingFlags, parse_agent_binding};
+use super::{Exit, engine};
+use crate::base::error::Result;
+use crate::base::text;
+use crate::frontend::terminal::run_display::RunDisplay;
+use crate::frontend::{messages, terminal};
+use crate::service::resume::{ResumeOutlook, ResumeRequest, Resumed};
+use crate::store::RunState;
+use crate::view;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunArg,
+    /// Redo this phase from its start, and all after it
+    #[arg(long, value_name = "PHASE")]
+    from: Option<String>,
+    /// Read the workflow's files again, and redo only what changed
+    #[arg(long)]
+    reload: bool,
+    /// Give an agent, a harness or `auto` another model for the calls still to be made
+    #[arg(long = "agent", value_name = "NAME=MODEL", value_parser = parse_agent_binding)]
+    agents: Vec<(String, String)>,
+    /// Answer yes to every yes-or-no question from here on
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    spending: SpendingFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
+}
+
+pub async fn main(args: Args) -> Result<Exit> {
+    let (service, display) = RunDisplay::with_service(args.engine.json)?;
+    let request = ResumeRequest {
+        run: args.run.run,
+        redo_from: args.from,
+        reloads_files: args.reload,
+        agents: args.agents,
+        answers_yes: args.yes,
+        spending: args.spending.into(),
+    };
+    match service.resume(&request).await {
+        Ok(Resumed::NeedsEngine { run, outlook }) => {
+            print_outlook(&run.state(), &outlook, &request);
+            engine::run(*run, &args.engine, &display).await
+        }
+        Ok(Resumed::NothingToDo(state)) => {
+            let message = messages::already_succeeded(&state.id);
+            terminal::say(format!("{message} --from PHASE redoes part of it.\n"));
+            display.show_ending(&state, None);
+            Ok(Exit::Success)
+        }
+        Err(error) => display.show_refusal(error),
+    }
+}
+
+fn print_outlook(state: &RunState, outlook: &ResumeOutlook, request: &ResumeRequest) {
+    let heading = format!("Resuming run {} of {}", state.id, state.origin.workflow);
+    terminal::say(text::printable(&heading));
+    let say = |line: String| terminal::say(format!("  {line}"));
+    if !outlook.kept.is_empty() {
+        say(format!("keeping {}", text::list(&outlook.kept, 10)));
+    }
+    // Where phases are redone, some of the finished calls will be made again.
+    if outlook.succeeded_calls > 0 && outlook.redone.is_empty() {
+        let calls = text::count(outlook.succeeded_calls, "finished call");
+        say(format!("keeping {calls}"));
+    }
+    if outlook.adopted_calls > 0 {
+        let calls = text::count(outlook.adopted_calls, "running call");
+        say(format!("adopting {calls}"));
+    }
+    if outlook.collected_calls > 0 {
+        let calls = text::count(outlook.collected_calls, "call");
+        say(format!("collecting {calls} that ended meanwhile"));
+    }
+    if !outlook.retried.is_empty() {
+        say(format!(
+            "trying again: {}",
+            text::list(&outlook.retried, 10)
+        ));
+    }
+    if !outlook.redone.is_empty() {
+        say(format!("redoing {}", text::list(&outlook.redone, 10)));
+    } else if request.reloads_files {
+        say("no phase that has run was edited".to_owned());
+    }
+    if let Some(flags) = view::summary::flags_for_a_larger_budget(state, outlook.budget) {
+        say(format!(
+            "its budget is used up, so it may stop again; a larger one is given with {flags}"
+        ));
+    }
+    if outlook.has_unread_edits {
+        terminal::note(
+            "the workflow has been edited since, but this run keeps its own copy; \
+             --reload takes the edits",
+        );
+    }
+}

@@ -1,0 +1,81 @@
+//! Tells how two commits or trees differ.
+
+use std::path::Path;
+
+use indexmap::IndexSet;
+
+use super::Repo;
+use crate::base::error::Result;
+use crate::git::command::Git;
+use crate::model::{CommitId, Range, Treeish};
+
+/// A patch that may have been cut short.
+pub struct Diff {
+    pub text: String,
+    pub is_whole: bool,
+}
+
+impl Repo {
+    fn diff_tree(&self, range: &Range<impl Treeish>) -> Git {
+        self.git()
+            .setting("core.quotePath=false")
+            .args(["diff-tree", "-r"])
+            .args([range.from.revision(), range.to.revision()])
+    }
+
+    /// The paths of the files that differ between the two ends of `range`.
+    pub async fn changed(&self, range: &Range<impl Treeish>) -> Result<Vec<String>> {
+        if range.from.revision() == range.to.revision() {
+            return Ok(Vec::new());
+        }
+        let list = self.diff_tree(range).args(["--name-only", "-z"]);
+        list.records().await
+    }
+
+    /// The files that the last few commits up to `commit` changed, latest first. A repository's
+    /// first commit is left out, because it adds everything and so says nothing.
+    pub async fn recently_changed(&self, commit: &CommitId) -> Result<Vec<String>> {
+        let output = self
+            .git()
+            .setting("log.showRoot=false")
+            .args(["log", "-n5", "--first-parent", "-m"])
+            .args(["--format=", "--name-only", "--no-renames", "-z"])
+            .args([commit.as_str(), "--"])
+            .limit(1 << 20)
+            .run()
+            .await?;
+        let distinct: IndexSet<String> = output.records().collect();
+        Ok(distinct.into_iter().collect())
+    }
+
+    /// The patch for `range`, cut just after `limit` bytes.
+    pub async fn diff(&self, range: &Range<impl Treeish>, limit: usize) -> Result<Diff> {
+        let patch = self.diff_tree(range).args(["-p", "-M"]);
+        let output = patch.limit(limit + 1).run().await?;
+        Ok(Diff {
+            is_whole: output.stdout.len() <= limit,
+            text: String::from_utf8_lossy(&output.stdout).into_owned(),
+        })
+    }
+
+    /// Writes the whole patch for `range` to `file`.
+    pub async fn write_diff(
+        &self,
+        range: &Range<impl Treeish>,
+        file: &Path,
+        with_binaries: bool,
+    ) -> Result<()> {
+        let mut patch = self.diff_tree(range).args(["-p", "-M"]);
+        if with_binaries {
+            patch = patch.arg("--binary");
+        }
+        patch.arg("--output").arg(file).run().await?;
+        Ok(())
+    }
+
+    /// git's one-line summary of `range`, such as "2 files changed, 3 insertions(+)".
+    pub async fn short_stat(&self, range: &Range<impl Treeish>) -> Result<String> {
+        let summary = self.diff_tree(range).args(["--shortstat", "-M"]);
+        Ok(summary.text().await?.trim().to_owned())
+    }
+}

@@ -1,0 +1,89 @@
+//! Reads and writes a repository's objects: blobs, trees and commits.
+
+use super::Repo;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::model::{CommitId, TreeId, Treeish};
+
+/// The id of a file's contents.
+pub struct BlobId(String);
+
+impl BlobId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Repo {
+    /// Stores `contents` in the repository.
+    pub(in crate::git) async fn write_blob(&self, contents: Vec<u8>) -> Result<BlobId> {
+        let write = self.git().args(["hash-object", "-w", "--stdin"]);
+        write.input(contents).text().await.map(BlobId)
+    }
+
+    pub async fn empty_tree(&self) -> Result<TreeId> {
+        self.git().args(["mktree"]).tree_id().await
+    }
+
+    /// Makes a commit that no ref points to. It is in the user's name, or in flow's if git does not
+    /// know theirs.
+    pub async fn commit(
+        &self,
+        tree: &TreeId,
+        parents: &[&CommitId],
+        message: &str,
+    ) -> Result<CommitId> {
+        let mut git = self.git();
+        if !self.has_identity().await {
+            git = git
+                .setting("user.name=flow")
+                .setting("user.email=flow@localhost");
+        }
+        git = git.args(["commit-tree", "--no-gpg-sign", tree.revision()]);
+        for parent in parents {
+            git = git.args(["-p", parent.as_str()]);
+        }
+        let message = format!("{}\n", text::printable(message.trim()));
+        git.input(message).commit_id().await
+    }
+
+    async fn has_identity(&self) -> bool {
+        let is_configured = async |variable| {
+            let git = self.git().setting("user.useConfigOnly=true");
+            let output = git.args(["var", variable]).output().await;
+            output.is_ok_and(|output| output.succeeded())
+        };
+        let ask_git = async || {
+            is_configured("GIT_AUTHOR_IDENT").await && is_configured("GIT_COMMITTER_IDENT").await
+        };
+        *self.has_identity.get_or_init(ask_git).await
+    }
+
+    /// A file as it is in a commit or a tree, up to `limit` bytes. None if there is no such file.
+    pub async fn read(
+        &self,
+        source: &impl Treeish,
+        path: &str,
+        limit: usize,
+    ) -> Result<Option<Vec<u8>>> {
+        let output = self
+            .git()
+            .args(["cat-file", "blob", &format!("{}:{path}", source.revision())])
+            .limit(limit)
+            .output()
+            .await?;
+        Ok(output.succeeded().then_some(output.stdout))
+    }
+
+    /// The path of every file in a commit or a tree, each with its `<mode> <type> <id>`.
+    pub async fn files(&self, source: &impl Treeish) -> Result<Vec<(String, String)>> {
+        let list = self.git().args(["ls-tree", "-r", "-z", source.revision()]);
+        let mut files = Vec::new();
+        for record in list.run().await?.records() {
+            if let Some((entry, path)) = record.split_once('\t') {
+                files.push((path.to_owned(), entry.to_owned()));
+            }
+        }
+        Ok(files)
+    }
+}

@@ -1,0 +1,163 @@
+//! Compiles the action of an agent phase: its prompt, its agent, `continue`, `check` and `review`.
+
+use std::rc::Rc;
+
+use super::Compiler;
+use super::phase::Inherited;
+use crate::base::digest::Digest;
+use crate::language::plan::{AgentAction, Bound, Check, Continues};
+use crate::language::workflow::phase::{self as written, Clean, Phase};
+use crate::loading::diagnostic::Code;
+use crate::loading::forms::CommandOr;
+use crate::loading::node::At;
+use crate::model::Access;
+use crate::template::Template;
+
+impl Compiler<'_> {
+    /// Compiles all of an agent phase's action except its `output_schema`.
+    pub(super) fn agent_action(
+        &mut self,
+        phase: &Phase,
+        at: At,
+        inherited: &Inherited,
+    ) -> AgentAction {
+        let prompt = self.prompt(phase.prompt_file.as_ref(), phase.prompt.as_deref(), at);
+        if !prompt.is_empty() && prompt.iter().all(is_blank) {
+            let place = at.get("prompt").unwrap_or(at.key("prompt_file")).place();
+            self.diagnostics
+                .error(Code::InvalidValue, place, "the prompt is empty")
+                .help("say what the agent should do");
+        }
+        let continues = phase
+            .continues
+            .as_ref()
+            .and_then(|id| self.continues(id, at.key("continue")));
+        let agent = match (&phase.agent, continues) {
+            (Some(agent), _) => self.agent(agent, at.key("agent"), Access::Write),
+            (None, Some(Continues::Ancestor(ancestor))) => {
+                let agents = &self.scope.frames[ancestor.depth].agents;
+                agents
+                    .get(&ancestor.index)
+                    .unwrap_or(&inherited.agent)
+                    .clone()
+            }
+            (None, _) => inherited.agent.clone(),
+        };
+        let this_phase = self.scope.current_phase();
+        let frame = &mut self.scope.frames[this_phase.depth];
+        frame.agents.insert(this_phase.index, agent.clone());
+        AgentAction {
+            agent,
+            prompt,
+            continues,
+            ..self.gates(phase, at, inherited)
+        }
+    }
+
+    /// Compiles the keys that agent phases share with swarms: `check`, `review`, `max_rounds` and
+    /// `on_exhausted`. The action has the inherited agent, and no prompt.
+    pub(super) fn gates(&mut self, phase: &Phase, at: At, inherited: &Inherited) -> AgentAction {
+        self.warn_of_unused_on_exhausted(phase, at);
+        let max_rounds = self
+            .count(phase.max_rounds.as_ref(), at.key("max_rounds"))
+            .unwrap_or(inherited.max_rounds);
+        AgentAction {
+            gates: Digest::of(
+                &["output_schema", "check", "review"]
+                    .map(|key| at.get(key).map(|at| at.node.to_json())),
+            ),
+            check: self.check(phase.check.as_ref(), at.key("check")),
+            review: phase
+                .review
+                .as_ref()
+                .map(|review| Rc::new(self.review(review, at.key("review")))),
+            on_exhausted: phase.on_exhausted.unwrap_or_default(),
+            ..AgentAction::ungated(inherited.agent.clone(), max_rounds)
+        }
+    }
+
+    fn warn_of_unused_on_exhausted(&mut self, phase: &Phase, at: At) {
+        let mut workers = phase.workers.iter().flatten();
+        let has_review = phase.review.is_some() || workers.any(|worker| worker.review.is_some());
+        if has_review || !at.dropped().is_empty() {
+            return;
+        }
+        if let Some(at) = at.get("on_exhausted") {
+            let message = "`on_exhausted` does nothing without `review`";
+            self.diagnostics
+                .error(Code::MisplacedKey, at.key_place(), message)
+                .help("it can waive a review, but never a failed check")
+                .as_warning();
+        }
+    }
+
+    /// Compiles the `check` of a phase or of `land`, if there is one.
+    pub(super) fn check(
+        &mut self,
+        check: Option<&CommandOr<written::Check>>,
+        at: At,
+    ) -> Option<Rc<Check>> {
+        let check = match check? {
+            CommandOr::Command(run) => Check {
+                run: self.command(run, at),
+                env: Vec::new(),
+                timeout: None,
+                clean: Clean::default(),
+            },
+            CommandOr::Map(check) => Check {
+                run: self.command(&check.run, at.key("run")),
+                env: self.env(check.env.as_ref(), at.key("env")),
+                timeout: self.time_limit(check.timeout.as_ref(), at.key("timeout")),
+                clean: check.clean.unwrap_or_default(),
+            },
+        };
+        Some(Rc::new(check))
+    }
+
+    /// Compiles `continue: <id>`, and marks that phase as continued. None after a mistake.
+    fn continues(&mut self, id: &str, at: At) -> Option<Continues> {
+        let this_phase = self.scope.current_phase();
+        let frame = &mut self.scope.frames[this_phase.depth];
+        if frame.find(id) == Some(this_phase.index) {
+            frame.continued.insert(this_phase.index);
+            let is_under_repeat = self.scope.variable("iteration").is_some();
+            if !is_under_repeat && !self.scope.may_lack_variables {
+                let message = "a phase can continue itself only under `repeat`";
+                self.diagnostics
+                    .error(Code::NotAncestor, at.place(), message)
+                    .help("name an ancestor, or add `repeat`");
+            }
+            return Some(Continues::Itself);
+        }
+
+        let ancestor = match self.find_visible_phase(id) {
+            Ok(found) => found?,
+            Err(error) => {
+                error.report(at.place(), self.diagnostics);
+                return None;
+            }
+        };
+        let frame = &mut self.scope.frames[ancestor.depth];
+        frame.continued.insert(ancestor.index);
+        let written = frame.written(ancestor.index);
+        let has_prompt = written.phase.prompt.is_some() || written.phase.prompt_file.is_some();
+        let problem = if written.phase.for_each.is_some() {
+            "has one conversation for each item"
+        } else if !has_prompt && written.at.dropped().is_empty() {
+            "has no conversation"
+        } else {
+            return Some(Continues::Ancestor(ancestor));
+        };
+        let message = format!("`{id}` {problem}, so it cannot be continued");
+        let help = "name an agent phase; to continue per item, put both phases in one group with \
+                    `for_each`";
+        self.diagnostics
+            .error(Code::InvalidValue, at.place(), message)
+            .help(help);
+        None
+    }
+}
+
+fn is_blank(template: &Bound<Template>) -> bool {
+    matches!(&template.code, Template::Plain(text) if text.trim().is_empty())
+}

@@ -1,0 +1,318 @@
+//! Resolves an agent to a chain of models.
+//!
+//! A name is looked up in `--agent`, the caller's `agents`, the workflow's `agents` and the user's
+//! config, in that order. If none has it, it is a model string. For `access`, `persona` and
+//! `transport`, the value that is written nearest to the phase wins.
+
+use super::Compiler;
+use super::model_string::parse_model;
+use crate::base::text;
+use crate::language::plan::Agent;
+use crate::language::workflow::agent as written;
+use crate::loading::diagnostic::Code;
+use crate::loading::node::At;
+use crate::model::{AUTO, Access, Model, Transport};
+use crate::prompts::Persona;
+
+/// The most names that may be looked up for one agent.
+const MAX_LOOKUPS: usize = 100;
+
+/// The models and settings that have been found for an agent, before defaults are applied.
+#[derive(Clone, Default)]
+pub struct ResolvedAgent {
+    chain: Vec<Model>,
+    access: Option<Access>,
+    persona: Option<Persona>,
+    transport: Option<Transport>,
+    /// The names that are being expanded. Inside its own definition, a name means the harness.
+    expanding: Vec<String>,
+    lookup_count: usize,
+}
+
+impl ResolvedAgent {
+    fn is_expanding(&self, name: &str) -> bool {
+        self.expanding.iter().any(|other| other == name)
+    }
+}
+
+/// An entry under `agents`, in the workflow or in the user's config.
+#[derive(Clone, Copy)]
+struct Definition<'a> {
+    agent: &'a written::Agent,
+    at: At<'a>,
+}
+
+impl<'a> Compiler<'a> {
+    /// Compiles the agent that is written at `at`.
+    pub(super) fn agent(
+        &mut self,
+        agent: &written::Agent,
+        at: At,
+        default_access: Access,
+    ) -> Agent {
+        let resolved = self.resolve_agent(agent, at);
+        self.finish_agent(resolved, Some(at), default_access)
+    }
+
+    /// Compiles `auto`, which is the agent wherever the workflow names none.
+    pub(super) fn auto_agent(&mut self, default_access: Access) -> Agent {
+        let mut resolved = ResolvedAgent::default();
+        self.add_name(AUTO, None, &mut resolved);
+        self.finish_agent(resolved, None, default_access)
+    }
+
+    pub(super) fn resolve_agent(&mut self, agent: &written::Agent, at: At) -> ResolvedAgent {
+        let mut resolved = ResolvedAgent::default();
+        self.add_agent(agent, at, &mut resolved);
+        resolved
+    }
+
+    /// Removes repeated models, applies the default access, and checks the transport.
+    fn finish_agent(
+        &mut self,
+        resolved: ResolvedAgent,
+        at: Option<At>,
+        default_access: Access,
+    ) -> Agent {
+        let mut chain: Vec<Model> = Vec::new();
+        for model in resolved.chain {
+            if !chain.contains(&model) {
+                chain.push(model);
+            }
+        }
+        let access = resolved.access.unwrap_or(default_access);
+        for model in &chain {
+            if let Some(harness) = self.shared.harnesses.get(&model.harness)
+                && resolved.transport.unwrap_or(harness.transport) == Transport::Tmux
+                && let Some(why) = harness.why_not_in_tmux(access)
+            {
+                self.diagnostics
+                    .error(Code::InvalidValue, at.map(At::place), why)
+                    .help("use `transport: headless`");
+            }
+        }
+        let written = at.map(|at| at.node.to_json().to_string());
+        Agent {
+            chain,
+            access,
+            written: written.unwrap_or_default(),
+            persona: resolved.persona,
+            transport: resolved.transport,
+        }
+    }
+
+    /// Checks every entry of the workflow's `agents`, whether or not a phase uses it.
+    pub(super) fn check_named_agents(&mut self) {
+        for name in self.agent_names() {
+            self.shared.agent_names.insert(name.to_owned());
+        }
+        for name in self.workflow.value.agents.0.keys() {
+            self.add_name(name, None, &mut ResolvedAgent::default());
+        }
+    }
+
+    /// Checks every `--agent`. One may name an agent of a called workflow, so this must come after
+    /// the phases are compiled.
+    pub(super) fn check_agent_flags(&mut self) {
+        for (name, models) in self.bindings.agents {
+            let mut known: Vec<_> = self.shared.agent_names.iter().map(String::as_str).collect();
+            known.extend(self.shared.harnesses.names());
+            known.push(AUTO);
+            if !known.contains(&name.as_str()) {
+                let message = format!("--agent: unknown agent `{name}`");
+                self.diagnostics
+                    .error(Code::UnknownAgent, None, message)
+                    .help(text::suggest(name, known));
+            }
+            self.add_flag_models(name, models, &mut ResolvedAgent::default());
+        }
+    }
+
+    /// The names under `agents` in the workflow, and then those in the user's config.
+    fn agent_names(&self) -> Vec<&'a str> {
+        let in_workflow = self.workflow.value.agents.0.keys();
+        let mut names: Vec<_> = in_workflow.map(String::as_str).collect();
+        if let Some(config) = self.config {
+            names.extend(config.value.agents.0.keys().map(String::as_str));
+        }
+        names
+    }
+
+    fn definition(&self, name: &str) -> Option<Definition<'a>> {
+        if let Some(agent) = self.workflow.value.agents.0.get(name) {
+            let at = self.workflow.at().key("agents").key(name);
+            return Some(Definition { agent, at });
+        }
+        let config = self.config?;
+        let agent = config.value.agents.0.get(name)?;
+        let at = config.at().key("agents").key(name);
+        Some(Definition { agent, at })
+    }
+
+    /// Adds the settings and the models of an agent as it is written.
+    fn add_agent(&mut self, agent: &written::Agent, at: At, resolved: &mut ResolvedAgent) {
+        match agent {
+            written::Agent::Chain(names) => self.add_names(&names.0, at, resolved),
+            written::Agent::Map(map) => {
+                self.add_settings(map, at, resolved);
+                match &map.model {
+                    Some(names) => self.add_names(&names.0, at.key("model"), resolved),
+                    None => self.add_name(AUTO, None, resolved),
+                }
+            }
+        }
+    }
+
+    fn add_names(&mut self, names: &[String], at: At, resolved: &mut ResolvedAgent) {
+        for (index, name) in names.iter().enumerate() {
+            self.add_name(name, Some(at.item(index)), resolved);
+        }
+    }
+
+    /// Adds what one entry of a chain stands for: an agent's name, a model string or a lone tag.
+    /// `at` is None if it is not written in a file.
+    fn add_name(&mut self, name: &str, at: Option<At>, resolved: &mut ResolvedAgent) {
+        resolved.lookup_count += 1;
+        if resolved.lookup_count > MAX_LOOKUPS {
+            if resolved.lookup_count == MAX_LOOKUPS + 1 {
+                let message = format!("this chain is over the limit of {MAX_LOOKUPS} names");
+                self.diagnostics
+                    .error(Code::Limit, at.map(At::place), message);
+            }
+            return;
+        }
+        if let Some(at) = at
+            && name.contains("{{")
+        {
+            return self.add_agent_from_input(name, at, resolved);
+        }
+
+        let is_self_reference = resolved.is_expanding(name);
+        let definition = if is_self_reference {
+            None
+        } else {
+            self.definition(name)
+        };
+        // `--agent claude=…` also rebinds `claude:opus`.
+        let base_name = name.split(':').next().unwrap_or_default();
+        let mut flags = self.bindings.agents.iter();
+        if let Some((_, models)) = flags.rfind(|(flag_name, _)| flag_name == base_name)
+            && !resolved.is_expanding(base_name)
+        {
+            self.add_settings_of_rebound(name, definition, resolved);
+            self.add_flag_models(base_name, models, resolved);
+        } else if let Some(from_caller) = self.caller_agents.get(name) {
+            resolved.chain.extend(from_caller.chain.clone());
+            self.add_settings_of_rebound(name, definition, resolved);
+        } else if let Some(definition) = definition {
+            resolved.expanding.push(name.to_owned());
+            self.add_agent(definition.agent, definition.at, resolved);
+            resolved.expanding.pop();
+        } else if is_self_reference && name != AUTO && self.harnesses.get(name).is_none() {
+            let message = format!("the agent `{name}` is defined by itself");
+            self.diagnostics
+                .error(Code::Cycle, at.map(At::place), message)
+                .help("give it a model string, such as claude:sonnet");
+        } else if !self.may_have_lost_definition(base_name) {
+            self.add_model(name, at, resolved);
+        }
+    }
+
+    /// Adds the models of `--agent <name>=<models>`.
+    fn add_flag_models(&mut self, name: &str, models: &str, resolved: &mut ResolvedAgent) {
+        resolved.expanding.push(name.to_owned());
+        for model in models.split(',') {
+            self.add_name(model, None, resolved);
+        }
+        resolved.expanding.pop();
+    }
+
+    /// Adds a model string, with the name that its harness has in the plan.
+    fn add_model(&mut self, written: &str, at: Option<At>, resolved: &mut ResolvedAgent) {
+        let place = at.map(At::place);
+        let names = self.agent_names();
+        let parsed = parse_model(written, place, &self.harnesses, &names, self.diagnostics);
+        if let Some(mut model) = parsed {
+            if let Some(plan_name) = self.harness_aliases.get(&model.harness) {
+                model.harness = plan_name.clone();
+            }
+            resolved.chain.push(model);
+        }
+    }
+
+    /// Adds the agent that is the value of a lone tag.
+    fn add_agent_from_input(&mut self, tag: &str, at: At, resolved: &mut ResolvedAgent) {
+        let Some(value) = self.lone_tag(tag, at.place()) else {
+            return;
+        };
+        if let Ok(agent) = serde_json::from_value::<written::Agent>(value.clone())
+            && !matches!(&agent, written::Agent::Chain(chain) if chain.0.is_empty())
+        {
+            return self.add_agent(&agent, at, resolved);
+        }
+        let message = format!("the input gives {value}, which is not an agent");
+        self.diagnostics
+            .error(Code::InvalidValue, at.place(), message)
+            .help("give it a model string such as claude:sonnet, or a list of them");
+    }
+
+    /// Adds the map's `access`, `transport` and `persona`, each unless it is already set.
+    fn add_settings(&mut self, map: &written::AgentMap, at: At, resolved: &mut ResolvedAgent) {
+        resolved.access = resolved.access.or(map.access);
+        resolved.transport = resolved.transport.or(map.transport);
+        if let Some(name) = &map.persona {
+            // It is read even if it is not used, because its file is part of the fingerprint.
+            let persona = self.persona(name, at.key("persona"));
+            resolved.persona = resolved.persona.take().or(persona);
+        }
+    }
+
+    /// Adds the settings of an agent that has been given other models: the caller's, and then those
+    /// of its definition. Rebinding changes who does the work, but not what they may do.
+    fn add_settings_of_rebound(
+        &mut self,
+        name: &str,
+        definition: Option<Definition>,
+        resolved: &mut ResolvedAgent,
+    ) {
+        if let Some(from_caller) = self.caller_agents.get(name) {
+            resolved.access = resolved.access.or(from_caller.access);
+            resolved.transport = resolved.transport.or(from_caller.transport);
+            resolved.persona = resolved.persona.take().or(from_caller.persona.clone());
+        }
+        if let Some(definition) = definition
+            && let written::Agent::Map(map) = definition.agent
+        {
+            self.add_settings(map, definition.at, resolved);
+        }
+    }
+
+    /// The built-in persona with this name, or else the one in the file with this name.
+    fn persona(&mut self, name: &str, at: At) -> Option<Persona> {
+        if let Some(persona) = Persona::built_in(name) {
+            return Some(persona);
+        }
+        match self.files.read_beside(at.source, name) {
+            Ok(source) => return Some(Persona::from_file_text(&source.text)),
+            Err(why) if name.contains(['.', '/']) => {
+                let message = format!("cannot read `{name}`: {why}");
+                self.diagnostics
+                    .error(Code::UnreadableFile, at.place(), message)
+                    .help(at.source.hint_for(name));
+            }
+            Err(_) => {
+                let message = format!("unknown persona `{name}`");
+                self.diagnostics
+                    .error(Code::UnknownPersona, at.place(), message)
+                    .help(text::suggest(name, Persona::built_in_names()));
+            }
+        }
+        None
+    }
+
+    /// Whether the name may have been defined under a key that was dropped because of a mistake.
+    fn may_have_lost_definition(&self, name: &str) -> bool {
+        let root = self.workflow.at();
+        root.lost("agents") || root.lost("harnesses") || root.key("agents").lost(name)
+    }
+}

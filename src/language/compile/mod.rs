@@ -1,0 +1,314 @@
+//! Checks a workflow and turns it into a [`Plan`]. It starts no process.
+//!
+//! A [`Compiler`] compiles one file, and its methods are spread over these modules by the keys that
+//! they handle. Most take a value as it was loaded, and an `At`, which is the cursor at that value
+//! in the file, for messages to point at.
+//!
+//! A method that finds a mistake reports it and returns a placeholder, so that one pass finds every
+//! mistake. The loader has already dropped the keys that break the schema. A check is skipped where
+//! such a key could explain its failure (`At::dropped`, `At::lost`), so that each mistake is
+//! reported once.
+
+mod action;
+mod agent_phase;
+mod agents;
+mod arguments;
+mod call;
+mod fingerprint;
+mod graph;
+mod input_value;
+mod inputs;
+mod land;
+mod loops;
+mod model_string;
+mod output_schema;
+mod phase;
+mod references;
+mod review;
+mod runs_on;
+mod scope;
+mod settings;
+mod shape;
+mod swarm;
+mod task_queue;
+mod templates;
+mod user;
+mod values;
+mod workspace;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use indexmap::IndexSet;
+use serde_json::{Map, Value};
+
+use crate::base::paths::{short_name, suggest_file};
+use crate::harness::Registry;
+use crate::language::plan::{Env, Graph, Outputs, Plan};
+use crate::language::workflow::config::Config;
+use crate::language::workflow::root::{Isolation, Workflow};
+use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics};
+use crate::loading::document::Document;
+use crate::loading::files::Files;
+use crate::loading::source::{Place, Source};
+use crate::machine::MachineCaps;
+use agents::ResolvedAgent;
+pub use input_value::convert_argument;
+pub use loops::MAX_ITEMS;
+#[cfg(not(feature = "temporal"))]
+pub use runs_on::NEEDS_FEATURE;
+pub use runs_on::check_queue_name;
+use scope::Scope;
+pub use user::UserSettings;
+
+/// What the command line adds to a workflow.
+#[derive(Clone, Copy, Default)]
+pub struct Bindings<'a> {
+    /// The NAME=VALUE pairs. None when only validating, where inputs need no values.
+    pub inputs: Option<&'a [(String, String)]>,
+    /// Whether the inputs come from a stored run. The workflow may have dropped some since.
+    pub inputs_are_stored: bool,
+    /// The NAME=MODEL pairs of `--agent`. A later one overrides an earlier one.
+    pub agents: &'a [(String, String)],
+}
+
+/// Compiles the workflow at `path`. Returns its plan, unless there are errors, and every error and
+/// warning.
+pub fn compile(
+    path: &Path,
+    config: Option<&Path>,
+    bindings: Bindings,
+    files: &mut Files,
+) -> (Option<Plan>, Vec<Diagnostic>) {
+    let mut diagnostics = Diagnostics::default();
+    let user = UserSettings::load(config, &mut diagnostics);
+    let source = read(path, files, &mut diagnostics);
+    let Some(document) = source.and_then(|source| Document::load(source, &mut diagnostics)) else {
+        return (None, diagnostics.into_sorted());
+    };
+    let mut shared = SharedState::new(&document);
+    let from_caller = FromCaller {
+        harnesses: user.harnesses.clone(),
+        known_inputs: inputs::bind(&document, bindings, &mut diagnostics),
+        ..FromCaller::default()
+    };
+    let compiler = Compiler::new(
+        &document,
+        user.document.as_ref(),
+        from_caller,
+        bindings,
+        files,
+        &mut diagnostics,
+        &mut shared,
+    );
+    let plan = compiler.into_plan(user.machine_caps());
+    if diagnostics.has_errors() {
+        return (None, diagnostics.into_sorted());
+    }
+    (Some(plan), diagnostics.into_sorted())
+}
+
+/// Reads a file, or reports why it cannot be read.
+pub fn read(path: &Path, files: &mut Files, diagnostics: &mut Diagnostics) -> Option<Rc<Source>> {
+    match files.read(path) {
+        Ok(source) => Some(source),
+        Err(why) => {
+            let message = format!("cannot read {}: {why}", short_name(path));
+            let diagnostic = diagnostics.error(Code::UnreadableFile, None, message);
+            diagnostic.help(suggest_file(path));
+            diagnostic.file = Some(short_name(path));
+            None
+        }
+    }
+}
+
+/// The state that is shared by the compilers of a workflow and of all the workflows that it calls.
+struct SharedState {
+    /// The files that are being compiled, outermost first.
+    file_stack: Vec<Rc<Source>>,
+    /// The called workflows that have been read. None for one that could not be loaded.
+    documents: HashMap<PathBuf, Option<Rc<Document<Workflow>>>>,
+    /// Becomes [`Plan::dirs`].
+    dirs: IndexSet<PathBuf>,
+    /// Becomes [`Plan::named_files`].
+    named_files: IndexSet<(PathBuf, String)>,
+    /// The plan's harnesses. Two files may use one name for different harnesses, so those of called
+    /// workflows may have other names here.
+    harnesses: Registry,
+    /// The plan's name for each harness of a called workflow, by its file and its name there.
+    plan_harness_names: HashMap<(PathBuf, String), String>,
+    /// The names of the agents in every file, which `--agent` may rebind.
+    agent_names: IndexSet<String>,
+    /// The outermost workflow's isolation, which applies to all.
+    isolation: Isolation,
+    phase_count: usize,
+}
+
+impl SharedState {
+    fn new(root: &Document<Workflow>) -> Self {
+        let source = root.at().source;
+        Self {
+            file_stack: vec![source.clone()],
+            documents: HashMap::new(),
+            dirs: [source.dir().to_owned()].into(),
+            named_files: IndexSet::new(),
+            harnesses: Registry::default(),
+            plan_harness_names: HashMap::new(),
+            agent_names: IndexSet::new(),
+            isolation: root.value.workspace.isolation,
+            phase_count: 0,
+        }
+    }
+}
+
+/// What a workflow is given by its caller, or by the command line and the user's config. Each field
+/// is the first value of the [`Compiler`]'s field of the same name.
+#[derive(Default)]
+struct FromCaller {
+    harnesses: Registry,
+    harness_aliases: HashMap<String, String>,
+    known_inputs: Map<String, Value>,
+    runtime_inputs: HashMap<String, Place>,
+    caller_agents: HashMap<String, ResolvedAgent>,
+}
+
+/// The compiler of one file.
+struct Compiler<'a> {
+    workflow: &'a Document<Workflow>,
+    config: Option<&'a Document<Config>>,
+    bindings: Bindings<'a>,
+    files: &'a mut Files,
+    diagnostics: &'a mut Diagnostics,
+    shared: &'a mut SharedState,
+    /// The harnesses, by the names that this file uses.
+    harnesses: Registry,
+    /// The plan's name for each of those harnesses that a called workflow defines.
+    harness_aliases: HashMap<String, String>,
+    /// The inputs whose values are known before the run.
+    known_inputs: Map<String, Value>,
+    /// The inputs that the caller computes during the run, each with its place under `with`.
+    runtime_inputs: HashMap<String, Place>,
+    /// The agents that the caller puts in place of this file's.
+    caller_agents: HashMap<String, ResolvedAgent>,
+    scope: Scope<'a>,
+}
+
+/// The parts of a workflow that apply whether it is run directly or called by another.
+struct WorkflowBody {
+    env: Env,
+    graph: Graph,
+    outputs: Outputs,
+}
+
+impl<'a> Compiler<'a> {
+    fn new(
+        workflow: &'a Document<Workflow>,
+        config: Option<&'a Document<Config>>,
+        from_caller: FromCaller,
+        bindings: Bindings<'a>,
+        files: &'a mut Files,
+        diagnostics: &'a mut Diagnostics,
+        shared: &'a mut SharedState,
+    ) -> Self {
+        let mut compiler = Self {
+            workflow,
+            config,
+            bindings,
+            files,
+            diagnostics,
+            shared,
+            harnesses: from_caller.harnesses,
+            harness_aliases: from_caller.harness_aliases,
+            known_inputs: from_caller.known_inputs,
+            runtime_inputs: from_caller.runtime_inputs,
+            caller_agents: from_caller.caller_agents,
+            scope: Scope::default(),
+        };
+        compiler.add_harnesses();
+        compiler
+    }
+
+    /// Adds the harnesses that this file defines to those that it can name, and to the plan's.
+    fn add_harnesses(&mut self) {
+        let written = &self.workflow.value.harnesses;
+        let root = self.workflow.at();
+        if let Some(at) = root.get("harnesses") {
+            self.harnesses
+                .add_workflows_layer(written, at, self.diagnostics);
+        }
+        let is_outermost = self.shared.file_stack.len() == 1;
+        if is_outermost {
+            self.shared.harnesses = self.harnesses.clone();
+            return;
+        }
+        for name in written.0.keys() {
+            let Some(harness) = self.harnesses.get(name) else {
+                continue;
+            };
+            let key = (root.source.path.clone(), harness.name.clone());
+            let entry = self.shared.plan_harness_names.entry(key);
+            let plan_name = entry.or_insert_with(|| self.shared.harnesses.adopt(harness));
+            self.harness_aliases
+                .insert(harness.name.clone(), plan_name.clone());
+        }
+    }
+
+    /// Compiles the body. Its phases use the caller's queue, unless they or `defaults` say
+    /// otherwise.
+    fn body(&mut self, caller_runs_on: Option<String>) -> WorkflowBody {
+        let workflow = &self.workflow.value;
+        let root = self.workflow.at();
+        self.check_named_agents();
+        for key in ["env", "harnesses", "workspace"] {
+            if let Some(at) = root.get(key) {
+                self.record_named_files(at);
+            }
+        }
+        let env = self.env(workflow.env.as_ref(), root.key("env"));
+        let inherited = self.defaults(caller_runs_on);
+        let graph = self.enter_graph(&workflow.phases, root.key("phases"), &inherited);
+        let outputs = self.outputs(&workflow.outputs, root.key("outputs"));
+        WorkflowBody {
+            env,
+            graph,
+            outputs,
+        }
+    }
+
+    /// Compiles the outermost workflow.
+    fn into_plan(mut self, machine_caps: MachineCaps) -> Plan {
+        let workflow = &self.workflow.value;
+        let root = self.workflow.at();
+        // These come before the body, so that their templates cannot name any phase.
+        let workspace = self.workspace();
+        let mut land = self.land();
+        let notify = self.notify();
+        let budget = self.budget();
+        let body = self.body(None);
+        self.finish_land(&mut land);
+        self.check_agent_flags();
+        settings::check_harness_caps(root, &self.shared.harnesses, self.diagnostics);
+        let stem = root.source.path.file_stem().unwrap_or_default();
+        let default_name = stem.to_string_lossy().into_owned();
+        Plan {
+            name: workflow.name.clone().unwrap_or(default_name),
+            description: workflow.description.clone(),
+            dirs: self.shared.dirs.iter().cloned().collect(),
+            named_files: self.shared.named_files.iter().cloned().collect(),
+            declared_inputs: workflow.inputs.0.clone(),
+            inputs: self.known_inputs,
+            named_agents: workflow.agents.0.keys().cloned().collect(),
+            harnesses: self.shared.harnesses.clone(),
+            concurrency: workflow.concurrency.clone(),
+            machine_caps,
+            budget,
+            env: body.env,
+            workspace,
+            land,
+            notify,
+            graph: body.graph,
+            outputs: body.outputs,
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Compiles `workspace`.
+
+use super::Compiler;
+use super::settings::DEFAULT_MAX_ROUNDS;
+use crate::base::paths::in_checkout;
+use crate::language::plan::{AgentAction, Setup, Timeouts, Workspace};
+use crate::language::workflow::agent::Agent;
+use crate::language::workflow::root as written;
+use crate::loading::diagnostic::Code;
+use crate::loading::forms::{CommandOr, Strings};
+use crate::loading::node::At;
+use crate::model::{Access, Limits};
+
+impl Compiler<'_> {
+    pub(super) fn workspace(&mut self) -> Workspace {
+        let workspace = &self.workflow.value.workspace;
+        let at = self.workflow.at().key("workspace");
+        let copy = self.paths_to_copy(&workspace.copy, at.key("copy"));
+        let setup = self.setup(workspace.setup.as_ref(), at.key("setup"));
+        let resolver = self.resolver(workspace.resolver.as_ref(), at.key("resolver"));
+        let timeouts = self.default_timeouts();
+        Workspace {
+            isolation: workspace.isolation,
+            base: workspace.base.clone(),
+            include_uncommitted: workspace.include_uncommitted,
+            copy,
+            setup,
+            setup_limits: setup_limits(timeouts),
+            resolver,
+            timeouts,
+        }
+    }
+
+    fn paths_to_copy(&mut self, written_paths: &Strings, at: At) -> Vec<String> {
+        let mut paths = Vec::new();
+        for (index, written) in written_paths.0.iter().enumerate() {
+            if let Some(path) = in_checkout(written) {
+                paths.push(path.to_string_lossy().into_owned());
+            } else {
+                let message = format!("`{written}` is not a path inside the project");
+                self.diagnostics
+                    .error(Code::InvalidValue, at.item(index).place(), message)
+                    .help("name a file or folder below the repository's root, such as .env");
+            }
+        }
+        paths
+    }
+
+    fn setup(&mut self, setup: Option<&CommandOr<written::Setup>>, at: At) -> Option<Setup> {
+        let map = match setup? {
+            CommandOr::Command(run) => {
+                let run = self.command(run, at);
+                return Some(Setup { run, watch: None });
+            }
+            CommandOr::Map(map) => map,
+        };
+        let watch = map.watch.clone().map(|globs| globs.0);
+        for (index, glob) in watch.iter().flatten().enumerate() {
+            if let Err(why) = globset::Glob::new(glob) {
+                let place = at.key("watch").item(index).place();
+                self.diagnostics
+                    .error(Code::InvalidValue, place, why.to_string());
+            }
+        }
+        let run = self.command(&map.run, at.key("run"));
+        Some(Setup { run, watch })
+    }
+
+    fn resolver(&mut self, agent: Option<&Agent>, at: At) -> Option<AgentAction> {
+        let agent = self.agent(agent?, at, Access::Write);
+        if agent.access == Access::Read {
+            let message = "a resolver must be able to edit files";
+            self.diagnostics
+                .error(Code::InvalidValue, at.place(), message)
+                .help("give it `access: write`");
+        }
+        Some(AgentAction::ungated(agent, DEFAULT_MAX_ROUNDS))
+    }
+}
+
+/// The time limits of `setup`. A short `defaults.timeout` is meant for phases and not for an
+/// install, so it applies only if it is longer than flow's own default.
+fn setup_limits(defaults: Timeouts) -> Limits {
+    let mut limits = Timeouts::default().for_command();
+    if let Some(total) = defaults.total {
+        limits.total = limits.total.max(total);
+    }
+    limits
+}

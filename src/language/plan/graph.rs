@@ -1,0 +1,151 @@
+//! The graph of a plan's phases, and the settings that every kind of phase has.
+
+use std::time::Duration;
+
+use petgraph::Direction;
+use petgraph::graph::{DiGraph, NodeIndex};
+use serde_json::Value;
+
+use super::{Action, Bound, Env};
+use crate::base::digest::Digest;
+use crate::language::workflow::phase::IfNeeds;
+use crate::model::Limits;
+use crate::template::{Expression, Template};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
+const DEFAULT_AGENT_IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+/// Sibling phases. An edge runs from a need to the phase that needs it.
+#[derive(Default)]
+pub struct Graph {
+    pub dag: DiGraph<Phase, ()>,
+    /// The phases in their written order, except that each comes after those that it needs.
+    pub order: Vec<NodeIndex>,
+}
+
+impl Graph {
+    /// The phases that `phase` needs, in the order in which the file defines them.
+    pub fn needs(&self, phase: NodeIndex) -> Vec<NodeIndex> {
+        let mut needs: Vec<_> = self
+            .dag
+            .neighbors_directed(phase, Direction::Incoming)
+            .collect();
+        needs.sort();
+        needs
+    }
+
+    /// Every phase, including those inside groups. Each comes after the phases that it needs, and
+    /// a group is followed by its own phases.
+    pub fn all_phases(&self) -> Vec<PhaseEntry<'_>> {
+        let mut entries = Vec::new();
+        for &index in &self.order {
+            let phase = &self.dag[index];
+            let is_sure_to_run = phase.condition.is_none()
+                && phase.if_needs != IfNeeds::Failed
+                && !phase.allow_failure;
+            let needs = self.needs(index).into_iter();
+            entries.push(PhaseEntry {
+                path: phase.id.clone(),
+                phase,
+                needs: needs.map(|need| self.dag[need].id.clone()).collect(),
+                is_sure_to_run,
+            });
+            if let Action::Group(group) = &phase.action {
+                for mut inner in group.graph.all_phases() {
+                    inner.path = format!("{}/{}", phase.id, inner.path);
+                    inner.is_sure_to_run &= is_sure_to_run;
+                    entries.push(inner);
+                }
+            }
+        }
+        entries
+    }
+}
+
+/// A phase, as [`Graph::all_phases`] lists it.
+pub struct PhaseEntry<'a> {
+    /// The ids of the groups around the phase and then its own, joined by `/`.
+    pub path: String,
+    pub phase: &'a Phase,
+    /// The ids of the siblings that it needs.
+    pub needs: Vec<String>,
+    /// Whether a run cannot succeed without it. That is not so if it, or a group around it, has an
+    /// `if`, `if_needs: failed` or `allow_failure`.
+    pub is_sure_to_run: bool,
+}
+
+/// A checked phase, with its defaults filled in.
+pub struct Phase {
+    pub id: String,
+    pub description: Option<String>,
+    /// Digest of everything in the phase's definition that could change its result.
+    pub fingerprint: Digest,
+    pub if_needs: IfNeeds,
+    /// The `if`, when it is evaluated once for the whole phase. See also [`Each::condition`].
+    pub condition: Option<Bound<Expression>>,
+    pub each: Option<Each>,
+    pub start_from: Option<Bound<Expression>>,
+    pub retries: u32,
+    pub repeat: Option<Repeat>,
+    pub allow_failure: bool,
+    pub propagate: bool,
+    pub env: Env,
+    pub message: Option<Bound<Template>>,
+    pub timeouts: Timeouts,
+    /// The queue whose runners make the phase's calls. None means this machine.
+    pub runs_on: Option<String>,
+    /// Whether any phase continues this one's conversation.
+    pub is_continued: bool,
+    pub action: Action,
+}
+
+/// A phase's `for_each`, and the keys that go with it.
+pub struct Each {
+    pub items: Items,
+    /// The variable that holds the item: `item`, or the value of `as`.
+    pub name: String,
+    /// The `if`, when it names the item or its index and so is evaluated for each item.
+    pub condition: Option<Bound<Expression>>,
+    pub max_parallel: Option<u32>,
+    pub sequential: bool,
+}
+
+/// A list that is written out, or that an expression gives during the run.
+pub enum Items {
+    Listed(Vec<Value>),
+    Computed(Bound<Expression>),
+}
+
+/// A phase's `repeat`.
+pub struct Repeat {
+    pub until: Bound<Expression>,
+    pub max: u32,
+    /// Whether `until` reads how the pass ended. If so, `until` decides what follows a failed pass.
+    pub until_reads_outcome: bool,
+}
+
+/// The time limits that a workflow sets. None means the default.
+#[derive(Clone, Copy, Default)]
+pub struct Timeouts {
+    pub total: Option<Duration>,
+    pub idle: Option<Duration>,
+    pub wait_for_reset: Duration,
+}
+
+impl Timeouts {
+    /// The limits of a command, which by default may go without output for any time.
+    pub fn for_command(self) -> Limits {
+        Limits {
+            total: self.total.unwrap_or(DEFAULT_TIMEOUT),
+            idle: self.idle,
+        }
+    }
+
+    /// The limits of an agent's call.
+    pub fn for_agent(self) -> Limits {
+        Limits {
+            idle: self.idle.or(Some(DEFAULT_AGENT_IDLE_TIMEOUT)),
+            ..self.for_command()
+        }
+    }
+}

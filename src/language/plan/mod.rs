@@ -1,0 +1,182 @@
+//! A workflow that has been checked and is ready to run.
+
+mod action;
+mod bound;
+mod callee;
+mod graph;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use serde_json::{Map, Value};
+
+use crate::base::digest::Digest;
+use crate::harness::Registry;
+use crate::language::workflow::root::{Concurrency, Input, Isolation};
+use crate::machine::MachineCaps;
+use crate::model::{Budget, Limits, Via};
+use crate::template::{Expression, Template};
+pub use action::*;
+pub use bound::*;
+pub use callee::*;
+pub use graph::*;
+
+/// A checked workflow, with its inputs, its defaults and the workflows that it calls filled in.
+pub struct Plan {
+    pub name: String,
+    pub description: Option<String>,
+    /// The folder of the workflow's file, and then those of the workflows that it calls.
+    pub dirs: Vec<PathBuf>,
+    /// The files below `$FLOW_WORKFLOW_DIR` that runners may need. Each is the folder of the
+    /// workflow that names it, and a path in that folder.
+    #[cfg_attr(not(feature = "temporal"), expect(dead_code))]
+    pub named_files: Vec<(PathBuf, String)>,
+    pub declared_inputs: IndexMap<String, Input>,
+    /// The values of the inputs.
+    pub inputs: Map<String, Value>,
+    /// The names under the workflow's `agents`.
+    pub named_agents: Vec<String>,
+    pub harnesses: Registry,
+    pub concurrency: Concurrency,
+    pub machine_caps: MachineCaps,
+    pub budget: Budget,
+    pub env: Env,
+    pub workspace: Workspace,
+    pub land: Land,
+    /// The workflow's `notify` command, then the user's.
+    pub notify: Vec<Command>,
+    pub graph: Graph,
+    pub outputs: Outputs,
+}
+
+impl Plan {
+    /// Every agent and panel that the run may call.
+    pub fn agent_uses(&self) -> Vec<AgentUse<'_>> {
+        let mut uses = Vec::new();
+        for entry in self.graph.all_phases() {
+            let use_of = |agent, review| AgentUse {
+                path: entry.path.clone(),
+                agent,
+                review,
+                is_sure_to_run: entry.is_sure_to_run,
+            };
+            let mut actions: Vec<&AgentAction> = Vec::new();
+            match &entry.phase.action {
+                Action::Agent(action) => actions.push(action),
+                Action::Swarm(swarm) => {
+                    actions.extend(swarm.planner.iter().map(|planner| &planner.action));
+                    actions.extend(swarm.worker_kinds().map(|worker| &worker.action));
+                }
+                Action::Review(review) => uses.push(use_of(None, Some(&**review))),
+                Action::Command(_) | Action::Question(_) | Action::Group(_) => {}
+            }
+            for action in actions {
+                uses.push(use_of(Some(&action.agent), action.review.as_deref()));
+            }
+        }
+        if let Some(resolver) = &self.workspace.resolver {
+            uses.push(AgentUse {
+                path: "workspace.resolver".to_owned(),
+                agent: Some(&resolver.agent),
+                review: None,
+                is_sure_to_run: false,
+            });
+        }
+        uses
+    }
+
+    /// The agents and panels that this machine may call, which leaves out those that runners call.
+    pub fn local_agent_uses(&self) -> Vec<AgentUse<'_>> {
+        let queues = self.queues();
+        let mut uses = self.agent_uses();
+        uses.retain(|agent_use| !queues.contains_key(&agent_use.path));
+        uses
+    }
+
+    /// The queue of each phase that sends its calls to runners, by the phase's path.
+    pub fn queues(&self) -> IndexMap<String, &str> {
+        let mut queues = IndexMap::new();
+        for PhaseEntry { path, phase, .. } in self.graph.all_phases() {
+            let makes_calls = !matches!(phase.action, Action::Group(_) | Action::Question(_));
+            if makes_calls && let Some(queue) = &phase.runs_on {
+                queues.insert(path, queue.as_str());
+            }
+        }
+        queues
+    }
+
+    /// Every swarm, including those inside groups.
+    pub fn swarms(&self) -> impl Iterator<Item = SwarmEntry<'_>> {
+        let phases = self.graph.all_phases().into_iter();
+        phases.filter_map(|entry| match &entry.phase.action {
+            Action::Swarm(swarm) => Some(SwarmEntry {
+                path: entry.path,
+                swarm,
+                is_sure_to_run: entry.is_sure_to_run,
+            }),
+            _ => None,
+        })
+    }
+}
+
+/// A place in a plan that calls an agent, a panel, or both.
+pub struct AgentUse<'a> {
+    /// The phase's path. For the resolver, which has no phase, it is the text "workspace.resolver".
+    pub path: String,
+    /// The agent that does the work. None for a phase that only reviews.
+    pub agent: Option<&'a Agent>,
+    pub review: Option<&'a Review>,
+    /// See [`PhaseEntry::is_sure_to_run`].
+    pub is_sure_to_run: bool,
+}
+
+/// A swarm, as [`Plan::swarms`] lists it.
+pub struct SwarmEntry<'a> {
+    /// The phase's path.
+    pub path: String,
+    pub swarm: &'a Swarm,
+    /// See [`PhaseEntry::is_sure_to_run`].
+    pub is_sure_to_run: bool,
+}
+
+/// What is done with the run's result.
+#[derive(Default)]
+pub struct Land {
+    pub via: Via,
+    pub branch: Option<Bound<Template>>,
+    pub into: Option<Bound<Template>>,
+    pub check: Option<Rc<Check>>,
+    pub squash: bool,
+    pub title: Option<Bound<Template>>,
+    pub body: Option<Bound<Template>>,
+    pub draft: bool,
+    /// Digest of `land` as written.
+    pub fingerprint: Digest,
+}
+
+/// Environment variables, by name.
+pub type Env = Vec<(String, Bound<Template>)>;
+
+/// The `outputs` of a workflow or a group, by name.
+pub type Outputs = Vec<(String, Bound<Expression>)>;
+
+/// Where the phases work, and what they start from.
+pub struct Workspace {
+    pub isolation: Isolation,
+    pub base: Option<String>,
+    pub include_uncommitted: bool,
+    pub copy: Vec<String>,
+    pub setup: Option<Setup>,
+    pub setup_limits: Limits,
+    pub resolver: Option<AgentAction>,
+    /// The time limits of the calls that belong to no phase: the resolver's and the landing's.
+    pub timeouts: Timeouts,
+}
+
+/// The command that prepares a worktree.
+pub struct Setup {
+    pub run: Command,
+    /// Globs of the files whose change makes it run again. None means the default list.
+    pub watch: Option<Vec<String>>,
+}

@@ -1,0 +1,55 @@
+//! How `land` is written.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::phase::Check;
+use crate::loading::forms::CommandOr;
+use crate::model::Via;
+
+/// The value of `land`: one word, or a map with more settings.
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+pub enum Land {
+    Via(Via),
+    Map(Box<LandMap>),
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LandMap {
+    /// `branch` (default) leaves the result on a new branch; `merge` merges that into `into`; `pr` pushes it and opens a pull request with `gh`.
+    #[serde(default)]
+    pub via: Via,
+    /// The new branch's name. A template over `inputs` and `run.id`. Default: `flow/<run>`.
+    pub branch: Option<String>,
+    /// The branch to merge into, or the pull request's base. A template over `inputs`. Default: the branch that the run began on.
+    pub into: Option<String>,
+    /// A command that must pass on the very commit that would land, in a fresh worktree.
+    pub check: Option<CommandOr<Check>>,
+    /// Land the run's work as one commit.
+    #[serde(default)]
+    pub squash: bool,
+    /// The title of the pull request, and of a squashed or merge commit. A template.
+    pub title: Option<String>,
+    /// The text under that title. A template. Default: what each phase did.
+    pub body: Option<String>,
+    /// Open the pull request as a draft.
+    #[serde(default)]
+    pub draft: bool,
+}
+
+impl JsonSchema for Land {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Land".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let word = schemars::json_schema!({
+            "type": ["string"],
+            "if": { "type": "string" },
+            "then": generator.subschema_for::<Via>(),
+        });
+        crate::loading::forms::widen(LandMap::json_schema(generator), word)
+    }
+}

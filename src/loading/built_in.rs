@@ -1,0 +1,39 @@
+//! The built-in workflows, which are compiled into the binary from `workflows/`.
+
+use std::path::{Path, PathBuf};
+
+/// The made-up folder that holds the built-in workflows. A run's copy of its files names them by
+/// this path, so it is part of the stored format.
+const DIR: &str = "/<built-in>";
+
+macro_rules! workflows {
+    ($($name:literal),*) => {
+        [$(($name, include_str!(concat!("../../workflows/", $name, ".yaml")))),*]
+    };
+}
+
+/// The name and the text of each built-in workflow.
+const WORKFLOWS: [(&str, &str); 6] =
+    workflows!["task", "bugfix", "best-of", "swarm", "feature", "review"];
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    WORKFLOWS.iter().map(|(name, _)| *name)
+}
+
+/// The made-up path of a built-in workflow, whether or not there is one of that name.
+pub fn path(name: &str) -> PathBuf {
+    Path::new(DIR).join(format!("{name}.yaml"))
+}
+
+/// The made-up path of the built-in workflow of that name, if there is one.
+pub fn find(name: &str) -> Option<PathBuf> {
+    names().find(|known| *known == name).map(path)
+}
+
+/// The text of the built-in workflow that has this path, or `None` for any other file.
+pub fn text(file: &Path) -> Option<&'static str> {
+    WORKFLOWS
+        .iter()
+        .find(|(name, _)| path(name) == file)
+        .map(|(_, text)| *text)
+}

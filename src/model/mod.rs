@@ -1,0 +1,54 @@
+//! Every type that is stored: the journal's events, calls and their outcomes, the keys of steps,
+//! and the records in the state folder and in git folders.
+//!
+//! A change here is a change to the stored format, so read docs/architecture.md first. Nothing here
+//! does I/O.
+
+mod call;
+mod caveat;
+mod commit;
+mod conclusion;
+mod cool_down;
+pub mod digests;
+mod event;
+mod failure;
+mod git_folder;
+pub mod keeper;
+pub mod lock_file;
+mod model_name;
+mod order;
+mod run_summary;
+mod settings;
+mod step_key;
+pub mod swarm;
+pub mod task;
+mod unit_path;
+mod usage;
+
+#[cfg(feature = "temporal")]
+pub use call::RunnerId;
+pub use call::{
+    CallId, CallLocation, KeepChanges, Outcome, Program, Request, Role, Session, Work, WorktreeId,
+};
+pub use caveat::{Caveat, CaveatKind};
+pub use commit::{CommitId, CommitOrTree, Conflict, ForkPoint, Join, Range, TreeId, Treeish};
+pub use conclusion::{
+    Conclusion, Conversation, Exchange, Finding, NextStep, PanelVerdict, PhaseResult, PhaseStatus,
+    ResumePoint, ReviewResult, Rounds, SeatAnswer, SeatResult, Verdict,
+};
+pub use cool_down::CoolDown;
+pub use event::{
+    Ending, Event, Landing, Origin, PhaseOutline, Question, Record, RunSpec, RunStatus,
+};
+pub use failure::{CancelReason, ErrorKind, ErrorPattern, Failure, FailureKind};
+pub use git_folder::{Capture, CaptureRecord, LandingRecord};
+pub use model_name::{AUTO, Model};
+pub use order::{Order, OrderId, OrderReply};
+pub use run_summary::RunSummary;
+pub use settings::{Access, AnswerForm, Budget, Format, Limits, Transport, Via};
+pub use step_key::{
+    AgentIdentity, CheckName, PanelInputs, ReviewRangeInputs, StartingFiles, StepKey, StepOwner,
+    TurnInputs, TurnName,
+};
+pub use unit_path::{Segment, UnitPath};
+pub use usage::Usage;

@@ -1,0 +1,47 @@
+//! What another process asks of a live engine, and what the engine replies.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::swarm::SwarmEvent;
+use super::{CallId, CancelReason, StepKey, UnitPath};
+
+/// Numbers the orders of a state folder, in the order in which they were sent. A number is never
+/// used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OrderId(pub i64);
+
+/// A request to a live engine. Other processes must go through the engine, since it alone writes
+/// its run's events.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// Stop once the running calls have ended.
+    Stop,
+    /// End the running calls now, and stop.
+    Kill,
+    /// End one call, and go on with the run.
+    KillCall(CallId, CancelReason),
+    /// Take this answer to the question with this key.
+    Answer(StepKey, Value),
+    /// Add a task to the swarm at this path, or put a failed one back.
+    Tasks(UnitPath, SwarmEvent),
+}
+
+/// What became of an order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderReply {
+    Accepted,
+    /// What the order is about has ended, so the engine did nothing.
+    TooLate,
+    /// The engine is an older flow, which does not know this kind of order.
+    Unknown,
+    /// The engine tried, and could not write to the journal.
+    Failed {
+        reason: String,
+    },
+    /// The engine ended before it read the order. The next process to take the run's lock gives
+    /// this reply.
+    EngineGone,
+}

@@ -1,0 +1,41 @@
+//! The tokens and dollars that a call used.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// The cost in dollars. None where the harness gives no price.
+    pub cost_usd: Option<f64>,
+}
+
+impl Usage {
+    pub fn add(&mut self, other: Usage) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        // CLIs report 0 for models whose price they do not know.
+        if let Some(cost) = other.cost_usd.filter(|cost| *cost > 0.0) {
+            self.cost_usd = Some(self.cost_usd.unwrap_or(0.0) + cost);
+        }
+    }
+
+    pub fn has_tokens(self) -> bool {
+        self.input_tokens > 0 || self.output_tokens > 0
+    }
+
+    /// How much these running totals have grown since they were `before`. A total that has shrunk
+    /// was started afresh, so all of it counts.
+    pub fn since(self, before: Usage) -> Usage {
+        let more_tokens = |now: u64, before: u64| now.checked_sub(before).unwrap_or(now);
+        let more_cost = |now: f64| match before.cost_usd {
+            Some(before) if before <= now => now - before,
+            _ => now,
+        };
+        Usage {
+            input_tokens: more_tokens(self.input_tokens, before.input_tokens),
+            output_tokens: more_tokens(self.output_tokens, before.output_tokens),
+            cost_usd: self.cost_usd.map(more_cost),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The prompts for the agent that does a phase's work: additions to its request, and feedback.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::render;
+use super::reviewer::{findings, objections};
+use crate::model::swarm::FailedCheck;
+use crate::model::{Exchange, ReviewResult};
+
+/// The prompt, with a demand that the reply end in JSON that fits `schema`.
+pub fn with_schema(prompt: &str, schema: &Value) -> String {
+    let data = json!({ "prompt": prompt, "schema": schema.to_string() });
+    render("output-schema", &data)
+}
+
+/// The prompt, after a copy of the earlier turns, for an agent that cannot resume their session.
+pub fn with_recap(exchanges: &[Exchange], prompt: &str) -> String {
+    let data = json!({ "exchanges": exchanges, "prompt": prompt });
+    render("recap", &data)
+}
+
+/// The prompt, with a warning that the worktree holds the work of a call that was cut short.
+pub fn after_unfinished_work(prompt: &str) -> String {
+    render("unfinished", &json!({ "prompt": prompt }))
+}
+
+/// The prompt, after saying why flow could not take the agent's last work.
+/// `abandoned` is the commit at which that work can still be read.
+pub fn after_refusal(why: &str, abandoned: &str, prompt: &str) -> String {
+    let data = json!({ "why": why, "abandoned": abandoned, "prompt": prompt });
+    render("refused", &data)
+}
+
+/// Asks for the output again, since the reply did not fit `schema`.
+pub fn output_again(errors: &[String], schema: &Value) -> String {
+    let data = json!({ "errors": errors, "schema": schema.to_string() });
+    render("output-again", &data)
+}
+
+/// What an agent is told of a check that failed on its work.
+#[derive(Serialize)]
+pub struct CheckFailure<'a> {
+    /// The check's command, how it ended, and its output.
+    #[serde(flatten)]
+    pub red: &'a FailedCheck,
+    /// Whether the check failed in the merge queue, after it had passed in the agent's worktree.
+    pub once_merged: bool,
+    /// The files that the agent's worktree holds, and the check's clean worktree did not.
+    pub leftovers: &'a [String],
+    /// Whether the coming round is the last.
+    pub is_last: bool,
+}
+
+/// Sends the work back because its check failed.
+pub fn check_failed(failure: &CheckFailure) -> String {
+    render("check-failed", failure)
+}
+
+/// Sends the work back with what the panel found.
+pub fn changes_requested(review: &ReviewResult, is_last_round: bool) -> String {
+    let data = json!({
+        "objections": objections(review),
+        "findings": findings(review),
+        "is_last": is_last_round,
+    });
+    render("changes-requested", &data)
+}

@@ -1,0 +1,350 @@
+//! Compiles the workflow of a run, and builds the runner and the engine that it needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::library::{Fetching, Library};
+use super::{Listener, RunError, Update, runners};
+use crate::base::error::{Error, Result};
+use crate::base::lock::Lock;
+use crate::engine::{Control, Engine, Width, base_data, render_command, render_env};
+use crate::exec::{Caps, Local, LocalSettings, Mock, Mockable, Runner, Setup};
+use crate::git::{History, Repo};
+use crate::language::compile::Bindings;
+use crate::language::plan::{Action, PhaseEntry, Plan};
+use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
+use crate::loading::files::Files;
+use crate::machine::Home;
+use crate::model::{Event, PhaseOutline, RunSpec};
+use crate::store::task_folder::Folder;
+use crate::store::{Journal, RunState};
+
+/// How many calls the engine sends to runners at once, unless the workflow sets a cap.
+const CALLS_AT_ONCE_ON_RUNNERS: u32 = 128;
+
+/// A run's plan, with the project that it runs in.
+pub struct CompiledRun {
+    pub plan: Plan,
+    pub mock: Option<Mock>,
+    pub project: PathBuf,
+    /// None if the project is not a git repository.
+    pub repo: Option<Rc<Repo>>,
+    /// The untracked files that `workspace.copy` names. They are copied into worktrees, and never
+    /// committed.
+    pub copied_files: BTreeSet<String>,
+    /// The entries of `workspace.copy` that name no untracked file.
+    pub unmatched_copy_entries: Vec<String>,
+    /// The workflow's files and flow's own. They are read from the checkout, so they need not be
+    /// committed.
+    pub workflow_files: Vec<PathBuf>,
+    task_folder_locks: Option<Vec<Lock>>,
+}
+
+/// Where the values of a run's inputs come from.
+#[derive(Clone, Copy, PartialEq)]
+enum InputSource {
+    User,
+    Journal,
+}
+
+impl CompiledRun {
+    /// Compiles a new run, and fills in the spec's pins and its copy of the workflow's files.
+    pub async fn of_new_run(
+        library: &mut Library,
+        spec: &mut RunSpec,
+        project: &Path,
+        listener: &Listener,
+    ) -> Result<Self, RunError> {
+        Self::compile(library, spec, project, InputSource::User, listener).await
+    }
+
+    /// Compiles a stored run from the copy of the files in `spec`.
+    ///
+    /// If the spec holds no files, they are read again, and repositories are taken at the pins in
+    /// `flow.lock`.
+    pub async fn of_stored_run(
+        home: &Home,
+        state: &RunState,
+        spec: &mut RunSpec,
+        listener: &Listener,
+    ) -> Result<Self, RunError> {
+        let project = &state.origin.project;
+        if !project.is_dir() {
+            return Err(project_is_gone(state).into());
+        }
+        let fetching = Fetching {
+            locked: spec.locked,
+            offline: spec.offline,
+        };
+        let mut library = Library::new(home, project, fetching);
+        let reads_files_again = spec.files.is_empty();
+        if !reads_files_again {
+            library.pins = spec.pins.clone();
+        } else if let Some((address, dir)) = &spec.address {
+            spec.path = library.locate(address, dir).await?;
+        }
+        let compiled =
+            Self::compile(&mut library, spec, project, InputSource::Journal, listener).await?;
+        if reads_files_again {
+            library.save().await?;
+        }
+        // Another repository may have taken the project's place.
+        let has_base = match (&state.origin.base, &compiled.repo) {
+            (None, _) => true,
+            (Some(_), None) => false,
+            (Some(base), Some(repo)) => repo.resolve(base.as_str()).await?.is_some(),
+        };
+        if !has_base {
+            return Err(project_is_gone(state).into());
+        }
+        Ok(compiled)
+    }
+
+    async fn compile(
+        library: &mut Library,
+        spec: &mut RunSpec,
+        project: &Path,
+        input_source: InputSource,
+        listener: &Listener,
+    ) -> Result<Self, RunError> {
+        let mut files = Files::from_copy(spec.files.clone());
+        let bindings = Bindings {
+            inputs: Some(&spec.inputs),
+            inputs_are_stored: input_source == InputSource::Journal,
+            agents: &spec.agents,
+        };
+        let (plan, mut diagnostics) = library.compile(&spec.path, bindings, &mut files).await;
+        spec.pins.clone_from(&library.pins);
+        let mock = match &spec.mock {
+            Some(path) => load_mock(path, plan.as_ref(), &mut files, &mut diagnostics),
+            None => None,
+        };
+        spec.files = files.into_copy();
+        let Some(plan) = plan.filter(|_| !has_errors(&diagnostics)) else {
+            return Err(RunError::Mistakes(diagnostics));
+        };
+        listener.send(Update::Compiled {
+            warnings: &diagnostics,
+        });
+        let mut compiled = Self::of_plan(plan, mock, project).await?;
+        compiled.workflow_files = spec.files.keys().cloned().collect();
+        compiled.workflow_files.push(project.join("flow.lock"));
+        compiled.workflow_files.push(project.join(".flow"));
+        Ok(compiled)
+    }
+
+    pub async fn of_plan(plan: Plan, mock: Option<Mock>, project: &Path) -> Result<Self> {
+        let repo = Repo::discover(project).await?.map(Rc::new);
+        let mut copied_files = BTreeSet::new();
+        let mut unmatched_copy_entries = Vec::new();
+        if let Some(repo) = &repo {
+            for entry in &plan.workspace.copy {
+                let files = repo.untracked(entry).await?;
+                if files.is_empty() {
+                    unmatched_copy_entries.push(entry.clone());
+                }
+                copied_files.extend(files);
+            }
+        }
+        Ok(Self {
+            plan,
+            mock,
+            project: project.to_owned(),
+            repo,
+            copied_files,
+            unmatched_copy_entries,
+            workflow_files: Vec::new(),
+            task_folder_locks: None,
+        })
+    }
+
+    /// Keeps other runs out of the plan's task folders until this value is dropped. A second call
+    /// does nothing.
+    pub fn lock_task_folders(&mut self) -> Result<()> {
+        if self.task_folder_locks.is_some() {
+            return Ok(());
+        }
+        // Two swarms may name one folder in different ways, and it can be locked only once.
+        let mut dirs = BTreeSet::new();
+        for entry in self.plan.swarms() {
+            if let Some(dir) = &entry.swarm.dir {
+                let dir = self.project.join(dir);
+                dirs.insert(dir.canonicalize().unwrap_or(dir));
+            }
+        }
+        let locks = dirs.into_iter().map(|dir| Folder(dir).lock_for_run());
+        self.task_folder_locks = Some(locks.collect::<Result<_>>()?);
+        Ok(())
+    }
+
+    /// Whether the plan sends any call to runners. A mocked run makes all of its calls on this
+    /// machine.
+    pub fn uses_runners(&self) -> bool {
+        self.mock.is_none() && !self.plan.queues().is_empty()
+    }
+
+    /// Builds what makes the run's calls. The mock, if there is one, moves into it.
+    pub fn build_runner(&mut self, home: &Home, state: &RunState) -> Result<Box<dyn Runner>> {
+        // A reloaded workflow may no longer name a queue on which a call is still running.
+        let busy_queues: Vec<_> = state
+            .running_calls()
+            .filter_map(|call| call.request.queue.as_deref())
+            .collect();
+        let needs_runners = self.uses_runners() || (self.mock.is_none() && !busy_queues.is_empty());
+        let connection = if needs_runners {
+            Some(runners::Connection::from_config(home)?)
+        } else {
+            None
+        };
+        let local = Local::new(LocalSettings {
+            run: state.id.clone(),
+            home: home.clone(),
+            project: self.project.clone(),
+            workflow_dirs: self.plan.dirs.clone(),
+            repo: self.repo.clone(),
+            base: state.origin.base.clone(),
+            harnesses: self.plan.harnesses.clone(),
+            caps: Caps::from(&self.plan.concurrency),
+            machine_caps: self.plan.machine_caps.clone(),
+            copied_files: self.copied_files.clone(),
+            setup: self.render_setup(state)?,
+            mock: self.mock.take(),
+        });
+        Ok(match connection {
+            Some(connection) => connection.into_runner(local, &self.plan, &busy_queues),
+            None => Box::new(local),
+        })
+    }
+
+    fn render_setup(&self, state: &RunState) -> Result<Option<Setup>> {
+        let workspace = &self.plan.workspace;
+        let Some(setup) = &workspace.setup else {
+            return Ok(None);
+        };
+        let data = base_data(&self.plan, &state.id, &state.origin);
+        let program = render_command(&setup.run, &data).map_err(Error::usage)?;
+        let env = render_env(&self.plan.env, &data).map_err(Error::usage)?;
+        let watched_files = setup.watch.as_deref();
+        let limits = workspace.setup_limits;
+        Ok(Some(Setup::new(program, watched_files, env, limits)))
+    }
+
+    pub fn build_engine<'a>(
+        &'a self,
+        journal: &'a Journal,
+        runner: &'a dyn Runner,
+        control: &'a Control,
+    ) -> Engine<'a> {
+        let plan = &self.plan;
+        let agents_at_once;
+        let commands_at_once;
+        if plan.queues().is_empty() {
+            let caps = Caps::from(&plan.concurrency);
+            agents_at_once = caps.agents.min(plan.machine_caps.total);
+            commands_at_once = caps.commands;
+        } else {
+            let concurrency = &plan.concurrency;
+            agents_at_once = concurrency.total.unwrap_or(CALLS_AT_ONCE_ON_RUNNERS);
+            commands_at_once = concurrency.commands.unwrap_or(CALLS_AT_ONCE_ON_RUNNERS);
+        }
+        let width = Width {
+            agents: agents_at_once,
+            commands: commands_at_once,
+        };
+        let repo = self.repo.as_deref();
+        Engine {
+            plan,
+            journal,
+            runner,
+            history: repo.map(|repo| repo as &dyn History),
+            repo,
+            control,
+            width,
+            random: fastrand::Rng::new().into(),
+        }
+    }
+
+    /// The first event of each engine. It holds what views need to know of the plan, since they
+    /// read no workflow.
+    pub fn engine_started_event(&self) -> Event {
+        let graph = &self.plan.graph;
+        let mut descriptions = BTreeMap::new();
+        let mut outline = Vec::new();
+        for PhaseEntry {
+            path, phase, needs, ..
+        } in graph.all_phases()
+        {
+            if let Some(description) = &phase.description {
+                descriptions.insert(path.clone(), description.clone());
+            }
+            outline.push(PhaseOutline {
+                path,
+                needs,
+                is_discarded: !phase.propagate,
+            });
+        }
+        let top_level_phases = graph.dag.node_weights().map(|phase| phase.id.clone());
+        Event::EngineStarted {
+            pid: std::process::id(),
+            phases: top_level_phases.collect(),
+            descriptions,
+            outline,
+            budget: self.plan.budget,
+            copied_paths: Some(self.plan.workspace.copy.clone()),
+        }
+    }
+}
+
+fn project_is_gone(state: &RunState) -> Error {
+    let id = &state.id;
+    let project = state.origin.project.display();
+    Error::usage(format!("the project of run {id} is no longer at {project}"))
+        .help("move it back to go on")
+}
+
+pub fn has_errors(diagnostics: &[Diagnostic]) -> bool {
+    diagnostics
+        .iter()
+        .any(|diagnostic| diagnostic.severity == Severity::Error)
+}
+
+/// The phases of a plan, by the paths that the rules of a mock use for them.
+pub fn mockable_phases(plan: &Plan) -> Vec<Mockable> {
+    let phases = plan.graph.all_phases().into_iter();
+    phases
+        .map(|PhaseEntry { path, phase, .. }| Mockable {
+            path,
+            is_command: matches!(phase.action, Action::Command(_)),
+        })
+        .collect()
+}
+
+/// Reads the file of `--mock`, and adds its mistakes to `diagnostics`.
+fn load_mock(
+    path: &Path,
+    plan: Option<&Plan>,
+    files: &mut Files,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Option<Mock> {
+    let mut found = Diagnostics::default();
+    let phases = plan.map(mockable_phases).unwrap_or_default();
+    let mock = match files.read(path) {
+        Ok(source) => Mock::load(source, &phases, &mut found),
+        Err(why) => {
+            let message = format!("cannot read {}: {why}", path.display());
+            found.error(Code::UnreadableFile, None, message);
+            None
+        }
+    };
+    diagnostics.extend(found.into_sorted());
+    mock
+}
+
+impl Library {
+    /// Compiles a workflow to check or describe it. Its inputs need no values for that.
+    pub async fn compile_without_inputs(&mut self, path: &Path) -> (Option<Plan>, Vec<Diagnostic>) {
+        self.compile(path, Bindings::default(), &mut Files::default())
+            .await
+    }
+}

@@ -1,0 +1,45 @@
+//! What a person can ask of flow, apart from any front end: start, resume, answer, stop, cancel and
+//! watch.
+//!
+//! Each operation takes a typed request, and gives a typed result or error. Nothing here prints,
+//! reads a terminal, or looks for a project by itself. What happens along the way goes to the
+//! caller's [`Listener`].
+
+pub mod answer;
+pub mod cleanup;
+mod compiled_run;
+pub mod diff;
+pub mod doctor;
+pub mod ecosystem;
+mod error;
+pub mod host;
+pub mod library;
+mod orders;
+mod probe;
+mod project;
+pub mod resume;
+#[cfg_attr(not(feature = "temporal"), path = "runners_absent.rs")]
+pub mod runners;
+mod runs;
+pub mod start;
+pub mod stop;
+pub mod tasks;
+pub mod testing;
+mod update;
+pub mod watch;
+pub mod worktrees;
+
+use crate::machine::Home;
+pub use error::RunError;
+pub use project::{Project, files_below};
+pub use runs::{Runs, find_phase};
+pub use update::{Listener, Update};
+
+/// The operations on the runs of one project. They are spread over the files of this folder, by
+/// subject.
+pub struct Service {
+    /// The state folder. It is made only by an operation that stores or reads a run.
+    pub home: Home,
+    pub project: Project,
+    pub listener: Listener,
+}

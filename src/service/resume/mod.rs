@@ -1,0 +1,151 @@
+//! Goes on with a stored run: at a person's request, or to heal a crash.
+
+mod outlook;
+
+use super::compiled_run::CompiledRun;
+use super::host::{FailedWork, ReadyRun};
+use super::start::{Spending, check_rebound_agents};
+use super::{RunError, Runs, Service, find_phase};
+use crate::base::error::{Error, Result};
+use crate::model::{Event, RunSpec, RunStatus, UnitPath};
+use crate::store::RunState;
+pub use outlook::ResumeOutlook;
+
+#[derive(Default)]
+pub struct ResumeRequest {
+    /// A run's id, or a unique prefix of it. None means the project's latest run.
+    pub run: Option<String>,
+    /// The path of a phase that is to be redone from its start, with all that follows it.
+    pub redo_from: Option<String>,
+    /// Whether the workflow's files are read again, in place of the run's own copy of them.
+    pub reloads_files: bool,
+    /// The name of an agent, a harness or `auto`, and the models to use in its place from here on.
+    pub agents: Vec<(String, String)>,
+    /// Whether every yes-or-no question from here on is answered yes.
+    pub answers_yes: bool,
+    pub spending: Spending,
+}
+
+pub enum Resumed {
+    /// The run has succeeded, and the request asks to redo none of it.
+    NothingToDo(Box<RunState>),
+    /// The caller must give the run an engine.
+    NeedsEngine {
+        run: Box<ReadyRun>,
+        outlook: ResumeOutlook,
+    },
+}
+
+/// A crashed run, as a monitor saw it.
+#[derive(Clone, Debug)]
+pub struct HealRequest {
+    pub run: String,
+    /// The number of the run's last event when it was seen to have crashed.
+    pub last_seq: u64,
+}
+
+impl Service {
+    /// Prepares a run to go on. Its finished work is kept, and what failed it is tried again.
+    pub async fn resume(&self, request: &ResumeRequest) -> Result<Resumed, RunError> {
+        let runs = Runs::open(&self.home)?;
+        let id = runs.find(&self.project, request.run.as_deref())?;
+        let lock = runs.lock(&id).await?.ok_or_else(|| already_running(&id))?;
+        let state = runs.store.load(&id)?;
+        let may_redo_work = request.redo_from.is_some() || request.reloads_files;
+        if state.status() == RunStatus::Succeeded && !may_redo_work {
+            return Ok(Resumed::NothingToDo(Box::new(state)));
+        }
+        let redone_unit = match &request.redo_from {
+            Some(phase) => unit_to_redo(&state, phase)?,
+            None => None,
+        };
+        let listener = &self.listener;
+        let mut spec = request.applied_to(state.run_spec.clone());
+        let mut compiled =
+            CompiledRun::of_stored_run(&runs.home, &state, &mut spec, listener).await?;
+        check_rebound_agents(&compiled, &request.agents)?;
+        compiled.lock_task_folders()?;
+
+        let calls_here = runs.calls_with_keepers(&state).len();
+        let calls_on_runners = state
+            .running_calls()
+            .filter(|call| call.request.queue.is_some())
+            .count();
+        let has_spec_changed = spec != state.run_spec;
+        let run = ReadyRun::new(runs, state, compiled, lock, FailedWork::Retry, listener);
+        if has_spec_changed {
+            run.journal
+                .append(Event::RunSpecChanged { run_spec: spec })?;
+        }
+        if let Some(path) = redone_unit {
+            run.journal.append(Event::PhaseRedone { path })?;
+        }
+        let outlook = ResumeOutlook::of(
+            &run.state(),
+            &run.compiled().plan,
+            request.redo_from.as_deref(),
+            calls_here + calls_on_runners,
+        );
+        let run = Box::new(run);
+        Ok(Resumed::NeedsEngine { run, outlook })
+    }
+
+    /// Prepares a crashed run to go on as if it had not crashed. Unlike a resume, this retries
+    /// nothing that failed.
+    ///
+    /// Gives None if someone has healed, resumed or stopped the run since it was seen.
+    pub async fn heal(&self, request: &HealRequest) -> Result<Option<ReadyRun>, RunError> {
+        let runs = Runs::open(&self.home)?;
+        let Some(lock) = runs.lock(&request.run).await? else {
+            return Ok(None);
+        };
+        let state = runs.store.load(&request.run)?;
+        if state.seq != request.last_seq {
+            return Ok(None);
+        }
+        let listener = &self.listener;
+        let mut spec = state.run_spec.clone();
+        let mut compiled =
+            CompiledRun::of_stored_run(&runs.home, &state, &mut spec, listener).await?;
+        compiled.lock_task_folders()?;
+        let number = state.heals.len() as u32 + 1;
+        let run = ReadyRun::new(runs, state, compiled, lock, FailedWork::Keep, listener);
+        run.journal.append(Event::Healed { number })?;
+        Ok(Some(run))
+    }
+}
+
+impl ResumeRequest {
+    fn applied_to(&self, mut spec: RunSpec) -> RunSpec {
+        spec.agents.extend(self.agents.clone());
+        spec.yes |= self.answers_yes;
+        self.spending.apply_to(&mut spec);
+        if self.reloads_files {
+            spec.files.clear();
+        }
+        spec
+    }
+}
+
+fn already_running(id: &str) -> Error {
+    let help = format!("watch it with `flow logs {id} -f`, or stop it with `flow stop {id}`");
+    Error::usage(format!("run {id} is already running")).help(help)
+}
+
+/// Gives None for a phase that has not started, since there is nothing of it to redo.
+fn unit_to_redo(state: &RunState, phase: &str) -> Result<Option<UnitPath>> {
+    let Some(path) = find_phase(state, phase)?.into_iter().next() else {
+        return Ok(None);
+    };
+    if state.units.contains_key(&path) {
+        return Ok(Some(path));
+    }
+    let message = format!(
+        "`{}` is a part of a swarm, and cannot be redone by itself",
+        path.public()
+    );
+    Err(Error::usage(message).help(format!(
+        "a plain resume tries failed tasks again, and `--from {}` redoes them all",
+        path.of_phase()
+    )))
+}

@@ -1,0 +1,190 @@
+//! Checks that a new run will be able to merge, or to open its pull request.
+
+use std::fmt::Display;
+use std::process::Stdio;
+use std::time::Duration;
+
+use super::origin::{NewRun, Purpose};
+use crate::base::error::{Category, Error, Result};
+use crate::base::text::{self, shell_word};
+use crate::engine::{base_data, landing_target, via};
+use crate::git::Repo;
+use crate::model::{CommitId, ForkPoint, Origin, Via};
+
+const GH_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Checks the branch that the run is to land on, and gives its name. Gives None if the run ends on
+/// its own branch.
+pub async fn check_target(
+    run: &NewRun<'_>,
+    repo: &Repo,
+    origin: &Origin,
+    notices: &mut Vec<String>,
+) -> Result<Option<String>> {
+    let plan = &run.compiled.plan;
+    let via = via(plan, run.spec);
+    if run.spec.land.is_none() && via != plan.land.via {
+        notices.push(format!(
+            "a mocked run ends on its branch; add `--land {}` to land it too",
+            plan.land.via
+        ));
+    }
+    if via == Via::Branch {
+        return Ok(None);
+    }
+    let data = base_data(plan, run.id, origin);
+    let target = landing_target(plan, origin, &data).map_err(|why| {
+        cannot_land(via, why).help("switch to a branch, set `land.into`, or add `--land branch`")
+    })?;
+    // The base of a pull request need only exist on the remote.
+    let is_missing = !repo.is_branch_name(&target).await?
+        || (via == Via::Merge && repo.branch_tip(&target).await?.is_none());
+    if is_missing {
+        return Err(cannot_land(via, format!("there is no branch `{target}`"))
+            .help("make it, or change `land.into`"));
+    }
+    if target == origin.branch {
+        let why = format!("`land.branch` is `{target}`, the branch to land on");
+        return Err(cannot_land(via, why).help("name another"));
+    }
+    Ok(Some(target))
+}
+
+fn cannot_land(via: Via, why: impl Display) -> Error {
+    Error::usage(format!("`land: {via}` cannot work: {why}"))
+}
+
+/// The commit that a run starts from, and the branch that it is to land on.
+pub struct PlannedLanding<'a> {
+    pub repo: &'a Repo,
+    pub base: &'a CommitId,
+    pub target: &'a str,
+    pub includes_uncommitted: bool,
+}
+
+impl PlannedLanding<'_> {
+    /// The newest commit that the base shares with the target. The landing uses it to notice
+    /// commits dropped meanwhile.
+    pub async fn fork_point(&self) -> Result<Option<ForkPoint>> {
+        let Some(tip) = self.repo.branch_tip(self.target).await? else {
+            return Ok(None);
+        };
+        let commit = self.repo.merge_base(&tip, self.base).await?;
+        Ok(commit.map(|commit| ForkPoint {
+            branch: self.target.to_owned(),
+            commit,
+        }))
+    }
+
+    pub async fn check_merge(&self, notices: &mut Vec<String>) -> Result<()> {
+        let target = self.target;
+        if self.includes_uncommitted {
+            let why = "uncommitted changes would be merged over themselves";
+            return Err(
+                cannot_land(Via::Merge, why).help("commit them first, or add `--land branch`")
+            );
+        }
+        if let Err(error) = self.repo.checkout_of(target).await {
+            let why = format!("`{target}` is out of reach: {}", error.message);
+            let message = cannot_land(Via::Merge, why).message;
+            return Err(error.reworded(message).in_category(Category::Usage));
+        }
+        let Some(tip) = self.repo.branch_tip(target).await? else {
+            return Ok(());
+        };
+        let extra_commits = self.repo.count_missing(&tip, self.base).await?;
+        if extra_commits > 0 {
+            notices.push(format!(
+                "the run starts from {} that {target} lacks, \
+                 so landing will merge that work too; \
+                 to leave it out, start from {target} or add `--land branch`",
+                text::count(extra_commits, "commit")
+            ));
+        }
+        Ok(())
+    }
+
+    pub async fn check_pull_request(
+        &self,
+        purpose: Purpose,
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
+        let target = self.target;
+        let Some(remotes) = self.repo.pull_request_remotes(target).await? else {
+            return Err(cannot_land(Via::Pr, "there is no remote to push to")
+                .help("add one called origin, or add `--land branch`"));
+        };
+        if which::which("gh").is_err() {
+            return Err(cannot_land(Via::Pr, "`gh` is not installed")
+                .help("install it from https://cli.github.com, or add `--land branch`"));
+        }
+        let remote = &remotes.base;
+        if self.starts_from_unpushed_work(remote).await? {
+            notices.push(format!(
+                "the run starts from work that {remote}/{target} lacks, \
+                 so the pull request will publish that too"
+            ));
+        }
+        if purpose == Purpose::DryRun {
+            return Ok(());
+        }
+        self.check_remote_has_target(remote, notices).await?;
+        check_gh_login(remotes.base_repo.as_ref().map(|repo| &*repo.host)).await
+    }
+
+    /// This goes by the last fetch, and does not contact the remote.
+    async fn starts_from_unpushed_work(&self, remote: &str) -> Result<bool> {
+        let tracking_ref = format!("refs/remotes/{remote}/{}", self.target);
+        let Some(pushed) = self.repo.resolve(&tracking_ref).await? else {
+            return Ok(false);
+        };
+        Ok(self.includes_uncommitted || !self.repo.contains(&pushed, self.base).await?)
+    }
+
+    async fn check_remote_has_target(&self, remote: &str, notices: &mut Vec<String>) -> Result<()> {
+        let target = self.target;
+        match self.repo.remote_tip(remote, target).await {
+            Ok(Some(_)) => Ok(()),
+            Ok(None) => {
+                let why = format!("{remote} has no branch `{target}` to be the base");
+                let push = format!("git push {} {}", shell_word(remote), shell_word(target));
+                Err(cannot_land(Via::Pr, why).help(format!(
+                    "run `{push}`, name another with `land.into`, or add `--land branch`"
+                )))
+            }
+            // An unreachable remote may well be back by the time that the work is done.
+            Err(error) => {
+                notices.push(format!(
+                    "{remote} cannot be reached, \
+                     and the pull request will fail unless that changes: {}",
+                    text::headline(&error.message, 300)
+                ));
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Fails only if `gh` itself says that it is not logged in. A `gh` that hangs proves nothing.
+async fn check_gh_login(host: Option<&str>) -> Result<()> {
+    let host_flags = match host {
+        Some(host) => vec!["--hostname", host],
+        None => Vec::new(),
+    };
+    let status_fails = async |flags: &[&str]| {
+        let mut gh = tokio::process::Command::new("gh");
+        gh.args(["auth", "status"]).args(&host_flags).args(flags);
+        gh.stdin(Stdio::null()).kill_on_drop(true);
+        let ended = tokio::time::timeout(GH_TIMEOUT, gh.output()).await;
+        matches!(ended, Ok(Ok(output)) if !output.status.success())
+    };
+    // Plain `gh auth status` also fails for a stale account that is not in use, and an older `gh`
+    // has no `--active`. So the user is logged in if either form passes.
+    if !status_fails(&[]).await || !status_fails(&["--active"]).await {
+        return Ok(());
+    }
+    let login = [&["gh", "auth", "login"], &host_flags[..]].concat();
+    let why = "`gh` is not logged in, or `gh auth status` cannot confirm that it is";
+    let help = format!("run `{}`, or add `--land branch`", login.join(" "));
+    Err(cannot_land(Via::Pr, why).help(help))
+}

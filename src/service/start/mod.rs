@@ -1,0 +1,268 @@
+//! Starts a new run, or shows what one would do. Whatever is sure to fail is refused here, before
+//! anything is spent.
+
+mod agent_checks;
+mod landing_checks;
+mod origin;
+mod task_folder_checks;
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::compiled_run::CompiledRun;
+use super::host::{FailedWork, ReadyRun};
+use super::library::{Fetching, Library};
+use super::{RunError, Runs, Service, Update, probe, runners};
+use crate::base::error::{Error, OnPath, Result};
+use crate::base::text;
+use crate::engine::{base_data, via};
+use crate::loading::built_in;
+use crate::model::{Budget, Event, Origin, RunSpec, Via};
+use crate::store::RunState;
+use crate::view::dry_run::Preview;
+pub(super) use agent_checks::check_rebound_agents;
+pub use origin::BaseChoice;
+pub(super) use origin::{NewRun, Purpose};
+
+/// Which workflow to run.
+#[derive(Clone, Debug, Default)]
+pub enum WorkflowChoice {
+    /// The project's flow.yaml.
+    #[default]
+    Default,
+    /// A path, a name or a git address, as the user wrote it.
+    Written(String),
+    /// A built-in workflow, even if the project has one of the same name.
+    BuiltIn(&'static str),
+}
+
+#[derive(Default)]
+pub struct StartRequest {
+    pub workflow: WorkflowChoice,
+    /// The name and the value of each input.
+    pub inputs: Vec<(String, String)>,
+    /// The name of an agent, a harness or `auto`, and the models to use in its place.
+    pub agents: Vec<(String, String)>,
+    pub base: BaseChoice,
+    /// Overrides the workflow's `land`.
+    pub land: Option<Via>,
+    /// A file of replies, which are used in place of calling agents.
+    pub mock: Option<PathBuf>,
+    pub spending: Spending,
+    pub fetching: Fetching,
+    /// Whether every yes-or-no question is answered yes.
+    pub answers_yes: bool,
+    pub keeps_worktrees: bool,
+    /// Whether each model is first asked one tiny question, to see that it answers.
+    pub probes_models: bool,
+}
+
+/// Limits on what a run spends. Each one that is set overrides the workflow's.
+#[derive(Clone, Copy, Default)]
+pub struct Spending {
+    pub budget: Budget,
+    /// How long a call may wait for a usage limit to reset.
+    pub wait_for_reset: Option<Duration>,
+}
+
+impl Spending {
+    pub(super) fn apply_to(self, spec: &mut RunSpec) {
+        spec.budget = self.budget.or(spec.budget);
+        spec.wait_for_reset = self.wait_for_reset.or(spec.wait_for_reset);
+    }
+}
+
+/// What a run would do.
+pub struct DryRun {
+    pub preview: Preview,
+    /// What the user should know before starting it.
+    pub notices: Vec<String>,
+}
+
+/// A run whose workflow and base have been checked, and of which nothing is stored yet.
+struct Draft {
+    id: String,
+    spec: RunSpec,
+    origin: Origin,
+    compiled: CompiledRun,
+    library: Library,
+    notices: Vec<String>,
+}
+
+impl Service {
+    /// Works out a run's plan and prompts. It runs nothing, and stores no run.
+    pub async fn dry_run(&self, request: &StartRequest) -> Result<DryRun, RunError> {
+        let draft = self.draft(request, Purpose::DryRun).await?;
+        let plan = &draft.compiled.plan;
+        let data = base_data(plan, &draft.id, &draft.origin);
+        Ok(DryRun {
+            preview: Preview::of(plan, &data, &self.project.root, via(plan, &draft.spec)),
+            notices: draft.notices,
+        })
+    }
+
+    /// Checks a new run and records it in the journal. The caller then chooses where its engine
+    /// runs.
+    pub async fn start(&self, request: &StartRequest) -> Result<ReadyRun, RunError> {
+        let mut draft = self.draft(request, Purpose::Run).await?;
+        self.check_machine(&mut draft)?;
+        draft.compiled.lock_task_folders()?;
+        let runs = Runs::open(&self.home)?;
+        if request.probes_models {
+            let plan = &draft.compiled.plan;
+            let data = base_data(plan, &draft.id, &draft.origin);
+            let failures = probe::probe_plan(&runs.home, plan, &data, &self.listener).await?;
+            agent_checks::check_harnesses(plan, &failures)?;
+        }
+        draft.library.save().await?;
+        let leftovers = leftover_worktrees_notice(&runs, &self.project.root);
+        draft.notices.extend(leftovers);
+        origin::store_base(&draft.compiled, &request.base, &draft.id, &mut draft.origin).await?;
+        Ok(self.record(runs, draft, &request.base).await?)
+    }
+
+    async fn draft(&self, request: &StartRequest, purpose: Purpose) -> Result<Draft, RunError> {
+        let root = &self.project.root;
+        let mut library = Library::new(&self.home, root, request.fetching);
+        let mut spec = self.spec_of(request, &mut library).await?;
+        let compiled =
+            CompiledRun::of_new_run(&mut library, &mut spec, root, &self.listener).await?;
+        let id = new_run_id();
+        let mut notices = Vec::new();
+        if self.is_default_workflow_of_a_subfolder(&spec.path) {
+            notices.push("phases run at the root of the repository, not in this folder".to_owned());
+        }
+        let new_run = NewRun {
+            id: &id,
+            compiled: &compiled,
+            spec: &spec,
+            base: &request.base,
+            purpose,
+        };
+        let origin = new_run.choose_origin(&mut notices).await?;
+        Ok(Draft {
+            id,
+            spec,
+            origin,
+            compiled,
+            library,
+            notices,
+        })
+    }
+
+    async fn spec_of(&self, request: &StartRequest, library: &mut Library) -> Result<RunSpec> {
+        let absolute = |path: &Path| std::path::absolute(path).on("find", path);
+        let project = &self.project;
+        let workflow = match &request.workflow {
+            WorkflowChoice::Default => project.find_workflow(None, library).await?,
+            WorkflowChoice::Written(text) => project.find_workflow(Some(text), library).await?,
+            WorkflowChoice::BuiltIn(name) => built_in::path(name),
+        };
+        let mock = request.mock.as_ref().map(|mock| project.resolve(mock));
+        let mut spec = RunSpec {
+            path: absolute(&workflow)?,
+            address: library.entry.clone(),
+            locked: request.fetching.locked,
+            offline: request.fetching.offline,
+            inputs: request.inputs.clone(),
+            agents: request.agents.clone(),
+            land: request.land,
+            mock: mock.as_deref().map(absolute).transpose()?,
+            yes: request.answers_yes,
+            keep_worktrees: request.keeps_worktrees,
+            ..RunSpec::default()
+        };
+        request.spending.apply_to(&mut spec);
+        Ok(spec)
+    }
+
+    /// A user who runs the flow.yaml of a subfolder may expect its phases to run in that folder.
+    fn is_default_workflow_of_a_subfolder(&self, workflow: &Path) -> bool {
+        let project = &self.project;
+        project.working_dir != project.root
+            && workflow.parent() == Some(&project.working_dir)
+            && workflow.file_stem().is_some_and(|stem| stem == "flow")
+    }
+
+    /// Checks that this machine has the agents, the runners and the task folders that the run
+    /// needs.
+    fn check_machine(&self, draft: &mut Draft) -> Result<()> {
+        let compiled = &draft.compiled;
+        if compiled.mock.is_none() {
+            let notices = agent_checks::check_harnesses(&compiled.plan, &[])?;
+            draft.notices.extend(notices);
+        }
+        if compiled.uses_runners() {
+            runners::Connection::from_config(&self.home)?;
+            if !compiled.copied_files.is_empty() {
+                let notice = "the files of `workspace.copy` stay on this machine, \
+                              so runners work without them";
+                draft.notices.push(notice.to_owned());
+            }
+        }
+        task_folder_checks::check_task_folders(compiled, &mut draft.notices)
+    }
+
+    async fn record(&self, runs: Runs, draft: Draft, base: &BaseChoice) -> Result<ReadyRun> {
+        let id = &draft.id;
+        let Some(lock) = runs.lock(id).await? else {
+            return Err(Error::new(format!("the run id {id} is taken")).help("try again"));
+        };
+        let base_name = base.name_in(&draft.compiled.plan);
+        self.listener.send(Update::Starting {
+            id,
+            origin: &draft.origin,
+            base_name: base_name.or(draft.origin.began_on.as_deref()),
+        });
+        let run = ReadyRun::new(
+            runs,
+            RunState::new(id),
+            draft.compiled,
+            lock,
+            FailedWork::Retry,
+            &self.listener,
+        );
+        run.journal.append(Event::RunStarted {
+            origin: draft.origin,
+            run_spec: draft.spec,
+        })?;
+        for notice in draft.notices {
+            run.journal.notice(notice)?;
+        }
+        Ok(run)
+    }
+}
+
+/// Eight random characters, without those that are easily mistaken for one another.
+fn new_run_id() -> String {
+    const LETTERS: &[u8] = b"abcdefghjkmnpqrstuvwxyz23456789";
+    // fastrand's own seed comes from the clock, and two runs may start at the same moment.
+    let seed = RandomState::new().hash_one(std::process::id());
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..8)
+        .map(|_| char::from(LETTERS[random.usize(..LETTERS.len())]))
+        .collect()
+}
+
+/// Counts the worktrees that earlier runs left on disk, less those of other projects that still
+/// exist.
+fn leftover_worktrees_notice(runs: &Runs, project: &Path) -> Option<String> {
+    let is_of_another_project = |run: &str| {
+        let rows = runs.store.runs_starting_with(run).unwrap_or_default();
+        rows.iter()
+            .any(|row| row.project != project && row.project.exists())
+    };
+    let worktrees = runs.home.list_worktrees().into_iter();
+    let count = worktrees
+        .filter(|(run, _)| !runs.is_live(run) && !is_of_another_project(run))
+        .count();
+    if count == 0 {
+        return None;
+    }
+    Some(format!(
+        "{} from earlier runs; `flow worktrees` lists them, \
+         and `flow cleanup` removes what is safe to",
+        text::count(count, "leftover worktree")
+    ))
+}

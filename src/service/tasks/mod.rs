@@ -1,0 +1,9 @@
+//! Reads and changes a queue of tasks: that of a run's swarm, a task folder, or both.
+
+mod change;
+mod find;
+mod queue;
+
+pub use change::{NextStepForTask, without_empty_fields};
+pub use find::QueueChoice;
+pub use queue::{LoadedQueue, TaskQueue};

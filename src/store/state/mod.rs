@@ -1,0 +1,305 @@
+//! The state of a run, as its events tell it. The engine and every view read this and nothing else.
+//!
+//! A field whose name ends in `seq` holds the number of an event in the run's journal.
+
+mod fold;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::swarm::{Figures, SwarmState};
+use crate::base::digest::Digest;
+use crate::model::{
+    Budget, CallId, CommitId, Conclusion, Ending, Failure, FailureKind, Landing, Origin, Outcome,
+    PhaseOutline, Question, Range, Request, ReviewResult, RunSpec, RunStatus, StepKey, UnitPath,
+    Usage, WorktreeId,
+};
+
+/// The state of a phase, or of one of its items, tries or passes.
+#[derive(Clone, Debug, Default)]
+pub struct Unit {
+    /// Digest of the phase's definition.
+    pub fingerprint: Digest,
+    /// Digest of the phase's definition and of everything that the unit starts from.
+    pub inputs: Digest,
+    /// How many times a resume has tried the unit again after it failed.
+    pub generation: u32,
+    /// The event with which the unit last started.
+    pub started_seq: u64,
+    pub started_at: Option<Timestamp>,
+    /// The event of the last `resume --from` that named the unit, or 0.
+    pub redone_seq: u64,
+    /// How the unit ended. None while it has not.
+    pub ended: Option<Rc<Conclusion>>,
+    /// How the previous generation failed, which is what this one picks up from.
+    pub prior: Option<Rc<Conclusion>>,
+    /// Whether the unit had ended, and started again because its definition or what it starts from
+    /// changed.
+    pub has_changed: bool,
+    /// The cost of all calls in the unit, and in the units inside it.
+    pub cost_usd: Option<f64>,
+}
+
+/// The state of a call.
+#[derive(Clone, Debug)]
+pub struct CallState {
+    pub id: CallId,
+    /// The event with which the call was opened.
+    pub seq: u64,
+    pub path: UnitPath,
+    pub request: Rc<Request>,
+    pub worktree_id: Option<WorktreeId>,
+    /// The name of the `flow runner` that last took the call.
+    pub runner: Option<String>,
+    pub opened_at: Timestamp,
+    /// When the call stopped waiting for a slot. None while it is queued.
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    pub outcome: Option<Rc<Outcome>>,
+}
+
+impl CallState {
+    /// The word that views show for the call's state.
+    pub fn status(&self) -> &'static str {
+        match &self.outcome {
+            Some(outcome) if outcome.failure.is_none() => "succeeded",
+            Some(_) => "failed",
+            None if self.started_at.is_some() => "running",
+            None => "queued",
+        }
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.outcome.is_some() && self.failure().is_none()
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        self.outcome.as_ref()?.failure.as_ref()
+    }
+
+    pub fn failure_kind(&self) -> Option<FailureKind> {
+        Some(self.failure()?.kind)
+    }
+}
+
+/// A panel that has come to its verdict.
+#[derive(Debug)]
+pub struct PanelRecord {
+    pub seq: u64,
+    pub path: UnitPath,
+    pub round: u32,
+    pub review: ReviewResult,
+    /// How many of the review's findings each seat made, in order.
+    pub findings_by_seat: Vec<usize>,
+}
+
+/// The state of a run after some number of its events.
+#[derive(Debug, Default)]
+pub struct RunState {
+    pub id: String,
+    /// The latest event that has been applied.
+    pub seq: u64,
+    pub origin: Origin,
+    pub run_spec: RunSpec,
+    pub started_at: Timestamp,
+    /// The process id of the latest engine.
+    pub pid: Option<u32>,
+    /// The event with which the latest engine started.
+    pub engine_seq: u64,
+    /// The ids of the top-level phases.
+    pub phases: Vec<String>,
+    /// The description of each phase that has one, by the path of its definition.
+    pub descriptions: BTreeMap<String, String>,
+    pub outline: Vec<PhaseOutline>,
+    /// The entries of `workspace.copy`. None if the latest engine did not record them.
+    pub copied_paths: Option<Vec<String>>,
+    workflow_budget: Budget,
+    /// Every unit that has started or ended, in the order in which each first did.
+    pub units: IndexMap<UnitPath, Unit>,
+    pub calls: BTreeMap<CallId, CallState>,
+    /// The calls that are queued or running.
+    pub open_calls: BTreeSet<CallId>,
+    /// The calls made for each step, in order.
+    pub calls_by_step: HashMap<StepKey, Vec<CallId>>,
+    /// For each call, the calls that continued its session.
+    pub continuations: HashMap<CallId, Vec<CallId>>,
+    /// The result of each step that is no call, including the answers to questions.
+    pub steps: HashMap<StepKey, Value>,
+    /// The result of each panel, by its step.
+    pub reviews: HashMap<StepKey, ReviewResult>,
+    pub panel_records: Vec<PanelRecord>,
+    /// The questions that are waiting for an answer.
+    pub questions: Vec<Question>,
+    /// A message for each time that a later model of a chain took over.
+    pub swaps: Vec<String>,
+    pub notices: Vec<String>,
+    /// Why the latest engine was told to stop, if it was.
+    pub stopping: Option<String>,
+    /// The times at which the run was healed, since a person last started or resumed it.
+    pub heals: Vec<Timestamp>,
+    /// Whether the next engine to start is one that a heal starts.
+    is_being_healed: bool,
+    /// How the latest engine left the run. None while it has not.
+    pub ending: Option<Ending>,
+    pub ended_at: Option<Timestamp>,
+    /// The name and the tip of the run's branch, as flow last left it.
+    pub branch: Option<(String, CommitId)>,
+    pub swarms: IndexMap<UnitPath, SwarmState>,
+    /// The commits that flow set out to put on the run's branch since it last recorded where that
+    /// is.
+    prepared_branch_tips: Vec<CommitId>,
+    /// The commits that the run's branch has been at since it was last pushed.
+    unpushed: Vec<CommitId>,
+    /// A pair for each landing that flow began: the run's result, and then the commit that the
+    /// user's branch was to move to.
+    pub prepared_landings: Vec<(CommitId, CommitId)>,
+    /// For each commit that was to land a result, the commit that the user's branch was at.
+    pub tips_before_landing: HashMap<CommitId, CommitId>,
+    /// The branch that the run's pull request is for.
+    pub proposed_branch: Option<String>,
+    /// The name and the tip of the remote's branch, as flow last left it.
+    pub pushed: Option<(String, CommitId)>,
+    pub landing: Option<Landing>,
+    pub usage: Usage,
+    /// How many calls to agents have started.
+    pub agent_calls: u32,
+    /// How many calls to agents ended with no price, and so are missing from the cost in `usage`.
+    pub unpriced_calls: u32,
+    /// The time during which some call was open, up to the last event.
+    time_worked_by_last_event: Duration,
+    pub last_event_at: Timestamp,
+}
+
+impl RunState {
+    pub fn new(id: &str) -> Self {
+        Self {
+            id: id.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    /// The run's status as the journal has it. That is never `Crashed`, which only the engine's
+    /// lock can tell.
+    pub fn status(&self) -> RunStatus {
+        match &self.ending {
+            Some(ending) => ending.status,
+            None if !self.questions.is_empty() && self.open_calls.is_empty() => RunStatus::Waiting,
+            None => RunStatus::Running,
+        }
+    }
+
+    /// The run's budget: each limit from the command line, or else from the workflow.
+    pub fn budget(&self) -> Budget {
+        self.run_spec.budget.or(self.workflow_budget)
+    }
+
+    /// The time during which some call was open, as it will be at `then` if no event comes first.
+    /// That leaves out time spent only waiting for an answer, for a quota to reset, or for a
+    /// resume.
+    pub fn worked_until(&self, then: Timestamp) -> Duration {
+        if self.open_calls.is_empty() {
+            return self.time_worked_by_last_event;
+        }
+        let since_last_event = Duration::try_from(then.duration_since(self.last_event_at));
+        self.time_worked_by_last_event + since_last_event.unwrap_or_default()
+    }
+
+    /// Whether the question of this step has been asked, and has no answer yet.
+    pub fn is_asking(&self, step: &StepKey) -> bool {
+        self.questions.iter().any(|question| question.step == *step)
+    }
+
+    /// The cost of all calls in the unit at `path`. None if none of them has a price.
+    pub fn cost_of(&self, path: &UnitPath) -> Option<f64> {
+        self.units.get(path)?.cost_usd
+    }
+
+    /// How the unit at `path` ended. None if it has not.
+    pub fn conclusion(&self, path: &UnitPath) -> Option<&Rc<Conclusion>> {
+        self.units.get(path)?.ended.as_ref()
+    }
+
+    /// Each swarm of the workflow as it now is, without those that a later try has replaced.
+    pub fn current_swarms(&self) -> impl Iterator<Item = (&UnitPath, &SwarmState)> {
+        let is_current = |index: usize, path: &UnitPath| {
+            let is_in_workflow = self.phases.iter().any(|id| path.is_within(id));
+            let mut later_swarms = self.swarms.keys().skip(index + 1);
+            is_in_workflow && !later_swarms.any(|later| later.is_same_work_as(path))
+        };
+        self.swarms
+            .iter()
+            .enumerate()
+            .filter(move |(index, (path, _))| is_current(*index, path))
+            .map(|(_, swarm)| swarm)
+    }
+
+    /// What the workers and tasks of one of this run's swarms have done and cost.
+    pub fn figures<'a>(&'a self, swarm: &'a SwarmState) -> Figures<'a> {
+        swarm.figures(
+            self.calls.values(),
+            self.ended_at.unwrap_or_else(Timestamp::now),
+        )
+    }
+
+    /// The commits at which flow may have left the run's branch. After a crash there can be more
+    /// than one.
+    pub fn possible_branch_tips(&self) -> Vec<CommitId> {
+        self.branch
+            .iter()
+            .map(|(_, commit)| commit)
+            .chain(&self.prepared_branch_tips)
+            .cloned()
+            .collect()
+    }
+
+    /// The commits before `latest` that flow may have pushed without recording it.
+    pub fn unpushed_commits(&self, latest: &CommitId) -> Vec<CommitId> {
+        self.unpushed
+            .iter()
+            .filter(|commit| *commit != latest)
+            .cloned()
+            .collect()
+    }
+
+    /// The change that the run has landed or proposed, which may hold commits from before its base.
+    /// If it has done neither, this is the change that its branch holds.
+    pub fn delivered_range(&self) -> Option<Range> {
+        let (_, tip) = self.branch.as_ref()?;
+        let has_succeeded = self.status() == RunStatus::Succeeded;
+        let (from, to) = match &self.landing {
+            Some(Landing::Merged {
+                commit,
+                onto: Some(onto),
+                ..
+            }) if has_succeeded => (onto, commit),
+            Some(Landing::Proposed {
+                onto: Some(onto), ..
+            }) if has_succeeded => (onto, tip),
+            _ => (self.origin.base.as_ref()?, tip),
+        };
+        Some(Range {
+            from: from.clone(),
+            to: to.clone(),
+        })
+    }
+
+    pub fn pr_url(&self) -> Option<&str> {
+        if let Some(Landing::Proposed { url, .. }) = &self.landing {
+            url.as_deref()
+        } else {
+            None
+        }
+    }
+
+    pub fn running_calls(&self) -> impl Iterator<Item = &CallState> {
+        self.open_calls
+            .iter()
+            .filter_map(|id| self.calls.get(id))
+            .filter(|call| call.started_at.is_some())
+    }
+}

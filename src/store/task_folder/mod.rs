@@ -1,0 +1,11 @@
+//! The task folder, which a swarm names in `queue.dir`: a file for each task, in a subfolder for
+//! its status.
+
+mod edn;
+mod file;
+mod folder;
+mod scan;
+
+pub use file::read as read_file;
+pub use folder::{Folder, StatusFolder};
+pub use scan::{Scanner, id_is_taken};

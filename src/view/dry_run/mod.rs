@@ -1,0 +1,88 @@
+//! `flow run --dry-run`: a plan's phases and prompts, with a `<placeholder>` for what only a run
+//! knows.
+
+mod phase;
+mod placeholders;
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::base::text;
+use crate::language::plan::{Action, Graph, Plan};
+use crate::model::Via;
+use phase::PhasePreview;
+
+const LAST_LINE: &str =
+    "This was a dry run: nothing was started. Text in <angle brackets> is known only during a run.";
+
+/// What a run of a plan would do. `--json` prints it as it is.
+#[derive(Serialize)]
+pub struct Preview {
+    workflow: String,
+    description: Option<String>,
+    /// Every phase, each group followed by the phases inside it.
+    phases: Vec<PhasePreview>,
+    /// The models that would resolve merge conflicts.
+    resolver: Option<String>,
+    land: Via,
+}
+
+impl Preview {
+    /// Previews a plan. `data` is what templates can read before any phase has run: `inputs` and
+    /// `run`.
+    pub fn of(plan: &Plan, data: &Value, project: &Path, land: Via) -> Self {
+        let resolver = plan.workspace.resolver.as_ref();
+        Self {
+            workflow: plan.name.clone(),
+            description: plan.description.clone(),
+            phases: preview_graph(&plan.graph, "", data, project),
+            resolver: resolver.map(|action| action.agent.describe()),
+            land,
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let mut title = self.workflow.clone();
+        if let Some(description) = &self.description {
+            title += &format!(": {}", description.trim_end());
+        }
+        let mut paragraphs = vec![text::printable(&title).into_owned()];
+        paragraphs.extend(self.phases.iter().map(PhasePreview::text));
+        if let Some(models) = &self.resolver {
+            paragraphs.push(format!("resolver: {}", text::printable(models)));
+        }
+        if self.land != Via::Branch {
+            paragraphs.push(format!("land: {}", self.land));
+        }
+        paragraphs.push(LAST_LINE.to_owned());
+        paragraphs.join("\n\n")
+    }
+}
+
+/// Previews the phases of a graph and of the groups in it. `prefix` goes before each phase's id.
+fn preview_graph(graph: &Graph, prefix: &str, data: &Value, project: &Path) -> Vec<PhasePreview> {
+    let mut previews = Vec::new();
+    for &index in &graph.order {
+        let phase = &graph.dag[index];
+        let path = format!("{prefix}{}", phase.id);
+        let inner_prefix = format!("{path}/");
+        let needs = graph.needs(index).into_iter();
+        let needs = needs.map(|need| graph.dag[need].id.clone()).collect();
+        let mut phase_data = data.clone();
+        let mut preview = PhasePreview::new(path, needs);
+        preview.add_modifiers(phase, &mut phase_data);
+        preview.add_action(&phase.action, &phase_data, project);
+        previews.push(preview);
+        if let Action::Group(group) = &phase.action {
+            let inner_data = match &group.callee {
+                Some(callee) => placeholders::data_for_callee(callee, &phase_data),
+                None => phase_data,
+            };
+            let inner = preview_graph(&group.graph, &inner_prefix, &inner_data, project);
+            previews.extend(inner);
+        }
+    }
+    previews
+}

@@ -1,0 +1,24 @@
+//! What the front ends show of a plan or a run, as data or as finished text.
+//!
+//! Nothing here prints or acts. Text from users and agents is made printable before it leaves.
+
+pub mod board;
+mod call_label;
+pub mod details;
+pub mod dry_run;
+pub mod feed;
+mod format;
+pub mod graph;
+pub mod json;
+pub mod log_tail;
+pub mod messages;
+pub mod notice;
+pub mod pages;
+pub mod status;
+pub mod summary;
+pub mod swarm;
+mod unit;
+pub mod workflow_help;
+
+pub use call_label::{call_label, model_or_role};
+pub use format::{coloured_status, cost, elapsed, heading, indent, table, total_cost};

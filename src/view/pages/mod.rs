@@ -1,0 +1,59 @@
+//! The data of each page of the cockpit. `frontend/web/page/api.d.ts` has the same types.
+
+mod calls;
+mod harnesses;
+mod panels;
+mod phase;
+mod tasks;
+
+pub use calls::{CallPage, call, calls};
+pub use harnesses::{HarnessCard, HarnessUse, harnesses};
+pub use panels::panels;
+pub use phase::phase;
+pub use tasks::task_boards;
+
+/// The most that a page shows of a prompt, an output or an error.
+const MAX_TEXT_BYTES: usize = 256 << 10;
+
+/// Part of a long list.
+#[derive(serde::Serialize)]
+pub struct Page<T> {
+    items: Vec<T>,
+    /// How many items of the list come before these.
+    earlier: usize,
+    /// How many items of the list come after these.
+    later: usize,
+}
+
+impl<T> Page<T> {
+    /// One page of a list. Pages are counted from its end, so page 0 holds the latest items.
+    fn from_end(mut all: Vec<T>, size: usize, number: usize) -> Self {
+        let later = number.saturating_mul(size).min(all.len());
+        all.truncate(all.len() - later);
+        let earlier = all.len().saturating_sub(size);
+        Self {
+            items: all.split_off(earlier),
+            earlier,
+            later,
+        }
+    }
+
+    /// The page that holds the first items of a list.
+    fn first(mut all: Vec<T>, size: usize) -> Self {
+        let later = all.len().saturating_sub(size);
+        all.truncate(size);
+        Self {
+            items: all,
+            earlier: 0,
+            later,
+        }
+    }
+
+    fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
+        Page {
+            items: self.items.into_iter().map(convert).collect(),
+            earlier: self.earlier,
+            later: self.later,
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The end of the summary: the open questions, and the commands that the user may want next.
+
+use super::failures::root_failures;
+use super::{EndedUnit, MAX_LISTED, MAX_TEXT_BYTES, final_branch, only_landing_failed};
+use crate::base::text::{self, shell_word};
+use crate::loading::built_in;
+use crate::model::{Budget, Conclusion, PanelVerdict, Question, RunStatus};
+use crate::store::RunState;
+use crate::view::{indent, table};
+
+/// A command to paste into a shell.
+struct Suggestion {
+    command: String,
+    /// What the command is for, which is shown after it as a shell comment.
+    purpose: Option<&'static str>,
+}
+
+fn suggest(command: String, purpose: &'static str) -> Suggestion {
+    Suggestion {
+        command,
+        purpose: Some(purpose),
+    }
+}
+
+impl Suggestion {
+    fn row(&self) -> Vec<String> {
+        let comment = self.purpose.map(|purpose| format!("# {purpose}"));
+        vec![format!("  {}", self.command), comment.unwrap_or_default()]
+    }
+}
+
+/// Each open question, and then the suggested commands under `Next:`.
+pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
+    let id = &state.id;
+    let mut lines = Vec::new();
+    let mut suggestions = Vec::new();
+    if matches!(status, RunStatus::Waiting | RunStatus::Running) {
+        for question in state.questions.iter().take(MAX_LISTED) {
+            let text = indent(&text::abridge(&question.text, MAX_TEXT_BYTES), "    ");
+            lines.push(format!("{} asks:\n{text}", question.path.public()));
+            suggestions.push(how_to_answer(id, question));
+        }
+    }
+    suggestions.extend(match status {
+        RunStatus::Succeeded => after_success(state),
+        RunStatus::Failed => after_failure(state),
+        RunStatus::Stopped | RunStatus::Crashed => vec![how_to_continue(state)],
+        RunStatus::Running => vec![
+            suggest(format!("flow logs {id} -f"), "watch it"),
+            suggest(
+                format!("flow stop {id}"),
+                "stop it once its running calls end",
+            ),
+        ],
+        RunStatus::Waiting => Vec::new(),
+    });
+    if !suggestions.is_empty() {
+        let rows: Vec<_> = suggestions.iter().map(Suggestion::row).collect();
+        lines.push(format!("Next:\n{}", table(&rows)));
+    }
+    lines
+}
+
+fn how_to_answer(run_id: &str, question: &Question) -> Suggestion {
+    let phase = shell_word(&question.path.public());
+    let answers = text::headline(&question.placeholder(), 200);
+    Suggestion {
+        command: format!("flow answer {phase} <{answers}> --run {run_id}"),
+        purpose: None,
+    }
+}
+
+fn after_success(state: &RunState) -> Vec<Suggestion> {
+    let id = &state.id;
+    let Some(branch) = final_branch(state) else {
+        let command = format!("flow logs {id}");
+        return vec![suggest(command, "see what was said and done")];
+    };
+    let mut suggestions = vec![suggest(format!("flow diff {id}"), "read the changes")];
+    if state.landing.is_none() {
+        let merge = format!("git merge {}", shell_word(branch));
+        if state.origin.base_is_snapshot {
+            suggestions.push(suggest(
+                format!("git stash -u && {merge}"),
+                "take them, with your changes as the run found them",
+            ));
+        } else {
+            suggestions.push(suggest(merge, "take them"));
+        }
+    }
+    suggestions
+}
+
+fn after_failure(state: &RunState) -> Vec<Suggestion> {
+    let id = &state.id;
+    if only_landing_failed(state) {
+        return vec![
+            suggest(format!("flow diff {id}"), "read the changes"),
+            suggest(format!("flow resume {id}"), "try landing again"),
+        ];
+    }
+    let mut fatal_failures = root_failures(state);
+    fatal_failures.retain(|unit| !unit.conclusion.may_fail);
+    let Some(&first_failure) = fatal_failures.first() else {
+        return vec![suggest(
+            format!("flow resume {id} --reload"),
+            "go on, after mending the workflow or the cause",
+        )];
+    };
+    vec![
+        how_to_inspect(state, first_failure),
+        how_to_retry(state, &fatal_failures),
+    ]
+}
+
+fn how_to_inspect(state: &RunState, failure: EndedUnit) -> Suggestion {
+    let id = &state.id;
+    let mut calls = state.calls.values();
+    let has_logs = calls.any(|call| call.path.is_within(failure.path.as_str()));
+    let command = if has_logs {
+        let phase = shell_word(&failure.path.public());
+        format!("flow logs {id} --phase {phase}")
+    } else {
+        format!("flow view {id}")
+    };
+    suggest(command, "see what went wrong")
+}
+
+fn how_to_retry(state: &RunState, fatal_failures: &[EndedUnit]) -> Suggestion {
+    let id = &state.id;
+    // A plain resume of a rejected review would only repeat the rejection.
+    if let [failure] = fatal_failures
+        && is_rejected_review_phase(failure.conclusion)
+    {
+        let phase = shell_word(&failure.path.public());
+        return suggest(
+            format!("flow resume {id} --from {phase}"),
+            "ask a new panel; to review other work, start a new run",
+        );
+    }
+    let is_built_in = built_in::text(&state.run_spec.path).is_some();
+    let purpose = if is_built_in {
+        "try again"
+    } else {
+        "try again; add --reload after editing the workflow"
+    };
+    suggest(format!("flow resume {id}"), purpose)
+}
+
+/// Whether a phase only reviews, which shows in its having no rounds, and its panel said no.
+fn is_rejected_review_phase(conclusion: &Conclusion) -> bool {
+    let result = &conclusion.result;
+    let verdict = result.review.as_ref().map(|review| review.verdict);
+    verdict == Some(PanelVerdict::Rejected) && result.rounds.is_none()
+}
+
+fn how_to_continue(state: &RunState) -> Suggestion {
+    let id = &state.id;
+    match flags_for_a_larger_budget(state, state.budget()) {
+        Some(flags) => suggest(
+            format!("flow resume {id} {flags}"),
+            "go on with a larger budget, keeping what is done",
+        ),
+        None => suggest(format!("flow resume {id}"), "go on, keeping what is done"),
+    }
+}
+
+/// A flag for each limit of the budget that is used up, which allows as much again. None if none
+/// is.
+pub fn flags_for_a_larger_budget(state: &RunState, budget: Budget) -> Option<String> {
+    let mut flags = Vec::new();
+    if state.agent_calls >= budget.calls() {
+        let calls = state.agent_calls.saturating_add(budget.calls());
+        flags.push(format!("--budget-calls {calls}"));
+    }
+    let spent = state.usage.cost_usd.unwrap_or(0.0);
+    if let Some(limit) = budget.usd
+        && spent >= limit
+    {
+        let cents = ((spent + limit) * 100.0).ceil();
+        flags.push(format!("--budget-usd {}", cents / 100.0));
+    }
+    let worked = state.worked_until(state.last_event_at);
+    if let Some(limit) = budget.time
+        && worked >= limit
+    {
+        let minutes = worked.saturating_add(limit).as_secs() / 60 + 1;
+        flags.push(format!("--budget-time {minutes}m"));
+    }
+    (!flags.is_empty()).then(|| flags.join(" "))
+}

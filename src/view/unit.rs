@@ -1,0 +1,48 @@
+//! Facts about units and their calls that several views need.
+
+use crate::base::text;
+use crate::model::{PhaseResult, PhaseStatus, UnitPath};
+use crate::store::CallState;
+
+/// Whether a path ends in a part of a phase, such as `each[2]`, `try[1]` or `task[a]`.
+pub(super) fn is_part_of_phase(path: &UnitPath) -> bool {
+    path.name().ends_with(']')
+}
+
+/// Short facts about a result, such as `3 rounds` and `2 files changed`, and then its error.
+pub(super) fn result_details(result: &PhaseResult) -> Vec<String> {
+    let mut details = Vec::new();
+    if let Some(rounds @ 2..) = result.rounds {
+        details.push(text::count(rounds as usize, "round"));
+    }
+    if result.status == PhaseStatus::Succeeded {
+        if let Some(review) = &result.review {
+            if review.seats.is_empty() {
+                details.push("no review needed".to_owned());
+            } else {
+                details.push(format!("review {}", review.verdict));
+            }
+        }
+        if let Some(files) = &result.changed {
+            let is_agent_phase = result.rounds.is_some();
+            if !files.is_empty() {
+                details.push(format!("{} changed", text::count(files.len(), "file")));
+            } else if is_agent_phase {
+                details.push("nothing changed".to_owned());
+            }
+        }
+    }
+    if !result.caveats.is_empty() {
+        details.push(text::count(result.caveats.len(), "caveat"));
+    }
+    if let Some(error) = &result.error {
+        details.push(text::headline(error, 160));
+    }
+    details
+}
+
+/// Whether a call has ended with a commit other than the one that it started from.
+pub(super) fn made_a_commit(call: &CallState) -> bool {
+    let outcome = call.outcome.as_ref();
+    outcome.is_some_and(|outcome| outcome.commit.is_some() && outcome.commit != call.request.start)
+}
