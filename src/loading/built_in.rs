@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 /// this path, so it is part of the stored format.
 const DIR: &str = "/<built-in>";
 
+/// What goes before a name to mean the built-in workflow, whatever files the project has.
+pub const PREFIX: &str = "builtin:";
+
 macro_rules! workflows {
     ($($name:literal),*) => {
         [$(($name, include_str!(concat!("../../workflows/", $name, ".yaml")))),*]

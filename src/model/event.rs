@@ -254,6 +254,12 @@ pub struct RunSpec {
     pub locked: bool,
     #[serde(default)]
     pub offline: bool,
+    /// The project file, whose text is in `files`. None if the project had none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project_file: Option<PathBuf>,
+    /// The command of `--setup`, which overrides `workspace.setup`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
 }
 
 /// A question that a run asks a person.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::library::{Fetching, Library};
+use super::project::find_project_file;
 use super::{Listener, RunError, Update, runners};
 use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
@@ -108,11 +109,13 @@ impl CompiledRun {
         input_source: InputSource,
         listener: &Listener,
     ) -> Result<Self, RunError> {
+        if spec.files.is_empty() {
+            spec.project_file = find_project_file(project);
+        }
         let mut files = Files::from_copy(spec.files.clone());
         let bindings = Bindings {
-            inputs: Some(&spec.inputs),
             inputs_are_stored: input_source == InputSource::Journal,
-            agents: &spec.agents,
+            ..Bindings::of_stored_run(spec)
         };
         let (plan, mut diagnostics) = library.compile(&spec.path, bindings, &mut files).await;
         spec.pins.clone_from(&library.pins);
@@ -342,9 +345,24 @@ fn load_mock(
 }
 
 impl Library {
-    /// Compiles a workflow to check or describe it. Its inputs need no values for that.
+    /// Compiles a workflow to check or describe it, with the project's own project file. Its inputs
+    /// need no values for that.
     pub async fn compile_without_inputs(&mut self, path: &Path) -> (Option<Plan>, Vec<Diagnostic>) {
-        self.compile(path, Bindings::default(), &mut Files::default())
+        let project_file = find_project_file(self.project());
+        self.compile_with_project_file(path, project_file.as_deref())
             .await
+    }
+
+    /// As [`compile_without_inputs`](Self::compile_without_inputs), with this project file or none.
+    pub async fn compile_with_project_file(
+        &mut self,
+        path: &Path,
+        project_file: Option<&Path>,
+    ) -> (Option<Plan>, Vec<Diagnostic>) {
+        let bindings = Bindings {
+            project_file,
+            ..Bindings::default()
+        };
+        self.compile(path, bindings, &mut Files::default()).await
     }
 }

@@ -16,7 +16,7 @@ pub mod host;
 pub mod library;
 mod orders;
 mod probe;
-mod project;
+pub mod project;
 pub mod resume;
 #[cfg_attr(not(feature = "temporal"), path = "runners_absent.rs")]
 pub mod runners;

@@ -13,6 +13,9 @@ use crate::loading::built_in;
 /// The folders, below the project's root, whose workflows can be run by name.
 const WORKFLOW_FOLDERS: [&str; 2] = ["workflows", ".flow/workflows"];
 
+/// The project file that `flow init` writes. It may also be saved as `.yml` or as JSON.
+pub const PROJECT_FILE: &str = ".flow/project.yaml";
+
 #[derive(Clone, Debug)]
 pub struct Project {
     /// The root of the git repository, or the working folder if that is in no repository.
@@ -77,6 +80,9 @@ impl Project {
             let missing = || Error::usage("there is no flow.yaml here").help(help);
             return self.default_workflow().ok_or_else(missing);
         };
+        if let Some(name) = written.strip_prefix(built_in::PREFIX) {
+            return built_in::find(name).ok_or_else(|| unknown_built_in(name));
+        }
         let path = self.resolve(written);
         if is_address(written) && !path.exists() {
             return library.locate(written, &self.working_dir).await;
@@ -107,7 +113,11 @@ impl Project {
             return Ok(vec![self.find_workflow(written, library).await?]);
         };
         let mut files = files_below(&self.resolve(folder));
-        files.retain(|file| testing::subject_of(file).is_some() || looks_like_workflow(file));
+        files.retain(|file| {
+            testing::subject_of(file).is_some()
+                || is_project_file(file)
+                || looks_like_workflow(file)
+        });
         if files.is_empty() {
             return Err(Error::usage(format!("there is no workflow in {folder}"))
                 .help("a workflow is a YAML or JSON file with `phases`"));
@@ -137,6 +147,23 @@ impl Project {
         Error::usage(format!("there is no workflow called `{written}`"))
             .help(text::suggest(written, names))
     }
+}
+
+/// The project file of the project at `root`, if it has one.
+pub fn find_project_file(root: &Path) -> Option<PathBuf> {
+    with_extension(&root.join(PROJECT_FILE).with_extension(""))
+}
+
+/// Whether the file has the name and the folder of a project file.
+pub fn is_project_file(file: &Path) -> bool {
+    let absolute = std::path::absolute(file).unwrap_or_default();
+    let without_extension = Path::new(PROJECT_FILE).with_extension("");
+    absolute.with_extension("").ends_with(without_extension)
+}
+
+pub fn unknown_built_in(name: &str) -> Error {
+    Error::usage(format!("there is no built-in workflow `{name}`"))
+        .help(text::suggest(name, built_in::names()))
 }
 
 fn has_workflow_extension(path: &Path) -> bool {

@@ -30,7 +30,8 @@ fn anchor_of(line: &str) -> String {
     title.to_lowercase().replace(' ', "-").replace('.', "")
 }
 
-/// A `yaml` block is a workflow, unless it is marked `yaml config`, `yaml test` or `yaml mock`.
+/// A `yaml` block is a workflow, unless it is marked `yaml config`, `yaml project`, `yaml test` or
+/// `yaml mock`.
 #[test]
 fn every_example_is_valid() {
     let mut examples = 0;
@@ -50,6 +51,7 @@ phases:
                 "config" => project
                     .write("../state/config.yaml", text)
                     .flow(&["validate"]),
+                "project" => project.project_file(text).flow(&["validate"]),
                 "test" => project.write("a.test.yaml", text).flow(&["test"]),
                 "mock" => {
                     project.write("mock.yaml", text);

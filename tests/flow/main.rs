@@ -27,6 +27,7 @@ mod pinned;
 #[cfg(feature = "temporal")]
 mod pool;
 mod processes;
+mod project_file;
 mod questions;
 mod real_clis;
 mod replies;

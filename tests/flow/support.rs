@@ -110,6 +110,10 @@ impl Project {
         self.write("flow.yaml", yaml)
     }
 
+    pub fn project_file(&self, yaml: &str) -> &Self {
+        self.write(".flow/project.yaml", yaml)
+    }
+
     /// Puts one of this machine's tools on the PATH. Never an agent CLI.
     pub fn real_tool(&self, name: &str) -> &Self {
         symlink(

@@ -6,7 +6,6 @@ use super::Exit;
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::files::create_file;
 use crate::base::paths::short_name;
-use crate::base::text;
 use crate::base::text_file::read_text;
 use crate::frontend::{current_project, terminal};
 use crate::language::compile::UserSettings;
@@ -16,6 +15,7 @@ use crate::loading::built_in;
 use crate::loading::diagnostic::Diagnostics;
 use crate::machine::Home;
 use crate::service::ecosystem::Ecosystem;
+use crate::service::project::unknown_built_in;
 
 const SCHEMA: &str = ".flow/workflow.schema.json";
 /// The default workflow. The words in capitals are filled in by [`starter_workflow`].
@@ -132,8 +132,7 @@ fn chain_as_yaml(models: &[String]) -> String {
 fn copy_of_built_in(name: &str, ecosystem: Option<Ecosystem>) -> Result<String> {
     const CHECK_INPUT: &str = "  check: {";
     let Some(original) = built_in::text(&built_in::path(name)) else {
-        let message = format!("there is no built-in workflow `{name}`");
-        return Err(Error::usage(message).help(text::suggest(name, built_in::names())));
+        return Err(unknown_built_in(name));
     };
     let has_check_input = original.lines().any(|line| line.starts_with(CHECK_INPUT));
     let Some(ecosystem) = ecosystem.filter(|_| has_check_input) else {

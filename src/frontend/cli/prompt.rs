@@ -16,7 +16,8 @@ pub struct Args {
     /// Who reviews it [default: auto, from another vendor where one is installed]
     #[arg(long, value_name = "MODEL")]
     reviewer: Option<String>,
-    /// A shell command that must pass before the review, such as 'npm test'
+    /// A shell command that must pass before the review, such as 'npm test' [default: the project
+    /// file's]
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
     #[command(flatten)]

@@ -17,8 +17,8 @@ use crate::view;
 
 #[derive(Default, clap::Args)]
 pub struct Args {
-    /// A file, a git address, or a name: in workflows/ or .flow/workflows/, or built in [default:
-    /// flow.yaml]
+    /// A file, a git address, or a name: in workflows/ or .flow/workflows/, or built in.
+    /// builtin:NAME is always the built-in one [default: flow.yaml]
     pub workflow: Option<String>,
     /// The workflow's inputs. NAME=@FILE reads a file, NAME=@- standard input, and @@ starts a
     /// value with @
@@ -46,6 +46,9 @@ pub struct Options {
     /// Start from a snapshot of the checkout, uncommitted changes included
     #[arg(long)]
     pub include_uncommitted: bool,
+    /// A shell command that prepares each worktree, such as 'npm ci'. An empty one turns setup off
+    #[arg(long, value_name = "COMMAND")]
+    pub setup: Option<String>,
     /// Show the plan and its prompts, and run nothing
     #[arg(long, conflicts_with = "detach")]
     pub dry_run: bool,
@@ -101,6 +104,7 @@ impl Options {
                 includes_uncommitted: self.include_uncommitted,
             },
             land: self.land,
+            setup: self.setup.clone(),
             mock: self.mock.clone(),
             spending: self.spending.into(),
             fetching: self.fetching.into(),

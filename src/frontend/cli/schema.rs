@@ -16,6 +16,7 @@ pub struct Args {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Kind {
     Workflow,
+    Project,
     Task,
     Config,
     Test,
@@ -25,6 +26,7 @@ enum Kind {
 pub fn main(args: &Args) -> Exit {
     terminal::out_json(&match args.kind {
         Kind::Workflow => actions::schema_for_editors(),
+        Kind::Project => schema::of::<crate::language::workflow::project::ProjectFile>(),
         Kind::Task => task::schema(),
         Kind::Config => schema::of::<crate::language::workflow::config::Config>(),
         Kind::Test => schema::of::<crate::service::testing::Suite>(),

@@ -10,14 +10,17 @@ use crate::base::paths::short_name;
 use crate::base::text;
 use crate::frontend::terminal::diagnostics;
 use crate::frontend::{current_project, terminal};
+use crate::loading::built_in;
 use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::machine::Home;
 use crate::service::library::Library;
+use crate::service::project::{find_project_file, is_project_file};
 use crate::service::{Project, testing};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Workflows or their tests: files, folders, names or git addresses [default: flow.yaml]
+    /// Workflows, their tests or the project file: files, folders, names or git addresses [default:
+    /// flow.yaml]
     #[arg(value_name = "FILE")]
     files: Vec<String>,
     #[command(flatten)]
@@ -32,8 +35,11 @@ pub async fn main(args: &Args) -> Result<Exit> {
     let home = Home::locate_or_scratch();
     let mut library = Library::new(&home, &project.root, args.fetching.into());
     let mut arguments: Vec<_> = args.files.iter().map(|file| Some(file.as_str())).collect();
+    // A workflow is checked together with the project file, so that is named only where it is alone.
+    let lone_project_file =
+        find_project_file(&project.root).filter(|_| project.default_workflow().is_none());
     if arguments.is_empty() {
-        arguments.push(None);
+        arguments.push(lone_project_file.as_deref().and_then(Path::to_str));
     }
     let mut all = Vec::new();
     for written in arguments {
@@ -81,6 +87,17 @@ async fn check_file(project: &Project, path: &Path, library: &mut Library) -> Ch
         let (loaded, diagnostics) = testing::load_suite(project, path, library).await;
         return CheckedFile {
             contents: loaded.map(|loaded| text::count(loaded.suite.tests.len(), "test")),
+            diagnostics,
+        };
+    }
+    if is_project_file(path) {
+        // Its templates and agents have a meaning only in a workflow.
+        let workflow = built_in::path("task");
+        let (plan, diagnostics) = library
+            .compile_with_project_file(&workflow, Some(path))
+            .await;
+        return CheckedFile {
+            contents: plan.map(|_| "the project's settings".to_owned()),
             diagnostics,
         };
     }

@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use super::Compiler;
 use super::phase::Inherited;
+use super::settings::override_env;
 use crate::base::digest::Digest;
-use crate::language::plan::{AgentAction, Bound, Check, Continues};
+use crate::language::plan::{AgentAction, Bound, Check, Command, Continues};
 use crate::language::workflow::phase::{self as written, Clean, Phase};
 use crate::loading::diagnostic::Code;
 use crate::loading::forms::CommandOr;
@@ -61,11 +62,10 @@ impl Compiler<'_> {
         let max_rounds = self
             .count(phase.max_rounds.as_ref(), at.key("max_rounds"))
             .unwrap_or(inherited.max_rounds);
+        let written = ["output_schema", "check", "review"];
+        let written = Digest::of(&written.map(|key| at.get(key).map(|at| at.node.to_json())));
         AgentAction {
-            gates: Digest::of(
-                &["output_schema", "check", "review"]
-                    .map(|key| at.get(key).map(|at| at.node.to_json())),
-            ),
+            gates: self.with_outer_gates(written),
             check: self.check(phase.check.as_ref(), at.key("check")),
             review: phase
                 .review
@@ -73,6 +73,15 @@ impl Compiler<'_> {
                 .map(|review| Rc::new(self.review(review, at.key("review")))),
             on_exhausted: phase.on_exhausted.unwrap_or_default(),
             ..AgentAction::ungated(inherited.agent.clone(), max_rounds)
+        }
+    }
+
+    /// Adds to a digest of a phase what the project file says of its check. A reload that changes
+    /// that thus checks the work again.
+    pub(super) fn with_outer_gates(&self, digest: Digest) -> Digest {
+        match self.project_file.and_then(|file| file.at().get("check")) {
+            Some(check) => Digest::of(&(digest, check.node.to_json())),
+            None => digest,
         }
     }
 
@@ -97,21 +106,38 @@ impl Compiler<'_> {
         check: Option<&CommandOr<written::Check>>,
         at: At,
     ) -> Option<Rc<Check>> {
-        let check = match check? {
-            CommandOr::Command(run) => Check {
-                run: self.command(run, at),
-                env: Vec::new(),
-                timeout: None,
-                clean: Clean::default(),
-            },
-            CommandOr::Map(check) => Check {
-                run: self.command(&check.run, at.key("run")),
-                env: self.env(check.env.as_ref(), at.key("env")),
-                timeout: self.time_limit(check.timeout.as_ref(), at.key("timeout")),
-                clean: check.clean.unwrap_or_default(),
-            },
+        let written = check?;
+        let run = match written {
+            CommandOr::Command(run) => self.command(run, at),
+            CommandOr::Map(map) => self.command(&map.run, at.key("run")),
         };
+        let mut check = self.check_with_projects_defaults(run);
+        if let CommandOr::Map(map) = written {
+            override_env(&mut check.env, self.env(map.env.as_ref(), at.key("env")));
+            let timeout = self.time_limit(map.timeout.as_ref(), at.key("timeout"));
+            check.timeout = timeout.or(check.timeout);
+            check.clean = map.clean.unwrap_or(check.clean);
+        }
         Some(Rc::new(check))
+    }
+
+    /// A check of this command, whose other settings come from the project file.
+    fn check_with_projects_defaults(&mut self, run: Command) -> Check {
+        let mut check = Check {
+            run,
+            env: Vec::new(),
+            timeout: None,
+            clean: Clean::default(),
+        };
+        if let Some(project_file) = self.project_file
+            && let Some(CommandOr::Map(defaults)) = &project_file.value.check
+        {
+            let at = project_file.at().key("check");
+            check.env = self.env(defaults.env.as_ref(), at.key("env"));
+            check.timeout = self.time_limit(defaults.timeout.as_ref(), at.key("timeout"));
+            check.clean = defaults.clean.unwrap_or_default();
+        }
+        check
     }
 
     /// Compiles `continue: <id>`, and marks that phase as continued. None after a mistake.

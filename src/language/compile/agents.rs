@@ -1,8 +1,9 @@
 //! Resolves an agent to a chain of models.
 //!
-//! A name is looked up in `--agent`, the caller's `agents`, the workflow's `agents` and the user's
-//! config, in that order. If none has it, it is a model string. For `access`, `persona` and
-//! `transport`, the value that is written nearest to the phase wins.
+//! A name is looked up in `--agent`, the caller's `agents`, the workflow, the project file and the
+//! user's config, in that order. A built-in workflow comes after the project file. If none has the
+//! name, it is a model string. For `access`, `persona` and `transport`, the value that is written
+//! nearest to the phase wins.
 
 use super::Compiler;
 use super::model_string::parse_model;
@@ -35,7 +36,7 @@ impl ResolvedAgent {
     }
 }
 
-/// An entry under `agents`, in the workflow or in the user's config.
+/// An entry under `agents`, in the workflow, the project file or the user's config.
 #[derive(Clone, Copy)]
 struct Definition<'a> {
     agent: &'a written::Agent,
@@ -101,12 +102,13 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// Checks every entry of the workflow's `agents`, whether or not a phase uses it.
+    /// Checks every entry under `agents` in the workflow and the project file, whether or not a
+    /// phase uses it.
     pub(super) fn check_named_agents(&mut self) {
         for name in self.agent_names() {
             self.shared.agent_names.insert(name.to_owned());
         }
-        for name in self.workflow.value.agents.0.keys() {
+        for name in self.layers().iter().flat_map(|layer| layer.agents.0.keys()) {
             self.add_name(name, None, &mut ResolvedAgent::default());
         }
     }
@@ -128,10 +130,11 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// The names under `agents` in the workflow, and then those in the user's config.
+    /// The names under `agents` in the workflow and the project file, and then in the user's config.
     fn agent_names(&self) -> Vec<&'a str> {
-        let in_workflow = self.workflow.value.agents.0.keys();
-        let mut names: Vec<_> = in_workflow.map(String::as_str).collect();
+        let layers = self.layers();
+        let in_layers = layers.iter().flat_map(|layer| layer.agents.0.keys());
+        let mut names: Vec<_> = in_layers.map(String::as_str).collect();
         if let Some(config) = self.config {
             names.extend(config.value.agents.0.keys().map(String::as_str));
         }
@@ -139,9 +142,11 @@ impl<'a> Compiler<'a> {
     }
 
     fn definition(&self, name: &str) -> Option<Definition<'a>> {
-        if let Some(agent) = self.workflow.value.agents.0.get(name) {
-            let at = self.workflow.at().key("agents").key(name);
-            return Some(Definition { agent, at });
+        for layer in self.layers().iter() {
+            if let Some(agent) = layer.agents.0.get(name) {
+                let at = layer.root.key("agents").key(name);
+                return Some(Definition { agent, at });
+            }
         }
         let config = self.config?;
         let agent = config.value.agents.0.get(name)?;
@@ -207,6 +212,7 @@ impl<'a> Compiler<'a> {
         } else if let Some(definition) = definition {
             resolved.expanding.push(name.to_owned());
             self.add_agent(definition.agent, definition.at, resolved);
+            self.add_settings_from_workflow(name, resolved);
             resolved.expanding.pop();
         } else if is_self_reference && name != AUTO && self.harnesses.get(name).is_none() {
             let message = format!("the agent `{name}` is defined by itself");
@@ -285,6 +291,22 @@ impl<'a> Compiler<'a> {
         {
             self.add_settings(map, definition.at, resolved);
         }
+        if definition.is_some() {
+            self.add_settings_from_workflow(name, resolved);
+        }
+    }
+
+    /// Adds the workflow's own settings for an agent that the project file has replaced. A built-in
+    /// judge thus stays read-only, whichever model the project gives it.
+    fn add_settings_from_workflow(&mut self, name: &str, resolved: &mut ResolvedAgent) {
+        let is_replaced = self
+            .layers()
+            .find("agents", name)
+            .is_some_and(|(layer, _)| layer.is_project_file);
+        let workflow = self.workflow;
+        if is_replaced && let Some(written::Agent::Map(map)) = workflow.value.agents.0.get(name) {
+            self.add_settings(map, workflow.at().key("agents").key(name), resolved);
+        }
     }
 
     /// The built-in persona with this name, or else the one in the file with this name.
@@ -312,7 +334,11 @@ impl<'a> Compiler<'a> {
 
     /// Whether the name may have been defined under a key that was dropped because of a mistake.
     fn may_have_lost_definition(&self, name: &str) -> bool {
-        let root = self.workflow.at();
-        root.lost("agents") || root.lost("harnesses") || root.key("agents").lost(name)
+        let has_lost_project_file =
+            self.bindings.project_file.is_some() && self.project_file.is_none();
+        let has_lost_it = |root: At| {
+            root.lost("agents") || root.lost("harnesses") || root.key("agents").lost(name)
+        };
+        has_lost_project_file || self.layers().iter().any(|layer| has_lost_it(layer.root))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::input_value::{InputError, convert_argument, describe_type};
 use super::shape::Shape;
 use super::values::lone_tag_path;
-use super::{Compiler, inputs};
+use super::{Compiler, inputs, project_check};
 use crate::base::text;
 use crate::language::plan::{Argument, Uses};
 use crate::language::workflow::phase::Phase;
@@ -60,7 +60,8 @@ impl Compiler<'_> {
             return arguments;
         };
 
-        let declared = &callee.value.inputs.0;
+        let project_check = self.shared.project_check.as_deref();
+        let declared = &project_check::declared_inputs(&callee.value, project_check);
         let declared_at = callee.at().key("inputs");
         let given_names = arguments.all.iter().map(|(name, _)| name.as_str());
         let unknown: Vec<_> = given_names

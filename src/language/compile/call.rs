@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::agents::ResolvedAgent;
-use super::{Compiler, FromCaller};
+use super::{Compiler, Documents, FromCaller, project_check};
 use crate::base::digest::Digest;
 use crate::base::paths::{suggest_file, tidy};
 use crate::base::text;
@@ -47,9 +47,13 @@ impl Compiler<'_> {
             caller_agents,
         };
         self.shared.file_stack.push(root.source.clone());
+        let documents = Documents {
+            workflow: &document,
+            project_file: self.project_file,
+            config: self.config,
+        };
         let mut compiler = Compiler::new(
-            &document,
-            self.config,
+            documents,
             from_caller,
             self.bindings,
             self.files,
@@ -68,10 +72,11 @@ impl Compiler<'_> {
             frame.callee_outputs.insert(this_phase.index, names);
         }
         let (dir, _) = self.shared.dirs.insert_full(root.source.dir().to_owned());
+        let project_check = self.shared.project_check.as_deref();
         let callee = Callee {
             name: uses.to_owned(),
             arguments: arguments.all,
-            inputs: document.value.inputs.0.clone(),
+            inputs: project_check::declared_inputs(&document.value, project_check),
             env: body.env,
             dir,
             source_digest: Digest::of_bytes(root.source.text.as_bytes()),
@@ -85,6 +90,9 @@ impl Compiler<'_> {
 
     /// The file that `uses` names, as a git address, a path or the name of a built-in workflow.
     fn find_callee(&mut self, uses: &str, at: At) -> Option<PathBuf> {
+        if let Some(name) = uses.strip_prefix(built_in::PREFIX) {
+            return self.find_built_in(name, at);
+        }
         // An address that lacks its ref could pass for a path, to files that no commit pins.
         if is_address(uses) || uses.contains("//") {
             self.find_in_repository(uses, at)

@@ -1,24 +1,24 @@
 //! Checks the declarations of inputs, and gives the inputs their values from the command line.
 
+use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::Bindings;
 use super::input_value::{self, InputError, check_option, describe_type, has_type};
 use crate::base::text;
-use crate::language::workflow::root::{Input, Workflow};
+use crate::language::workflow::root::Input;
 use crate::loading::built_in;
 use crate::loading::diagnostic::{Code, Diagnostics};
-use crate::loading::document::Document;
 use crate::loading::node::At;
 
 /// The values of the outermost workflow's inputs, from the command line or from their defaults.
+/// `root` is the cursor at the root of its file.
 pub fn bind(
-    workflow: &Document<Workflow>,
+    declared: &IndexMap<String, Input>,
+    root: At,
     bindings: Bindings,
     diagnostics: &mut Diagnostics,
 ) -> Map<String, Value> {
-    let declared = &workflow.value.inputs.0;
-    let root = workflow.at();
     let given = bindings.inputs.unwrap_or_default();
     let given_names = given.iter().map(|(name, _)| name.as_str());
     let unknown: Vec<_> = given_names

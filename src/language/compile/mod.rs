@@ -19,14 +19,17 @@ mod graph;
 mod input_value;
 mod inputs;
 mod land;
+mod layers;
 mod loops;
 mod model_string;
 mod output_schema;
 mod phase;
+mod project_check;
 mod references;
 mod review;
 mod runs_on;
 mod scope;
+mod setting_sources;
 mod settings;
 mod shape;
 mod swarm;
@@ -47,22 +50,27 @@ use crate::base::paths::{short_name, suggest_file};
 use crate::harness::Registry;
 use crate::language::plan::{Env, Graph, Outputs, Plan};
 use crate::language::workflow::config::Config;
+use crate::language::workflow::project::ProjectFile;
 use crate::language::workflow::root::{Isolation, Workflow};
+use crate::loading::built_in;
 use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::loading::document::Document;
 use crate::loading::files::Files;
 use crate::loading::source::{Place, Source};
 use crate::machine::MachineCaps;
+use crate::model::RunSpec;
 use agents::ResolvedAgent;
 pub use input_value::convert_argument;
+use layers::Layers;
 pub use loops::MAX_ITEMS;
+pub use project_check::CHECK_INPUT;
 #[cfg(not(feature = "temporal"))]
 pub use runs_on::NEEDS_FEATURE;
 pub use runs_on::check_queue_name;
 use scope::Scope;
 pub use user::UserSettings;
 
-/// What the command line adds to a workflow.
+/// What the command line and the project add to a workflow.
 #[derive(Clone, Copy, Default)]
 pub struct Bindings<'a> {
     /// The NAME=VALUE pairs. None when only validating, where inputs need no values.
@@ -71,6 +79,22 @@ pub struct Bindings<'a> {
     pub inputs_are_stored: bool,
     /// The NAME=MODEL pairs of `--agent`. A later one overrides an earlier one.
     pub agents: &'a [(String, String)],
+    /// The command of `--setup`. A blank one turns setup off.
+    pub setup: Option<&'a str>,
+    pub project_file: Option<&'a Path>,
+}
+
+impl<'a> Bindings<'a> {
+    /// The bindings of a run that has been recorded.
+    pub fn of_stored_run(spec: &'a RunSpec) -> Self {
+        Self {
+            inputs: Some(&spec.inputs),
+            inputs_are_stored: true,
+            agents: &spec.agents,
+            setup: spec.setup.as_deref(),
+            project_file: spec.project_file.as_deref(),
+        }
+    }
 }
 
 /// Compiles the workflow at `path`. Returns its plan, unless there are errors, and every error and
@@ -83,19 +107,31 @@ pub fn compile(
 ) -> (Option<Plan>, Vec<Diagnostic>) {
     let mut diagnostics = Diagnostics::default();
     let user = UserSettings::load(config, &mut diagnostics);
+    let project_file = bindings.project_file.and_then(|path| {
+        let source = read(path, files, &mut diagnostics)?;
+        Document::<ProjectFile>::load(source, &mut diagnostics)
+    });
     let source = read(path, files, &mut diagnostics);
     let Some(document) = source.and_then(|source| Document::load(source, &mut diagnostics)) else {
         return (None, diagnostics.into_sorted());
     };
-    let mut shared = SharedState::new(&document);
+    let mut shared = SharedState::new(&document, project_file.as_ref());
+    if let Some(project_file) = &project_file {
+        shared.project_check = project_check::command(project_file, bindings, &mut diagnostics);
+    }
+    let declared = project_check::declared_inputs(&document.value, shared.project_check.as_deref());
     let from_caller = FromCaller {
         harnesses: user.harnesses.clone(),
-        known_inputs: inputs::bind(&document, bindings, &mut diagnostics),
+        known_inputs: inputs::bind(&declared, document.at(), bindings, &mut diagnostics),
         ..FromCaller::default()
     };
+    let documents = Documents {
+        workflow: &document,
+        project_file: project_file.as_ref(),
+        config: user.document.as_ref(),
+    };
     let compiler = Compiler::new(
-        &document,
-        user.document.as_ref(),
+        documents,
         from_caller,
         bindings,
         files,
@@ -142,11 +178,13 @@ struct SharedState {
     agent_names: IndexSet<String>,
     /// The outermost workflow's isolation, which applies to all.
     isolation: Isolation,
+    /// The command that fills each workflow's input `check`.
+    project_check: Option<String>,
     phase_count: usize,
 }
 
 impl SharedState {
-    fn new(root: &Document<Workflow>) -> Self {
+    fn new(root: &Document<Workflow>, project_file: Option<&Document<ProjectFile>>) -> Self {
         let source = root.at().source;
         Self {
             file_stack: vec![source.clone()],
@@ -156,7 +194,8 @@ impl SharedState {
             harnesses: Registry::default(),
             plan_harness_names: HashMap::new(),
             agent_names: IndexSet::new(),
-            isolation: root.value.workspace.isolation,
+            isolation: Layers::new(root, project_file).isolation(),
+            project_check: None,
             phase_count: 0,
         }
     }
@@ -173,9 +212,17 @@ struct FromCaller {
     caller_agents: HashMap<String, ResolvedAgent>,
 }
 
+/// The workflow that a [`Compiler`] compiles, and the files that give it settings.
+struct Documents<'a> {
+    workflow: &'a Document<Workflow>,
+    project_file: Option<&'a Document<ProjectFile>>,
+    config: Option<&'a Document<Config>>,
+}
+
 /// The compiler of one file.
 struct Compiler<'a> {
     workflow: &'a Document<Workflow>,
+    project_file: Option<&'a Document<ProjectFile>>,
     config: Option<&'a Document<Config>>,
     bindings: Bindings<'a>,
     files: &'a mut Files,
@@ -203,8 +250,7 @@ struct WorkflowBody {
 
 impl<'a> Compiler<'a> {
     fn new(
-        workflow: &'a Document<Workflow>,
-        config: Option<&'a Document<Config>>,
+        documents: Documents<'a>,
         from_caller: FromCaller,
         bindings: Bindings<'a>,
         files: &'a mut Files,
@@ -212,8 +258,9 @@ impl<'a> Compiler<'a> {
         shared: &'a mut SharedState,
     ) -> Self {
         let mut compiler = Self {
-            workflow,
-            config,
+            workflow: documents.workflow,
+            project_file: documents.project_file,
+            config: documents.config,
             bindings,
             files,
             diagnostics,
@@ -229,6 +276,16 @@ impl<'a> Compiler<'a> {
         compiler
     }
 
+    /// This workflow and the project file, in their order of precedence.
+    fn layers(&self) -> Layers<'a> {
+        Layers::new(self.workflow, self.project_file)
+    }
+
+    /// Whether this is the workflow that the user runs, and not one that it calls.
+    fn is_outermost(&self) -> bool {
+        self.shared.file_stack.len() == 1
+    }
+
     /// Adds the harnesses that this file defines to those that it can name, and to the plan's.
     fn add_harnesses(&mut self) {
         let written = &self.workflow.value.harnesses;
@@ -237,8 +294,7 @@ impl<'a> Compiler<'a> {
             self.harnesses
                 .add_workflows_layer(written, at, self.diagnostics);
         }
-        let is_outermost = self.shared.file_stack.len() == 1;
-        if is_outermost {
+        if self.is_outermost() {
             self.shared.harnesses = self.harnesses.clone();
             return;
         }
@@ -265,7 +321,7 @@ impl<'a> Compiler<'a> {
                 self.record_named_files(at);
             }
         }
-        let env = self.env(workflow.env.as_ref(), root.key("env"));
+        let env = self.top_level_env();
         let inherited = self.defaults(caller_runs_on);
         let graph = self.enter_graph(&workflow.phases, root.key("phases"), &inherited);
         let outputs = self.outputs(&workflow.outputs, root.key("outputs"));
@@ -276,19 +332,31 @@ impl<'a> Compiler<'a> {
         }
     }
 
+    /// Whether this is the built-in `review`, which must run no code of the change that it judges.
+    fn is_built_in_review(&self) -> bool {
+        self.workflow.at().source.path == built_in::path("review")
+    }
+
     /// Compiles the outermost workflow.
     fn into_plan(mut self, machine_caps: MachineCaps) -> Plan {
         let workflow = &self.workflow.value;
         let root = self.workflow.at();
-        // These come before the body, so that their templates cannot name any phase.
         let workspace = self.workspace();
-        let mut land = self.land();
         let notify = self.notify();
         let budget = self.budget();
+        let concurrency = self.concurrency();
         let body = self.body(None);
-        self.finish_land(&mut land);
+        let mut land_layers = self.layers();
+        if body.graph.only_reviews() {
+            land_layers = land_layers.without_project_file();
+        }
+        let land = self.land(&land_layers, &workspace);
+        let settings = self.setting_sources(&land_layers);
         self.check_agent_flags();
-        settings::check_harness_caps(root, &self.shared.harnesses, self.diagnostics);
+        for layer in self.layers().iter() {
+            settings::check_harness_caps(layer.root, &self.shared.harnesses, self.diagnostics);
+        }
+        let project_check = self.shared.project_check.as_deref();
         let stem = root.source.path.file_stem().unwrap_or_default();
         let default_name = stem.to_string_lossy().into_owned();
         Plan {
@@ -296,11 +364,11 @@ impl<'a> Compiler<'a> {
             description: workflow.description.clone(),
             dirs: self.shared.dirs.iter().cloned().collect(),
             named_files: self.shared.named_files.iter().cloned().collect(),
-            declared_inputs: workflow.inputs.0.clone(),
+            declared_inputs: project_check::declared_inputs(workflow, project_check),
             inputs: self.known_inputs,
             named_agents: workflow.agents.0.keys().cloned().collect(),
             harnesses: self.shared.harnesses.clone(),
-            concurrency: workflow.concurrency.clone(),
+            concurrency,
             machine_caps,
             budget,
             env: body.env,
@@ -309,6 +377,7 @@ impl<'a> Compiler<'a> {
             notify,
             graph: body.graph,
             outputs: body.outputs,
+            settings,
         }
     }
 }

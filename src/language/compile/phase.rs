@@ -78,10 +78,14 @@ impl<'a> Compiler<'a> {
         self.scope.variables.truncate(outer_variable_count);
         self.scope.frames.truncate(outer_frame_count);
         self.scope.may_lack_variables = outer_may_lack_variables;
+        let mut fingerprint = fingerprint(at, file_digests, &action);
+        if matches!(action, Action::Agent(_) | Action::Swarm(_)) {
+            fingerprint = self.with_outer_gates(fingerprint);
+        }
         Phase {
             id: id.to_owned(),
             description: phase.description.clone(),
-            fingerprint: fingerprint(at, file_digests, &action),
+            fingerprint,
             if_needs: phase.if_needs.unwrap_or_default(),
             condition,
             each,

@@ -1,4 +1,4 @@
-//! Compiles the small top-level keys: `defaults`, `budget`, `notify` and `concurrency`.
+//! Compiles the small top-level keys: `defaults`, `env`, `budget`, `notify` and `concurrency`.
 
 use std::time::Duration;
 
@@ -6,7 +6,8 @@ use super::Compiler;
 use super::phase::Inherited;
 use crate::base::text;
 use crate::harness::Registry;
-use crate::language::plan::{Command, Timeouts};
+use crate::language::plan::{Command, Env, Timeouts};
+use crate::language::workflow::root::Concurrency;
 use crate::loading::diagnostic::{Code, Diagnostics};
 use crate::loading::node::At;
 use crate::model::{Access, Budget};
@@ -52,14 +53,44 @@ impl Compiler<'_> {
         }
     }
 
-    pub(super) fn budget(&mut self) -> Budget {
-        let budget = &self.workflow.value.budget;
-        let at = self.workflow.at().key("budget");
-        Budget {
-            usd: budget.usd,
-            calls: budget.calls,
-            time: self.time_limit(budget.time.as_ref(), at.key("time")),
+    /// Compiles the workflow's `env`. That of the outermost one includes the project file's, which
+    /// the workflows that it calls then inherit.
+    pub(super) fn top_level_env(&mut self) -> Env {
+        let mut layers = self.layers();
+        if !self.is_outermost() {
+            layers = layers.without_project_file();
         }
+        let mut env = Env::new();
+        for layer in layers.iter().rev() {
+            let variables = self.env(layer.env, layer.root.key("env"));
+            override_env(&mut env, variables);
+        }
+        env
+    }
+
+    pub(super) fn budget(&mut self) -> Budget {
+        let mut budget = Budget::default();
+        for layer in self.layers().iter() {
+            let at = layer.root.key("budget");
+            budget = budget.or(Budget {
+                usd: layer.budget.usd,
+                calls: layer.budget.calls,
+                time: self.time_limit(layer.budget.time.as_ref(), at.key("time")),
+            });
+        }
+        budget
+    }
+
+    pub(super) fn concurrency(&self) -> Concurrency {
+        let mut caps = Concurrency::default();
+        for layer in self.layers().iter() {
+            caps.total = caps.total.or(layer.concurrency.total);
+            caps.commands = caps.commands.or(layer.concurrency.commands);
+            for (harness, cap) in &layer.concurrency.per_harness {
+                caps.per_harness.entry(harness.clone()).or_insert(*cap);
+            }
+        }
+        caps
     }
 
     /// Compiles the workflow's `notify` command, and then the one in the user's config.
@@ -77,7 +108,13 @@ impl Compiler<'_> {
     }
 }
 
-/// Reports unknown harnesses under `concurrency.per_harness`, in a workflow or the user's config.
+/// Adds `variables` to `env`, in place of any that have the same names.
+pub fn override_env(env: &mut Env, variables: Env) {
+    env.retain(|(name, _)| variables.iter().all(|(other, _)| other != name));
+    env.extend(variables);
+}
+
+/// Reports unknown harnesses under `concurrency.per_harness`, in the file whose root is `root`.
 pub fn check_harness_caps(root: At, harnesses: &Registry, diagnostics: &mut Diagnostics) {
     let Some(at) = root.get("concurrency").and_then(|at| at.get("per_harness")) else {
         return;

@@ -3,7 +3,7 @@
 use super::Compiler;
 use super::settings::DEFAULT_MAX_ROUNDS;
 use crate::base::paths::in_checkout;
-use crate::language::plan::{AgentAction, Setup, Timeouts, Workspace};
+use crate::language::plan::{AgentAction, Command, Setup, Timeouts, Workspace};
 use crate::language::workflow::agent::Agent;
 use crate::language::workflow::root as written;
 use crate::loading::diagnostic::Code;
@@ -13,17 +13,26 @@ use crate::model::{Access, Limits};
 
 impl Compiler<'_> {
     pub(super) fn workspace(&mut self) -> Workspace {
-        let workspace = &self.workflow.value.workspace;
-        let at = self.workflow.at().key("workspace");
-        let copy = self.paths_to_copy(&workspace.copy, at.key("copy"));
-        let setup = self.setup(workspace.setup.as_ref(), at.key("setup"));
-        let resolver = self.resolver(workspace.resolver.as_ref(), at.key("resolver"));
+        let mut layers = self.layers();
+        if self.is_built_in_review() {
+            layers = layers.without_project_file();
+        }
+        let find = |key| {
+            let (layer, at) = layers.find("workspace", key)?;
+            Some((layer.workspace, at))
+        };
+        let copy = find("copy").map(|(written, at)| self.paths_in_project(&written.copy, at));
+        let setup = find("setup").and_then(|(written, at)| self.setup(written.setup.as_ref(), at));
+        let setup = self.with_setup_flag(setup);
+        let resolver =
+            find("resolver").and_then(|(written, at)| self.resolver(written.resolver.as_ref(), at));
         let timeouts = self.default_timeouts();
         Workspace {
-            isolation: workspace.isolation,
-            base: workspace.base.clone(),
-            include_uncommitted: workspace.include_uncommitted,
-            copy,
+            isolation: layers.isolation(),
+            base: find("base").and_then(|(written, _)| written.base.clone()),
+            include_uncommitted: find("include_uncommitted")
+                .is_some_and(|(written, _)| written.include_uncommitted),
+            copy: copy.unwrap_or_default(),
             setup,
             setup_limits: setup_limits(timeouts),
             resolver,
@@ -31,7 +40,18 @@ impl Compiler<'_> {
         }
     }
 
-    fn paths_to_copy(&mut self, written_paths: &Strings, at: At) -> Vec<String> {
+    /// The setup with the command of `--setup` in place of its own. It watches the same files.
+    fn with_setup_flag(&self, written: Option<Setup>) -> Option<Setup> {
+        let Some(script) = self.bindings.setup else {
+            return written;
+        };
+        (!script.trim().is_empty()).then(|| Setup {
+            run: Command::Script(script.to_owned()),
+            watch: written.and_then(|setup| setup.watch),
+        })
+    }
+
+    fn paths_in_project(&mut self, written_paths: &Strings, at: At) -> Vec<String> {
         let mut paths = Vec::new();
         for (index, written) in written_paths.0.iter().enumerate() {
             if let Some(path) = in_checkout(written) {

@@ -60,6 +60,14 @@ impl Graph {
         }
         entries
     }
+
+    /// Whether it has a panel, and no agent that could write work for that to review.
+    pub fn only_reviews(&self) -> bool {
+        let phases = self.all_phases();
+        let mut actions = phases.iter().map(|entry| &entry.phase.action);
+        let is_author = |action: &Action| matches!(action, Action::Agent(_) | Action::Swarm(_));
+        !actions.clone().any(is_author) && actions.any(|action| matches!(action, Action::Review(_)))
+    }
 }
 
 /// A phase, as [`Graph::all_phases`] lists it.

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::base::digest::Digest;
@@ -48,6 +49,18 @@ pub struct Plan {
     pub notify: Vec<Command>,
     pub graph: Graph,
     pub outputs: Outputs,
+    /// The settings that the workflow, the project file and the user's config give.
+    pub settings: Vec<Setting>,
+}
+
+/// One of a run's settings as it was written, and where.
+#[derive(Clone, Serialize)]
+pub struct Setting {
+    /// Such as `workspace.setup`.
+    pub key: String,
+    pub value: String,
+    /// The name of a file, or a flag.
+    pub source: String,
 }
 
 impl Plan {

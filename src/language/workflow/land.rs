@@ -15,6 +15,22 @@ pub enum Land {
     Map(Box<LandMap>),
 }
 
+impl Land {
+    pub fn via(&self) -> Via {
+        match self {
+            Self::Via(via) => *via,
+            Self::Map(map) => map.via,
+        }
+    }
+
+    pub fn map(&self) -> Option<&LandMap> {
+        match self {
+            Self::Via(_) => None,
+            Self::Map(map) => Some(map),
+        }
+    }
+}
+
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LandMap {

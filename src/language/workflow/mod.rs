@@ -8,5 +8,6 @@ pub mod agent;
 pub mod config;
 pub mod land;
 pub mod phase;
+pub mod project;
 pub mod root;
 pub mod swarm;

@@ -53,6 +53,10 @@ impl Library {
         }
     }
 
+    pub fn project(&self) -> &Path {
+        &self.project
+    }
+
     /// Compiles a workflow, fetching each repository that it or the workflows that it calls use.
     pub async fn compile(
         &mut self,

@@ -4,7 +4,9 @@
 mod agent_checks;
 mod landing_checks;
 mod origin;
+mod setting_flags;
 mod task_folder_checks;
+mod workflow_notices;
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
@@ -47,6 +49,8 @@ pub struct StartRequest {
     pub base: BaseChoice,
     /// Overrides the workflow's `land`.
     pub land: Option<Via>,
+    /// Overrides `workspace.setup`. A blank command turns it off.
+    pub setup: Option<String>,
     /// A file of replies, which are used in place of calling agents.
     pub mock: Option<PathBuf>,
     pub spending: Spending,
@@ -96,8 +100,10 @@ impl Service {
         let draft = self.draft(request, Purpose::DryRun).await?;
         let plan = &draft.compiled.plan;
         let data = base_data(plan, &draft.id, &draft.origin);
+        let settings = setting_flags::with_flags(&plan.settings, request);
+        let via = via(plan, &draft.spec);
         Ok(DryRun {
-            preview: Preview::of(plan, &data, &self.project.root, via(plan, &draft.spec)),
+            preview: Preview::of(plan, &data, &self.project.root, via, settings),
             notices: draft.notices,
         })
     }
@@ -129,10 +135,8 @@ impl Service {
         let compiled =
             CompiledRun::of_new_run(&mut library, &mut spec, root, &self.listener).await?;
         let id = new_run_id();
-        let mut notices = Vec::new();
-        if self.is_default_workflow_of_a_subfolder(&spec.path) {
-            notices.push("phases run at the root of the repository, not in this folder".to_owned());
-        }
+        let mut notices =
+            workflow_notices::notices(&self.project, &request.workflow, &spec, &compiled.plan);
         let new_run = NewRun {
             id: &id,
             compiled: &compiled,
@@ -168,6 +172,7 @@ impl Service {
             inputs: request.inputs.clone(),
             agents: request.agents.clone(),
             land: request.land,
+            setup: request.setup.clone(),
             mock: mock.as_deref().map(absolute).transpose()?,
             yes: request.answers_yes,
             keep_worktrees: request.keeps_worktrees,
@@ -175,14 +180,6 @@ impl Service {
         };
         request.spending.apply_to(&mut spec);
         Ok(spec)
-    }
-
-    /// A user who runs the flow.yaml of a subfolder may expect its phases to run in that folder.
-    fn is_default_workflow_of_a_subfolder(&self, workflow: &Path) -> bool {
-        let project = &self.project;
-        project.working_dir != project.root
-            && workflow.parent() == Some(&project.working_dir)
-            && workflow.file_stem().is_some_and(|stem| stem == "flow")
     }
 
     /// Checks that this machine has the agents, the runners and the task folders that the run

@@ -79,7 +79,7 @@ pub async fn load_suite(
     let mut diagnostics = Vec::new();
     let mut phases = Vec::new();
     if let Some(workflow) = &workflow {
-        let (plan, found) = library.compile_without_inputs(workflow).await;
+        let (plan, found) = library.compile_with_project_file(workflow, None).await;
         diagnostics = found;
         phases = plan.as_ref().map(mockable_phases).unwrap_or_default();
     }

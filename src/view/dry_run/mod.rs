@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::base::text;
-use crate::language::plan::{Action, Graph, Plan};
+use crate::language::plan::{Action, Graph, Plan, Setting};
 use crate::model::Via;
 use phase::PhasePreview;
 
@@ -27,12 +27,20 @@ pub struct Preview {
     /// The models that would resolve merge conflicts.
     resolver: Option<String>,
     land: Via,
+    /// The run's settings, each with the file or the flag that it comes from.
+    settings: Vec<Setting>,
 }
 
 impl Preview {
     /// Previews a plan. `data` is what templates can read before any phase has run: `inputs` and
     /// `run`.
-    pub fn of(plan: &Plan, data: &Value, project: &Path, land: Via) -> Self {
+    pub fn of(
+        plan: &Plan,
+        data: &Value,
+        project: &Path,
+        land: Via,
+        settings: Vec<Setting>,
+    ) -> Self {
         let resolver = plan.workspace.resolver.as_ref();
         Self {
             workflow: plan.name.clone(),
@@ -40,6 +48,7 @@ impl Preview {
             phases: preview_graph(&plan.graph, "", data, project),
             resolver: resolver.map(|action| action.agent.describe()),
             land,
+            settings,
         }
     }
 
@@ -56,9 +65,18 @@ impl Preview {
         if self.land != Via::Branch {
             paragraphs.push(format!("land: {}", self.land));
         }
+        if !self.settings.is_empty() {
+            let lines: Vec<_> = self.settings.iter().map(describe_setting).collect();
+            paragraphs.push(format!("settings:\n{}", lines.join("\n")));
+        }
         paragraphs.push(LAST_LINE.to_owned());
         paragraphs.join("\n\n")
     }
+}
+
+fn describe_setting(Setting { key, value, source }: &Setting) -> String {
+    let value = text::headline(&value.trim().replace('\n', "; "), 200);
+    text::printable(&format!("  {key}: {value}  (from {source})")).into_owned()
 }
 
 /// Previews the phases of a graph and of the groups in it. `prefix` goes before each phase's id.
