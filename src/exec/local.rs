@@ -11,6 +11,7 @@ use futures_util::future::LocalBoxFuture;
 use super::admission::{AdmissionControl, Permit};
 use super::checkout::or_workspace_failure;
 use super::keeper::{CallDir, Keeper};
+use super::launch::SearchPaths;
 use super::limiter::Caps;
 use super::mock::Mock;
 use super::setup::Setup;
@@ -46,6 +47,7 @@ pub struct LocalSettings {
     /// The files of `workspace.copy`, which are copied into each worktree and never committed.
     pub copied_files: BTreeSet<String>,
     pub setup: Option<Setup>,
+    pub search_paths: SearchPaths,
     pub mock: Option<Mock>,
 }
 

@@ -37,6 +37,7 @@ use futures_util::future::LocalBoxFuture;
 use crate::base::error::Result;
 use crate::model::{CallId, CommitId, Failure, Model, Outcome, Request, Session, WorktreeId};
 pub use cancellation::Cancellation;
+pub use launch::SearchPaths;
 pub use limiter::Caps;
 pub use local::{Local, LocalSettings};
 pub use mock::{Mock, Mockable, Rule as MockRule, Script as MockScript, UNMOCKED, check_paths};

@@ -242,6 +242,7 @@ impl Local {
             working_dir,
             git_dir: settings.repo.as_deref().map(Repo::shared_git_dir),
             workflow_dir: workflow_dir.map(PathBuf::as_path),
+            search_paths: &settings.search_paths,
             slot_numbers_dir: settings.home.slot_numbers(),
             git_ceiling: if is_in_worktree {
                 git_ceiling(working_dir)

@@ -35,6 +35,10 @@ pub struct Launch {
     pub env: Vec<(String, String)>,
     /// Inherited variables to remove.
     pub unset_env: Vec<String>,
+    /// Folders to put in front of variables such as `PATH`, by the variable's name. The keeper adds
+    /// the rest of each value, so that what is inherited is not stored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub search_first: Vec<(String, Vec<PathBuf>)>,
     /// Whether the call's `input` file is the program's standard input.
     pub takes_input: bool,
     pub limits: Limits,
@@ -42,6 +46,14 @@ pub struct Launch {
     pub reading: OutputMode,
     /// The folder of lock files from which the keeper takes a number for `FLOW_SLOT`.
     pub slots: PathBuf,
+}
+
+impl Launch {
+    /// The value that the launch itself gives a variable. None if it is left to be inherited.
+    pub fn declared_variable(&self, name: &str) -> Option<&str> {
+        let (_, value) = self.env.iter().rfind(|(declared, _)| declared == name)?;
+        Some(value)
+    }
 }
 
 /// How a keeper turns what a program prints into the `output` of its report.

@@ -6,11 +6,12 @@ use std::rc::Rc;
 
 use super::library::{Fetching, Library};
 use super::project::find_project_file;
+use super::python_imports::CheckoutImports;
 use super::{Listener, RunError, Update, runners};
 use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
 use crate::engine::{Control, Engine, Width, base_data, render_command, render_env};
-use crate::exec::{Caps, Local, LocalSettings, Mock, Mockable, Runner, Setup};
+use crate::exec::{Caps, Local, LocalSettings, Mock, Mockable, Runner, SearchPaths, Setup};
 use crate::git::{History, Repo};
 use crate::language::compile::Bindings;
 use crate::language::plan::{Action, PhaseEntry, Plan};
@@ -39,6 +40,7 @@ pub struct CompiledRun {
     /// The workflow's files and flow's own. They are read from the checkout, so they need not be
     /// committed.
     pub workflow_files: Vec<PathBuf>,
+    pub checkout_imports: CheckoutImports,
     task_folder_locks: Option<Vec<Lock>>,
 }
 
@@ -155,6 +157,7 @@ impl CompiledRun {
             mock,
             project: project.to_owned(),
             repo,
+            checkout_imports: CheckoutImports::find(project, &copied_files),
             copied_files,
             unmatched_copy_entries,
             workflow_files: Vec::new(),
@@ -212,12 +215,25 @@ impl CompiledRun {
             machine_caps: self.plan.machine_caps.clone(),
             copied_files: self.copied_files.clone(),
             setup: self.render_setup(state)?,
+            search_paths: self.search_paths(state),
             mock: self.mock.take(),
         });
         Ok(match connection {
             Some(connection) => connection.into_runner(local, &self.plan, &busy_queues),
             None => Box::new(local),
         })
+    }
+
+    fn search_paths(&self, state: &RunState) -> SearchPaths {
+        let mut paths = SearchPaths {
+            programs: self.plan.workspace.path.clone(),
+            python_modules: Vec::new(),
+        };
+        // Without isolation, the checkout is what is to be tested.
+        if state.origin.base.is_some() {
+            paths.python_modules = Vec::from_iter(self.checkout_imports.folders.clone());
+        }
+        paths
     }
 
     fn render_setup(&self, state: &RunState) -> Result<Option<Setup>> {

@@ -244,6 +244,7 @@ async fn query(home: &Home, harness: &Harness, args: Option<&Strings>) -> Option
         dir: scratch.path().to_owned(),
         env: example_invocation(harness).env,
         unset_env: harness.unset_env.clone(),
+        search_first: Vec::new(),
         takes_input: false,
         limits: QUERY_LIMITS,
         reading: OutputMode::Excerpt,

@@ -17,6 +17,7 @@ pub mod library;
 mod orders;
 mod probe;
 pub mod project;
+mod python_imports;
 pub mod resume;
 #[cfg_attr(not(feature = "temporal"), path = "runners_absent.rs")]
 pub mod runners;

@@ -56,6 +56,7 @@ impl Prober<'_> {
             machine_caps: self.machine_caps.clone(),
             copied_files: Default::default(),
             setup: None,
+            search_paths: Default::default(),
             mock: None,
         });
         let numbered = models.iter().zip(1..);

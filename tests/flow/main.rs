@@ -36,6 +36,7 @@ mod rounds;
 #[cfg(feature = "temporal")]
 mod runners;
 mod runs_on;
+mod search_paths;
 mod sharing;
 mod stopping;
 mod stored_format;

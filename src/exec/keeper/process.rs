@@ -1,5 +1,7 @@
 //! The keeper process: reads `call.json`, starts the program, and writes the report.
 
+use std::env;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::process::CommandExt;
@@ -105,6 +107,7 @@ fn spawn(dir: &CallDir, launch: &Launch, slot_number: u32) -> io::Result<Child> 
         .current_dir(&launch.dir)
         .process_group(0)
         .envs(launch.env.iter().cloned())
+        .envs(search_paths(launch)?)
         .env("PWD", &launch.dir)
         .env("FLOW_SLOT", slot_number.to_string())
         .env(process_tree::MARKER, &dir.0)
@@ -112,6 +115,22 @@ fn spawn(dir: &CallDir, launch: &Launch, slot_number: u32) -> io::Result<Child> 
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
+}
+
+/// The whole value of each variable that the launch puts folders in front of.
+fn search_paths(launch: &Launch) -> io::Result<Vec<(&str, OsString)>> {
+    let mut variables = Vec::new();
+    for (name, first_folders) in &launch.search_first {
+        let declared = launch.declared_variable(name).map(OsString::from);
+        let rest = declared.or_else(|| env::var_os(name));
+        let mut folders = first_folders.clone();
+        // An empty entry would stand for the working folder.
+        if let Some(rest) = rest.filter(|rest| !rest.is_empty()) {
+            folders.extend(env::split_paths(&rest));
+        }
+        variables.push((&**name, env::join_paths(folders).map_err(io::Error::other)?));
+    }
+    Ok(variables)
 }
 
 /// Says why a program could not be started, in words that lead to the fix.

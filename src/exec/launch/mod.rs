@@ -5,6 +5,7 @@
 
 mod agent;
 mod command;
+mod search_paths;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ use crate::model::keeper::{Launch, OutputMode};
 use crate::model::{Access, Request};
 pub use agent::{AgentTurn, for_agent};
 pub use command::{ScriptShell, for_command};
+pub use search_paths::SearchPaths;
 
 /// All that one call will run.
 #[derive(Debug)]
@@ -102,6 +104,7 @@ pub struct LaunchContext<'a> {
     pub git_dir: Option<&'a Path>,
     /// The folder of the workflow that defines the call's phase.
     pub workflow_dir: Option<&'a Path>,
+    pub search_paths: &'a SearchPaths,
     /// The folder from which the keeper takes a number for `FLOW_SLOT`.
     pub slot_numbers_dir: PathBuf,
     /// The folder at which git must stop looking for a repository, if there is one above it.
@@ -133,12 +136,14 @@ impl LaunchContext<'_> {
         }
         let mut unset_env = spec.unset_env;
         unset_env.extend_from_slice(&self.hidden_variables);
+        unset_env.extend(self.search_paths.variable_to_unset());
         Launch {
             program: spec.program,
             args: spec.args,
             dir: self.working_dir.to_owned(),
             env,
             unset_env,
+            search_first: self.search_paths.for_call(self.request, self.working_dir),
             takes_input: spec.takes_input,
             limits: self.request.limits,
             reading: spec.output_mode,

@@ -17,6 +17,7 @@ struct Fixture {
     request: Request,
     call_dir: CallDir,
     harnesses: Registry,
+    search_paths: SearchPaths,
 }
 
 impl Fixture {
@@ -48,6 +49,7 @@ impl Fixture {
             request,
             call_dir: CallDir("/call".into()),
             harnesses: Registry::built_in(),
+            search_paths: SearchPaths::default(),
         }
     }
 
@@ -80,6 +82,7 @@ impl Fixture {
             working_dir: Path::new("/worktree"),
             git_dir: Some(Path::new("/project/.git")),
             workflow_dir: Some(Path::new("/project/flows")),
+            search_paths: &self.search_paths,
             slot_numbers_dir: "/slots".into(),
             git_ceiling: None,
             hidden_variables: Vec::new(),

@@ -145,6 +145,7 @@ impl HostedRun {
             machine_caps: user.machine_caps(),
             copied_files: Default::default(),
             setup: None,
+            search_paths: Default::default(),
             mock: None,
         };
         if let Some(bundle) = bundle {
@@ -153,6 +154,7 @@ impl HostedRun {
             settings.harnesses = bundle.harnesses(&user.harnesses, &settings.workflow_dirs);
             settings.copied_files = bundle.copied_files.clone();
             settings.setup = bundle.setup.clone();
+            settings.search_paths.programs = bundle.path.clone();
         }
         let local = Local::new(settings);
         // A call that an earlier runner process began may be delivered again, and must then find

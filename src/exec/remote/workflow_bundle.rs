@@ -30,6 +30,9 @@ pub struct WorkflowBundle {
     /// The harnesses that a workflow defines or changes. The user's config is never sent.
     harnesses: Vec<BundledHarness>,
     pub setup: Option<Setup>,
+    /// The value of `workspace.path`.
+    #[serde(default)]
+    pub path: Vec<String>,
     /// The names of the files of `workspace.copy`, without their contents. A runner that creates
     /// such a file does not commit it either.
     #[serde(rename = "private")]
@@ -96,6 +99,7 @@ impl WorkflowBundle {
             folders,
             harnesses,
             setup: settings.setup.clone(),
+            path: settings.search_paths.programs.clone(),
             copied_files: settings.copied_files.clone(),
             excludes,
         })

@@ -75,10 +75,24 @@ impl Compiler<'_> {
     }
 
     pub(super) fn env(&mut self, env: Option<&forms::Env>, at: At) -> Env {
+        if let Some(Text(path)) = env.and_then(|env| env.0.get("PATH")) {
+            self.warn_of_variable_in_path(path, at.key("PATH"));
+        }
         env.iter()
             .flat_map(|env| env.0.keys())
             .map(|name| (name.clone(), self.template(at.key(name))))
             .collect()
+    }
+
+    /// No shell reads the values of `env`, so `$PATH` in one is the name of a folder.
+    fn warn_of_variable_in_path(&mut self, path: &str, at: At) {
+        if path.contains("$PATH") || path.contains("${PATH") {
+            let message = "`$PATH` is not expanded here, so the usual commands will not be found";
+            self.diagnostics
+                .error(Code::InvalidValue, at.place(), message)
+                .help("remove `PATH`, and list the project's folders under `workspace.path`")
+                .as_warning();
+        }
     }
 
     pub(super) fn outputs(&mut self, outputs: &Named<Text>, at: At) -> Outputs {

@@ -22,6 +22,7 @@ impl Compiler<'_> {
             Some((layer.workspace, at))
         };
         let copy = find("copy").map(|(written, at)| self.paths_in_project(&written.copy, at));
+        let path = find("path").map(|(written, at)| self.path_folders(&written.path, at));
         let setup = find("setup").and_then(|(written, at)| self.setup(written.setup.as_ref(), at));
         let setup = self.with_setup_flag(setup);
         let resolver =
@@ -33,6 +34,7 @@ impl Compiler<'_> {
             include_uncommitted: find("include_uncommitted")
                 .is_some_and(|(written, _)| written.include_uncommitted),
             copy: copy.unwrap_or_default(),
+            path: path.unwrap_or_default(),
             setup,
             setup_limits: setup_limits(timeouts),
             resolver,
@@ -49,6 +51,24 @@ impl Compiler<'_> {
             run: Command::Script(script.to_owned()),
             watch: written.and_then(|setup| setup.watch),
         })
+    }
+
+    fn path_folders(&mut self, written_folders: &Strings, at: At) -> Vec<String> {
+        let mut folders = Vec::new();
+        for (index, written) in written_folders.0.iter().enumerate() {
+            let is_root = matches!(written.as_str(), "." | "./");
+            let folder = in_checkout(written).or(is_root.then(|| ".".into()));
+            match folder.filter(|_| !written.contains([':', '$', '~'])) {
+                Some(folder) => folders.push(folder.to_string_lossy().into_owned()),
+                None => {
+                    let message = format!("`{written}` is not one folder inside the project");
+                    self.diagnostics
+                        .error(Code::InvalidValue, at.item(index).place(), message)
+                        .help("list the folders, as in [.venv/bin, scripts]; PATH follows them");
+                }
+            }
+        }
+        folders
     }
 
     fn paths_in_project(&mut self, written_paths: &Strings, at: At) -> Vec<String> {

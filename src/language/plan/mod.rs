@@ -119,6 +119,16 @@ impl Plan {
         queues
     }
 
+    /// Whether any phase, or the landing, has a `check`.
+    pub fn has_checks(&self) -> bool {
+        let has_check = |entry: &PhaseEntry| match &entry.phase.action {
+            Action::Agent(action) => action.check.is_some(),
+            Action::Swarm(swarm) => swarm.check.is_some(),
+            _ => false,
+        };
+        self.land.check.is_some() || self.graph.all_phases().iter().any(has_check)
+    }
+
     /// Every swarm, including those inside groups.
     pub fn swarms(&self) -> impl Iterator<Item = SwarmEntry<'_>> {
         let phases = self.graph.all_phases().into_iter();
@@ -180,6 +190,8 @@ pub struct Workspace {
     pub base: Option<String>,
     pub include_uncommitted: bool,
     pub copy: Vec<String>,
+    /// The folders of a worktree that go in front of `PATH`.
+    pub path: Vec<String>,
     pub setup: Option<Setup>,
     pub setup_limits: Limits,
     pub resolver: Option<AgentAction>,

@@ -161,6 +161,9 @@ pub struct Workspace {
     pub copy: Strings,
     /// A command that prepares a worktree, such as `npm ci`. It runs before the first call that may write, and again when a watched file has changed.
     pub setup: Option<CommandOr<Setup>>,
+    /// Folders of the worktree to put in front of `PATH`, such as `.venv/bin`. flow never looks there for a harness or for git, and reviewers do not get them.
+    #[serde(default)]
+    pub path: Strings,
     /// An agent that resolves conflicts where parallel phases join. Without one, the join fails and names the files.
     pub resolver: Option<Agent>,
 }

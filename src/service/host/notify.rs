@@ -119,6 +119,7 @@ impl<'a> Notifier<'a> {
             dir: origin.project,
             env,
             unset_env: Vec::new(),
+            search_first: Vec::new(),
             takes_input: true,
             limits: LIMITS,
             reading: OutputMode::Excerpt,

@@ -4,6 +4,7 @@
 mod agent_checks;
 mod landing_checks;
 mod origin;
+mod python_checks;
 mod setting_flags;
 mod task_folder_checks;
 mod workflow_notices;
@@ -145,6 +146,9 @@ impl Service {
             purpose,
         };
         let origin = new_run.choose_origin(&mut notices).await?;
+        if origin.base.is_some() {
+            python_checks::check_editable_install(&compiled, &mut notices)?;
+        }
         Ok(Draft {
             id,
             spec,
