@@ -9,6 +9,7 @@ pub mod digest;
 pub mod environment;
 pub mod error;
 pub mod files;
+pub mod globs;
 pub mod lock;
 pub mod panic_log;
 pub mod paths;

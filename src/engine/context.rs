@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
+use super::guard_rules::GuardRules;
 use crate::base::digest::Digest;
 use crate::language::plan::PhaseRef;
 use crate::model::{
@@ -18,6 +19,7 @@ pub struct Context {
     pub path: UnitPath,
     pub scope: Scope,
     pub calls: CallSettings,
+    pub guard: Rc<GuardRules>,
     pub unit: StartedUnit,
     /// Digest of all the work that came before. When it changes, this work is done again.
     pub upstream: Digest,

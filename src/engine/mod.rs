@@ -14,6 +14,7 @@ mod check;
 mod commits;
 mod context;
 mod control;
+mod guard_rules;
 mod halt;
 mod landing;
 mod question;

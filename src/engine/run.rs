@@ -57,7 +57,8 @@ impl Engine<'_> {
 
     async fn run_plan(&self, retries_failure: bool) -> Result<Ending, Abort> {
         let base = self.journal.state().origin.base.clone();
-        let context = self.with_workflow_env(Context::root(retries_failure))?;
+        let root = Context::root(retries_failure);
+        let context = Box::pin(self.with_workflow_settings(root)).await?;
         let graph = self
             .run_graph(&context, &self.plan.graph, base.as_slice())
             .await?;

@@ -1,11 +1,14 @@
 //! Gives templates and expressions their data.
 
+use std::rc::Rc;
+
 use serde_json::{Map, Value, json};
 
 use super::context::Context;
+use super::guard_rules::GuardRules;
 use super::{Abort, Engine};
 use crate::harness::decode::MAX_OUTPUT_BYTES;
-use crate::language::plan::{Bound, Command, Env, Plan, Uses};
+use crate::language::plan::{Argument, Bound, Command, Env, Phase, Plan, Uses};
 use crate::model::{CommitId, Origin, PhaseResult, Program, StepKey};
 use crate::template::{Expression, RenderError, Template, WorktreeFiles};
 
@@ -58,10 +61,54 @@ impl Engine<'_> {
         base_data(self.plan, &state.id, &state.origin)
     }
 
-    pub(super) fn with_workflow_env(&self, mut context: Context) -> Result<Context, Abort> {
+    /// The context with the workflow's `env` and `guard`.
+    pub(super) async fn with_workflow_settings(
+        &self,
+        mut context: Context,
+    ) -> Result<Context, Abort> {
         let env = render_env(&self.plan.env, &self.base_data()).map_err(Abort::Fail)?;
         context.calls.env = env.into();
+        context.guard = Rc::new(GuardRules {
+            allow: self.journal.state().run_spec.allow.clone(),
+            ..GuardRules::default()
+        });
+        context.guard = self.extend_guard(&context, &self.plan.guard, None).await?;
         Ok(context)
+    }
+
+    /// The context with a phase's `env` and `guard` added.
+    pub(super) async fn with_phase_settings(
+        &self,
+        mut context: Context,
+        phase: &Phase,
+        commit: Option<&CommitId>,
+    ) -> Result<Context, Abort> {
+        if !phase.env.is_empty() {
+            context.calls.env = self.extend_env(&context, &phase.env, commit).await?.into();
+        }
+        if let Some(guard) = &phase.guard {
+            context.guard = self.extend_guard(&context, guard, commit).await?;
+        }
+        Ok(context)
+    }
+
+    /// The value of something under `with`, or of a lone tag.
+    pub(super) async fn argument_value(
+        &self,
+        context: &Context,
+        argument: &Argument,
+        commit: Option<&CommitId>,
+    ) -> Result<Value, Abort> {
+        // Building the value cannot wait for files, so its templates are rendered first.
+        let mut rendered = Vec::new();
+        for template in argument.templates() {
+            let text = self.render(context, template, commit).await?;
+            let data = self.data(context, &template.uses).await?;
+            rendered.push((text, data));
+        }
+        let mut rendered = rendered.into_iter();
+        let value = argument.value(&mut |_| Ok(rendered.next().unwrap_or_default()));
+        value.map_err(Abort::Fail)
     }
 
     /// The data for a template or an expression. It holds only what `uses` names, since results can

@@ -178,6 +178,14 @@ impl Engine<'_> {
         self.record(Event::Notice { message })
     }
 
+    /// As [`notice`](Self::notice), for a message that a resume would come to again.
+    pub(super) fn notice_once(&self, message: String) -> Result<(), Halt> {
+        if self.journal.state().notices.contains(&message) {
+            return Ok(());
+        }
+        self.notice(message)
+    }
+
     /// Stops the run because flow itself has failed. The running calls are paid for, so they
     /// finish.
     pub(super) fn stop_for_error(&self, error: Error) -> Halt {

@@ -139,6 +139,7 @@ impl Local {
         outcome.refusal = capture.refusal;
         outcome.abandoned = capture.abandoned;
         outcome.conflicted = capture.conflicted;
+        outcome.merged_in = capture.merged_in;
         if capture.nested.is_empty() {
             return Ok(WorktreeContents::Clean(capture.commit));
         }

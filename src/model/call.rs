@@ -256,6 +256,16 @@ pub enum KeepChanges {
     },
 }
 
+impl KeepChanges {
+    /// The message that the workflow gives the commit.
+    pub fn message(&self) -> Option<&str> {
+        match self {
+            Self::Nothing => None,
+            Self::Commit { message } => message.as_deref(),
+        }
+    }
+}
+
 /// A conversation as an agent CLI has saved it. The engine only hands it back in a later request.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Session {
@@ -324,6 +334,9 @@ pub struct Outcome {
     /// The files in which a command left conflict markers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conflicted: Vec<String>,
+    /// The newest commits of other people's work that an agent merged in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub merged_in: Vec<CommitId>,
 }
 
 impl Outcome {

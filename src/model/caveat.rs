@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 pub enum CaveatKind {
     /// The check passed in the agent's worktree, but not in a clean one.
     Unconfirmed,
-    /// The work was accepted although its review did not approve it.
+    /// The work was accepted although its review did not approve it, or it broke a guard.
     Waived,
     /// The panel approved, but one of its seats asked for changes.
     Dissent,

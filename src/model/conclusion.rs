@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Access, CallId, Caveat, CaveatKind, CommitId, Conflict, Model, Range, Session, WorktreeId,
+    Access, Breach, CallId, Caveat, CaveatKind, CommitId, Conflict, Model, Range, Session,
+    WorktreeId,
 };
 use crate::base::digest::Digest;
 use crate::base::text;
@@ -225,6 +226,12 @@ pub struct Rounds {
     pub caveats: Vec<Caveat>,
     #[serde(default)]
     pub confirmation: Confirmation,
+    /// How the work broke its guard, if it was sent back for that and no turn has followed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub breaches: Vec<Breach>,
+    /// The newest commits of other people's work that the agent has merged in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub merged_in: Vec<CommitId>,
 }
 
 /// The state of confirming that the work passes its check in a clean worktree, which holds nothing

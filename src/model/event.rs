@@ -260,6 +260,9 @@ pub struct RunSpec {
     /// The command of `--setup`, which overrides `workspace.setup`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,
+    /// The globs of `--allow`, for whose files the guard is lifted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
 }
 
 /// A question that a run asks a person.

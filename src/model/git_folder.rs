@@ -24,6 +24,9 @@ pub struct Capture {
     pub moved_branches: Vec<String>,
     /// How many commits an agent added to the history without making them, as by `git merge`.
     pub commits_brought_in: usize,
+    /// The newest of those that are other people's work, since a branch or a tag leads to them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub merged_in: Vec<CommitId>,
 }
 
 impl Capture {
@@ -37,6 +40,7 @@ impl Capture {
             conflicted: Vec::new(),
             moved_branches: Vec::new(),
             commits_brought_in: 0,
+            merged_in: Vec::new(),
         }
     }
 }

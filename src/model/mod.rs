@@ -13,6 +13,7 @@ pub mod digests;
 mod event;
 mod failure;
 mod git_folder;
+mod guard;
 pub mod keeper;
 pub mod lock_file;
 mod model_name;
@@ -42,6 +43,7 @@ pub use event::{
 };
 pub use failure::{CancelReason, ErrorKind, ErrorPattern, Failure, FailureKind};
 pub use git_folder::{Capture, CaptureRecord, LandingRecord};
+pub use guard::{Breach, BrokenRule};
 pub use model_name::{AUTO, Model};
 pub use order::{Order, OrderId, OrderReply};
 pub use run_summary::RunSummary;

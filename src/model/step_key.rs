@@ -247,6 +247,12 @@ impl StepKey {
         Self::in_unit(owner, "seal", resolved)
     }
 
+    /// The one commit that takes the place of an agent's commits up to `head`, because some of them
+    /// hold what no branch may.
+    pub fn cleaned_history(owner: StepOwner<'_>, head: &CommitId) -> Self {
+        Self::in_unit(owner, "clean-history", head)
+    }
+
     /// The merge of a batch of the merge queue into the swarm's commit, `head`.
     pub fn batch(owner: StepOwner<'_>, head: &CommitId, members: &[&CommitId]) -> Self {
         Self::in_unit(owner, "merge", &(head, members))

@@ -5,6 +5,7 @@
 mod author;
 mod conflict;
 mod delivery;
+mod guard;
 mod persona;
 mod reviewer;
 mod swarm;
@@ -20,6 +21,7 @@ pub use author::{
 };
 pub use conflict::{conflict, markers_remain, resolve};
 pub use delivery::{attached_diff, by_file, with_answer_file};
+pub use guard::{guard_broken, with_guard};
 pub use persona::{Persona, with_persona};
 pub use reviewer::{Brief, GuardedFiles, VerdictFlaw, guarded_files, review, verdict_again};
 pub use swarm::{
@@ -48,6 +50,8 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "changes-requested",
         "check-failed",
         "conflict",
+        "guard",
+        "guard-broken",
         "markers-remain",
         "output-again",
         "output-schema",

@@ -12,6 +12,7 @@ mod docs;
 mod editors;
 mod gated;
 mod graph;
+mod guards;
 mod harnesses;
 mod helpers;
 mod importing;

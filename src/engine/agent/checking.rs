@@ -20,6 +20,9 @@ impl Job<'_> {
 
     pub(super) async fn check(&mut self) -> Result<Progress, Abort> {
         self.rounds.caveats.clear();
+        if let Some(sent_back) = self.apply_guard().await? {
+            return Ok(sent_back);
+        }
         if let (Some(conflict), Some(head)) = (&self.rounds.conflict, &self.rounds.head) {
             let files = self.engine.history()?.unresolved(conflict, head).await?;
             if !files.is_empty() {

@@ -78,6 +78,7 @@ pub enum FailureCause {
     Stuck,
     /// Conflict markers remain.
     Conflict,
+    Guard,
     Check,
     Review,
 }
@@ -155,6 +156,7 @@ impl<'a> Job<'a> {
     /// As [`run`](Self::run), but the worktree stays reserved under the unit's path, for a caller
     /// that may go on with the conversation.
     pub async fn run_and_keep_worktree(&mut self) -> Result<Option<JobFailure>, Abort> {
+        self.skip_turn_for_allowed_breaches();
         loop {
             self.context.calls.preferred_worktree = self.rounds.worktree_id;
             let progress = match self.rounds.next.clone() {

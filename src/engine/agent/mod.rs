@@ -6,6 +6,7 @@
 
 mod auto;
 mod checking;
+mod guarding;
 pub mod job;
 mod next_model;
 mod phase;

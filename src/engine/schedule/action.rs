@@ -1,7 +1,5 @@
 //! Hands a phase's one action to the code that runs it.
 
-use std::rc::Rc;
-
 use serde_json::Value;
 
 use crate::engine::context::Context;
@@ -24,10 +22,9 @@ impl Engine<'_> {
         start: Option<&CommitId>,
     ) -> Result<ActionOutcome, Abort> {
         let mut context = context.clone();
-        // A swarm's `env` may name a task, so the swarm renders it for each task itself.
-        if !phase.env.is_empty() && !matches!(phase.action, Action::Swarm(_)) {
-            let env = Box::pin(self.extend_env(&context, &phase.env, start)).await?;
-            context.calls.env = Rc::new(env);
+        // A swarm's `env` and `guard` may name a task, so the swarm adds them for each task itself.
+        if !matches!(phase.action, Action::Swarm(_)) {
+            context = Box::pin(self.with_phase_settings(context, phase, start)).await?;
         }
         let conclusion = match &phase.action {
             Action::Agent(action) => {

@@ -28,6 +28,7 @@ impl Engine<'_> {
         context.loop_start = None;
         context.calls.workflow = callee.dir;
         context.calls.env = Rc::new(self.extend_env(&context, &callee.env, start).await?);
+        context.guard = self.extend_guard(&context, &callee.guard, start).await?;
         Ok(context)
     }
 
@@ -43,19 +44,10 @@ impl Engine<'_> {
             inputs.insert(name.clone(), input.default.clone().unwrap_or_default());
         }
         for (name, argument) in &callee.arguments {
-            // Building the value cannot wait for files, so its templates are rendered first.
-            let mut rendered = Vec::new();
-            for template in argument.templates() {
-                let text = self.render(caller, template, start).await?;
-                let data = self.data(caller, &template.uses).await?;
-                rendered.push((text, data));
-            }
-            let mut rendered = rendered.into_iter();
-            let value = argument.value(&mut |_| Ok(rendered.next().unwrap_or_default()));
-            let value = convert_argument(&callee.inputs[name], value.map_err(Abort::Fail)?)
-                .map_err(|error| {
-                    Abort::Fail(format!("`with`: the input `{name}` {}", error.problem))
-                })?;
+            let value = self.argument_value(caller, argument, start).await?;
+            let value = convert_argument(&callee.inputs[name], value).map_err(|error| {
+                Abort::Fail(format!("`with`: the input `{name}` {}", error.problem))
+            })?;
             inputs.insert(name.clone(), value);
         }
         Ok(inputs)

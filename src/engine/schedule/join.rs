@@ -226,7 +226,7 @@ impl Engine<'_> {
         resolver: &AgentAction,
         heads: &[CommitId; 2],
     ) -> Result<Conclusion, Abort> {
-        let context = &self.with_workflow_env(context.clone())?;
+        let context = &self.with_workflow_settings(context.clone()).await?;
         let (merged, conflict) = self
             .merge_with_markers(context, &heads[0], &heads[1])
             .await?;

@@ -32,7 +32,9 @@ fn outcome_of_failure(cause: FailureCause, attempt: &Attempt) -> AttemptOutcome 
         FailureCause::Stuck => AttemptOutcome::Stuck,
         FailureCause::Check if attempt.was_returned => AttemptOutcome::MergeFailed,
         FailureCause::Conflict => AttemptOutcome::MergeFailed,
-        FailureCause::Check | FailureCause::Review => AttemptOutcome::Rejected,
+        FailureCause::Guard | FailureCause::Check | FailureCause::Review => {
+            AttemptOutcome::Rejected
+        }
     }
 }
 

@@ -121,10 +121,7 @@ impl Coordinator<'_> {
     /// Journals a message for the user, unless the run already has the same one.
     fn notice(&self, message: &str) -> Result<(), Halt> {
         let message = format!("`{}`: {message}", self.context.path.public());
-        if self.engine.journal.state().notices.contains(&message) {
-            return Ok(());
-        }
-        self.engine.notice(message)
+        self.engine.notice_once(message)
     }
 
     /// The context of a part of the swarm, such as an attempt, that began with the event `seq`.
@@ -140,11 +137,8 @@ impl Coordinator<'_> {
         if self.swarm.reads_queue {
             context = context.with_variable("queue", self.state().queue_at(seq));
         }
-        let env = self
-            .engine
-            .extend_env(&context, &self.phase.env, Some(self.start))
-            .await?;
-        context.calls.env = env.into();
-        Ok(context)
+        self.engine
+            .with_phase_settings(context, self.phase, Some(self.start))
+            .await
     }
 }

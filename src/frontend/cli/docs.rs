@@ -27,6 +27,7 @@ const PAGES: &[Page] = pages![
     "walk-through": "From nothing to a reviewed branch",
     "workflows": "The built-in workflows, and their inputs",
     "project": "The project file: one check and setup for every workflow",
+    "guards": "Protected files, old tests on new code, secrets",
     "language": "Every key, templates and expressions, checks and reviews",
     "swarms": "Workers, the planner, tasks, the merge queue",
     "landing": "Branches, merges and pull requests",

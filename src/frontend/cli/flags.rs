@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::base::globs;
 use crate::loading::forms::parse_duration;
 use crate::model::Budget;
 use crate::service::library::Fetching;
@@ -60,6 +61,17 @@ impl From<SpendingFlags> for Spending {
             wait_for_reset: flags.wait_for_reset,
         }
     }
+}
+
+#[derive(Default, clap::Args)]
+pub struct AllowFlag {
+    /// Let agents' changes to these files break `guard`, with the caveat `waived`
+    #[arg(long, value_name = "GLOB", value_parser = parse_glob)]
+    pub allow: Vec<String>,
+}
+
+fn parse_glob(text: &str) -> Result<String, String> {
+    globs::check(text).map(|()| text.to_owned())
 }
 
 /// Where a run's engine runs, and how its result is printed.

@@ -1,6 +1,6 @@
 //! `flow resume`.
 
-use super::flags::{EngineFlags, RunArg, SpendingFlags, parse_agent_binding};
+use super::flags::{AllowFlag, EngineFlags, RunArg, SpendingFlags, parse_agent_binding};
 use super::{Exit, engine};
 use crate::base::error::Result;
 use crate::base::text;
@@ -27,6 +27,8 @@ pub struct Args {
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
+    guard: AllowFlag,
+    #[command(flatten)]
     spending: SpendingFlags,
     #[command(flatten)]
     engine: EngineFlags,
@@ -40,6 +42,7 @@ pub async fn main(args: Args) -> Result<Exit> {
         reloads_files: args.reload,
         agents: args.agents,
         answers_yes: args.yes,
+        allow: args.guard.allow,
         spending: args.spending.into(),
     };
     match service.resume(&request).await {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 
-use super::flags::{EngineFlags, FetchingFlags, SpendingFlags, parse_agent_binding};
+use super::flags::{AllowFlag, EngineFlags, FetchingFlags, SpendingFlags, parse_agent_binding};
 use super::{Cli, Exit, engine, graph};
 use crate::base::error::{Error, Result};
 use crate::base::text;
@@ -65,6 +65,8 @@ pub struct Options {
     #[arg(long, conflicts_with_all = ["dry_run", "mock"])]
     pub probe: bool,
     #[command(flatten)]
+    pub guard: AllowFlag,
+    #[command(flatten)]
     pub fetching: FetchingFlags,
     #[command(flatten)]
     pub spending: SpendingFlags,
@@ -105,6 +107,7 @@ impl Options {
             },
             land: self.land,
             setup: self.setup.clone(),
+            allow: self.guard.allow.clone(),
             mock: self.mock.clone(),
             spending: self.spending.into(),
             fetching: self.fetching.into(),

@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use super::Repo;
 use crate::base::error::Result;
 use crate::git::command::Git;
+use crate::git::raw_diff::Change;
 use crate::model::{CommitId, Range, Treeish};
 
 /// A patch that may have been cut short.
@@ -30,6 +31,12 @@ impl Repo {
         }
         let list = self.diff_tree(range).args(["--name-only", "-z"]);
         list.records().await
+    }
+
+    /// What each path holds on both sides, for those at which two commits differ.
+    pub(super) async fn raw_changes(&self, from: &CommitId, to: &CommitId) -> Result<Vec<Change>> {
+        let list = self.diff_tree(&Range::between(from, to));
+        list.args(["--raw", "-z"]).changes().await
     }
 
     /// The files that the last few commits up to `commit` changed, latest first. A repository's

@@ -2,6 +2,7 @@
 
 mod ancestry;
 mod diff;
+mod large_files;
 mod objects;
 mod refs;
 mod snapshot;

@@ -3,6 +3,7 @@
 use super::Repo;
 use crate::base::error::Result;
 use crate::base::text;
+use crate::git::command::Git;
 use crate::model::{CommitId, TreeId, Treeish};
 
 /// The id of a file's contents.
@@ -57,6 +58,20 @@ impl Repo {
             is_configured("GIT_AUTHOR_IDENT").await && is_configured("GIT_COMMITTER_IDENT").await
         };
         *self.has_identity.get_or_init(ask_git).await
+    }
+
+    /// A command that lists the objects which `head` leads to, and neither `start` nor any of
+    /// `merged_in` does.
+    pub(super) fn new_objects(
+        &self,
+        start: &CommitId,
+        head: &CommitId,
+        merged_in: &[CommitId],
+    ) -> Git {
+        self.git()
+            .args(["rev-list", "--objects", "--no-object-names", head.as_str()])
+            .args(["--not", start.as_str()])
+            .args(merged_in.iter().map(CommitId::as_str))
     }
 
     /// A file as it is in a commit or a tree, up to `limit` bytes. None if there is no such file.

@@ -126,6 +126,9 @@ impl Worktree<'_> {
                 {
                     capture.commits_brought_in =
                         self.count_brought_in(start, parent, reflog).await?;
+                    if capture.commits_brought_in > 0 {
+                        capture.merged_in = self.others_work(start, parent, reflog).await?;
+                    }
                 }
                 let is_all_committed = if parent == start {
                     call.staged.changes.is_empty()

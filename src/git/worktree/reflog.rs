@@ -1,5 +1,6 @@
 //! Where HEAD has been during a call, and which commits the call made, as HEAD's reflog tells.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::Worktree;
@@ -218,6 +219,43 @@ impl Worktree<'_> {
         let added = self.git().args(["rev-list", &range, "--"]).text().await?;
         let was_made = |id: &str| reflog.commits_made().any(|made| made.as_str() == id);
         Ok(added.lines().filter(|id| !was_made(id)).count())
+    }
+
+    /// The newest commits in `start..result` that are other people's work.
+    ///
+    /// Plumbing makes commits that no reflog shows, so a commit counts only if a branch or a tag
+    /// leads to it.
+    pub(super) async fn others_work(
+        &self,
+        start: &CommitId,
+        result: &CommitId,
+        reflog: &Reflog,
+    ) -> Result<Vec<CommitId>> {
+        let range = format!("{start}..{result}");
+        let list = || self.git().args(["rev-list", &range]);
+        let unnamed = ["--not", "--branches", "--tags", "--remotes", "--"];
+        let unnamed = list().args(unnamed).text().await?;
+        let mut own: HashSet<&str> = unnamed.lines().collect();
+        own.extend(reflog.commits_made().map(CommitId::as_str));
+
+        let oldest_first = ["--parents", "--topo-order", "--reverse", "--"];
+        let listed = list().args(oldest_first).text().await?;
+        let mut tips = Vec::new();
+        for line in listed.lines() {
+            let mut ids = line.split(' ');
+            let id = ids.next().unwrap_or_default();
+            let parents: Vec<&str> = ids.collect();
+            // A commit that is built on the call's own holds the call's work too.
+            if own.contains(id) || parents.iter().any(|parent| own.contains(parent)) {
+                own.insert(id);
+            } else {
+                tips.retain(|tip| !parents.contains(tip));
+                tips.push(id);
+            }
+        }
+        Ok(Vec::from_iter(
+            tips.into_iter().map(|id| CommitId::new(id.to_owned())),
+        ))
     }
 
     /// The newest ancestor of `head` that the call did not make, which is what the call's own

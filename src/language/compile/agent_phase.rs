@@ -76,13 +76,15 @@ impl Compiler<'_> {
         }
     }
 
-    /// Adds to a digest of a phase what the project file says of its check. A reload that changes
-    /// that thus checks the work again.
+    /// Adds to a digest of a phase the guards around it, and what the project file says of its
+    /// check. A reload that changes those thus judges the work again.
     pub(super) fn with_outer_gates(&self, digest: Digest) -> Digest {
-        match self.project_file.and_then(|file| file.at().get("check")) {
-            Some(check) => Digest::of(&(digest, check.node.to_json())),
-            None => digest,
+        let check = self.project_file.and_then(|file| file.at().get("check"));
+        let guards = &self.shared.enclosing_guards;
+        if check.is_none() && guards.is_empty() {
+            return digest;
         }
+        Digest::of(&(digest, check.map(|at| at.node.to_json()), guards))
     }
 
     fn warn_of_unused_on_exhausted(&mut self, phase: &Phase, at: At) {

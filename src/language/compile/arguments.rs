@@ -104,7 +104,7 @@ impl Compiler<'_> {
         arguments
     }
 
-    fn argument(&mut self, at: At) -> Argument {
+    pub(super) fn argument(&mut self, at: At) -> Argument {
         match &at.node.kind {
             Kind::String(text) => {
                 let names = lone_tag_path(text);

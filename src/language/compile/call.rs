@@ -78,6 +78,7 @@ impl Compiler<'_> {
             arguments: arguments.all,
             inputs: project_check::declared_inputs(&document.value, project_check),
             env: body.env,
+            guard: body.guard,
             dir,
             source_digest: Digest::of_bytes(root.source.text.as_bytes()),
         };

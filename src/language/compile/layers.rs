@@ -4,6 +4,7 @@
 //! that takes precedence over a built-in workflow.
 
 use crate::language::workflow::agent::Agent;
+use crate::language::workflow::guard::Guard;
 use crate::language::workflow::land::Land;
 use crate::language::workflow::project::ProjectFile;
 use crate::language::workflow::root::{Budget, Concurrency, Isolation, Workflow, Workspace};
@@ -19,6 +20,7 @@ pub struct Layer<'a> {
     pub root: At<'a>,
     pub is_project_file: bool,
     pub workspace: &'a Workspace,
+    pub guard: Option<&'a Guard>,
     pub land: Option<&'a Land>,
     pub env: Option<&'a Env>,
     pub agents: &'a Named<Agent>,
@@ -33,6 +35,7 @@ impl<'a> Layer<'a> {
             root: document.at(),
             is_project_file: false,
             workspace: &workflow.workspace,
+            guard: workflow.guard.as_ref(),
             land: workflow.land.as_ref(),
             env: workflow.env.as_ref(),
             agents: &workflow.agents,
@@ -47,6 +50,7 @@ impl<'a> Layer<'a> {
             root: document.at(),
             is_project_file: true,
             workspace: &project.workspace,
+            guard: project.guard.as_ref(),
             land: project.land.as_ref(),
             env: project.env.as_ref(),
             agents: &project.agents,

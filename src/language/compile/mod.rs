@@ -16,6 +16,7 @@ mod arguments;
 mod call;
 mod fingerprint;
 mod graph;
+mod guard;
 mod input_value;
 mod inputs;
 mod land;
@@ -48,7 +49,7 @@ use serde_json::{Map, Value};
 
 use crate::base::paths::{short_name, suggest_file};
 use crate::harness::Registry;
-use crate::language::plan::{Env, Graph, Outputs, Plan};
+use crate::language::plan::{Env, Graph, Guard, Outputs, Plan};
 use crate::language::workflow::config::Config;
 use crate::language::workflow::project::ProjectFile;
 use crate::language::workflow::root::{Isolation, Workflow};
@@ -180,6 +181,8 @@ struct SharedState {
     isolation: Isolation,
     /// The command that fills each workflow's input `check`.
     project_check: Option<String>,
+    /// Each `guard` that covers the phase which is being compiled, as it is written.
+    enclosing_guards: Vec<Value>,
     phase_count: usize,
 }
 
@@ -196,6 +199,7 @@ impl SharedState {
             agent_names: IndexSet::new(),
             isolation: Layers::new(root, project_file).isolation(),
             project_check: None,
+            enclosing_guards: Vec::new(),
             phase_count: 0,
         }
     }
@@ -244,6 +248,7 @@ struct Compiler<'a> {
 /// The parts of a workflow that apply whether it is run directly or called by another.
 struct WorkflowBody {
     env: Env,
+    guard: Guard,
     graph: Graph,
     outputs: Outputs,
 }
@@ -279,6 +284,16 @@ impl<'a> Compiler<'a> {
     /// This workflow and the project file, in their order of precedence.
     fn layers(&self) -> Layers<'a> {
         Layers::new(self.workflow, self.project_file)
+    }
+
+    /// As [`layers`](Self::layers), for the settings that a called workflow inherits from its
+    /// caller. It need not take those from the project file again.
+    fn own_layers(&self) -> Layers<'a> {
+        if self.is_outermost() {
+            self.layers()
+        } else {
+            self.layers().without_project_file()
+        }
     }
 
     /// Whether this is the workflow that the user runs, and not one that it calls.
@@ -322,11 +337,13 @@ impl<'a> Compiler<'a> {
             }
         }
         let env = self.top_level_env();
+        let guard = self.top_level_guard();
         let inherited = self.defaults(caller_runs_on);
         let graph = self.enter_graph(&workflow.phases, root.key("phases"), &inherited);
         let outputs = self.outputs(&workflow.outputs, root.key("outputs"));
         WorkflowBody {
             env,
+            guard,
             graph,
             outputs,
         }
@@ -372,6 +389,7 @@ impl<'a> Compiler<'a> {
             machine_caps,
             budget,
             env: body.env,
+            guard: body.guard,
             workspace,
             land,
             notify,

@@ -33,6 +33,7 @@ impl<'a> Compiler<'a> {
         let kind = actions::check(id, at, self.diagnostics);
         let this_phase = self.scope.current_phase();
         let outer_variable_count = self.scope.variables.len();
+        let outer_guard_count = self.shared.enclosing_guards.len();
         let outer_frame_count = self.scope.frames.len();
         let outer_may_lack_variables = self.scope.may_lack_variables;
         self.scope.may_lack_variables |= !at.dropped().is_empty();
@@ -61,6 +62,10 @@ impl<'a> Compiler<'a> {
             self.enter_swarm();
         }
         let env = self.env(phase.env.as_ref(), at.key("env"));
+        let guard = phase
+            .guard
+            .as_ref()
+            .map(|guard| Box::new(self.phase_guard(guard, at.key("guard"))));
         let message = self.optional_template(phase.message.as_deref(), at.key("message"));
         let settings = self.override_inherited(phase, at, inherited);
         self.record_named_files_of_phase(kind, at, settings.runs_on.is_some());
@@ -82,6 +87,7 @@ impl<'a> Compiler<'a> {
         if matches!(action, Action::Agent(_) | Action::Swarm(_)) {
             fingerprint = self.with_outer_gates(fingerprint);
         }
+        self.shared.enclosing_guards.truncate(outer_guard_count);
         Phase {
             id: id.to_owned(),
             description: phase.description.clone(),
@@ -95,6 +101,7 @@ impl<'a> Compiler<'a> {
             allow_failure: phase.allow_failure.unwrap_or(false),
             propagate: phase.propagate.unwrap_or(true),
             env,
+            guard,
             message,
             timeouts: settings.timeouts,
             runs_on: settings.runs_on,

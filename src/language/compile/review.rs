@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde_json::Value;
 
 use super::Compiler;
+use crate::base::globs::PathGlobs;
 use crate::base::text;
 use crate::language::plan::{Review, Seat};
 use crate::language::workflow::agent::{self as written, Agent, Candidates};
@@ -118,32 +118,10 @@ impl Compiler<'_> {
         }
     }
 
-    fn skip_paths(&mut self, patterns: &Strings, at: At) -> GlobSet {
-        let mut set = GlobSet::builder();
+    fn skip_paths(&mut self, patterns: &Strings, at: At) -> PathGlobs {
         for (index, pattern) in patterns.0.iter().enumerate() {
-            if let Err(why) = add_gitignore_pattern(&mut set, pattern) {
-                let message = format!("`{pattern}` is not a glob: {}", why.kind());
-                self.diagnostics
-                    .error(Code::InvalidValue, at.item(index).place(), message);
-            }
+            self.check_glob(pattern, at.item(index));
         }
-        set.build().unwrap_or_default()
+        PathGlobs::new(&patterns.0)
     }
-}
-
-/// Adds a pattern as `.gitignore` reads it. One with no slash matches at any depth, and one that
-/// matches a folder matches everything in it.
-fn add_gitignore_pattern(set: &mut GlobSetBuilder, pattern: &str) -> Result<(), globset::Error> {
-    let pattern = pattern.trim_end_matches('/');
-    let from_root = if pattern.contains('/') {
-        let relative = pattern.trim_start_matches("./").trim_start_matches('/');
-        relative.to_owned()
-    } else {
-        format!("**/{pattern}")
-    };
-    let build = |glob: &str| GlobBuilder::new(glob).literal_separator(true).build();
-    let contents = build(&format!("{from_root}/**"))?;
-    let itself = build(&from_root)?;
-    set.add(contents).add(itself);
-    Ok(())
 }

@@ -18,6 +18,17 @@ impl Compiler<'_> {
         for section in SECTIONS {
             add_section(section, &self.layers(), &mut settings);
         }
+        for layer in self.layers().iter() {
+            for (key, at) in layer.entries("guard") {
+                let is_joined_list = key != "max_file_size";
+                let key = format!("guard.{key}");
+                if is_joined_list {
+                    settings.push(setting_at(key, at));
+                } else {
+                    add_if_new(key, at, &mut settings);
+                }
+            }
+        }
         add_section("land", land_layers, &mut settings);
         if let Some(agents) = self.config.and_then(|config| config.at().get("agents")) {
             for name in agents.keys() {

@@ -53,15 +53,10 @@ impl Compiler<'_> {
         }
     }
 
-    /// Compiles the workflow's `env`. That of the outermost one includes the project file's, which
-    /// the workflows that it calls then inherit.
+    /// Compiles the workflow's `env`. That of the outermost one includes the project file's.
     pub(super) fn top_level_env(&mut self) -> Env {
-        let mut layers = self.layers();
-        if !self.is_outermost() {
-            layers = layers.without_project_file();
-        }
         let mut env = Env::new();
-        for layer in layers.iter().rev() {
+        for layer in self.own_layers().iter().rev() {
             let variables = self.env(layer.env, layer.root.key("env"));
             override_env(&mut env, variables);
         }

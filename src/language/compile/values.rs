@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Compiler;
-use crate::base::text;
+use crate::base::{globs, text};
 use crate::language::plan::Uses;
 use crate::loading::diagnostic::Code;
 use crate::loading::forms::{Count, Length, Wait};
@@ -61,6 +61,13 @@ impl Compiler<'_> {
             .error(Code::InvalidValue, at.place(), message)
             .help("change the number, or the input that gives it");
         None
+    }
+
+    pub(super) fn check_glob(&mut self, pattern: &str, at: At) {
+        if let Err(message) = globs::check(pattern) {
+            self.diagnostics
+                .error(Code::InvalidValue, at.place(), message);
+        }
     }
 
     /// The value of a text that must be one tag over `inputs`, such as `{{inputs.n}}`. None if it

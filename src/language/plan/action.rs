@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Bound, Callee, Env, Graph, Items, Outputs, PhaseRef};
+use super::{Argument, Bound, Callee, Env, Graph, Items, Outputs, PhaseRef};
 use crate::base::digest::Digest;
+use crate::base::globs::PathGlobs;
 use crate::language::workflow::phase::{Clean, OnExhausted};
 use crate::model::{Access, AgentIdentity, AnswerForm, Model, Transport};
 use crate::prompts::Persona;
@@ -152,13 +153,23 @@ pub struct Check {
     pub clean: Clean,
 }
 
+/// What one `guard` key says. It adds to the guards around it.
+#[derive(Default)]
+pub struct Guard {
+    /// The globs under `protect`.
+    pub protect: Vec<String>,
+    /// The lone tags under `protect`, whose values are literal paths.
+    pub protect_tags: Vec<Argument>,
+    pub max_file_size: Option<u64>,
+}
+
 /// A panel of reviewers.
 pub struct Review {
     pub seats: Vec<Seat>,
     pub quorum: u32,
     pub fallback: Vec<Model>,
     pub cross_lineage: bool,
-    pub skip_paths: globset::GlobSet,
+    pub skip_paths: PathGlobs,
     pub prompt: Vec<Bound<Template>>,
     pub since: Option<Bound<Template>>,
     pub subject: Option<Bound<Template>>,

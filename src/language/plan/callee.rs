@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::{Bound, Env};
+use super::{Bound, Env, Guard};
 use crate::base::digest::Digest;
 use crate::language::workflow::root::Input;
 use crate::template::Template;
@@ -17,6 +17,7 @@ pub struct Callee {
     /// The inputs that the workflow declares.
     pub inputs: IndexMap<String, Input>,
     pub env: Env,
+    pub guard: Guard,
     /// The index of its folder in [`Plan::dirs`](super::Plan::dirs).
     pub dir: usize,
     /// Digest of the text of its file.

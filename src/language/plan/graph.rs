@@ -6,7 +6,7 @@ use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde_json::Value;
 
-use super::{Action, Bound, Env};
+use super::{Action, Bound, Env, Guard};
 use crate::base::digest::Digest;
 use crate::language::workflow::phase::IfNeeds;
 use crate::model::Limits;
@@ -98,6 +98,7 @@ pub struct Phase {
     pub allow_failure: bool,
     pub propagate: bool,
     pub env: Env,
+    pub guard: Option<Box<Guard>>,
     pub message: Option<Bound<Template>>,
     pub timeouts: Timeouts,
     /// The queue whose runners make the phase's calls. None means this machine.

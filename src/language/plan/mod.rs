@@ -43,6 +43,8 @@ pub struct Plan {
     pub machine_caps: MachineCaps,
     pub budget: Budget,
     pub env: Env,
+    /// The workflow's own guard, joined with the project file's.
+    pub guard: Guard,
     pub workspace: Workspace,
     pub land: Land,
     /// The workflow's `notify` command, then the user's.

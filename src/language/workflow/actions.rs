@@ -58,6 +58,7 @@ const RESTRICTED_KEYS: &[(&str, &[ActionKind])] = &[
     ("continue", &[Agent]),
     ("check", &[Agent, Swarm]),
     ("review", &[Agent, Swarm, Review]),
+    ("guard", &[Agent, Swarm, Group, Call]),
     ("max_rounds", &[Agent, Swarm]),
     ("on_exhausted", &[Agent, Swarm]),
     ("stdin", &[Command]),

@@ -6,6 +6,7 @@
 pub mod actions;
 pub mod agent;
 pub mod config;
+pub mod guard;
 pub mod land;
 pub mod phase;
 pub mod project;

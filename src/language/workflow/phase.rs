@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::agent::{Agent, Review};
+use super::guard::Guard;
 use super::swarm::{Planner, Queue, Worker};
 use crate::loading::forms::{
     CommandOr, Count, Env, ID_PATTERN, Length, Named, Strings, Text, TextOrList, Wait,
@@ -88,6 +89,8 @@ pub struct Phase {
     pub check: Option<CommandOr<Check>>,
     /// A panel that must approve the work. Its findings go back to the agent. With no other action, the phase only reviews.
     pub review: Option<Review>,
+    /// Rules for the change of this phase's agents, besides those of the workflow and the project file.
+    pub guard: Option<Guard>,
     /// How many rounds of work, check and review there may be. Default: 3.
     pub max_rounds: Option<Count>,
     /// What to do when the last round is not approved: `fail` (default), `ask` or `accept`. A failed check always fails.

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::agent::Agent;
+use super::guard::Guard;
 use super::land::Land;
 use super::phase::Clean;
 use super::root::{Budget, Concurrency, Workspace};
@@ -22,6 +23,8 @@ pub struct ProjectFile {
     /// How a worktree is prepared.
     #[serde(default)]
     pub workspace: Workspace,
+    /// Rules for every agent's change. A workflow can add to its lists, and cannot take from them.
+    pub guard: Option<Guard>,
     /// What becomes of a run's result. Runs that only review ignore it.
     pub land: Option<Land>,
     /// Environment variables for every process. Values are templates.

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::agent::Agent;
+use super::guard::Guard;
 use super::land::Land;
 use super::phase::Phase;
 use crate::harness::written::Harness;
@@ -52,6 +53,8 @@ pub struct Workflow {
     /// Where the phases work, and what they start from.
     #[serde(default)]
     pub workspace: Workspace,
+    /// Rules for every agent's change. Its lists are joined with the project file's.
+    pub guard: Option<Guard>,
     /// What becomes of the result: `branch` (default) leaves it on a new branch, `merge` merges that, and `pr` opens a pull request.
     pub land: Option<Land>,
     /// The phases, by id.

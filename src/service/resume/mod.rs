@@ -23,6 +23,8 @@ pub struct ResumeRequest {
     pub agents: Vec<(String, String)>,
     /// Whether every yes-or-no question from here on is answered yes.
     pub answers_yes: bool,
+    /// Globs of more files for which the guard is lifted.
+    pub allow: Vec<String>,
     pub spending: Spending,
 }
 
@@ -119,6 +121,7 @@ impl ResumeRequest {
     fn applied_to(&self, mut spec: RunSpec) -> RunSpec {
         spec.agents.extend(self.agents.clone());
         spec.yes |= self.answers_yes;
+        spec.allow.extend(self.allow.clone());
         self.spending.apply_to(&mut spec);
         if self.reloads_files {
             spec.files.clear();

@@ -52,6 +52,8 @@ pub struct StartRequest {
     pub land: Option<Via>,
     /// Overrides `workspace.setup`. A blank command turns it off.
     pub setup: Option<String>,
+    /// Globs of the files for which the guard is lifted.
+    pub allow: Vec<String>,
     /// A file of replies, which are used in place of calling agents.
     pub mock: Option<PathBuf>,
     pub spending: Spending,
@@ -177,6 +179,7 @@ impl Service {
             agents: request.agents.clone(),
             land: request.land,
             setup: request.setup.clone(),
+            allow: request.allow.clone(),
             mock: mock.as_deref().map(absolute).transpose()?,
             yes: request.answers_yes,
             keep_worktrees: request.keeps_worktrees,

@@ -43,6 +43,9 @@ pub fn with_flags(from_files: &[Setting], request: &StartRequest) -> Vec<Setting
             set(key.to_owned(), flag, value);
         }
     }
+    if !request.allow.is_empty() {
+        set("allow".to_owned(), "--allow", request.allow.join(", "));
+    }
     for (name, models) in &request.agents {
         set(format!("agents.{name}"), "--agent", models.clone());
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use bytesize::ByteSize;
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
@@ -10,7 +11,7 @@ use serde_json::Value;
 use super::placeholders::render;
 use crate::base::text;
 use crate::language::plan::{
-    Action, AgentAction, Bound, Check, Command, Each, Items, Phase, Review, Swarm, Worker,
+    Action, AgentAction, Bound, Check, Command, Each, Guard, Items, Phase, Review, Swarm, Worker,
 };
 use crate::language::workflow::phase::{Clean, IfNeeds};
 use crate::model::Program;
@@ -98,6 +99,9 @@ impl PhasePreview {
         }
         if let Some(timeout) = phase.timeouts.total {
             self.add("timeout", humantime::format_duration(timeout).to_string());
+        }
+        if let Some(guard) = &phase.guard {
+            self.add("guard", describe_guard(guard, data));
         }
         let variables: Vec<_> = phase
             .env
@@ -233,6 +237,21 @@ impl PhasePreview {
             self.add("subject", render(subject, data));
         }
     }
+}
+
+/// A line for each key of a phase's `guard`.
+fn describe_guard(guard: &Guard, data: &Value) -> String {
+    let mut protected = guard.protect.clone();
+    let tags = guard.protect_tags.iter().flat_map(|tag| tag.templates());
+    protected.extend(tags.map(|tag| render(tag, data)));
+    let mut lines = Vec::new();
+    if !protected.is_empty() {
+        lines.push(format!("protect {}", protected.join(", ")));
+    }
+    if let Some(bytes) = guard.max_file_size {
+        lines.push(format!("max_file_size {}", ByteSize(bytes).display().si()));
+    }
+    lines.join("\n")
 }
 
 /// The summary of each task that the workflow lists, one on a line.

@@ -11,7 +11,7 @@ use crate::engine::context::Context;
 use crate::engine::reply::output;
 use crate::engine::review::tally::PanelOutcome;
 use crate::language::plan::AgentAction;
-use crate::model::{CommitId, NextStep, PanelVerdict, Rounds};
+use crate::model::{Access, CommitId, NextStep, PanelVerdict, Rounds};
 use crate::prompts;
 
 /// What follows a round's review.
@@ -32,10 +32,15 @@ pub fn begin(
     prompt: &str,
     start: Option<&CommitId>,
 ) -> Rounds {
+    let mut prompt = prompts::with_persona(action.agent.persona.as_ref(), prompt);
+    let guard = &context.guard;
+    if guard.can_be_broken() && action.agent.access != Access::Read && start.is_some() {
+        prompt = prompts::with_guard(&prompt, &guard.protect, guard.max_file_size, &guard.allow);
+    }
     Rounds {
         basis: Digest::default(),
         gates: action.gates.clone(),
-        next: NextStep::turn(prompts::with_persona(action.agent.persona.as_ref(), prompt)),
+        next: NextStep::turn(prompt),
         done: 0,
         head: start.cloned(),
         worktree_id: context.calls.preferred_worktree,
@@ -46,6 +51,8 @@ pub fn begin(
         conflict: None,
         caveats: Vec::new(),
         confirmation: Default::default(),
+        breaches: Vec::new(),
+        merged_in: Vec::new(),
     }
 }
 
@@ -99,6 +106,8 @@ pub fn take_reply(rounds: &mut Rounds, reply: Reply) {
     rounds.reply = outcome.output.clone();
     rounds.output = outcome.output.clone().into();
     rounds.confirmation.leftovers = outcome.leftovers.clone();
+    rounds.breaches.clear();
+    rounds.merged_in.extend_from_slice(&outcome.merged_in);
 }
 
 /// Ends the author's part of a round. `output` replaces the reply as the phase's output.
@@ -117,6 +126,8 @@ pub fn keep_unanswered_turn(rounds: &mut Rounds, no_answer: &NoAnswer, has_repli
     if let Some(outcome) = &no_answer.last_outcome {
         if outcome.commit.is_some() && outcome.commit != rounds.head {
             rounds.head = outcome.commit.clone();
+            rounds.breaches.clear();
+            rounds.merged_in.extend_from_slice(&outcome.merged_in);
             is_unfinished = true;
         }
         if rounds.output.is_null() && !outcome.output.is_empty() {
