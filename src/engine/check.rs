@@ -9,9 +9,10 @@ use crate::language::plan::{Check, Timeouts};
 use crate::language::workflow::phase::Clean;
 use crate::model::swarm::FailedCheck;
 use crate::model::{
-    CallId, CallLocation, CheckName, CommitId, Failure, FailureKind, Limits, Outcome, Program,
-    Request, Role, StepKey, Work,
+    CallId, CallLocation, Caveat, CaveatKind, CheckName, CommitId, Failure, FailureKind, Limits,
+    Outcome, Program, Request, Role, StepKey, TestVersion, Work,
 };
+use crate::store::CallState;
 
 /// What a check is to run on, and where.
 pub struct CheckRequest<'a> {
@@ -104,27 +105,74 @@ impl Engine<'_> {
         check: Option<&Check>,
         asked: CheckRequest<'_>,
     ) -> Result<CheckReport, Abort> {
+        let report = self.run_check_if_any(context, check, asked).await?;
+        Ok(report.unwrap_or(CheckReport {
+            outcome: CheckOutcome::Passed,
+            leftovers: Vec::new(),
+        }))
+    }
+
+    /// Runs a check, and again after each failure while it has `retries` left. None if there is no
+    /// check to run.
+    pub(super) async fn run_check_if_any(
+        &self,
+        context: &Context,
+        check: Option<&Check>,
+        asked: CheckRequest<'_>,
+    ) -> Result<Option<CheckReport>, Abort> {
         let program = self.check_program(context, check, asked.commit).await?;
         let (Some(check), Some(program)) = (check, program) else {
-            return Ok(CheckReport {
-                outcome: CheckOutcome::Passed,
-                leftovers: Vec::new(),
-            });
+            return Ok(None);
         };
-        let request = self
+        let mut request = self
             .check_call(context, check, program.clone(), &asked)
             .await?;
-        let step = StepKey::check(
-            context.step_owner(),
-            asked.name,
-            &request,
-            asked.checked_call,
+        if self.would_repeat_mocked_check(context, &request) {
+            return Ok(None);
+        }
+        // New tests are meant to fail on the old code.
+        let is_failure_expected = request.tests == Some(TestVersion::New);
+        loop {
+            let owner = context.step_owner();
+            let step = StepKey::check(owner, asked.name, &request, asked.checked_call);
+            let called = self.call_once(context, &step, request.clone()).await?;
+            let may_retry = request.retry < check.retries && !called.is_mocked;
+            let leftovers = called.leftovers.clone();
+            let outcome = judge(&program, called, asked.blames_commit);
+            if !matches!(outcome, CheckOutcome::Failed(..)) || !may_retry || is_failure_expected {
+                return Ok(Some(CheckReport { outcome, leftovers }));
+            }
+            request.retry += 1;
+        }
+    }
+
+    /// Whether the request would really run other tests, for work whose own check was mocked.
+    fn would_repeat_mocked_check(&self, context: &Context, request: &Request) -> bool {
+        let is_mocked_check = |call: &CallState| {
+            call.request.role == Role::Check
+                && call.request.tests.is_none()
+                && call.outcome.as_ref().is_some_and(|it| it.is_mocked)
+                && call.path.and_ancestors().any(|path| path == context.path)
+        };
+        request.tests.is_some()
+            && !self.runner.is_mocked(request)
+            && self.journal.state().calls.values().any(is_mocked_check)
+    }
+
+    /// The caveat for a check that passed only when it was run again, if `is_relevant` picks out
+    /// such a call.
+    pub(super) fn flaky_caveat(&self, is_relevant: impl Fn(&CallState) -> bool) -> Option<Caveat> {
+        let state = self.journal.state();
+        let mut retries = state.calls.values().filter(|call| call.request.retry > 0);
+        let call = retries.find(|call| {
+            call.has_succeeded() && call.request.tests.is_none() && is_relevant(call)
+        })?;
+        let text = format!(
+            "the check failed {} on the same files before it passed, in call {}",
+            text::count(call.request.retry as usize, "time"),
+            call.id
         );
-        let outcome = self.call_once(context, &step, request).await?;
-        Ok(CheckReport {
-            leftovers: outcome.leftovers.clone(),
-            outcome: judge(&program, outcome, asked.blames_commit),
-        })
+        Some(Caveat::new(CaveatKind::Flaky, text))
     }
 
     async fn check_call(
@@ -154,6 +202,10 @@ impl Engine<'_> {
             holder: asked.holder.map(str::to_owned),
             location,
             lists_leftovers: asked.lists_leftovers,
+            tests: match asked.name {
+                CheckName::Tests(tests) => Some(tests),
+                _ => None,
+            },
             is_follow_up: true,
             ..context.request(Role::Check, work, asked.commit, limits)
         })

@@ -164,6 +164,8 @@ impl Context {
             review_base: None,
             own_work_since: None,
             lists_leftovers: false,
+            tests: None,
+            retry: 0,
         }
     }
 }

@@ -16,6 +16,8 @@ use crate::model::{Breach, BrokenRule, CommitId};
 pub struct GuardRules {
     /// Globs of the files that agents may not touch.
     pub protect: Vec<String>,
+    /// Globs of the tests and their configuration.
+    pub tests: Vec<String>,
     pub max_file_size: Option<u64>,
     /// The globs of `--allow`.
     pub allow: Vec<String>,
@@ -33,6 +35,13 @@ impl GuardRules {
         let paths = changed.into_iter().filter(|path| protected.is_match(path));
         let rule = || BrokenRule::Protected;
         paths.map(|path| Breach { path, rule: rule() }).collect()
+    }
+
+    /// Those of the files that match `tests`.
+    pub fn tests_among(&self, mut files: Vec<String>) -> Vec<String> {
+        let tests = PathGlobs::new(&self.tests);
+        files.retain(|file| tests.is_match(file));
+        files
     }
 
     /// Parts the breaches that a person has allowed from those that stand.
@@ -59,6 +68,7 @@ impl Engine<'_> {
                 .protect
                 .extend(globs_of_paths(&value).map_err(Abort::Fail)?);
         }
+        rules.tests.extend_from_slice(&guard.tests);
         rules.max_file_size = guard.max_file_size.or(rules.max_file_size);
         Ok(Rc::new(rules))
     }

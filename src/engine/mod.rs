@@ -24,6 +24,7 @@ mod run;
 mod schedule;
 mod swarm;
 mod template_data;
+mod test_comparison;
 #[cfg(test)]
 mod tests;
 mod units;

@@ -137,7 +137,18 @@ impl Engine<'_> {
         for (id, phase) in &uses.phases {
             if let Some(conclusion) = scope.conclusion(*phase) {
                 let with_diff = uses.reads(&["phases", id], "diff") || uses.needs_item_diffs;
-                data["phases"][id] = self.result_data(&conclusion.result, with_diff).await?;
+                let result = &mut data["phases"][id];
+                *result = self.result_data(&conclusion.result, with_diff).await?;
+                // These two are left out unless they are named. A prompt may hold a whole result,
+                // and if that read differently a resume would pay for its call again.
+                if uses.reads(&["phases", id], "added") {
+                    result["added"] = self.added_files(&conclusion.result).await?;
+                }
+                if uses.reads(&["phases", id], "changed_tests") {
+                    let changed = conclusion.result.changed.clone();
+                    result["changed_tests"] =
+                        changed.map(|it| context.guard.tests_among(it)).into();
+                }
             }
         }
         Ok(data)
@@ -152,6 +163,13 @@ impl Engine<'_> {
             hide_unrecorded_caveats(item, &mut data["items"][index]);
         }
         Ok(data)
+    }
+
+    async fn added_files(&self, result: &PhaseResult) -> Result<Value, Abort> {
+        match result.range() {
+            Some(range) => Ok(self.repository()?.added(&range).await?.into()),
+            None => Ok(Value::Null),
+        }
     }
 
     async fn diff(&self, result: &PhaseResult, is_wanted: bool) -> Result<Value, Abort> {

@@ -9,7 +9,7 @@ use super::worktree_pool::{WorktreeContents, WorktreeLease};
 use crate::base::error::{Category, Result};
 use crate::base::text;
 use crate::git::Worktree;
-use crate::model::{CommitId, Failure, FailureKind, Request};
+use crate::model::{CommitId, Failure, FailureKind, Range, Request, Role};
 
 /// A checkout may take as long as its call's `timeout`, but always gets this long, since a short
 /// `timeout` is meant for the program.
@@ -17,6 +17,8 @@ const MIN_CHECKOUT_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a checkout may go on after its call is cancelled. An ordinary one ends within this, and
 /// is better finished than cut short.
 const GRACE_AFTER_CANCELLATION: Duration = Duration::from_secs(2);
+/// The most by which the time that a file is given can lag behind the clock.
+const FILE_CLOCK_LAG: Duration = Duration::from_millis(20);
 
 /// Sorts an error in preparing a worktree. A full disk or an interrupt stays an error, and stops
 /// the run. Any other becomes the inner failure, and fails only the call.
@@ -69,6 +71,11 @@ impl Local {
         let existed = worktree.path.exists();
         let is_at_start =
             lease.contents == WorktreeContents::Clean(start.clone()) && worktree.is_linked();
+        if let WorktreeContents::Clean(earlier) = &lease.contents
+            && call.request.role == Role::Check
+        {
+            self.outwait_python_caches(earlier, start).await?;
+        }
         lease.contents = WorktreeContents::Nothing;
 
         let mut copy = BackgroundCopy::default();
@@ -108,6 +115,23 @@ impl Local {
             worktree.move_to(&self.settings.home.trash()).await?;
         }
         Ok(result)
+    }
+
+    /// Waits for the next second if a Python file is about to be replaced.
+    ///
+    /// Python reuses a module's compiled form while the source has the same size and was written in
+    /// the same second. A check could then test the code of the worktree's previous commit.
+    async fn outwait_python_caches(&self, earlier: &CommitId, start: &CommitId) -> Result<()> {
+        let Some(repo) = &self.settings.repo else {
+            return Ok(());
+        };
+        let changed = repo.changed(&Range::between(earlier, start)).await?;
+        if changed.iter().any(|path| path.ends_with(".py")) {
+            let into_second = jiff::Timestamp::now().subsec_millisecond().unsigned_abs();
+            let wait = Duration::from_millis(1000 - u64::from(into_second));
+            tokio::time::sleep(wait + FILE_CLOCK_LAG).await;
+        }
+        Ok(())
     }
 
     /// Resets the worktree to `start`, and makes it afresh if that fails. Says whether it is new.

@@ -308,6 +308,10 @@ impl Runner for Local {
         }
     }
 
+    fn is_mocked(&self, request: &Request) -> bool {
+        self.mock_for(request).is_some()
+    }
+
     fn call<'a>(
         &'a self,
         call: Call<'a>,

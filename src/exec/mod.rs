@@ -61,6 +61,11 @@ pub trait Runner {
     /// nothing is known to be in the way.
     fn obstacle(&self, model: &Model, queue: Option<&str>) -> Option<Failure>;
 
+    /// Whether a mock would answer this request in its program's place.
+    fn is_mocked(&self, _request: &Request) -> bool {
+        false
+    }
+
     /// Waits for a slot, and makes the call if `on_start` then agrees.
     fn call<'a>(
         &'a self,

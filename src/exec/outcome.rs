@@ -39,6 +39,7 @@ impl Local {
             usage: report.usage,
             denials: report.denials,
             ran: report.ran,
+            is_mocked: report.is_mocked,
             worktree_id,
             ..Outcome::default()
         };

@@ -7,7 +7,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Access, CommitId, CommitOrTree, Failure, FailureKind, Limits, Model, Range, Transport, Usage,
+    Access, CommitId, CommitOrTree, Failure, FailureKind, Limits, Model, Range, TestVersion,
+    Transport, Usage,
 };
 
 /// The number of a call. It counts from 1 within a run.
@@ -144,6 +145,17 @@ pub struct Request {
     /// Whether the call is to fill in `Outcome::leftovers`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lists_leftovers: bool,
+    /// For a check whose commit has the tests of one side of a change, and the code of the other:
+    /// which tests those are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<TestVersion>,
+    /// For a check: how many times it has already failed on this commit, under `check.retries`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub retry: u32,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 impl Request {
@@ -337,6 +349,9 @@ pub struct Outcome {
     /// The newest commits of other people's work that an agent merged in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub merged_in: Vec<CommitId>,
+    /// Whether a rule of a mock answered in the program's place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_mocked: bool,
 }
 
 impl Outcome {

@@ -16,6 +16,12 @@ pub enum CaveatKind {
     Waived,
     /// The panel approved, but one of its seats asked for changes.
     Dissent,
+    /// The check failed, and passed when it was run again.
+    Flaky,
+    /// The tests as they were before the change do not pass on its code.
+    OldTestsFail,
+    /// The tests as the change left them pass without its code.
+    NewTestsIdle,
     /// The result, or what landed, is a merge that no check ran on.
     UncheckedMerge,
 }

@@ -1,9 +1,31 @@
-//! The ways in which an agent's change can break a guard.
+//! What a guard finds: the ways in which a change breaks it, and what its tests prove.
 
 use std::fmt;
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::{Caveat, TreeId};
+
+// Which tests a check runs when they come from one side of a change, and the code from the other.
+// A doc comment here would appear in the JSON schemas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TestVersion {
+    Old,
+    New,
+}
+
+/// What came of running the old tests on a change's code, and its tests on the old code.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TestComparison {
+    /// The old code with the new tests. It differs whenever the tests do.
+    pub tests: TreeId,
+    pub caveats: Vec<Caveat>,
+    /// The end of what the old tests printed, if they failed.
+    pub old_tests_output: String,
+}
 
 /// One file in which a change breaks a rule.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

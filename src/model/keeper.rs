@@ -95,6 +95,9 @@ pub struct Report {
     pub ended_at: Option<jiff::Timestamp>,
     /// False if the program never started.
     pub ran: bool,
+    /// Whether a rule of a mock answered in the program's place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_mocked: bool,
 }
 
 impl Report {

@@ -43,7 +43,7 @@ pub use event::{
 };
 pub use failure::{CancelReason, ErrorKind, ErrorPattern, Failure, FailureKind};
 pub use git_folder::{Capture, CaptureRecord, LandingRecord};
-pub use guard::{Breach, BrokenRule};
+pub use guard::{Breach, BrokenRule, TestComparison, TestVersion};
 pub use model_name::{AUTO, Model};
 pub use order::{Order, OrderId, OrderReply};
 pub use run_summary::RunSummary;

@@ -9,7 +9,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Access, AnswerForm, CallId, CommitId, Request, UnitPath};
+use super::{Access, AnswerForm, CallId, CommitId, Request, TestVersion, TreeId, UnitPath};
 use crate::base::digest::Digest;
 
 /// A step's unit, generation and name, and a hash of its inputs, as in `build@0/run#1f3a…`.
@@ -63,6 +63,8 @@ pub enum CheckName {
     Round(u32),
     /// A round's check, run again in a clean worktree.
     Confirmation(u32),
+    /// The check with the tests of one side of a change, and the code of the other.
+    Tests(TestVersion),
 }
 
 impl fmt::Display for CheckName {
@@ -72,6 +74,8 @@ impl fmt::Display for CheckName {
             Self::OfStart => write!(formatter, "start/check"),
             Self::Round(round) => write!(formatter, "round[{round}]/check"),
             Self::Confirmation(round) => write!(formatter, "round[{round}]/confirm"),
+            Self::Tests(TestVersion::Old) => write!(formatter, "old-tests/check"),
+            Self::Tests(TestVersion::New) => write!(formatter, "new-tests/check"),
         }
     }
 }
@@ -163,7 +167,11 @@ impl StepKey {
         checked_call: Option<CallId>,
     ) -> Self {
         let inputs = (&request.start, &request.work, &request.env, checked_call);
-        Self::in_unit(owner, &name.to_string(), &inputs)
+        let name = match request.retry {
+            0 => name.to_string(),
+            retry => format!("{name}/retry[{retry}]"),
+        };
+        Self::in_unit(owner, &name, &inputs)
     }
 
     /// The question of an `ask` phase. Its answer holds only for this text and this work.
@@ -245,6 +253,11 @@ impl StepKey {
     /// The merge commit that holds the files in which an agent has resolved a conflict.
     pub fn resolved_merge(owner: StepOwner<'_>, resolved: &CommitId) -> Self {
         Self::in_unit(owner, "seal", resolved)
+    }
+
+    /// The commit that has the files of `tree`, for running one side's tests on the other's code.
+    pub fn mixed_commit(owner: StepOwner<'_>, tree: &TreeId) -> Self {
+        Self::in_unit(owner, "mix", tree)
     }
 
     /// The one commit that takes the place of an agent's commits up to `head`, because some of them

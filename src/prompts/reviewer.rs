@@ -28,6 +28,14 @@ pub struct Brief<'a> {
     pub check: Option<&'a str>,
     /// Whether the check passed in the author's worktree, but not in a clean one.
     pub is_unconfirmed: bool,
+    /// What came of running the old tests on the new code, and the new tests on the old.
+    pub test_caveats: Vec<String>,
+    /// The end of what the old tests printed, if they failed.
+    pub old_tests_output: &'a str,
+    /// The part of `diff` that the author made, in files that earlier phases changed too.
+    pub own_edits: &'a str,
+    /// The patterns of the files that the author may not touch, as one line.
+    pub protected: String,
     /// What the workflow says to look for, in place of flow's own list.
     pub focus: &'a str,
 }

@@ -108,6 +108,8 @@ impl Prober<'_> {
             review_base: None,
             own_work_since: None,
             lists_leftovers: false,
+            tests: None,
+            retry: 0,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The few words that name a call in a table or in a line of progress.
 
 use crate::base::text;
-use crate::model::{CallLocation, Role};
+use crate::model::{CallLocation, Role, TestVersion};
 use crate::store::CallState;
 
 /// Who makes a call and why, such as `claude:opus (review, round 2)` or `check (round 1)`.
@@ -21,8 +21,13 @@ pub fn call_label(call: &CallState) -> String {
 fn check_label(call: &CallState) -> String {
     let round = call.request.round;
     let unit = call.path.name();
-    // The merge queue and the landing have no rounds.
-    if unit.starts_with("merge[") || unit.starts_with("land[") {
+    let label = if let Some(tests) = call.request.tests {
+        match tests {
+            TestVersion::Old => "check of the old tests on the new code".to_owned(),
+            TestVersion::New => "check of the new tests on the old code".to_owned(),
+        }
+    } else if unit.starts_with("merge[") || unit.starts_with("land[") {
+        // The merge queue and the landing have no rounds.
         "check".to_owned()
     } else if round == 0 {
         "check of the starting commit".to_owned()
@@ -30,6 +35,10 @@ fn check_label(call: &CallState) -> String {
         format!("check (round {round}, clean worktree)")
     } else {
         format!("check (round {round})")
+    };
+    match call.request.retry {
+        0 => label,
+        retry => format!("{label}, retry {retry}"),
     }
 }
 

@@ -47,6 +47,7 @@ mod swarms;
 mod task_folders;
 mod templates;
 mod terminal;
+mod test_comparison;
 mod testing;
 mod transports;
 mod untidy_agents;

@@ -7,6 +7,7 @@ use super::job::{FailureCause, Job, JobFailure, Progress};
 use crate::base::text;
 use crate::engine::Abort;
 use crate::engine::check::{CheckOutcome, CheckReport, CheckRequest, missing_files_clause};
+use crate::engine::test_comparison::CheckedChange;
 use crate::language::workflow::phase::Clean;
 use crate::model::swarm::FailedCheck;
 use crate::model::{CallLocation, Caveat, CaveatKind, CheckName, NextStep, Outcome, Role};
@@ -37,10 +38,58 @@ impl Job<'_> {
         if self.spec.may_do_nothing && self.rounds.head.as_ref() == self.spec.start {
             return Ok(Progress::Succeeded);
         }
-        match self.clean_setting() {
-            Some(Clean::Always) => self.check_in_clean_worktree().await,
-            _ => self.check_in_own_worktree().await,
+        let progress = match self.clean_setting() {
+            Some(Clean::Always) => self.check_in_clean_worktree().await?,
+            _ => self.check_in_own_worktree().await?,
+        };
+        if let NextStep::Review { .. } = self.rounds.next {
+            self.note_flaky_check();
+            Box::pin(self.compare_tests()).await?;
         }
+        Ok(progress)
+    }
+
+    fn note_flaky_check(&mut self) {
+        if self
+            .spec
+            .action
+            .check
+            .as_ref()
+            .is_none_or(|check| check.retries == 0)
+        {
+            return;
+        }
+        let caveat = self.engine.flaky_caveat(|call| {
+            call.path == self.context.path && call.request.start == self.rounds.head
+        });
+        self.rounds.caveats.extend(caveat);
+    }
+
+    /// Applies `guard.tests` to work that has passed its check. A swarm does that once, for the
+    /// work of all its workers.
+    async fn compare_tests(&mut self) -> Result<(), Abort> {
+        if self.spec.role == Role::Worker || self.context.guard.tests.is_empty() {
+            return Ok(());
+        }
+        let Some(range) = self.range_of_agents_work().await? else {
+            return Ok(());
+        };
+        let needs_own_worktree =
+            self.clean_setting() == Some(Clean::Never) || self.rounds.is_unconfirmed();
+        let change = CheckedChange {
+            range,
+            check: self.spec.action.check.as_deref(),
+            round: self.rounds.done,
+            timeouts: self.spec.timeouts,
+            holder: needs_own_worktree.then_some(self.context.path.as_str()),
+            earlier: self.rounds.test_comparison.as_ref(),
+        };
+        let comparison = self.engine.compare_tests(&self.context, &change).await?;
+        if let Some(comparison) = &comparison {
+            self.rounds.caveats.extend_from_slice(&comparison.caveats);
+        }
+        self.rounds.test_comparison = comparison;
+        Ok(())
     }
 
     async fn check_in_clean_worktree(&mut self) -> Result<Progress, Abort> {

@@ -8,7 +8,7 @@ use crate::engine::review::tally::PanelOutcome;
 use crate::engine::{Abort, Halt};
 use crate::language::plan::Review;
 use crate::language::workflow::phase::OnExhausted;
-use crate::model::{AnswerForm, Caveat, CaveatKind, Finding, SeatAnswer, StepKey};
+use crate::model::{AnswerForm, Caveat, CaveatKind, Finding, Range, SeatAnswer, StepKey, Treeish};
 
 /// How many findings are shown to a person who is asked to accept unapproved work.
 const MAX_FINDINGS_IN_QUESTION: usize = 20;
@@ -36,40 +36,84 @@ impl Job<'_> {
         )
     }
 
+    /// The change that the job answers for. A review's `since` may widen that to the work of
+    /// earlier phases, but not to commits from before the run. None without isolation.
+    pub(super) async fn range_of_agents_work(&self) -> Result<Option<Range>, Abort> {
+        let start = self.context.loop_start.as_ref().or(self.spec.start);
+        let run_base = self.engine.journal.state().origin.base.clone();
+        let (Some(start), Some(head), Some(run_base)) = (start, &self.rounds.head, run_base) else {
+            return Ok(None);
+        };
+        let mut range = Range {
+            from: start.clone(),
+            to: head.clone(),
+        };
+        let Some(review) = self
+            .spec
+            .action
+            .review
+            .as_ref()
+            .filter(|it| it.since.is_some())
+        else {
+            return Ok(Some(range));
+        };
+        let submission = self.submission(None, Vec::new());
+        let reviewed = self
+            .engine
+            .range_to_review(&self.context, review, &submission);
+        let history = self.engine.history()?;
+        if let Some(reviewed) = reviewed.await?
+            && let Some(since) = history.resolve(reviewed.from.revision()).await?
+            && history.contains(&since, &run_base).await?
+        {
+            range.from = since;
+        }
+        Ok(Some(range))
+    }
+
     async fn ask_panel(
         &mut self,
         review: &Review,
         answers: Vec<Option<SeatAnswer>>,
     ) -> Result<PanelOutcome, Abort> {
+        let round = self.rounds.done;
+        // A resume may review a round again, and the new review then replaces the old one.
+        self.rounds.reviews.retain(|(earlier, _)| *earlier < round);
         let context = &self.context;
-        let rounds = &mut self.rounds;
-        let round = rounds.done;
         let check = self.spec.action.check.as_deref();
         let passed_check = self
             .engine
-            .check_program(context, check, rounds.head.as_ref())
+            .check_program(context, check, self.rounds.head.as_ref())
             .await?;
         let passed_check = passed_check.map(|program| program.to_string());
-        // A resume may review a round again, and the new review then replaces the old one.
-        rounds.reviews.retain(|(earlier, _)| *earlier < round);
+        let submission = self.submission(passed_check.as_deref(), answers);
+        self.engine
+            .run_panel(context, self.spec.timeouts, review, submission)
+            .await
+    }
+
+    fn submission<'s>(
+        &'s self,
+        passed_check: Option<&'s str>,
+        answers: Vec<Option<SeatAnswer>>,
+    ) -> Submission<'s> {
+        let rounds = &self.rounds;
         let author = Author {
             task: &self.spec.task,
             reply: &rounds.reply,
             conversation: rounds.conversation.as_ref(),
-            passed_check: passed_check.as_deref(),
+            passed_check,
             is_unconfirmed: rounds.is_unconfirmed(),
+            test_comparison: rounds.test_comparison.as_ref(),
         };
-        let submission = Submission {
-            round,
-            since: context.loop_start.as_ref().or(self.spec.start),
+        Submission {
+            round: rounds.done,
+            since: self.context.loop_start.as_ref().or(self.spec.start),
             commit: rounds.head.as_ref(),
             author: Some(author),
             earlier: &rounds.reviews,
             answers,
-        };
-        self.engine
-            .run_panel(context, self.spec.timeouts, review, submission)
-            .await
+        }
     }
 
     async fn waive_or_fail(&mut self, error: &str, findings: &[Finding]) -> Result<Progress, Halt> {

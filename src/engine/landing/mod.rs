@@ -197,6 +197,9 @@ impl Engine<'_> {
             )
             .await?;
         ending.reason.clone_from(&landed.result.error);
+        ending.caveats.extend(
+            self.flaky_caveat(|call| matches!(call.path.last_segment(), Segment::Landing(_))),
+        );
         // This is outside the unit, so it also happens if an earlier engine finished the landing.
         match via {
             Via::Merge if !landed.has_failed() => {

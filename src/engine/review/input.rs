@@ -8,7 +8,7 @@ use crate::engine::context::Context;
 use crate::engine::{Abort, Engine};
 use crate::harness::decode::MAX_OUTPUT_BYTES;
 use crate::language::plan::Review;
-use crate::model::{CommitId, CommitOrTree, Range, ReviewRangeInputs, StepKey, digests};
+use crate::model::{Caveat, CommitId, CommitOrTree, Range, ReviewRangeInputs, StepKey, digests};
 use crate::prompts::{self, Brief};
 
 /// The longest diff that goes into a prompt, which is about 25,000 tokens. A longer one is handed
@@ -17,6 +17,7 @@ const MAX_DIFF_BYTES: usize = 100_000;
 const SHOWN_OF_LONG_DIFF_BYTES: usize = 30_000;
 const MAX_REPLY_BYTES: usize = 200_000;
 const MAX_LISTED_FILES: usize = 300;
+const MAX_OWN_EDITS_BYTES: usize = 20_000;
 
 pub struct ReviewInput {
     pub prompt: String,
@@ -98,6 +99,9 @@ impl Engine<'_> {
         let reply = text::abridge(author.map_or("", |author| author.reply), MAX_REPLY_BYTES);
         let focus = self.render_prompt(context, &review.prompt, commit).await?;
         let range = change.range.as_ref();
+        let comparison = author.and_then(|author| author.test_comparison);
+        let test_caveats = comparison.map_or(&[][..], |comparison| &comparison.caveats);
+        let own_edits = self.own_edits(context, submission, range).await?;
         let brief = Brief {
             task: author.map_or("", |author| author.task).trim_end(),
             reply: reply.trim_end(),
@@ -108,6 +112,13 @@ impl Engine<'_> {
             has_history: range.is_some(),
             check: author.and_then(|author| author.passed_check),
             is_unconfirmed: author.is_some_and(|author| author.is_unconfirmed),
+            test_caveats: test_caveats.iter().map(Caveat::message).collect(),
+            old_tests_output: comparison.map_or("", |it| &it.old_tests_output),
+            own_edits: &own_edits,
+            protected: match author {
+                Some(_) => text::list(&context.guard.protect, MAX_LISTED_FILES),
+                None => String::new(),
+            },
             focus: &focus,
         };
         Ok(Some(ReviewInput {
@@ -121,6 +132,42 @@ impl Engine<'_> {
             },
             base: range.map(|range| range.from.clone()),
         }))
+    }
+
+    /// The author's own edits to the files that earlier phases changed, under `guard.tests`.
+    ///
+    /// A diff that spans those phases shows only how such a file ended up. It would hide an edit to
+    /// a test that an earlier phase put in a source file.
+    async fn own_edits(
+        &self,
+        context: &Context,
+        submission: &Submission<'_>,
+        reviewed: Option<&Range<CommitOrTree>>,
+    ) -> Result<String, Abort> {
+        let (Some(reviewed), Some(start), Some(commit)) =
+            (reviewed, submission.since, submission.commit)
+        else {
+            return Ok(String::new());
+        };
+        if context.guard.tests.is_empty() || submission.author.is_none() {
+            return Ok(String::new());
+        }
+        let repo = self.repository()?;
+        let mut files = repo.changed(&Range::between(&reviewed.from, start)).await?;
+        let own = Range {
+            from: start.clone(),
+            to: commit.clone(),
+        };
+        if !files.is_empty() {
+            let own_files = repo.changed(&own).await?;
+            files.retain(|file| own_files.contains(file));
+            files.truncate(MAX_LISTED_FILES);
+        }
+        if files.is_empty() {
+            return Ok(String::new());
+        }
+        let edits = repo.diff_of_files(&own, &files, MAX_OUTPUT_BYTES).await?;
+        Ok(text::abridge(&edits, MAX_OWN_EDITS_BYTES).into_owned())
     }
 
     async fn change_to_review(
@@ -143,7 +190,7 @@ impl Engine<'_> {
         Ok(change)
     }
 
-    async fn range_to_review(
+    pub(in crate::engine) async fn range_to_review(
         &self,
         context: &Context,
         review: &Review,

@@ -11,7 +11,7 @@ use crate::engine::{Abort, Engine, Halt};
 use crate::language::plan::{Review, Timeouts};
 use crate::model::{
     CallId, CommitId, Conversation, Event, PanelInputs, PanelVerdict, ReviewResult, SeatAnswer,
-    StepKey, StepOwner,
+    StepKey, StepOwner, TestComparison,
 };
 
 /// Work that is put to a panel.
@@ -37,6 +37,7 @@ pub struct Author<'a> {
     pub passed_check: Option<&'a str>,
     /// Whether the check passed only in the author's own worktree.
     pub is_unconfirmed: bool,
+    pub test_comparison: Option<&'a TestComparison>,
 }
 
 impl Submission<'_> {

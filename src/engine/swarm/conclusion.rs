@@ -1,13 +1,48 @@
-//! Decides whether a swarm that has nothing more to do has succeeded.
+//! Decides whether a swarm that has nothing more to do has succeeded, and with which caveats.
 
-use super::Coordinator;
+use serde_json::Value;
+
+use super::{Abort, Coordinator};
 use crate::base::text;
-use crate::model::Conclusion;
+use crate::engine::test_comparison::CheckedChange;
+use crate::model::{Caveat, Conclusion, Range, Segment};
 use crate::store::swarm::{Figures, SwarmState};
 
 impl Coordinator<'_> {
+    /// The caveats that are about the merged work as a whole, and not about one task.
+    pub(super) async fn caveats_of_result(&self) -> Result<Vec<Caveat>, Abort> {
+        let path = &self.context.path;
+        let mut caveats = Vec::from_iter(self.engine.flaky_caveat(|call| {
+            matches!(call.path.last_segment(), Segment::Batch(_))
+                && call.path.parent().as_ref() == Some(path)
+        }));
+        let range = Range {
+            from: self.start.clone(),
+            to: self.head(),
+        };
+        if range.from == range.to || self.state().red.is_some() {
+            return Ok(caveats);
+        }
+        let started_seq = self.context.unit.started_seq;
+        let context = self
+            .part_context(path.clone(), started_seq, Value::Null)
+            .await?;
+        let change = CheckedChange {
+            range,
+            check: self.swarm.check.as_deref(),
+            round: 1,
+            timeouts: self.phase.timeouts,
+            holder: None,
+            earlier: None,
+        };
+        if let Some(comparison) = self.engine.compare_tests(&context, &change).await? {
+            caveats.extend(comparison.caveats);
+        }
+        Ok(caveats)
+    }
+
     /// `error` is why the swarm could not begin, if it could not.
-    pub(super) fn conclude(&self, error: Option<String>) -> Conclusion {
+    pub(super) fn conclude(&self, error: Option<String>, caveats: Vec<Caveat>) -> Conclusion {
         let run = self.engine.journal.state();
         let state = self.state();
         let figures = run.figures(&state);
@@ -23,7 +58,7 @@ impl Coordinator<'_> {
         conclusion.result.output = figures.output();
         conclusion.result.start = Some(self.start.clone());
         conclusion.result.commit = Some(self.head());
-        conclusion.result.caveats = state.caveats();
+        conclusion.result.caveats = [state.caveats(), caveats].concat();
         conclusion
     }
 }

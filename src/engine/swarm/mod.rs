@@ -98,7 +98,8 @@ impl Coordinator<'_> {
         }
         let skipped_files = self.skipped_files.take();
         self.record(SwarmEvent::Closed { skipped_files })?;
-        Ok(self.conclude(error))
+        let caveats = self.caveats_of_result().await?;
+        Ok(self.conclude(error, caveats))
     }
 
     /// The swarm's state. Never hold it across an `await` or a [`record`](Self::record).

@@ -44,6 +44,8 @@ impl Fixture {
             review_base: None,
             own_work_since: None,
             lists_leftovers: false,
+            tests: None,
+            retry: 0,
         };
         Self {
             request,

@@ -117,6 +117,7 @@ fn scripted_report(rule: &Rule, work: &Work) -> Report {
             ..Usage::default()
         },
         ran: true,
+        is_mocked: true,
         ..Report::default()
     }
 }

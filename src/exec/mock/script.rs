@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::loading::forms::{Length, Text};
-use crate::model::{ErrorKind, Request, Role, Work};
+use crate::model::{ErrorKind, Request, Role, TestVersion, Work};
 
 /// Scripted replies for `flow run --mock`.
 #[derive(Deserialize, JsonSchema)]
@@ -31,6 +31,8 @@ pub struct Rule {
     pub(super) task: Option<String>,
     /// Fits this round.
     pub(super) round: Option<u32>,
+    /// With `role: check`: fits the run of the `old` tests on the new code, or of the `new` tests on the old code. No other rule fits those.
+    pub(super) tests: Option<TestVersion>,
     /// Fits this model string. `*` stands for anything.
     pub(super) model: Option<String>,
     /// Fits a prompt that holds this text.
@@ -63,6 +65,7 @@ impl Rule {
         };
         self.times != Some(0)
             && fits_role
+            && self.tests == request.tests
             && self.round.is_none_or(|round| round == request.round)
             && self.fits_text(&request.work)
             && self.fits_phase(&request.phase)

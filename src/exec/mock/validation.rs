@@ -102,6 +102,12 @@ impl Mock {
             if let Some(Err(message)) = rule.delay.as_ref().map(Length::parse) {
                 diagnostics.error(Code::InvalidValue, at.key("delay").place(), message);
             }
+            if rule.tests.is_some() && rule.role != Some(Role::Check) {
+                let place = at.key("tests").key_place();
+                diagnostics
+                    .error(Code::MisplacedKey, place, "`tests` is for a check")
+                    .help("add `role: check`");
+            }
             if rule.exit_code.is_some() && !matches!(rule.role, Some(Role::Command | Role::Check)) {
                 let place = at.key("exit_code").key_place();
                 let message = "`exit_code` is for a command or a check";

@@ -39,6 +39,26 @@ impl Repo {
         list.args(["--raw", "-z"]).changes().await
     }
 
+    /// The paths of the files that the end of `range` has, and its start has not.
+    pub async fn added(&self, range: &Range) -> Result<Vec<String>> {
+        let only_added = ["--name-only", "--diff-filter=A", "-z"];
+        self.diff_tree(range).args(only_added).records().await
+    }
+
+    /// The patch for these files alone, cut after `limit` bytes.
+    pub async fn diff_of_files(
+        &self,
+        range: &Range,
+        files: &[String],
+        limit: usize,
+    ) -> Result<String> {
+        let mut patch = self.diff_tree(range).args(["-p", "--"]);
+        for file in files {
+            patch = patch.arg(format!(":(literal){file}"));
+        }
+        patch.limit(limit).text().await
+    }
+
     /// The files that the last few commits up to `commit` changed, latest first. A repository's
     /// first commit is left out, because it adds everything and so says nothing.
     pub async fn recently_changed(&self, commit: &CommitId) -> Result<Vec<String>> {

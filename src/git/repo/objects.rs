@@ -1,9 +1,12 @@
 //! Reads and writes a repository's objects: blobs, trees and commits.
 
+use std::collections::HashSet;
+
 use super::Repo;
 use crate::base::error::Result;
 use crate::base::text;
 use crate::git::command::Git;
+use crate::git::index::ScratchIndex;
 use crate::model::{CommitId, TreeId, Treeish};
 
 /// The id of a file's contents.
@@ -58,6 +61,40 @@ impl Repo {
             is_configured("GIT_AUTHOR_IDENT").await && is_configured("GIT_COMMITTER_IDENT").await
         };
         *self.has_identity.get_or_init(ask_git).await
+    }
+
+    /// The files of `commit`, with each of `paths` as it is in `source`, or absent if it is absent
+    /// there.
+    pub async fn tree_with_files_of(
+        &self,
+        commit: &CommitId,
+        source: &CommitId,
+        paths: &HashSet<String>,
+    ) -> Result<TreeId> {
+        let mut entries = Vec::new();
+        for change in self.raw_changes(commit, source).await? {
+            if !paths.contains(&change.path_text()) {
+                continue;
+            }
+            // The mode 0 removes a path, whatever id is given with it.
+            let (mode, id) = match (&change.new, &change.old) {
+                (Some(new), _) => (&*new.mode, &new.id),
+                (None, Some(old)) => ("0", &old.id),
+                (None, None) => continue,
+            };
+            entries.extend(format!("{mode} {id}\t").as_bytes());
+            entries.extend(change.path.as_os_str().as_encoded_bytes());
+            entries.push(0);
+        }
+        let index = ScratchIndex::empty()?;
+        let git = || {
+            let git = self.git().setting("core.sparseCheckout=false");
+            git.with_scratch_index(&index.file())
+        };
+        git().args(["read-tree", commit.as_str()]).run().await?;
+        let update = git().args(["update-index", "-z", "--index-info"]);
+        update.input(entries).run().await?;
+        git().write_tree().await
     }
 
     /// A command that lists the objects which `head` leads to, and neither `start` nor any of

@@ -5,8 +5,9 @@ use std::rc::Rc;
 use super::Compiler;
 use super::phase::Inherited;
 use super::settings::override_env;
+use super::shape::Shape;
 use crate::base::digest::Digest;
-use crate::language::plan::{AgentAction, Bound, Check, Command, Continues};
+use crate::language::plan::{AgentAction, Bound, Check, Command, Continues, OLD_TESTS_VARIABLE};
 use crate::language::workflow::phase::{self as written, Clean, Phase};
 use crate::loading::diagnostic::Code;
 use crate::loading::forms::CommandOr;
@@ -64,9 +65,12 @@ impl Compiler<'_> {
             .unwrap_or(inherited.max_rounds);
         let written = ["output_schema", "check", "review"];
         let written = Digest::of(&written.map(|key| at.get(key).map(|at| at.node.to_json())));
+        self.scope.push_variable(OLD_TESTS_VARIABLE, Shape::SCALAR);
+        let check = self.check(phase.check.as_ref(), at.key("check"));
+        self.scope.variables.pop();
         AgentAction {
             gates: self.with_outer_gates(written),
-            check: self.check(phase.check.as_ref(), at.key("check")),
+            check,
             review: phase
                 .review
                 .as_ref()
@@ -119,6 +123,7 @@ impl Compiler<'_> {
             let timeout = self.time_limit(map.timeout.as_ref(), at.key("timeout"));
             check.timeout = timeout.or(check.timeout);
             check.clean = map.clean.unwrap_or(check.clean);
+            check.retries = map.retries.unwrap_or(check.retries);
         }
         Some(Rc::new(check))
     }
@@ -130,6 +135,7 @@ impl Compiler<'_> {
             env: Vec::new(),
             timeout: None,
             clean: Clean::default(),
+            retries: 0,
         };
         if let Some(project_file) = self.project_file
             && let Some(CommandOr::Map(defaults)) = &project_file.value.check
@@ -138,6 +144,7 @@ impl Compiler<'_> {
             check.env = self.env(defaults.env.as_ref(), at.key("env"));
             check.timeout = self.time_limit(defaults.timeout.as_ref(), at.key("timeout"));
             check.clean = defaults.clean.unwrap_or_default();
+            check.retries = defaults.retries.unwrap_or(0);
         }
         check
     }

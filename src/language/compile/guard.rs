@@ -41,6 +41,10 @@ impl Compiler<'_> {
                 guard.protect.push(pattern.clone());
             }
         }
+        for (index, pattern) in written.tests.0.iter().enumerate() {
+            self.check_guard_glob(pattern, at.key("tests").item(index));
+            guard.tests.push(pattern.clone());
+        }
         if let Some(size) = &written.max_file_size {
             guard.max_file_size = self.size(size, at.key("max_file_size"));
         }

@@ -91,12 +91,13 @@ impl Shape {
     /// The shape of `phases.<id>`. `callee_outputs` are the names of the outputs of the workflow
     /// that the phase calls, if they are known.
     pub fn of_phase(phase: &Phase, at: At, callee_outputs: Option<&[String]>) -> Self {
-        if phase.for_each.is_none() {
-            return Self::of_pass(phase, at, callee_outputs);
-        }
+        const FILE_LISTS: [&str; 2] = ["added", "changed_tests"];
         let output = Self::of_output(phase, at, callee_outputs);
+        if phase.for_each.is_none() {
+            return Self::of_result(output, Self::Any, &FILE_LISTS);
+        }
         let item_result = Self::of_result(output.clone(), Self::Any, &["item"]);
-        Self::of_result(Self::list(output), item_result, &[])
+        Self::of_result(Self::list(output), item_result, &FILE_LISTS)
     }
 
     /// The shape of the result of one pass of a phase.
@@ -132,7 +133,15 @@ impl Shape {
     }
 
     fn of_caveat() -> Self {
-        let kind = Self::OneOf(&["unconfirmed", "waived", "dissent", "unchecked_merge"]);
+        let kind = Self::OneOf(&[
+            "unconfirmed",
+            "waived",
+            "dissent",
+            "flaky",
+            "old_tests_fail",
+            "new_tests_idle",
+            "unchecked_merge",
+        ]);
         Self::record(&["message"], [("kind", kind)])
     }
 

@@ -14,6 +14,9 @@ use crate::model::{Access, AgentIdentity, AnswerForm, Model, Transport};
 use crate::prompts::Persona;
 use crate::template::Template;
 
+/// The name that is true in a check's templates while it runs the old tests on the new code.
+pub const OLD_TESTS_VARIABLE: &str = "old_tests";
+
 /// What a phase does.
 pub enum Action {
     Agent(Box<AgentAction>),
@@ -151,6 +154,7 @@ pub struct Check {
     pub env: Env,
     pub timeout: Option<Duration>,
     pub clean: Clean,
+    pub retries: u32,
 }
 
 /// What one `guard` key says. It adds to the guards around it.
@@ -160,6 +164,7 @@ pub struct Guard {
     pub protect: Vec<String>,
     /// The lone tags under `protect`, whose values are literal paths.
     pub protect_tags: Vec<Argument>,
+    pub tests: Vec<String>,
     pub max_file_size: Option<u64>,
 }
 

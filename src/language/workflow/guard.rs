@@ -14,6 +14,9 @@ pub struct Guard {
     /// Globs, as in .gitignore, of files that an agent may not add, change, rename or delete. An item may be one lone tag that gives literal paths.
     #[serde(default)]
     pub protect: Strings,
+    /// Globs of the tests and their configuration. When a change touches them, flow also runs the check with the old tests on the new code, and with the new tests on the old code.
+    #[serde(default)]
+    pub tests: Strings,
     /// The largest file that a change may add or grow, such as `5MB`. Files in Git LFS do not count.
     pub max_file_size: Option<Size>,
 }

@@ -170,6 +170,9 @@ pub struct Check {
     /// Whether the check must pass on the commit alone, in a worktree where no agent has run. `auto` (the default) runs it
     /// again there if the agent's worktree holds more than its commit. `true` runs it only there, and `false` never.
     pub clean: Option<Clean>,
+    /// How many more times a check that fails is run, before an agent is paid to mend it. One that then passes gives the caveat `flaky`. Default: 0.
+    #[schemars(range(max = 100))]
+    pub retries: Option<u32>,
 }
 
 /// Where a check has to pass.

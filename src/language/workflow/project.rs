@@ -51,4 +51,7 @@ pub struct ProjectCheck {
     pub timeout: Option<Length>,
     /// The `clean` of every check that has none of its own. With `true`, checks run only in a worktree where no agent has run.
     pub clean: Option<Clean>,
+    /// How many more times a check that fails is run, unless it has `retries` of its own.
+    #[schemars(range(max = 100))]
+    pub retries: Option<u32>,
 }

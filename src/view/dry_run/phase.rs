@@ -11,7 +11,8 @@ use serde_json::Value;
 use super::placeholders::render;
 use crate::base::text;
 use crate::language::plan::{
-    Action, AgentAction, Bound, Check, Command, Each, Guard, Items, Phase, Review, Swarm, Worker,
+    Action, AgentAction, Bound, Check, Command, Each, Guard, Items, OLD_TESTS_VARIABLE, Phase,
+    Review, Swarm, Worker,
 };
 use crate::language::workflow::phase::{Clean, IfNeeds};
 use crate::model::Program;
@@ -214,6 +215,8 @@ impl PhasePreview {
     }
 
     fn add_check(&mut self, check: &Check, data: &Value) {
+        let data = &mut data.clone();
+        data[OLD_TESTS_VARIABLE] = false.into();
         self.add("check", render_command(&check.run, data));
         let clean = match check.clean {
             Clean::Auto => {
@@ -223,6 +226,9 @@ impl PhasePreview {
             Clean::Never => "false: only the agent's worktree counts",
         };
         self.add("check_clean", clean);
+        if check.retries > 0 {
+            self.add("check_retries", check.retries.to_string());
+        }
     }
 
     fn add_review(&mut self, review: &Review, data: &Value) {
@@ -247,6 +253,9 @@ fn describe_guard(guard: &Guard, data: &Value) -> String {
     let mut lines = Vec::new();
     if !protected.is_empty() {
         lines.push(format!("protect {}", protected.join(", ")));
+    }
+    if !guard.tests.is_empty() {
+        lines.push(format!("tests {}", guard.tests.join(", ")));
     }
     if let Some(bytes) = guard.max_file_size {
         lines.push(format!("max_file_size {}", ByteSize(bytes).display().si()));

@@ -2,7 +2,7 @@
 
 use super::Message;
 use crate::base::text;
-use crate::model::{Failure, FailureKind, Outcome, ReviewResult, Role, Verdict};
+use crate::model::{Failure, FailureKind, Outcome, ReviewResult, Role, TestVersion, Verdict};
 use crate::store::CallState;
 use crate::view::format::with_detail;
 use crate::view::{call_label, coloured_status, elapsed, model_or_role};
@@ -37,6 +37,9 @@ fn describe_failure(call: &CallState, outcome: &Outcome, failure: &Failure) -> O
     match call.request.role {
         // The message for the command's phase says how it ended.
         Role::Command => None,
+        Role::Check if call.request.tests == Some(TestVersion::New) => {
+            Some(format!("{label} failed, as it should"))
+        }
         Role::Check => {
             let why = text::headline(&failure.to_string(), 200);
             let mut text = format!("{label} failed, {why}");

@@ -53,6 +53,7 @@ pub fn begin(
         confirmation: Default::default(),
         breaches: Vec::new(),
         merged_in: Vec::new(),
+        test_comparison: None,
     }
 }
 
@@ -65,6 +66,7 @@ pub fn resume(mut rounds: Rounds, action: &AgentAction) -> Rounds {
         return rounds;
     }
     rounds.gates = action.gates.clone();
+    rounds.test_comparison = None;
     let is_unfinished = matches!(
         rounds.next,
         NextStep::Turn {
