@@ -11,6 +11,7 @@ pub mod error;
 pub mod files;
 pub mod globs;
 pub mod lock;
+pub mod masking;
 pub mod panic_log;
 pub mod paths;
 pub mod processes;

@@ -44,10 +44,12 @@ impl GuardRules {
         files
     }
 
-    /// Parts the breaches that a person has allowed from those that stand.
+    /// Parts the breaches that a person has allowed from those that stand. `--allow` never covers a
+    /// secret, since a wide glob that was meant for other files would publish it.
     pub fn split_allowed(&self, breaches: Vec<Breach>) -> (Vec<Breach>, Vec<Breach>) {
         let allowed = PathGlobs::new(&self.allow);
-        let is_allowed = |breach: &Breach| allowed.is_match(&breach.path);
+        let is_allowed =
+            |breach: &Breach| breach.secret().is_none() && allowed.is_match(&breach.path);
         breaches.into_iter().partition(is_allowed)
     }
 }

@@ -34,6 +34,7 @@ use std::cell::RefCell;
 use crate::exec::Runner;
 use crate::git::{History, Repo};
 use crate::language::plan::Plan;
+use crate::model::SecretSources;
 use crate::store::Journal;
 pub use control::{Control, Stop};
 use halt::{Abort, Halt};
@@ -53,10 +54,19 @@ pub struct Engine<'a> {
     /// The user's repository, for landing and for reviewing uncommitted files. With none, nothing
     /// is landed.
     pub repo: Option<&'a Repo>,
+    /// Where the run's secrets are. The journal has the masker for them.
+    pub secrets: &'a SecretSources,
     pub control: &'a Control,
     pub width: Width,
     /// Spreads out the retries of calls that failed together.
     pub random: RefCell<fastrand::Rng>,
+}
+
+impl Engine<'_> {
+    /// `text`, with the run's secrets masked.
+    fn mask(&self, text: &str) -> String {
+        self.journal.masker().mask(text).into_owned()
+    }
 }
 
 /// How many calls of each kind can run at once.

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::context::Context;
 use super::guard_rules::GuardRules;
 use super::{Abort, Engine};
+use crate::exec::Secrets;
 use crate::harness::decode::MAX_OUTPUT_BYTES;
 use crate::language::plan::{Argument, Bound, Command, Env, Phase, Plan, Uses};
 use crate::model::{CommitId, Origin, PhaseResult, Program, StepKey};
@@ -320,6 +321,13 @@ impl Engine<'_> {
         for (name, value) in env {
             all.retain(|(other, _)| other != name);
             all.push((name.clone(), self.render(context, value, commit).await?));
+        }
+        if env
+            .iter()
+            .any(|(name, _)| self.secrets.variables.contains(name))
+        {
+            self.journal
+                .add_secrets(Secrets::look_up(self.secrets, &all).all());
         }
         Ok(all)
     }

@@ -24,7 +24,8 @@ use crate::harness::{Harness, Registry};
 use crate::machine::{Home, MachineCaps, trash};
 use crate::model::keeper::Report;
 use crate::model::{
-    CancelReason, CommitId, Failure, FailureKind, Model, Outcome, Request, Session, WorktreeId,
+    CancelReason, CommitId, Failure, FailureKind, Model, Outcome, Request, SecretSources, Session,
+    WorktreeId,
 };
 
 /// What all of one run's calls have in common.
@@ -48,6 +49,7 @@ pub struct LocalSettings {
     pub copied_files: BTreeSet<String>,
     pub setup: Option<Setup>,
     pub search_paths: SearchPaths,
+    pub secrets: SecretSources,
     pub mock: Option<Mock>,
 }
 

@@ -29,6 +29,7 @@ pub mod remote;
 mod rescue;
 mod reviewer_guard;
 mod saving;
+mod secrets;
 mod setup;
 mod worktree_pool;
 
@@ -41,6 +42,7 @@ pub use launch::SearchPaths;
 pub use limiter::Caps;
 pub use local::{Local, LocalSettings};
 pub use mock::{Mock, Mockable, Rule as MockRule, Script as MockScript, UNMOCKED, check_paths};
+pub use secrets::Secrets;
 pub use setup::Setup;
 
 /// Is called just before a call starts, with its worktree if it has one on this machine. It records

@@ -68,7 +68,8 @@ impl Local {
             return Ok(Report::not_run(FailureKind::NoAnswer, message));
         }
         if let Some(mock) = self.mock_for(request) {
-            return mock.answer(call, &call_dir, working_dir).await;
+            let masker = self.masker_for(request);
+            return mock.answer(call, &call_dir, working_dir, &masker).await;
         }
         let mut options = ProgramOptions::new(call_dir, working_dir);
         options.machine_slot = machine_slot;
@@ -125,9 +126,10 @@ impl Local {
         options.prompt_suffix += &prompts::attached_diff(&file.to_string_lossy());
         options.attached_diff = Some(file.clone());
         let diff = repo.diff_for_review(range, MAX_ATTACHED_BYTES).await?;
+        let masker = self.masker_for(request);
         run_blocking(move || {
             remove_all(&file).on("replace", &file)?;
-            fs::write(&file, diff).on("write", &file)
+            fs::write(&file, &*masker.mask(&diff)).on("write", &file)
         })
         .await
     }
@@ -243,6 +245,7 @@ impl Local {
             git_dir: settings.repo.as_deref().map(Repo::shared_git_dir),
             workflow_dir: workflow_dir.map(PathBuf::as_path),
             search_paths: &settings.search_paths,
+            secrets: settings.secrets.clone(),
             slot_numbers_dir: settings.home.slot_numbers(),
             git_ceiling: if is_in_worktree {
                 git_ceiling(working_dir)

@@ -9,7 +9,7 @@ use super::worktree_pool::{WorktreeContents, WorktreeLease};
 use crate::base::error::{Category, Error, Result};
 use crate::base::text;
 use crate::git::{self, Author, Capture, CaptureRequest, Worktree};
-use crate::model::{CommitId, Failure, FailureKind, KeepChanges, Outcome, Request, Work};
+use crate::model::{CommitId, Failure, FailureKind, KeepChanges, Outcome, Range, Request, Work};
 
 /// The waits before each further try at saving. What gets in the way is mostly another git, and
 /// only for a moment.
@@ -104,22 +104,29 @@ impl Local {
     ) -> Result<WorktreeContents> {
         let request = call.request;
         let call_ref = self.call_ref(call);
+        let own_work_since = request.own_work_since.as_ref().unwrap_or(start);
         let author = match request.work {
-            Work::Agent { .. } => Author::Agent {
-                own_work_since: request.own_work_since.as_ref().unwrap_or(start),
-            },
+            Work::Agent { .. } => Author::Agent { own_work_since },
             Work::Command { .. } => Author::Command,
         };
         let message = message.map_or_else(|| default_message(request, outcome), str::to_owned);
         let order = CaptureRequest {
             start,
             author,
-            message: &message,
+            message: &self.masker_for(request).mask(&message),
             copied_files: &self.settings.copied_files,
             keep_as: &call_ref,
         };
         let capture = worktree.capture(&order).await?;
         restore_permissions_after_agent(request, worktree, &capture.commit).await?;
+        if let Work::Agent { .. } = request.work {
+            let own_work = Range {
+                from: own_work_since.clone(),
+                to: capture.commit.clone(),
+            };
+            let found = self.committed_secrets(request, &own_work, &capture.merged_in);
+            outcome.committed_secrets = found.await?;
+        }
         if request.lists_leftovers {
             outcome.leftovers = self.list_leftovers(worktree, &capture.commit).await?;
         }

@@ -38,6 +38,8 @@ const DISK_FULL_MESSAGES: [&str; 3] = [
     "Out of diskspace",
 ];
 
+const CHUNK_BYTES: usize = 64 << 10;
+
 /// A git command that is being built. Its settings must be given before its arguments.
 pub struct Git {
     command: Command,
@@ -200,15 +202,38 @@ impl Git {
 impl Git {
     /// Runs the command, and returns its output whatever its exit code.
     pub async fn output(&mut self) -> Result<Output> {
+        let mut stdout = Vec::new();
+        let mut collect = |chunk: &[u8]| stdout.extend_from_slice(chunk);
+        let output = self.output_to(&mut collect).await?;
+        let was_cut_short = stdout.len() as u64 >= self.max_output_bytes;
+        Ok(Output {
+            code: if was_cut_short { Some(0) } else { output.code },
+            stdout,
+            ..output
+        })
+    }
+
+    /// Runs the command, and hands its standard output to `read` in chunks, so that none of that is
+    /// kept in memory. It fails unless the command exits with 0.
+    pub async fn stream(mut self, read: &mut dyn FnMut(&[u8])) -> Result<()> {
+        let output = self.output_to(read).await?;
+        self.require_exit_code(output, &[0]).map(drop)
+    }
+
+    /// The output that is returned lacks standard output, which `read_chunk` gets.
+    async fn output_to(&mut self, read_chunk: &mut dyn FnMut(&[u8])) -> Result<Output> {
         let what = format!("git {}", self.subcommand);
         tokio::select! {
             biased;
-            output = self.output_without_deadline() => output,
+            output = self.output_without_deadline(read_chunk) => output,
             error = out_of_time(&what) => Err(error),
         }
     }
 
-    async fn output_without_deadline(&mut self) -> Result<Output> {
+    async fn output_without_deadline(
+        &mut self,
+        read_chunk: &mut dyn FnMut(&[u8]),
+    ) -> Result<Output> {
         let stdin = if self.input.is_some() {
             Stdio::piped()
         } else {
@@ -229,20 +254,16 @@ impl Git {
                 let _ = stdin.write_all(input).await;
             }
         };
-        let read_stdout = read(child.stdout.take(), self.max_output_bytes);
-        let read_stderr = read(child.stderr.take(), u64::MAX);
-        let ((), stdout, stderr) = tokio::join!(write_stdin, read_stdout, read_stderr);
-        let stdout = stdout.map_err(cannot_run)?;
-        let stderr = stderr.map_err(cannot_run)?;
+        let mut stderr = Vec::new();
+        let mut collect_stderr = |chunk: &[u8]| stderr.extend_from_slice(chunk);
+        let read_stdout = read(child.stdout.take(), self.max_output_bytes, read_chunk);
+        let read_stderr = read(child.stderr.take(), u64::MAX, &mut collect_stderr);
+        let ((), stdout_read, stderr_read) = tokio::join!(write_stdin, read_stdout, read_stderr);
+        stdout_read.and(stderr_read).map_err(cannot_run)?;
         let status = child.wait().await.map_err(cannot_run)?;
-        let was_cut_short = stdout.len() as u64 >= self.max_output_bytes;
         Ok(Output {
-            code: if was_cut_short {
-                Some(0)
-            } else {
-                status.code()
-            },
-            stdout,
+            code: status.code(),
+            stdout: Vec::new(),
             stderr: String::from_utf8_lossy(&stderr).into_owned(),
         })
     }
@@ -250,6 +271,10 @@ impl Git {
     /// Runs the command, and fails unless it exits with one of `codes`.
     pub async fn run_allowing(mut self, codes: &[i32]) -> Result<Output> {
         let output = self.output().await?;
+        self.require_exit_code(output, codes)
+    }
+
+    fn require_exit_code(&self, output: Output, codes: &[i32]) -> Result<Output> {
         if output.code.is_some_and(|code| codes.contains(&code)) {
             return Ok(output);
         }
@@ -322,10 +347,18 @@ fn cannot_run(cause: std::io::Error) -> Error {
 }
 
 /// Reads a pipe up to `limit` bytes, and closes it.
-async fn read(pipe: Option<impl AsyncReadExt + Unpin>, limit: u64) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if let Some(pipe) = pipe {
-        pipe.take(limit).read_to_end(&mut bytes).await?;
+async fn read(
+    pipe: Option<impl AsyncReadExt + Unpin>,
+    limit: u64,
+    read_chunk: &mut dyn FnMut(&[u8]),
+) -> std::io::Result<()> {
+    let Some(mut pipe) = pipe.map(|pipe| pipe.take(limit)) else {
+        return Ok(());
+    };
+    let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+    while pipe.read_buf(&mut chunk).await? > 0 {
+        read_chunk(&chunk);
+        chunk.clear();
     }
-    Ok(bytes)
+    Ok(())
 }

@@ -109,6 +109,11 @@ impl Registry {
         self.harnesses.keys().map(String::as_str)
     }
 
+    /// The variable that holds the API key, for each harness that has one.
+    pub fn api_key_variables(&self) -> impl Iterator<Item = String> {
+        self.all().filter_map(|harness| harness.api_key_env.clone())
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Rc<Harness>> {
         self.harnesses.values()
     }

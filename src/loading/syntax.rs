@@ -82,7 +82,8 @@ fn check_node(node: &mut Node, source: &Rc<Source>, diagnostics: &mut Diagnostic
         Kind::List(items) => {
             let mut all_are_usable = true;
             for item in items {
-                all_are_usable &= check_node(item, source, diagnostics);
+                all_are_usable &= check_for_tag_as_item(item, source, diagnostics)
+                    && check_node(item, source, diagnostics);
             }
             all_are_usable
         }
@@ -132,5 +133,27 @@ fn check_for_yaml_tag(key: Span, source: &Rc<Source>, diagnostics: &mut Diagnost
     diagnostics
         .error(Code::Syntax, place, message)
         .help("quote the value, as in \"!inputs.fix\"");
+    false
+}
+
+/// In a list, YAML takes a word such as `!NAME` for the tag of an empty item.
+fn check_for_tag_as_item(item: &Node, source: &Rc<Source>, diagnostics: &mut Diagnostics) -> bool {
+    let before = source.text.get(..item.span.start).unwrap_or_default();
+    let before = before.trim_end();
+    let word = before
+        .rsplit([' ', '\n', '[', ','])
+        .next()
+        .unwrap_or_default();
+    if !matches!(item.kind, Kind::Null) || !word.starts_with('!') || word.starts_with("!!") {
+        return true;
+    }
+    let span = Span {
+        start: before.len() - word.len(),
+        len: word.len(),
+    };
+    let message = "YAML reads this `!` as a tag, and drops it";
+    diagnostics
+        .error(Code::Syntax, Place::new(source, span), message)
+        .help(format!("put it in quotes: \"{word}\""));
     false
 }

@@ -7,8 +7,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Access, CommitId, CommitOrTree, Failure, FailureKind, Limits, Model, Range, TestVersion,
-    Transport, Usage,
+    Access, CommitId, CommitOrTree, CommittedSecret, Failure, FailureKind, Limits, Model, Range,
+    TestVersion, Transport, Usage,
 };
 
 /// The number of a call. It counts from 1 within a run.
@@ -349,6 +349,9 @@ pub struct Outcome {
     /// The newest commits of other people's work that an agent merged in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub merged_in: Vec<CommitId>,
+    /// The secrets in an agent's commits, counting those of its earlier calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub committed_secrets: Vec<CommittedSecret>,
     /// Whether a rule of a mock answered in the program's place.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_mocked: bool,

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Access, Breach, CallId, Caveat, CaveatKind, CommitId, Conflict, Model, Range, Session,
-    TestComparison, WorktreeId,
+    Access, Breach, CallId, Caveat, CaveatKind, CommitId, CommittedSecret, Conflict, Model, Range,
+    Session, TestComparison, WorktreeId,
 };
 use crate::base::digest::Digest;
 use crate::base::text;
@@ -232,6 +232,9 @@ pub struct Rounds {
     /// The newest commits of other people's work that the agent has merged in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub merged_in: Vec<CommitId>,
+    /// The secrets that the commits up to `head` hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub committed_secrets: Vec<CommittedSecret>,
     /// The latest comparison of the old tests with the new. None if the work changes no test.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test_comparison: Option<TestComparison>,

@@ -43,6 +43,20 @@ pub enum BrokenRule {
         size: u64,
         limit: u64,
     },
+    /// The file holds the value of this variable.
+    Secret {
+        name: String,
+    },
+}
+
+impl Breach {
+    /// The name of the secret that the file holds, if that is the breach.
+    pub fn secret(&self) -> Option<&str> {
+        match &self.rule {
+            BrokenRule::Secret { name } => Some(name),
+            BrokenRule::Protected | BrokenRule::TooLarge { .. } => None,
+        }
+    }
 }
 
 impl fmt::Display for Breach {
@@ -50,6 +64,7 @@ impl fmt::Display for Breach {
         let path = &self.path;
         match &self.rule {
             BrokenRule::Protected => write!(formatter, "{path} is protected"),
+            BrokenRule::Secret { name } => write!(formatter, "{path} holds the secret {name}"),
             BrokenRule::TooLarge { size, limit } => {
                 let size = ByteSize(*size).display().si();
                 let limit = ByteSize(*limit).display().si();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ErrorPattern, Failure, FailureKind, Format, Limits, Usage};
+use super::{ErrorPattern, Failure, FailureKind, Format, Limits, SecretSources, Usage};
 
 /// The version of the JSON files in a call's folder. flow refuses a file with a higher one.
 pub const CALL_FILE_VERSION: u32 = 1;
@@ -39,6 +39,9 @@ pub struct Launch {
     /// the rest of each value, so that what is inherited is not stored.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub search_first: Vec<(String, Vec<PathBuf>)>,
+    /// Where the keeper finds the secrets that it masks in the call's logs.
+    #[serde(default)]
+    pub secrets: SecretSources,
     /// Whether the call's `input` file is the program's standard input.
     pub takes_input: bool,
     pub limits: Limits,

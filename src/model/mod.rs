@@ -19,6 +19,7 @@ pub mod lock_file;
 mod model_name;
 mod order;
 mod run_summary;
+mod secrets;
 mod settings;
 mod step_key;
 pub mod swarm;
@@ -47,6 +48,7 @@ pub use guard::{Breach, BrokenRule, TestComparison, TestVersion};
 pub use model_name::{AUTO, Model};
 pub use order::{Order, OrderId, OrderReply};
 pub use run_summary::RunSummary;
+pub use secrets::{CommittedSecret, SecretSources};
 pub use settings::{Access, AnswerForm, Budget, Format, Limits, Transport, Via};
 pub use step_key::{
     AgentIdentity, CheckName, PanelInputs, ReviewRangeInputs, StartingFiles, StepKey, StepOwner,

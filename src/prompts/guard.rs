@@ -40,6 +40,7 @@ pub fn guard_broken(breaches: &[Breach], start: &CommitId, is_last_round: bool) 
         "breaches": listed,
         "has_protected": rules().any(|rule| *rule == BrokenRule::Protected),
         "has_large": rules().any(|rule| matches!(rule, BrokenRule::TooLarge { .. })),
+        "has_secret": breaches.iter().any(|breach| breach.secret().is_some()),
         "start": start,
         "is_last": is_last_round,
     });

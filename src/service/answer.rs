@@ -44,12 +44,14 @@ pub enum Answered {
 impl Service {
     pub async fn answer(&self, request: &AnswerRequest) -> Result<Answered, RunError> {
         let runs = Runs::open(&self.home)?;
-        let (mut state, _) = runs.load(&self.project, request.run.as_deref())?;
+        let id = runs.find(&self.project, request.run.as_deref())?;
+        let mut state = runs.store.load_whole(&id)?;
         let (question, answer) = request.read(&state)?;
         // The engine may end at any moment, and then it falls to this process to record the answer.
         let lock = loop {
             let lock = runs.lock(&state.id).await?;
-            let status = runs.refresh(&mut state)?;
+            let is_live = lock.is_none();
+            runs.store.catch_up_whole(&mut state)?;
             let recorded = state.steps.get(&question.step);
             if recorded.is_some_and(|recorded| *recorded != answer) {
                 let phase = request.phase_name(&question);
@@ -60,7 +62,12 @@ impl Service {
             match lock {
                 Some(lock) if !is_recorded || has_ended_before_using_answer(&state) => break lock,
                 _ if is_recorded => {
-                    let state = Box::new(state);
+                    let state = Box::new(runs.store.load(&id)?);
+                    let status = if is_live || state.ending.is_some() {
+                        state.status()
+                    } else {
+                        RunStatus::Crashed
+                    };
                     return Ok(Answered::Delivered { state, status });
                 }
                 _ => send_to_engine(&runs, &state.id, &question, &answer).await?,

@@ -10,6 +10,7 @@ use super::python_imports::CheckoutImports;
 use super::{Listener, RunError, Update, runners};
 use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
+use crate::base::masking::Secret;
 use crate::engine::{Control, Engine, Width, base_data, render_command, render_env};
 use crate::exec::{Caps, Local, LocalSettings, Mock, Mockable, Runner, SearchPaths, Setup};
 use crate::git::{History, Repo};
@@ -18,7 +19,7 @@ use crate::language::plan::{Action, PhaseEntry, Plan};
 use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
 use crate::loading::files::Files;
 use crate::machine::Home;
-use crate::model::{Event, PhaseOutline, RunSpec};
+use crate::model::{Event, PhaseOutline, RunSpec, SecretSources};
 use crate::store::task_folder::Folder;
 use crate::store::{Journal, RunState};
 
@@ -41,6 +42,8 @@ pub struct CompiledRun {
     /// committed.
     pub workflow_files: Vec<PathBuf>,
     pub checkout_imports: CheckoutImports,
+    pub secret_sources: SecretSources,
+    pub secret_values: Vec<Secret>,
     task_folder_locks: Option<Vec<Lock>>,
 }
 
@@ -87,7 +90,7 @@ impl CompiledRun {
         } else if let Some((address, dir)) = &spec.address {
             spec.path = library.locate(address, dir).await?;
         }
-        let compiled =
+        let mut compiled =
             Self::compile(&mut library, spec, project, InputSource::Journal, listener).await?;
         if reads_files_again {
             library.save().await?;
@@ -101,6 +104,7 @@ impl CompiledRun {
         if !has_base {
             return Err(project_is_gone(state).into());
         }
+        compiled.find_secrets(&state.id, &state.origin).await?;
         Ok(compiled)
     }
 
@@ -161,6 +165,8 @@ impl CompiledRun {
             copied_files,
             unmatched_copy_entries,
             workflow_files: Vec::new(),
+            secret_sources: SecretSources::default(),
+            secret_values: Vec::new(),
             task_folder_locks: None,
         })
     }
@@ -216,6 +222,7 @@ impl CompiledRun {
             copied_files: self.copied_files.clone(),
             setup: self.render_setup(state)?,
             search_paths: self.search_paths(state),
+            secrets: self.secret_sources.clone(),
             mock: self.mock.take(),
         });
         Ok(match connection {
@@ -278,6 +285,7 @@ impl CompiledRun {
             runner,
             history: repo.map(|repo| repo as &dyn History),
             repo,
+            secrets: &self.secret_sources,
             control,
             width,
             random: fastrand::Rng::new().into(),

@@ -245,6 +245,7 @@ async fn query(home: &Home, harness: &Harness, args: Option<&Strings>) -> Option
         env: example_invocation(harness).env,
         unset_env: harness.unset_env.clone(),
         search_first: Vec::new(),
+        secrets: Default::default(),
         takes_input: false,
         limits: QUERY_LIMITS,
         reading: OutputMode::Excerpt,

@@ -22,6 +22,7 @@ pub mod resume;
 #[cfg_attr(not(feature = "temporal"), path = "runners_absent.rs")]
 pub mod runners;
 mod runs;
+mod secrets;
 pub mod start;
 pub mod stop;
 pub mod tasks;

@@ -57,6 +57,7 @@ impl Prober<'_> {
             copied_files: Default::default(),
             setup: None,
             search_paths: Default::default(),
+            secrets: Default::default(),
             mock: None,
         });
         let numbered = models.iter().zip(1..);

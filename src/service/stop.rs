@@ -158,7 +158,7 @@ async fn end_calls(
 /// an answer.
 async fn record_stop(runs: Runs, id: String, reason: &str) -> Result<StopResult> {
     let lock = runs.lock(&id).await?;
-    let state = runs.store.load(&id)?;
+    let state = runs.store.load_whole(&id)?;
     let running_calls = runs.calls_with_keepers(&state).len();
     let outcome = match state.status() {
         RunStatus::Running | RunStatus::Waiting if lock.is_none() => StopOutcome::ResumedSince,

@@ -8,11 +8,15 @@ use std::time::Duration;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, params};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::orders::forget_orders;
+use super::secrets::{forget_secrets, mask_event, note_secrets, secrets_in};
 use super::state::RunState;
 use crate::base::error::{Error, OnPath, Result};
+use crate::base::masking::Masker;
 use crate::machine::Home;
 use crate::model::{Event, Record, Role, RunSummary};
 
@@ -165,40 +169,60 @@ impl Store {
         )?)
     }
 
-    /// Stores a record, which has already been applied to `state`. If `with_row`, the run's summary
-    /// is stored again too.
-    pub(super) fn append(&self, state: &RunState, record: &Record, with_row: bool) -> Result<()> {
+    /// Stores a record, which has already been applied to `state`, and the run's `summary` if that
+    /// has changed. It says whether the record holds any of the secrets that `masker` knows.
+    pub(super) fn append(
+        &self,
+        state: &RunState,
+        record: &Record,
+        summary: Option<&RunSummary>,
+        masker: &Masker,
+    ) -> Result<bool> {
         let transaction = self.begin(!may_skip_sync(state, &record.event))?;
-        let event = params![
-            state.id,
-            record.seq as i64,
-            record.at.to_string(),
-            to_json(&record.event)?
-        ];
+        let json = to_json(&record.event)?;
+        let secrets = secrets_in(&json, masker);
+        note_secrets(&transaction, &state.id, &secrets)?;
+        let event = params![state.id, record.seq as i64, record.at.to_string(), json];
         transaction
             .prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?
             .execute(event)?;
-        if with_row {
+        if let Some(summary) = summary {
             let is_over = state.status().is_over();
             let row = params![
                 state.id,
                 state.origin.project.to_string_lossy(),
                 is_over,
-                to_json(&RunSummary::of(state))?
+                to_json(summary)?
             ];
             let upsert = "INSERT INTO runs (id, project, is_over, summary) VALUES (?1, ?2, ?3, ?4)
                           ON CONFLICT (id) DO UPDATE SET is_over = ?3, summary = ?4";
             transaction.prepare_cached(upsert)?.execute(row)?;
         }
-        Ok(transaction.commit()?)
+        transaction.commit()?;
+        Ok(!secrets.is_empty())
     }
 
-    /// Calls `each` with each of a run's events after number `seq`, in order.
-    pub fn read(&self, run: &str, mut seq: u64, mut each: impl FnMut(Record)) -> Result<()> {
+    /// Calls `each` with each of a run's events after number `seq`, in order, with its secrets
+    /// masked.
+    pub fn read(&self, run: &str, seq: u64, each: impl FnMut(Record)) -> Result<()> {
+        // An event and its secrets are stored together, so none after this one is read.
+        let last_seq = self.last_seq(run)?;
+        let masker = Masker::new(self.secrets_of(run)?);
+        self.read_through(&masker, run, seq, last_seq, each)
+    }
+
+    fn read_through(
+        &self,
+        masker: &Masker,
+        run: &str,
+        mut seq: u64,
+        last_seq: u64,
+        mut each: impl FnMut(Record),
+    ) -> Result<()> {
         let mut query = self.connection.prepare_cached(
-            "SELECT seq, at, event FROM events WHERE run = ? AND seq > ? ORDER BY seq",
+            "SELECT seq, at, event FROM events WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq",
         )?;
-        let mut rows = query.query(params![run, seq as i64])?;
+        let mut rows = query.query(params![run, seq as i64, last_seq as i64])?;
         while let Some(row) = rows.next()? {
             seq += 1;
             if row.get::<_, i64>(0)? as u64 != seq {
@@ -207,12 +231,8 @@ impl Store {
             let at = text(row.get_ref(1)?)
                 .parse()
                 .map_err(|error: jiff::Error| unreadable_event(run, seq, error))?;
-            let mut json = serde_json::Deserializer::from_str(text(row.get_ref(2)?));
-            // An output may be nested as deeply as JSON is ever read, and the event around it adds
-            // to that.
-            json.disable_recursion_limit();
-            let event =
-                Event::deserialize(&mut json).map_err(|error| unreadable_event(run, seq, error))?;
+            let event = parse_event(text(row.get_ref(2)?), masker)
+                .map_err(|error| unreadable_event(run, seq, error))?;
             each(Record { seq, at, event });
         }
         Ok(())
@@ -233,10 +253,31 @@ impl Store {
             .pragma_query_value(None, "data_version", |row| row.get(0))?)
     }
 
-    /// Folds all of a run's events into its state.
+    /// Folds all of a run's events into its state, with its secrets masked.
     pub fn load(&self, run: &str) -> Result<RunState> {
         let mut state = RunState::new(run);
         self.catch_up(&mut state)?;
+        Self::require_events(state)
+    }
+
+    /// As [`load`](Self::load), with nothing masked. It is for going on with the run, and never for
+    /// showing it.
+    pub fn load_whole(&self, run: &str) -> Result<RunState> {
+        let mut state = RunState::new(run);
+        self.catch_up_whole(&mut state)?;
+        Self::require_events(state)
+    }
+
+    /// As [`catch_up`](Self::catch_up), for a state from [`load_whole`](Self::load_whole).
+    pub fn catch_up_whole(&self, state: &mut RunState) -> Result<()> {
+        let run = state.id.clone();
+        let seq = state.seq;
+        let apply = |record| state.apply(&record);
+        self.read_through(&Masker::default(), &run, seq, self.last_seq(&run)?, apply)
+    }
+
+    fn require_events(state: RunState) -> Result<RunState> {
+        let run = &state.id;
         if state.seq == 0 {
             return Err(Error::new(format!(
                 "run {run} is damaged: it has no events"
@@ -300,8 +341,25 @@ impl Store {
             transaction.execute(statement, [run])?;
         }
         forget_orders(&transaction, run)?;
+        forget_secrets(&transaction, run)?;
         Ok(transaction.commit()?)
     }
+}
+
+fn parse_event(json: &str, masker: &Masker) -> serde_json::Result<Event> {
+    if masker.spellings_in(json).is_empty() {
+        return parse_nested(json);
+    }
+    let mut event: Value = parse_nested(json)?;
+    mask_event(&mut event, masker);
+    serde_json::from_value(event)
+}
+
+/// An output may be nested as deeply as JSON is ever read, and the event around it adds to that.
+fn parse_nested<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
+    let mut deserializer = serde_json::Deserializer::from_str(json);
+    deserializer.disable_recursion_limit();
+    T::deserialize(&mut deserializer)
 }
 
 fn unreadable_event(run: &str, seq: u64, why: impl std::fmt::Display) -> Error {

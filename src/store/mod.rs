@@ -4,6 +4,7 @@ mod caveats;
 mod database;
 mod journal;
 mod orders;
+mod secrets;
 mod state;
 pub mod swarm;
 pub mod task_folder;

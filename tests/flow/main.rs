@@ -38,6 +38,7 @@ mod rounds;
 mod runners;
 mod runs_on;
 mod search_paths;
+mod secrets;
 mod sharing;
 mod stopping;
 mod stored_format;

@@ -4,7 +4,8 @@ use super::job::{FailureCause, Job, JobFailure, Progress};
 use crate::base::{globs, text};
 use crate::engine::Abort;
 use crate::model::{
-    Access, Breach, BrokenRule, Caveat, CaveatKind, CommitId, NextStep, Role, StepKey,
+    Access, Breach, BrokenRule, Caveat, CaveatKind, CommitId, CommittedSecret, NextStep, Role,
+    StepKey,
 };
 use crate::prompts;
 
@@ -22,7 +23,9 @@ struct GuardFindings {
 impl Job<'_> {
     /// Sends the work back if it breaks the guard. None if it may go on to its check.
     pub(super) async fn apply_guard(&mut self) -> Result<Option<Progress>, Abort> {
-        let (Some(start), Some(head)) = (self.spec.start, self.rounds.head.clone()) else {
+        // A loop may go on from a pass that broke the guard, so all its passes are judged together.
+        let start = self.context.loop_start.clone().or(self.spec.start.cloned());
+        let (Some(start), Some(head)) = (&start, self.rounds.head.clone()) else {
             self.note_guard_without_commits();
             return Ok(None);
         };
@@ -42,6 +45,7 @@ impl Job<'_> {
         }
         if findings.needs_clean_history {
             self.rounds.head = Some(self.clean_history(start, &head).await?);
+            self.rounds.committed_secrets.clear();
         }
         Ok(None)
     }
@@ -92,6 +96,18 @@ impl Job<'_> {
             let is_its_own = |breach: &Breach| !conflict.files.contains(&breach.path);
             findings.breaches.retain(is_its_own);
         }
+        for CommittedSecret { name, files } in &self.rounds.committed_secrets {
+            if self.engine.secrets.exempt.contains(name) {
+                continue;
+            }
+            findings.needs_clean_history = true;
+            for path in files {
+                findings.breaches.push(Breach {
+                    path: path.clone(),
+                    rule: BrokenRule::Secret { name: name.clone() },
+                });
+            }
+        }
         Ok(findings)
     }
 
@@ -139,7 +155,7 @@ impl Job<'_> {
                     parents.push(theirs);
                 }
             }
-            let message = self.message_of_whole_change();
+            let message = engine.mask(&self.message_of_whole_change());
             let commit = repo.commit(&head.tree(), &parents, &message).await?;
             engine.keep_commit("cleaned", &commit).await?;
             Ok(commit)
@@ -147,7 +163,7 @@ impl Job<'_> {
         let step = StepKey::cleaned_history(self.context.step_owner(), head);
         let commit = engine.run_step(step, commit).await?;
         engine.notice_once(format!(
-            "the commits of `{}` were replaced by one, since some held what the guard forbids",
+            "the commits of `{}` were replaced by one, since some held a secret or a large file",
             self.context.path.public()
         ))?;
         Ok(commit)
@@ -171,6 +187,11 @@ fn describe(breaches: &[Breach]) -> String {
 
 /// What a person can do to accept these breaches.
 fn way_to_allow(breaches: &[Breach]) -> String {
+    if let Some(name) = breaches.iter().find_map(Breach::secret) {
+        return format!(
+            "if that is no secret, add \"!{name}\" to `secrets` and resume with --reload"
+        );
+    }
     if breaches.len() > MAX_NAMED {
         return "to accept that, resume with `--allow GLOB` for those files".to_owned();
     }

@@ -231,6 +231,7 @@ impl<'a> Job<'a> {
             agent: &spec.action.agent,
             chain: &self.chain(),
             prompt,
+            workflows_text: &spec.task,
             // The task is enough for every turn. A later prompt follows from the call before it,
             // which the step's key holds too.
             prompt_digest: &digests::of_author_prompt(&spec.task, self.output_schema()),

@@ -152,14 +152,18 @@ fn conclusion_of(job: Job, failure: Option<JobFailure>) -> Conclusion {
     conclusion.is_permanent = is_permanent;
     conclusion.worktree_id = rounds.worktree_id;
     conclusion.conversation = rounds.conversation.clone();
+    let has_failed = conclusion.has_failed();
     let result = &mut conclusion.result;
     result.output = rounds.output.clone();
-    result.commit = rounds.head.clone();
+    // A loop or a `start_from` may go on from a failed phase's commit, and so put it on a branch.
+    if !has_failed || rounds.committed_secrets.is_empty() {
+        result.commit = rounds.head.clone();
+    }
     result.exit_code = job.exit_code;
     result.stderr = job.stderr;
     result.rounds = Some(rounds.done);
     result.review = rounds.reviews.last().map(|(_, review)| review.clone());
-    if conclusion.has_failed() {
+    if has_failed {
         conclusion.resume_point = Some(ResumePoint::Rounds(Box::new(rounds)));
     } else {
         conclusion.result.caveats = rounds.caveats;

@@ -49,7 +49,11 @@ impl Engine<'_> {
         if session.is_none()
             && let Some(conversation) = turn.conversation
         {
-            prompt = prompts::with_recap(&conversation.exchanges, &prompt);
+            let mut exchanges = conversation.exchanges.clone();
+            for exchange in &mut exchanges {
+                exchange.reply = self.mask(&exchange.reply);
+            }
+            prompt = prompts::with_recap(&exchanges, &prompt);
         }
 
         let (role, attached_diff) = match &turn.purpose {

@@ -37,6 +37,9 @@ pub struct Turn<'a> {
     /// The models to ask, in order, with `auto` resolved.
     pub chain: &'a [Model],
     pub prompt: &'a str,
+    /// The part of the prompt that the workflow wrote. A secret in it is meant for the agent, and
+    /// any other is masked.
+    pub workflows_text: &'a str,
     /// Digest of what the prompt asks. The step's key holds this and not the prompt.
     pub prompt_digest: &'a Digest,
     /// The conversation that the turn continues.
@@ -133,6 +136,14 @@ impl Engine<'_> {
         context: &Context,
         turn: Turn<'_>,
     ) -> Result<Result<Reply, NoAnswer>, Halt> {
+        let prompt = self
+            .journal
+            .masker()
+            .mask_except(turn.prompt, turn.workflows_text);
+        let turn = Turn {
+            prompt: &prompt,
+            ..turn
+        };
         let step = turn.step(context);
         loop {
             let calls = self.calls_of_step(context, &step).await?;

@@ -80,7 +80,10 @@ impl Engine<'_> {
         };
         // A `body` of the workflow's own must not hide the caveats from whoever merges.
         let body = prompts::join([body].into_iter().chain(self.list_caveats(of_join)));
-        Ok(Description { title, body })
+        Ok(Description {
+            title: self.mask(&title),
+            body: self.mask(&body),
+        })
     }
 
     /// `land.title`, or else the input `goal`, or else the workflow's description.

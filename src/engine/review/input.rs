@@ -21,6 +21,8 @@ const MAX_OWN_EDITS_BYTES: usize = 20_000;
 
 pub struct ReviewInput {
     pub prompt: String,
+    /// The review's own `prompt` and `subject`.
+    pub workflows_text: String,
     /// Digest of what the prompt asks, apart from flow's own wording.
     pub prompt_digest: Digest,
     /// All the text that came from the author, who could have planted a verdict in it.
@@ -123,6 +125,7 @@ impl Engine<'_> {
         };
         Ok(Some(ReviewInput {
             prompt: prompts::review(&brief, submission.earlier),
+            workflows_text: [&focus, subject.unwrap_or_default()].join("\n"),
             prompt_digest: digests::of_review_prompt(brief.task, subject, &focus, range),
             material: [&*change.diff, &reply, subject.unwrap_or_default()].join("\n"),
             attached_diff: if change.is_too_long() {

@@ -117,6 +117,7 @@ impl SeatTurns<'_> {
             agent: &self.seating.rules.review.seats[seat].agent,
             chain: &self.seating.chains[seat],
             prompt,
+            workflows_text: &self.input.workflows_text,
             prompt_digest: &self.input.prompt_digest,
             conversation: None,
             start: submission.commit,

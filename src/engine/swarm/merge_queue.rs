@@ -152,11 +152,8 @@ impl Coordinator<'_> {
             merged.push(member);
             parents.insert(member.tip());
             let parents = Vec::from_iter(parents.iter().copied());
-            batch.commit = Some(
-                history
-                    .commit(&tree, &parents, &commit_message(&merged))
-                    .await?,
-            );
+            let message = self.engine.mask(&commit_message(&merged));
+            batch.commit = Some(history.commit(&tree, &parents, &message).await?);
         }
         if let Some(commit) = &batch.commit {
             self.engine.keep_commit("batch", commit).await?;

@@ -165,6 +165,7 @@ async fn run_to_the_end(
             runner: &runner,
             history: Some(&history),
             repo: None,
+            secrets: &Default::default(),
             control: &Control::default(),
             width: Width {
                 agents: circumstances.agents_at_once,

@@ -1,4 +1,6 @@
 //! Streams a program's output to disk, keeps a bounded part of it in memory, and makes the report.
+//!
+//! Secrets are masked in all that goes to the log files. The report has a phase's output whole.
 
 use std::fs::File;
 use std::io::Write;
@@ -6,6 +8,7 @@ use std::path::PathBuf;
 
 use super::call_dir::CallDir;
 use crate::base::error::{OnPath, Result};
+use crate::base::masking::{MaskedStream, Masker};
 use crate::base::text;
 use crate::harness::decode::{Activity, Decoder, MAX_OUTPUT_BYTES};
 use crate::harness::{Evidence, classify};
@@ -125,6 +128,10 @@ impl BoundedBuffer {
 pub struct Recorder<'a> {
     dir: &'a CallDir,
     mode: &'a OutputMode,
+    masked_stdout: MaskedStream<'a>,
+    masked_stderr: MaskedStream<'a>,
+    /// Masks the lines that describe an agent's activity, which the decoder has shortened.
+    activity_masker: Masker,
     stdout_file: LazyFile,
     stderr_file: LazyFile,
     log_file: LazyFile,
@@ -138,7 +145,7 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(dir: &'a CallDir, mode: &'a OutputMode) -> Self {
+    pub fn new(dir: &'a CallDir, mode: &'a OutputMode, masker: &'a Masker) -> Self {
         let decoder = match mode {
             OutputMode::Agent { format, .. } if *format != Format::Text => {
                 Some(Decoder::new(*format))
@@ -152,6 +159,12 @@ impl<'a> Recorder<'a> {
         Self {
             dir,
             mode,
+            masked_stdout: MaskedStream::new(masker),
+            masked_stderr: MaskedStream::new(masker),
+            activity_masker: match decoder {
+                Some(_) => Masker::for_shortened_text(masker.secrets().to_vec()),
+                None => Masker::default(),
+            },
             stdout_file: LazyFile::new(dir.stdout()),
             stderr_file: LazyFile::new(dir.stderr()),
             log_file: LazyFile::new(dir.log()),
@@ -171,26 +184,45 @@ impl<'a> Recorder<'a> {
     }
 
     fn record_stdout(&mut self, bytes: &[u8]) -> Result<()> {
-        self.stdout_file.write(bytes)?;
+        let masked = self.masked_stdout.push(bytes);
+        self.write_masked(OutputStream::Stdout, &masked)?;
         if let Some(decoder) = &mut self.decoder {
             decoder.feed(bytes);
             return self.log_decoded_activity();
         }
-        self.output.push(bytes);
-        self.log_plain_output(bytes)
+        if !matches!(self.mode, OutputMode::Excerpt) {
+            self.output.push(bytes);
+        }
+        Ok(())
     }
 
     fn record_stderr(&mut self, bytes: &[u8]) -> Result<()> {
-        self.stderr_file.write(bytes)?;
+        let masked = self.masked_stderr.push(bytes);
+        self.write_masked(OutputStream::Stderr, &masked)?;
         self.stderr_end.push(bytes);
         if let Some(decoder) = &mut self.decoder {
             decoder.feed_stderr(bytes);
+        }
+        Ok(())
+    }
+
+    /// Writes masked output to its stream's file and, unless it is to be decoded, to the log.
+    fn write_masked(&mut self, stream: OutputStream, masked: &[u8]) -> Result<()> {
+        if masked.is_empty() {
             return Ok(());
         }
-        if matches!(self.mode, OutputMode::Excerpt) {
-            self.output.push(bytes);
+        match stream {
+            OutputStream::Stdout => self.stdout_file.write(masked)?,
+            OutputStream::Stderr => self.stderr_file.write(masked)?,
         }
-        self.log_plain_output(bytes)
+        // An excerpt only explains a failure, and could be cut in the middle of a secret.
+        if matches!(self.mode, OutputMode::Excerpt) {
+            self.output.push(masked);
+        }
+        match self.decoder {
+            Some(_) => Ok(()),
+            None => self.log_plain_output(masked),
+        }
     }
 
     /// Copies output to the log, and takes its last line as the live status.
@@ -220,7 +252,8 @@ impl<'a> Recorder<'a> {
                 Activity::Tool(call) => ("> ", call),
                 Activity::Notice(notice) => ("! ", notice),
             };
-            self.live_status.activity = text::headline(words, MAX_ACTIVITY_LENGTH);
+            let words = self.activity_masker.mask(words);
+            self.live_status.activity = text::headline(&words, MAX_ACTIVITY_LENGTH);
             let line = format!("{prefix}{}\n", words.trim_end());
             self.log_file.write(line.as_bytes())?;
         }
@@ -263,6 +296,10 @@ impl<'a> Recorder<'a> {
         exit: ProgramExit,
         forced_failure: Option<Failure>,
     ) -> Result<Report> {
+        let end_of_stdout = self.masked_stdout.finish();
+        self.write_masked(OutputStream::Stdout, &end_of_stdout)?;
+        let end_of_stderr = self.masked_stderr.finish();
+        self.write_masked(OutputStream::Stderr, &end_of_stderr)?;
         if let Some(decoder) = &mut self.decoder {
             decoder.end_line();
         }

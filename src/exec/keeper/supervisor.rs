@@ -17,6 +17,8 @@ use super::call_dir::CallDir;
 use super::recorder::{OutputStream, ProgramExit, Recorder};
 use super::{process_tree, signals};
 use crate::base::error::Result;
+use crate::base::masking::Masker;
+use crate::exec::Secrets;
 use crate::model::keeper::{Launch, Report};
 use crate::model::{CancelReason, Failure, FailureKind, Limits};
 
@@ -51,9 +53,10 @@ pub fn supervise(
     if let Some(stderr) = child.stderr.take() {
         pipes.push(OutputPipe::new(OutputStream::Stderr, stderr));
     }
+    let masker = Masker::new(Secrets::look_up(&launch.secrets, &launch.env).all());
     let mut supervisor = Supervisor {
         dir,
-        recorder: Recorder::new(dir, &launch.reading),
+        recorder: Recorder::new(dir, &launch.reading, &masker),
         pipes,
         signal_pipe,
         program_pid: child.id() as i32,

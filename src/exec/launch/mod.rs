@@ -18,7 +18,7 @@ use crate::base::error::{OnPath, Result};
 use crate::harness::client;
 use crate::machine::LENDER;
 use crate::model::keeper::{Launch, OutputMode};
-use crate::model::{Access, Request};
+use crate::model::{Access, Request, SecretSources};
 pub use agent::{AgentTurn, for_agent};
 pub use command::{ScriptShell, for_command};
 pub use search_paths::SearchPaths;
@@ -105,6 +105,7 @@ pub struct LaunchContext<'a> {
     /// The folder of the workflow that defines the call's phase.
     pub workflow_dir: Option<&'a Path>,
     pub search_paths: &'a SearchPaths,
+    pub secrets: SecretSources,
     /// The folder from which the keeper takes a number for `FLOW_SLOT`.
     pub slot_numbers_dir: PathBuf,
     /// The folder at which git must stop looking for a repository, if there is one above it.
@@ -144,6 +145,7 @@ impl LaunchContext<'_> {
             env,
             unset_env,
             search_first: self.search_paths.for_call(self.request, self.working_dir),
+            secrets: self.secrets.clone(),
             takes_input: spec.takes_input,
             limits: self.request.limits,
             reading: spec.output_mode,

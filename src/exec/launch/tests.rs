@@ -85,6 +85,7 @@ impl Fixture {
             git_dir: Some(Path::new("/project/.git")),
             workflow_dir: Some(Path::new("/project/flows")),
             search_paths: &self.search_paths,
+            secrets: SecretSources::default(),
             slot_numbers_dir: "/slots".into(),
             git_ceiling: None,
             hidden_variables: Vec::new(),

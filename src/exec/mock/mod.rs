@@ -11,6 +11,7 @@ use std::path::Path;
 use super::Call;
 use super::keeper::CallDir;
 use crate::base::error::{OnPath, Result};
+use crate::base::masking::Masker;
 use crate::base::text;
 use crate::loading::forms::Text;
 use crate::model::keeper::Report;
@@ -57,6 +58,7 @@ impl Mock {
         call: Call<'_>,
         dir: &CallDir,
         working_dir: &Path,
+        masker: &Masker,
     ) -> Result<Report> {
         let request = call.request;
         if let Work::Agent { prompt, .. } = &request.work {
@@ -83,7 +85,8 @@ impl Mock {
                 reason = call.cancellation.cancelled() => report.failure = Some(reason.failure()),
             }
         }
-        fs::write(dir.log(), format!("{}\n", report.output)).on("write in", &dir.0)?;
+        let log = format!("{}\n", masker.mask(&report.output));
+        fs::write(dir.log(), log).on("write in", &dir.0)?;
         dir.write_report(&report, false)?;
         Ok(report)
     }

@@ -146,6 +146,7 @@ impl HostedRun {
             copied_files: Default::default(),
             setup: None,
             search_paths: Default::default(),
+            secrets: Default::default(),
             mock: None,
         };
         if let Some(bundle) = bundle {
@@ -154,6 +155,9 @@ impl HostedRun {
             settings.harnesses = bundle.harnesses(&user.harnesses, &settings.workflow_dirs);
             settings.copied_files = bundle.copied_files.clone();
             settings.setup = bundle.setup.clone();
+            settings.secrets = bundle.secrets.clone();
+            let own_keys = settings.harnesses.api_key_variables();
+            settings.secrets.variables.extend(own_keys);
             settings.search_paths.programs = bundle.path.clone();
         }
         let local = Local::new(settings);

@@ -18,7 +18,7 @@ use crate::language::workflow::config::Config;
 use crate::loading::diagnostic::Diagnostics;
 use crate::loading::document::Document;
 use crate::loading::source::Source;
-use crate::model::{Range, TreeId, Treeish};
+use crate::model::{Range, SecretSources, TreeId, Treeish};
 
 /// The limit on the files that are sent for one workflow folder.
 const MAX_FOLDER_BYTES: u64 = 64 << 20;
@@ -33,6 +33,9 @@ pub struct WorkflowBundle {
     /// The value of `workspace.path`.
     #[serde(default)]
     pub path: Vec<String>,
+    /// The names of the secrets, whose values a runner finds in its own environment.
+    #[serde(default)]
+    pub secrets: SecretSources,
     /// The names of the files of `workspace.copy`, without their contents. A runner that creates
     /// such a file does not commit it either.
     #[serde(rename = "private")]
@@ -100,6 +103,10 @@ impl WorkflowBundle {
             harnesses,
             setup: settings.setup.clone(),
             path: settings.search_paths.programs.clone(),
+            secrets: SecretSources {
+                env_files: Vec::new(),
+                ..settings.secrets.clone()
+            },
             copied_files: settings.copied_files.clone(),
             excludes,
         })

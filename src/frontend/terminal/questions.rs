@@ -33,7 +33,8 @@ pub async fn ask_each(journal: &Journal, control: &Control, progress: &Progress)
         progress.hold();
         // What was typed before the question was there to read is no answer to it.
         let _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
-        let text = text::printable(question.text.trim_end());
+        let text = journal.masker().mask(question.text.trim_end());
+        let text = text::printable(&text);
         say(format!("\n{} asks:\n{text}", question.path.public()));
         match read_answer(&question, journal, &mut input).await {
             Reply::Answer(answer) => {

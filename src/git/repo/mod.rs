@@ -5,6 +5,7 @@ mod diff;
 mod large_files;
 mod objects;
 mod refs;
+mod search;
 mod snapshot;
 
 use std::path::{Path, PathBuf};

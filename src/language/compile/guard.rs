@@ -1,4 +1,4 @@
-//! Compiles `guard`.
+//! Compiles `guard` and `secrets`.
 
 use bytesize::ByteSize;
 
@@ -20,6 +20,40 @@ impl Compiler<'_> {
             }
         }
         guard
+    }
+
+    /// Adds the workflow's `secrets` to the run's. The outermost one adds the project file's too.
+    pub(super) fn add_secrets(&mut self) {
+        for layer in self.own_layers().iter() {
+            let Some(at) = layer.root.get("secrets") else {
+                continue;
+            };
+            self.shared.enclosing_guards.push(at.node.to_json());
+            for (index, written) in layer.secrets.0.iter().enumerate() {
+                self.add_secret(written, at.item(index));
+            }
+        }
+    }
+
+    fn add_secret(&mut self, written: &str, at: At) {
+        let exempt_name = written.strip_prefix('!');
+        let name = exempt_name.unwrap_or(written);
+        let is_name_character = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+        if name.is_empty() || !name.chars().all(is_name_character) {
+            let message = "this is not the name of a variable";
+            self.diagnostics
+                .error(Code::InvalidValue, at.place(), message)
+                .help("list names and not values, as in [NPM_TOKEN, \"!PUBLIC_KEY\"]");
+        } else if exempt_name.is_none() {
+            self.shared.secrets.names.push(name.to_owned());
+        } else if at.source.repository().is_some() {
+            let message = "a fetched workflow cannot exempt a secret";
+            self.diagnostics
+                .error(Code::InvalidValue, at.place(), message)
+                .help("only the project file or a workflow of your own can");
+        } else {
+            self.shared.secrets.exempt.push(name.to_owned());
+        }
     }
 
     pub(super) fn phase_guard(&mut self, written: &written::Guard, at: At) -> Guard {

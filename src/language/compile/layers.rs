@@ -10,7 +10,7 @@ use crate::language::workflow::project::ProjectFile;
 use crate::language::workflow::root::{Budget, Concurrency, Isolation, Workflow, Workspace};
 use crate::loading::built_in;
 use crate::loading::document::Document;
-use crate::loading::forms::{Env, Named};
+use crate::loading::forms::{Env, Named, Strings};
 use crate::loading::node::At;
 
 /// The settings that one file gives.
@@ -21,6 +21,7 @@ pub struct Layer<'a> {
     pub is_project_file: bool,
     pub workspace: &'a Workspace,
     pub guard: Option<&'a Guard>,
+    pub secrets: &'a Strings,
     pub land: Option<&'a Land>,
     pub env: Option<&'a Env>,
     pub agents: &'a Named<Agent>,
@@ -36,6 +37,7 @@ impl<'a> Layer<'a> {
             is_project_file: false,
             workspace: &workflow.workspace,
             guard: workflow.guard.as_ref(),
+            secrets: &workflow.secrets,
             land: workflow.land.as_ref(),
             env: workflow.env.as_ref(),
             agents: &workflow.agents,
@@ -51,6 +53,7 @@ impl<'a> Layer<'a> {
             is_project_file: true,
             workspace: &project.workspace,
             guard: project.guard.as_ref(),
+            secrets: &project.secrets,
             land: project.land.as_ref(),
             env: project.env.as_ref(),
             agents: &project.agents,

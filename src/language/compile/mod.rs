@@ -49,7 +49,7 @@ use serde_json::{Map, Value};
 
 use crate::base::paths::{short_name, suggest_file};
 use crate::harness::Registry;
-use crate::language::plan::{Env, Graph, Guard, Outputs, Plan};
+use crate::language::plan::{Env, Graph, Guard, Outputs, Plan, SecretNames};
 use crate::language::workflow::config::Config;
 use crate::language::workflow::project::ProjectFile;
 use crate::language::workflow::root::{Isolation, Workflow};
@@ -181,7 +181,9 @@ struct SharedState {
     isolation: Isolation,
     /// The command that fills each workflow's input `check`.
     project_check: Option<String>,
-    /// Each `guard` that covers the phase which is being compiled, as it is written.
+    /// Becomes [`Plan::secrets`].
+    secrets: SecretNames,
+    /// Each `guard` and `secrets` that covers the phase which is being compiled, as it is written.
     enclosing_guards: Vec<Value>,
     phase_count: usize,
 }
@@ -199,6 +201,7 @@ impl SharedState {
             agent_names: IndexSet::new(),
             isolation: Layers::new(root, project_file).isolation(),
             project_check: None,
+            secrets: SecretNames::default(),
             enclosing_guards: Vec::new(),
             phase_count: 0,
         }
@@ -338,6 +341,7 @@ impl<'a> Compiler<'a> {
         }
         let env = self.top_level_env();
         let guard = self.top_level_guard();
+        self.add_secrets();
         let inherited = self.defaults(caller_runs_on);
         let graph = self.enter_graph(&workflow.phases, root.key("phases"), &inherited);
         let outputs = self.outputs(&workflow.outputs, root.key("outputs"));
@@ -390,6 +394,7 @@ impl<'a> Compiler<'a> {
             budget,
             env: body.env,
             guard: body.guard,
+            secrets: self.shared.secrets.clone(),
             workspace,
             land,
             notify,

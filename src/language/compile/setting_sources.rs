@@ -19,6 +19,9 @@ impl Compiler<'_> {
             add_section(section, &self.layers(), &mut settings);
         }
         for layer in self.layers().iter() {
+            if let Some(at) = layer.root.get("secrets") {
+                settings.push(setting_at("secrets".to_owned(), at));
+            }
             for (key, at) in layer.entries("guard") {
                 let is_joined_list = key != "max_file_size";
                 let key = format!("guard.{key}");

@@ -45,6 +45,7 @@ pub struct Plan {
     pub env: Env,
     /// The workflow's own guard, joined with the project file's.
     pub guard: Guard,
+    pub secrets: SecretNames,
     pub workspace: Workspace,
     pub land: Land,
     /// The workflow's `notify` command, then the user's.
@@ -53,6 +54,14 @@ pub struct Plan {
     pub outputs: Outputs,
     /// The settings that the workflow, the project file and the user's config give.
     pub settings: Vec<Setting>,
+}
+
+/// The lists under `secrets` in the project file and in all the workflows, joined.
+#[derive(Clone, Default)]
+pub struct SecretNames {
+    pub names: Vec<String>,
+    /// The names that are written as `!NAME`.
+    pub exempt: Vec<String>,
 }
 
 /// One of a run's settings as it was written, and where.

@@ -8,7 +8,7 @@ use super::guard::Guard;
 use super::land::Land;
 use super::phase::Clean;
 use super::root::{Budget, Concurrency, Workspace};
-use crate::loading::forms::{CommandOr, Env, Length, Named, TextOrList};
+use crate::loading::forms::{CommandOr, Env, Length, Named, Strings, TextOrList};
 
 /// How one project is built, checked and guarded, for every workflow that runs in it. A workflow's own settings take precedence, unless it is built in.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -25,6 +25,9 @@ pub struct ProjectFile {
     pub workspace: Workspace,
     /// Rules for every agent's change. A workflow can add to its lists, and cannot take from them.
     pub guard: Option<Guard>,
+    /// More variables whose values are masked in logs and kept out of commits. `"!NAME"` exempts one.
+    #[serde(default)]
+    pub secrets: Strings,
     /// What becomes of a run's result. Runs that only review ignore it.
     pub land: Option<Land>,
     /// Environment variables for every process. Values are templates.

@@ -55,6 +55,9 @@ pub struct Workflow {
     pub workspace: Workspace,
     /// Rules for every agent's change. Its lists are joined with the project file's.
     pub guard: Option<Guard>,
+    /// More variables whose values are masked in logs and kept out of commits. `"!NAME"` exempts one.
+    #[serde(default)]
+    pub secrets: Strings,
     /// What becomes of the result: `branch` (default) leaves it on a new branch, `merge` merges that, and `pr` opens a pull request.
     pub land: Option<Land>,
     /// The phases, by id.

@@ -114,7 +114,7 @@ pub async fn take_over_detached_run(
     unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) };
     let lock = Lock::inherit().on("take over", "the run's lock".as_ref())?;
     let runs = Runs::open(home)?;
-    let state = runs.store.load(run)?;
+    let state = runs.store.load_whole(run)?;
     let mut spec = state.run_spec.clone();
     let compiled = CompiledRun::of_stored_run(&runs.home, &state, &mut spec, listener).await?;
     let run = ReadyRun::new(runs, state, compiled, lock, failed_work, listener);

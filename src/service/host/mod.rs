@@ -66,6 +66,7 @@ impl ReadyRun {
         listener: &Listener,
     ) -> Self {
         let mut journal = Journal::new(runs.store, state);
+        journal.add_secrets(compiled.secret_values.clone());
         let observer = listener.clone();
         journal.observe(move |state, event| observer.send(Update::Recorded { state, event }));
         Self {
@@ -83,7 +84,7 @@ impl ReadyRun {
     }
 
     pub fn state(&self) -> std::cell::Ref<'_, RunState> {
-        self.journal.state()
+        self.journal.shown_state()
     }
 
     /// Runs the engine in this process until the run succeeds, fails, stops or has to wait for an
@@ -118,7 +119,7 @@ impl ReadyRun {
             _ => None,
         };
         self.listener.send(Update::RunEnded {
-            state: &self.journal.state(),
+            state: &self.journal.shown_state(),
             changes: changes.as_deref(),
         });
         notifier.notify_of_ending().await;
@@ -170,7 +171,7 @@ impl ReadyRun {
             orders.carry_out_new_orders();
             self.record_notices_if_possible(runner);
             self.listener.send(Update::Tick {
-                state: &self.journal.state(),
+                state: &self.journal.shown_state(),
             });
         }
     }
@@ -210,6 +211,7 @@ impl ReadyRun {
     fn record_ending(&self, ending: Ending) -> Result<()> {
         let id = self.journal.state().id.clone();
         let reason = ending.reason.as_deref().unwrap_or_default();
+        let reason = self.journal.masker().mask(reason);
         let help =
             format!("{reason}\nnothing that finished is lost: go on with `flow resume {id}`");
         self.journal

@@ -82,7 +82,7 @@ impl<'a> Notifier<'a> {
         if self.plan.notify.is_empty() {
             return;
         }
-        let message = message_of(&self.journal.state(), status);
+        let message = message_of(&self.journal.shown_state(), status);
         let seq = self.journal.state().seq;
         let commands = self.plan.notify.iter().enumerate();
         let runs = commands
@@ -120,6 +120,7 @@ impl<'a> Notifier<'a> {
             env,
             unset_env: Vec::new(),
             search_first: Vec::new(),
+            secrets: Default::default(),
             takes_input: true,
             limits: LIMITS,
             reading: OutputMode::Excerpt,
@@ -130,7 +131,7 @@ impl<'a> Notifier<'a> {
         match report.failure {
             None => Ok(()),
             Some(failure) => {
-                let output = text::headline(&report.output, 200);
+                let output = text::headline(&self.journal.masker().mask(&report.output), 200);
                 Err(Error::new(format!("{failure}: {output}")))
             }
         }

@@ -52,10 +52,10 @@ impl Service {
         let runs = Runs::open(&self.home)?;
         let id = runs.find(&self.project, request.run.as_deref())?;
         let lock = runs.lock(&id).await?.ok_or_else(|| already_running(&id))?;
-        let state = runs.store.load(&id)?;
+        let state = runs.store.load_whole(&id)?;
         let may_redo_work = request.redo_from.is_some() || request.reloads_files;
         if state.status() == RunStatus::Succeeded && !may_redo_work {
-            return Ok(Resumed::NothingToDo(Box::new(state)));
+            return Ok(Resumed::NothingToDo(Box::new(runs.store.load(&id)?)));
         }
         let redone_unit = match &request.redo_from {
             Some(phase) => unit_to_redo(&state, phase)?,
@@ -83,7 +83,7 @@ impl Service {
             run.journal.append(Event::PhaseRedone { path })?;
         }
         let outlook = ResumeOutlook::of(
-            &run.state(),
+            &run.journal.state(),
             &run.compiled().plan,
             request.redo_from.as_deref(),
             calls_here + calls_on_runners,
@@ -101,7 +101,7 @@ impl Service {
         let Some(lock) = runs.lock(&request.run).await? else {
             return Ok(None);
         };
-        let state = runs.store.load(&request.run)?;
+        let state = runs.store.load_whole(&request.run)?;
         if state.seq != request.last_seq {
             return Ok(None);
         }

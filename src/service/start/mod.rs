@@ -128,6 +128,10 @@ impl Service {
         let leftovers = leftover_worktrees_notice(&runs, &self.project.root);
         draft.notices.extend(leftovers);
         origin::store_base(&draft.compiled, &request.base, &draft.id, &mut draft.origin).await?;
+        draft
+            .compiled
+            .find_secrets(&draft.id, &draft.origin)
+            .await?;
         Ok(self.record(runs, draft, &request.base).await?)
     }
 

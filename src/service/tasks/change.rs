@@ -126,10 +126,10 @@ impl TaskQueue {
         let Some(SwarmOfRun { run, path }) = &self.swarm else {
             return Ok(());
         };
-        let mut state = self.runs.store.load(run)?;
+        let mut state = self.runs.store.load_whole(run)?;
         loop {
             let lock = self.runs.lock(run).await?;
-            self.runs.store.catch_up(&mut state)?;
+            self.runs.store.catch_up_whole(&mut state)?;
             if state.swarms.get(path).is_some_and(&has_taken_effect) {
                 return Ok(());
             }

@@ -211,7 +211,7 @@ async fn swarm_of_run(
 
 /// Compiles the run's own copy of its workflow. Gives None if that no longer compiles.
 async fn plan_of_run(runs: &Runs, state: &RunState) -> Option<Plan> {
-    let spec = &state.run_spec;
+    let spec = &runs.store.load_whole(&state.id).ok()?.run_spec;
     let bindings = Bindings::of_stored_run(spec);
     let mut library = Library::new(&runs.home, &state.origin.project, Fetching::default());
     library.pins = spec.pins.clone();

@@ -137,7 +137,7 @@ impl<'a> TestRun<'a> {
         plan.workspace.setup = None;
         plan.workspace.copy.clear();
         let mock = Mock::new(case.replies.clone());
-        let compiled = CompiledRun::of_plan(plan, Some(mock), project).await?;
+        let mut compiled = CompiledRun::of_plan(plan, Some(mock), project).await?;
         let new_run = NewRun {
             id: RUN_ID,
             compiled: &compiled,
@@ -149,7 +149,9 @@ impl<'a> TestRun<'a> {
             Ok(origin) => origin,
             Err(refusal) => return Ok(Err(vec![refusal.to_string()])),
         };
+        compiled.find_secrets(RUN_ID, &origin).await?;
         let journal = Journal::new(Store::open(home)?, RunState::new(RUN_ID));
+        journal.add_secrets(compiled.secret_values.clone());
         journal.append(Event::RunStarted {
             origin,
             run_spec: spec,

@@ -11,7 +11,7 @@ use crate::engine::context::Context;
 use crate::engine::reply::output;
 use crate::engine::review::tally::PanelOutcome;
 use crate::language::plan::AgentAction;
-use crate::model::{Access, CommitId, NextStep, PanelVerdict, Rounds};
+use crate::model::{Access, CommitId, NextStep, Outcome, PanelVerdict, Rounds};
 use crate::prompts;
 
 /// What follows a round's review.
@@ -53,6 +53,7 @@ pub fn begin(
         confirmation: Default::default(),
         breaches: Vec::new(),
         merged_in: Vec::new(),
+        committed_secrets: Vec::new(),
         test_comparison: None,
     }
 }
@@ -102,14 +103,20 @@ pub fn last_round(rounds: &Rounds, max_rounds: u32) -> u32 {
 /// Takes the files and the text of a reply. The author may still need more turns in this round.
 pub fn take_reply(rounds: &mut Rounds, reply: Reply) {
     let outcome = reply.outcome;
-    rounds.head = outcome.commit.clone();
+    take_commit(rounds, &outcome);
     rounds.worktree_id = outcome.worktree_id;
     rounds.conversation = Some(reply.conversation);
     rounds.reply = outcome.output.clone();
     rounds.output = outcome.output.clone().into();
     rounds.confirmation.leftovers = outcome.leftovers.clone();
+}
+
+/// Makes the commit of a call the latest of the work, which the guard has yet to judge.
+fn take_commit(rounds: &mut Rounds, outcome: &Outcome) {
+    rounds.head = outcome.commit.clone();
     rounds.breaches.clear();
     rounds.merged_in.extend_from_slice(&outcome.merged_in);
+    rounds.committed_secrets = outcome.committed_secrets.clone();
 }
 
 /// Ends the author's part of a round. `output` replaces the reply as the phase's output.
@@ -127,9 +134,7 @@ pub fn keep_unanswered_turn(rounds: &mut Rounds, no_answer: &NoAnswer, has_repli
     let mut is_unfinished = has_replied;
     if let Some(outcome) = &no_answer.last_outcome {
         if outcome.commit.is_some() && outcome.commit != rounds.head {
-            rounds.head = outcome.commit.clone();
-            rounds.breaches.clear();
-            rounds.merged_in.extend_from_slice(&outcome.merged_in);
+            take_commit(rounds, outcome);
             is_unfinished = true;
         }
         if rounds.output.is_null() && !outcome.output.is_empty() {
