@@ -136,7 +136,7 @@ impl Engine<'_> {
         conclusion.worktree_id = conclusion.worktree_id.or(context.calls.preferred_worktree);
         conclusion.epoch = conclusion.epoch.max(context.epoch);
         conclusion.inputs = context.unit.inputs;
-        conclusion.may_fail = context.may_fail;
+        conclusion.may_fail |= context.may_fail;
         conclusion.digest = digests::of_conclusion(&conclusion, context.unit.generation);
         let conclusion = Rc::new(conclusion);
         self.record(Event::PhaseEnded {

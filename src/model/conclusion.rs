@@ -120,7 +120,7 @@ pub struct Conclusion {
     pub resume_point: Option<ResumePoint>,
     /// For a pass: whether the loop's `until` held. None if it was not tested.
     pub until: Option<bool>,
-    /// Whether the unit's phase, or one around it, has `allow_failure`.
+    /// Whether `allow_failure`, on the unit's phase or one around it, covers this conclusion.
     pub may_fail: bool,
     /// Whether the failure is permanent: another try would fail in the same way.
     #[serde(rename = "is_hopeless")]
@@ -179,6 +179,12 @@ impl Conclusion {
         text::headline(self.result.error.as_deref().unwrap_or_default(), 600)
     }
 
+    /// Whether the unit failed with a review in which a seat asked for changes.
+    pub fn is_rejection(&self) -> bool {
+        let review = self.result.review.as_ref();
+        self.has_failed() && review.is_some_and(ReviewResult::has_objections)
+    }
+
     pub fn has_failed(&self) -> bool {
         self.result.status == PhaseStatus::Failed
     }
@@ -235,6 +241,9 @@ pub struct Rounds {
     /// The secrets that the commits up to `head` hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub committed_secrets: Vec<CommittedSecret>,
+    /// Whether the agent of `escalate` has taken over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_escalated: bool,
     /// The latest comparison of the old tests with the new. None if the work changes no test.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test_comparison: Option<TestComparison>,

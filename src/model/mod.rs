@@ -49,7 +49,7 @@ pub use model_name::{AUTO, Model};
 pub use order::{Order, OrderId, OrderReply};
 pub use run_summary::RunSummary;
 pub use secrets::{CommittedSecret, SecretSources};
-pub use settings::{Access, AnswerForm, Budget, Format, Limits, Transport, Via};
+pub use settings::{Access, AnswerForm, Budget, Format, Limits, Severity, Transport, Via};
 pub use step_key::{
     AgentIdentity, CheckName, PanelInputs, ReviewRangeInputs, StartingFiles, StepKey, StepOwner,
     TurnInputs, TurnName,

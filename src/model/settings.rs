@@ -65,6 +65,26 @@ impl std::fmt::Display for Via {
     }
 }
 
+// How much a reviewer's finding matters, least first.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[schemars(extend("enum" = ["blocker", "major", "minor", "critical", "high"]))]
+pub enum Severity {
+    Minor,
+    #[serde(alias = "high")]
+    Major,
+    #[serde(alias = "critical")]
+    Blocker,
+}
+
+impl std::fmt::Display for Severity {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
 /// The time limits of one process.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Limits {

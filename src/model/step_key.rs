@@ -9,7 +9,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Access, AnswerForm, CallId, CommitId, Request, TestVersion, TreeId, UnitPath};
+use super::{
+    Access, AnswerForm, CallId, CommitId, Request, Severity, TestVersion, TreeId, UnitPath,
+};
 use crate::base::digest::Digest;
 
 /// A step's unit, generation and name, and a hash of its inputs, as in `build@0/run#1f3a…`.
@@ -124,6 +126,7 @@ pub struct PanelInputs<'a> {
     pub env: &'a [(String, String)],
     pub quorum: u32,
     pub cross_lineage: bool,
+    pub block_on: Option<Severity>,
     /// The agent in each seat, and whether its approval is required.
     pub seats: Vec<(AgentIdentity<'a>, bool)>,
 }
@@ -229,7 +232,11 @@ impl StepKey {
             panel.env,
             rules,
         );
-        Self::in_unit(owner, &format!("round[{round}]/review"), &inputs)
+        let name = match panel.block_on {
+            None => format!("round[{round}]/review"),
+            Some(severity) => format!("round[{round}]/review/block-on-{severity}"),
+        };
+        Self::in_unit(owner, &name, &inputs)
     }
 
     /// The question whether to accept work that its panel has not approved.

@@ -141,6 +141,8 @@ pub enum TaskSource {
     /// A person added it with `flow tasks add`.
     Person,
     Planner,
+    /// flow added it, to mend a check that failed at the start.
+    Repair,
     /// A worker proposed it in the reply to `call`.
     Worker {
         attempt: AttemptId,

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::render;
 use super::reviewer::{findings, objections};
+use crate::base::text;
 use crate::model::swarm::FailedCheck;
-use crate::model::{Exchange, ReviewResult};
+use crate::model::{Exchange, ReviewResult, Severity};
 
 /// The prompt, with a demand that the reply end in JSON that fits `schema`.
 pub fn with_schema(prompt: &str, schema: &Value) -> String {
@@ -30,6 +31,17 @@ pub fn after_unfinished_work(prompt: &str) -> String {
 pub fn after_refusal(why: &str, abandoned: &str, prompt: &str) -> String {
     let data = json!({ "why": why, "abandoned": abandoned, "prompt": prompt });
     render("refused", &data)
+}
+
+/// A prompt that sends work back, with the offer to give up.
+pub fn may_give_up(prompt: &str) -> String {
+    render("may-give-up", &json!({ "prompt": prompt.trim_end() }))
+}
+
+/// A prompt that sends work back, for the agent that takes it over after so many failed rounds.
+pub fn take_over(prompt: &str, failed_rounds: u32) -> String {
+    let rounds = text::count(failed_rounds as usize, "round");
+    render("take-over", &json!({ "prompt": prompt, "rounds": rounds }))
 }
 
 /// Asks for the output again, since the reply did not fit `schema`.
@@ -58,8 +70,13 @@ pub fn check_failed(failure: &CheckFailure) -> String {
 }
 
 /// Sends the work back with what the panel found.
-pub fn changes_requested(review: &ReviewResult, is_last_round: bool) -> String {
+pub fn changes_requested(
+    review: &ReviewResult,
+    block_on: Option<Severity>,
+    is_last_round: bool,
+) -> String {
     let data = json!({
+        "minor_findings_block": block_on == Some(Severity::Minor),
         "objections": objections(review),
         "findings": findings(review),
         "is_last": is_last_round,

@@ -17,7 +17,7 @@ use serde::Serialize;
 
 pub use author::{
     CheckFailure, after_refusal, after_unfinished_work, changes_requested, check_failed,
-    output_again, with_recap, with_schema,
+    may_give_up, output_again, take_over, with_recap, with_schema,
 };
 pub use conflict::{conflict, markers_remain, resolve};
 pub use delivery::{attached_diff, by_file, with_answer_file};
@@ -25,7 +25,7 @@ pub use guard::{guard_broken, with_guard};
 pub use persona::{Persona, with_persona};
 pub use reviewer::{Brief, GuardedFiles, VerdictFlaw, guarded_files, review, verdict_again};
 pub use swarm::{
-    PlannerBrief, Situation, WorkerBrief, after_return, carry_on, plan_again, planner,
+    PlannerBrief, Situation, WorkerBrief, after_return, carry_on, plan_again, planner, repair_task,
     status_again, task, worker,
 };
 
@@ -53,15 +53,18 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "guard",
         "guard-broken",
         "markers-remain",
+        "may-give-up",
         "output-again",
         "output-schema",
         "plan-again",
         "planner",
         "recap",
         "refused",
+        "repair-task",
         "review",
         "situation",
         "status-again",
+        "take-over",
         "task",
         "unfinished",
         "verdict-again",

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::render;
-use crate::model::{PanelVerdict, ReviewResult};
+use crate::model::{PanelVerdict, ReviewResult, Severity};
 
 const VERDICT_FORMAT: &str = include_str!("../../templates/verdict-format.md").trim_ascii_end();
 
@@ -13,6 +13,9 @@ const VERDICT_FORMAT: &str = include_str!("../../templates/verdict-format.md").t
 pub struct Brief<'a> {
     /// What the author was asked to do.
     pub task: &'a str,
+    /// What all of a swarm's workers were told, of which `task` is only a part.
+    pub background: &'a str,
+    pub block_on: Option<Severity>,
     /// The author's own account of the work.
     pub reply: &'a str,
     /// A text to review in place of the diff.

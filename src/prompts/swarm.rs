@@ -10,6 +10,9 @@ use crate::model::task::Task;
 
 const TASK_FORMAT: &str = include_str!("../../templates/task-format.md").trim_ascii_end();
 
+/// How much of a failed check's output a repair's reviewer sees. Its worker is shown more.
+const REPAIR_OUTPUT_BYTES: usize = 2000;
+
 /// The state of a swarm, as the `<context>` block shows it to the planner and to each worker.
 #[derive(Serialize)]
 pub struct Situation {
@@ -97,6 +100,13 @@ pub fn task(task: &Task) -> String {
         data["summary"] = "".into();
     }
     render("task", &data)
+}
+
+/// The description of the task that is to mend a check which failed before any other task.
+pub fn repair_task(failed: &FailedCheck) -> String {
+    let mut data = json!(failed);
+    data["output"] = text::tail(&failed.output, REPAIR_OUTPUT_BYTES).into();
+    render("repair-task", &data)
 }
 
 /// The task as reviewers are told it, for work that was approved and that the merge queue then sent

@@ -10,6 +10,7 @@ mod crash_sweep;
 mod crashes;
 mod docs;
 mod editors;
+mod fewer_rounds;
 mod gated;
 mod graph;
 mod guards;

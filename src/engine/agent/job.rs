@@ -5,9 +5,11 @@ use serde_json::Value;
 
 use super::rounds;
 use super::turn::{AuthorTurn, NoAnswer, Purpose, Reply, Turn};
+use crate::base::text;
 use crate::engine::context::Context;
+use crate::engine::reply::status;
 use crate::engine::{Abort, Engine, Halt};
-use crate::language::plan::{AgentAction, Timeouts};
+use crate::language::plan::{Agent, AgentAction, Timeouts};
 use crate::language::workflow::phase::Clean;
 use crate::model::{
     Access, CommitId, KeepChanges, Model, NextStep, Outcome, Role, Rounds, TurnName, digests,
@@ -16,6 +18,8 @@ use crate::prompts;
 
 /// How many times a reply in the wrong form is asked for again.
 const MALFORMED_RETRIES: u32 = 2;
+/// How much of an agent's reason for giving up goes into the phase's error.
+const MAX_REASON_BYTES: usize = 2000;
 
 /// What a phase's agent, a worker, a planner or a resolver is to do.
 pub struct JobSpec<'a> {
@@ -40,6 +44,10 @@ pub struct Job<'a> {
     pub(super) spec: JobSpec<'a>,
     pub rounds: Rounds,
     pub last_round: u32,
+    /// How many of the rounds so far do not count as failed, such as a worker's for conflicts.
+    pub spare_rounds: u32,
+    /// The start of the task, if that is only the goal which a worker's own task is a part of.
+    pub background: String,
     /// The exit code of the agent's latest call, or of a check that has failed since.
     pub exit_code: Option<i32>,
     /// The standard error of that same call.
@@ -74,7 +82,7 @@ pub enum FailureCause {
     Breakdown,
     /// No model answered, or its reply could not be used.
     NoUsableReply,
-    /// A worker said that it cannot finish.
+    /// The agent said that it cannot finish.
     Stuck,
     /// Conflict markers remain.
     Conflict,
@@ -139,6 +147,8 @@ impl<'a> Job<'a> {
             engine,
             context: context.clone(),
             last_round: rounds::last_round(&rounds, spec.action.max_rounds),
+            spare_rounds: 0,
+            background: String::new(),
             spec,
             rounds,
             exit_code: None,
@@ -181,11 +191,17 @@ impl<'a> Job<'a> {
         mut prompt: String,
         follows_unfinished_work: bool,
     ) -> Result<Progress, Abort> {
+        let sent_back_with = prompt.clone();
         if follows_unfinished_work {
             prompt = prompts::after_unfinished_work(&prompt);
         }
+        prompt = self.escalate_if_due(prompt)?;
+        let is_sent_back = self.rounds.done > 0 || self.rounds.confirmation.had_free_turn;
+        let may_give_up = is_sent_back && self.output_schema().is_none();
         if let Some(schema) = self.output_schema() {
             prompt = prompts::with_schema(&prompt, schema);
+        } else if may_give_up {
+            prompt = prompts::may_give_up(&prompt);
         }
         let mut earlier_replies = 0;
         loop {
@@ -196,6 +212,13 @@ impl<'a> Job<'a> {
             let outcome = (self.spec.read_reply)(&reply, earlier_replies)?;
             self.note_exit(&reply.outcome);
             rounds::take_reply(&mut self.rounds, reply);
+            // A worker's reply has been read for its status already.
+            if may_give_up
+                && self.spec.role != Role::Worker
+                && let Some(reason) = status::reason_for_giving_up(&self.rounds.reply)
+            {
+                return Ok(self.give_up(reason, sent_back_with));
+            }
             match outcome {
                 ReplyOutcome::Again(next_prompt) => prompt = next_prompt,
                 ReplyOutcome::Failed {
@@ -214,6 +237,50 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// Hands the work to the agent of `escalate` if enough rounds have failed, and gives the prompt
+    /// for the next turn.
+    fn escalate_if_due(&mut self, prompt: String) -> Result<String, Halt> {
+        let failed_rounds = self.rounds.done.saturating_sub(self.spare_rounds);
+        let Some(escalation) = &self.spec.action.escalate else {
+            return Ok(prompt);
+        };
+        if self.rounds.is_escalated || failed_rounds < escalation.after {
+            return Ok(prompt);
+        }
+        self.rounds.is_escalated = true;
+        self.engine.notice_once(format!(
+            "{} takes over `{}`, after {}",
+            escalation.to.describe(),
+            self.context.path.public(),
+            text::count(failed_rounds as usize, "failed round")
+        ))?;
+        let prompt = prompts::take_over(&prompt, failed_rounds);
+        Ok(prompts::with_persona(
+            escalation.to.persona.as_ref(),
+            &prompt,
+        ))
+    }
+
+    /// The agent that takes the next turn.
+    fn agent(&self) -> &'a Agent {
+        match &self.spec.action.escalate {
+            Some(escalation) if self.rounds.is_escalated => &escalation.to,
+            _ => &self.spec.action.agent,
+        }
+    }
+
+    /// Fails the job with the agent's own reason. A resume asks it again with `prompt`.
+    fn give_up(&mut self, reason: String, prompt: String) -> Progress {
+        let words = reason.split_whitespace().collect::<Vec<_>>().join(" ");
+        let error = format!(
+            "its agent gave up: {}",
+            text::head(&words, MAX_REASON_BYTES)
+        );
+        rounds::end_authors_part(&mut self.rounds, Some(reason.into()));
+        self.rounds.next = NextStep::turn(prompt);
+        Progress::Failed(JobFailure::new(FailureCause::Stuck, error))
+    }
+
     fn output_schema(&self) -> Option<&'a Value> {
         Some(&self.spec.action.output_schema.as_ref()?.schema)
     }
@@ -228,7 +295,7 @@ impl<'a> Job<'a> {
         let turn = Turn {
             round,
             name: TurnName::Author(earlier_replies),
-            agent: &spec.action.agent,
+            agent: self.agent(),
             chain: &self.chain(),
             prompt,
             workflows_text: &spec.task,
@@ -252,7 +319,7 @@ impl<'a> Job<'a> {
 
     /// The agent's models. The one that answered last goes first, since it has the conversation.
     fn chain(&self) -> Vec<Model> {
-        let agent = &self.spec.action.agent;
+        let agent = self.agent();
         let conversation = self.rounds.conversation.as_ref();
         let last_model = conversation.map(|conversation| &conversation.model);
         let may_be_auto = |model: &&Model| {

@@ -25,7 +25,7 @@ impl Job<'_> {
         let panel = self.ask_panel(review, answers).await?;
         let error = panel.failure(review).unwrap_or_default();
         Ok(
-            match rounds::after_review(&mut self.rounds, &panel, self.last_round) {
+            match rounds::after_review(&mut self.rounds, &panel, review.block_on, self.last_round) {
                 AfterReview::Approved => Progress::Succeeded,
                 AfterReview::TooFewAnswers => Progress::Failed(JobFailure::error(error)),
                 AfterReview::AnotherRound => Progress::GoOn,
@@ -100,6 +100,7 @@ impl Job<'_> {
         let rounds = &self.rounds;
         let author = Author {
             task: &self.spec.task,
+            background: &self.background,
             reply: &rounds.reply,
             conversation: rounds.conversation.as_ref(),
             passed_check,

@@ -1,4 +1,5 @@
-//! Reads the status with which a worker ends its turn, and the tasks that it proposes.
+//! Reads the object with which an agent ends its turn: its status, and the tasks that a worker
+//! proposes.
 
 use std::sync::LazyLock;
 
@@ -74,11 +75,7 @@ fn tasks_of(object: &Statement) -> Vec<Value> {
 }
 
 pub fn read(reply: &str) -> WorkerReply {
-    // An object in the middle of a sentence is only talked about, unless the reply ends with it.
-    let mut objects = json_statements(reply);
-    objects.retain(|object| {
-        object.text.starts_with('{') && (object.ends_the_reply() || !object.is_mid_sentence())
-    });
+    let objects = addressed_objects(reply);
     let with_status = objects.iter().rfind(|object| status_of(object).is_some());
     let closing = objects.last().filter(|object| object.ends_the_reply());
     let status = match with_status.and_then(status_of) {
@@ -105,6 +102,32 @@ pub fn read(reply: &str) -> WorkerReply {
             .unwrap_or(reply)
             .to_owned(),
     }
+}
+
+/// The reason that an agent gives, if it takes up the offer to give up: its reply without the
+/// object that says `stuck`.
+///
+/// The agent was offered no other status, so any other object is a part of its answer.
+pub fn reason_for_giving_up(reply: &str) -> Option<String> {
+    let says_stuck = |object: &Statement| {
+        let written = serde_json::from_str::<Written>(object.text).ok();
+        let status = written.and_then(|written| written.status);
+        status.is_some_and(|it| it.as_str().is_some_and(|word| keyword(word) == "stuck"))
+    };
+    let last_with_status = addressed_objects(reply)
+        .into_iter()
+        .rfind(|object| status_of(object).is_some())?;
+    says_stuck(&last_with_status).then(|| read(reply).prose)
+}
+
+/// The objects of a reply that may be addressed to flow. One in the middle of a sentence is only
+/// talked about, unless the reply ends with it.
+fn addressed_objects(reply: &str) -> Vec<Statement<'_>> {
+    let mut objects = json_statements(reply);
+    objects.retain(|object| {
+        object.text.starts_with('{') && (object.ends_the_reply() || !object.is_mid_sentence())
+    });
+    objects
 }
 
 /// Whether the rest of the reply says otherwise than its object `done`.
@@ -183,6 +206,19 @@ mod tests {
                 "I tried.\n**Status:** blocked",
             ],
         );
+    }
+
+    #[test]
+    fn only_an_object_that_says_stuck_gives_up() {
+        let stuck = "No database.\n{\"status\": \"stuck\"}";
+        assert_eq!(reason_for_giving_up(stuck).unwrap(), "No database.");
+        for reply in [
+            "It now returns:\n{\"status\": \"failed\"}",
+            "I need not say {\"status\": \"stuck\"} after all.",
+            "I was stuck, but it works.",
+        ] {
+            assert_eq!(reason_for_giving_up(reply), None, "{reply}");
+        }
     }
 
     #[test]

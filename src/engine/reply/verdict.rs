@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Statement, json_statements, keyword, last_line};
 use crate::base::text::{self, show};
-use crate::model::{Finding, Model, SeatAnswer, Verdict};
+use crate::model::{Finding, Model, SeatAnswer, Severity, Verdict};
 
 const MAX_FINDINGS: usize = 100;
 pub const MAX_SUMMARY_BYTES: usize = 16 << 10;
@@ -33,6 +33,11 @@ static BLOCKING_FIELD: LazyLock<Regex> = LazyLock::new(|| {
 static BLOCKING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)^\W*(blocker|blocking|critical)\s*(\W*$|[:\]*])")
         .expect("the pattern is valid")
+});
+
+/// The severity below that, likewise.
+static MAJOR: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)^\W*(major|high)\s*(\W*$|[:\]*])").expect("the pattern is valid")
 });
 
 /// All the words that a clause may have if it does nothing but announce the verdict, as in "here is
@@ -221,6 +226,17 @@ fn finding(written: &Value) -> Option<Finding> {
         message,
     };
     (!finding.message.is_empty() || is_blocker(&finding)).then_some(finding)
+}
+
+/// How much a finding matters. A word that flow does not know, or none at all, counts as minor.
+pub fn severity_of(finding: &Finding) -> Severity {
+    if is_blocker(finding) {
+        Severity::Blocker
+    } else if MAJOR.is_match(finding.severity.as_ref().unwrap_or(&finding.message)) {
+        Severity::Major
+    } else {
+        Severity::Minor
+    }
 }
 
 fn is_blocker(finding: &Finding) -> bool {

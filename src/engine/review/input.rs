@@ -104,8 +104,15 @@ impl Engine<'_> {
         let comparison = author.and_then(|author| author.test_comparison);
         let test_caveats = comparison.map_or(&[][..], |comparison| &comparison.caveats);
         let own_edits = self.own_edits(context, submission, range).await?;
+        let task = author.map_or("", |author| author.task).trim_end();
+        let background = author.map_or("", |author| author.background).trim_end();
         let brief = Brief {
-            task: author.map_or("", |author| author.task).trim_end(),
+            task: match task.strip_prefix(background) {
+                Some(own_task) if !background.is_empty() => own_task.trim_start(),
+                _ => task,
+            },
+            background,
+            block_on: review.block_on,
             reply: reply.trim_end(),
             subject,
             diff: change.diff_for_prompt(),
@@ -126,7 +133,7 @@ impl Engine<'_> {
         Ok(Some(ReviewInput {
             prompt: prompts::review(&brief, submission.earlier),
             workflows_text: [&focus, subject.unwrap_or_default()].join("\n"),
-            prompt_digest: digests::of_review_prompt(brief.task, subject, &focus, range),
+            prompt_digest: digests::of_review_prompt(task, subject, &focus, range),
             material: [&*change.diff, &reply, subject.unwrap_or_default()].join("\n"),
             attached_diff: if change.is_too_long() {
                 range.cloned()

@@ -31,6 +31,8 @@ pub struct Submission<'a> {
 /// What a panel is told about the agent whose work it reviews.
 pub struct Author<'a> {
     pub task: &'a str,
+    /// The start of `task`, if that is only the goal which a worker's own task is a part of.
+    pub background: &'a str,
     pub reply: &'a str,
     pub conversation: Option<&'a Conversation>,
     /// The command of the check that the work has passed.
@@ -71,6 +73,7 @@ impl Engine<'_> {
             env: &context.calls.env,
             quorum: review.quorum,
             cross_lineage: review.cross_lineage,
+            block_on: review.block_on,
             seats: seats
                 .map(|seat| (seat.agent.identity(), seat.required))
                 .collect(),

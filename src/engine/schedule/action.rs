@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::engine::context::Context;
 use crate::engine::{Abort, Engine};
-use crate::language::plan::{Action, Group, Phase, Question};
-use crate::model::{CommitId, Conclusion, PhaseStatus, StepKey};
+use crate::language::plan::{Action, Group, Phase, PhaseRef, Question};
+use crate::model::{CommitId, Conclusion, Conversation, PhaseStatus, StepKey};
 
 pub struct ActionOutcome {
     pub conclusion: Conclusion,
@@ -44,7 +44,9 @@ impl Engine<'_> {
                 with_commits(question.await?, start)
             }
             Action::Swarm(swarm) => Box::pin(self.run_swarm(&context, phase, swarm, start)).await?,
-            Action::Group(group) => return Box::pin(self.run_group(context, group, start)).await,
+            Action::Group(group) => {
+                return Box::pin(self.run_group(context, phase, group, start)).await;
+            }
         };
         Ok(ActionOutcome {
             conclusion,
@@ -55,6 +57,7 @@ impl Engine<'_> {
     async fn run_group(
         &self,
         context: Context,
+        phase: &Phase,
         group: &Group,
         start: Option<&CommitId>,
     ) -> Result<ActionOutcome, Abort> {
@@ -88,6 +91,9 @@ impl Engine<'_> {
         conclusion.result.output = output;
         conclusion.result.start = start.cloned();
         conclusion.result.commit = commit;
+        if phase.is_continued {
+            conclusion.conversation = conversation_of(group, &graph.context);
+        }
         // The phases of a called workflow are hidden from its caller.
         let until_context = if group.callee.is_some() {
             context
@@ -115,6 +121,14 @@ impl Engine<'_> {
         conclusion.result.output = answer;
         Ok(conclusion)
     }
+}
+
+/// The conversation of a group's only agent phase. `context` comes after the group's phases.
+fn conversation_of(group: &Group, context: &Context) -> Option<Conversation> {
+    let (index, _) = group.graph.only_agent_phase()?;
+    let depth = context.scope.graphs.len() - 1;
+    let conclusion = context.scope.conclusion(PhaseRef { depth, index })?;
+    conclusion.conversation.clone()
 }
 
 /// Fills in the commits of an action whose work is passed on only if it succeeded.

@@ -34,9 +34,9 @@ pub struct EndedPhase<'a> {
 }
 
 impl EndedPhase<'_> {
-    /// Whether the phase failed, and has no `allow_failure`.
+    /// Whether the phase failed, and its `allow_failure` does not cover that.
     pub fn fails_its_graph(&self) -> bool {
-        self.conclusion.has_failed() && !self.phase.allow_failure
+        self.conclusion.has_failed() && !self.phase.may_fail_with(&self.conclusion)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::base::text;
 use crate::engine::context::Context;
 use crate::engine::{Abort, Engine, Halt};
 use crate::language::plan::{Bound, Phase};
-use crate::language::workflow::phase::IfNeeds;
+use crate::language::workflow::phase::{AllowFailure, IfNeeds};
 use crate::model::{CommitId, Conclusion, PhaseStatus, StepKey};
 use crate::template::Expression;
 
@@ -48,10 +48,12 @@ impl Engine<'_> {
         heads: &[CommitId],
         needs: NeedsOutcome,
     ) -> Result<Rc<Conclusion>, Halt> {
-        if phase.allow_failure {
-            // Later phases were built on such a failure, so a resume leaves it as it is.
+        context.may_fail |= phase.allow_failure == AllowFailure::Always;
+        let earlier = self.journal.state().conclusion(&context.path).cloned();
+        let has_allowed_failure = earlier.is_some_and(|it| phase.may_fail_with(&it));
+        // Later phases were built on an allowed failure, so a resume leaves it as it is.
+        if phase.allow_failure == AllowFailure::Always || has_allowed_failure {
             context.retries_failure = false;
-            context.may_fail = true;
         }
         context.calls.queue.clone_from(&phase.runs_on);
         let body = async |context: &Context| {
@@ -69,6 +71,7 @@ impl Engine<'_> {
             if !phase.propagate {
                 conclusion.passed_on = heads.to_vec();
             }
+            conclusion.may_fail = phase.may_fail_with(&conclusion);
             Ok(conclusion)
         };
         self.run_unit(context, &phase.fingerprint, heads, body)

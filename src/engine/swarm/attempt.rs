@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::dispatch::worker_at;
+use super::prompting::Assignment;
 use super::{Abort, Context, Coordinator, Halt};
 use crate::base::text;
 use crate::engine::agent::job::{FailureCause, Job, JobFailure, JobSpec, changes_to_keep};
@@ -137,7 +138,10 @@ impl Coordinator<'_> {
         let context = &self
             .part_context(attempt.path.clone(), attempt.seq, task)
             .await?;
-        let mut assignment = self.assignment(context, worker, attempt).await?;
+        let Assignment {
+            text: mut assignment,
+            background,
+        } = self.assignment(context, worker, attempt).await?;
         let last_round = attempt.spare_rounds + action.max_rounds;
         let mut rounds = match &attempt.rounds {
             Some(rounds) => Rounds::clone(rounds),
@@ -176,6 +180,8 @@ impl Coordinator<'_> {
         };
         let mut job = Job::new(self.engine, context, spec, rounds);
         job.last_round = last_round;
+        job.spare_rounds = attempt.spare_rounds;
+        job.background = background;
         // The worktree is kept because the merge queue may send the work back.
         match job.run_and_keep_worktree().await {
             Ok(failure) => Ok((job.rounds, failure)),

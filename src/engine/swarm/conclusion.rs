@@ -69,7 +69,7 @@ fn planner_failure(state: &SwarmState) -> Option<String> {
 }
 
 fn task_failures(figures: &Figures) -> Option<String> {
-    let failed: Vec<_> = figures.with_status("failed").collect();
+    let failed: Vec<_> = figures.failed_tasks().collect();
     match failed.as_slice() {
         [] => None,
         [only] => {
@@ -89,14 +89,14 @@ fn worker_breakdown(state: &SwarmState) -> Option<String> {
         .workers
         .iter()
         .find_map(|worker| worker.breakdown.as_ref())?;
-    let is_work_left = state.waiting() > 0 || !state.has_complete_work();
+    let is_work_left = state.waiting() > 0 || !state.has_completed_a_task();
     is_work_left.then(|| format!("no worker can go on: {why}"))
 }
 
 /// With nothing done, a success would hide that every task is malformed or blocked.
 fn no_task_started(state: &SwarmState) -> Option<String> {
     let has_tasks_left = state.pending().next().is_some() || !state.skipped_files.is_empty();
-    let has_failed = has_tasks_left && !state.has_complete_work();
+    let has_failed = has_tasks_left && !state.has_completed_a_task();
     has_failed.then(|| "none of its tasks could be started".to_owned())
 }
 

@@ -2,13 +2,18 @@
 
 use serde_json::Value;
 
-use super::{Abort, Coordinator};
+use super::intake::name_tasks;
+use super::{Abort, Coordinator, Halt};
 use crate::base::text;
 use crate::engine::budget::fewest_review_calls;
 use crate::engine::check::{CheckOutcome, CheckRequest};
 use crate::language::plan::Worker;
-use crate::model::swarm::{FailedCheck, SwarmEvent, SwarmOpening};
+use crate::language::workflow::swarm::OnRedStart;
+use crate::model::swarm::{FailedCheck, SwarmEvent, SwarmOpening, TaskSource};
+use crate::model::task::Task;
 use crate::model::{Event, FailureKind, digests};
+use crate::prompts;
+use crate::store::swarm::TaskState;
 
 impl Coordinator<'_> {
     /// Journals that this engine has taken the swarm up, and reads its task folder.
@@ -68,20 +73,50 @@ impl Coordinator<'_> {
         self.engine.warn_of_too_many_calls(self.context, needed)?;
         let failed_check = self.check_head().await?;
         if let Some(failed) = &failed_check {
-            let has_merged = self.state().has_complete_work();
-            let checked = if has_merged {
-                "work that has merged"
-            } else {
-                "starting commit"
-            };
-            self.notice(&format!(
-                "the check already fails on the {checked} (`{}` {}); \
-                 the workers are told, and nothing merges until it passes",
-                text::headline(&failed.command, 80),
-                failed.how
-            ))?;
+            self.handle_red_start(failed)?;
         }
         Ok(self.record(SwarmEvent::StartChecked { red: failed_check })?)
+    }
+
+    /// Does what `queue.on_red_start` says.
+    fn handle_red_start(&self, failed: &FailedCheck) -> Result<(), Abort> {
+        let checked = if self.state().has_complete_work() {
+            "work that has merged"
+        } else {
+            "starting commit"
+        };
+        let consequence = match self.swarm.on_red_start {
+            OnRedStart::GoOn => "the workers are told, and nothing merges until it passes",
+            OnRedStart::Repair => {
+                self.add_repair_task(failed)?;
+                "a worker tries to repair that first"
+            }
+            OnRedStart::Fail => {
+                return Err(Abort::Fail(format!(
+                    "its check already fails on the {checked} (`on_red_start: fail`): {}",
+                    failed.describe()
+                )));
+            }
+        };
+        Ok(self.notice(&format!(
+            "the check already fails on the {checked} (`{}` {}); {consequence}",
+            text::headline(&failed.command, 80),
+            failed.how
+        ))?)
+    }
+
+    fn add_repair_task(&self, failed: &FailedCheck) -> Result<(), Halt> {
+        if self.state().unfinished_repair().is_some() {
+            return Ok(());
+        }
+        let task = Task {
+            id: "repair".to_owned(),
+            summary: "Make the check pass".to_owned(),
+            description: prompts::repair_task(failed),
+            ..Task::default()
+        };
+        let tasks = name_tasks(&self.state(), vec![task], TaskState::is_repair);
+        self.add_tasks(tasks, TaskSource::Repair)
     }
 
     /// How the swarm's commit fails the check. None if it passes.

@@ -25,6 +25,15 @@ const QUEUE_SECTIONS: [(&str, TaskStatus); 4] = [
     ("Failed", TaskStatus::Failed),
 ];
 
+/// What is asked of a worker, as its reviewers see it too.
+pub struct Assignment {
+    /// It goes into the keys of the worker's turns, so it holds nothing that could differ on a
+    /// resume.
+    pub text: String,
+    /// The start of `text`, where that is the same for every task and the task follows it.
+    pub background: String,
+}
+
 /// Who a description of the swarm is for.
 #[derive(Clone, Copy)]
 enum Reader<'a> {
@@ -53,14 +62,12 @@ impl Coordinator<'_> {
         Ok(goal.or(self.phase.description.clone()).unwrap_or_default())
     }
 
-    /// What is asked of a worker, as its reviewers see it too. It goes into the keys of the
-    /// worker's turns, so it holds nothing that could differ on a resume.
     pub(super) async fn assignment(
         &self,
         context: &Context,
         worker: &Worker,
         attempt: &Attempt,
-    ) -> Result<String, Abort> {
+    ) -> Result<Assignment, Abort> {
         let prompt = &worker.action.prompt;
         let mut goal = None;
         if attempt.task.is_none() {
@@ -77,13 +84,15 @@ impl Coordinator<'_> {
         {
             instructions = prompts::join([goal, instructions]);
         }
-        let mut parts = vec![instructions];
         let names_task = prompt.iter().any(|part| part.uses.reads_root("task"));
-        if !names_task {
-            parts.extend(attempt.task.as_deref().map(prompts::task));
-        }
+        let added_task = attempt.task.as_deref().filter(|_| !names_task);
+        let mut parts = vec![instructions.clone()];
+        parts.extend(added_task.map(prompts::task));
         parts.retain(|part| !part.trim().is_empty());
-        Ok(prompts::join(parts))
+        Ok(Assignment {
+            text: prompts::join(parts),
+            background: added_task.map(|_| instructions).unwrap_or_default(),
+        })
     }
 
     /// The first prompt of an attempt: its assignment, and how the swarm stands.
@@ -128,7 +137,7 @@ impl Coordinator<'_> {
             roles: text::list(roles, 50),
             room: room.max(1),
             is_last: state.planning.counted_calls >= planner.max_calls,
-            has_outcomes: !state.attempts.is_empty(),
+            has_outcomes: state.has_begun_its_tasks(),
             situation,
         }))
     }

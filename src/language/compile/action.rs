@@ -84,7 +84,12 @@ impl<'a> Compiler<'a> {
 
     /// None if the phase has no `phases`.
     fn group(&mut self, phase: &'a Phase, at: At<'a>, inherited: &Inherited) -> Option<Group> {
+        let this_phase = self.scope.current_phase();
         let graph = self.enter_graph(phase.phases.as_ref()?, at.key("phases"), inherited);
+        if let Some((_, action)) = graph.only_agent_phase() {
+            let frame = &mut self.scope.frames[this_phase.depth];
+            frame.agents.insert(this_phase.index, action.agent.clone());
+        }
         let outputs = match &phase.outputs {
             Some(outputs) => self.outputs(outputs, at.key("outputs")),
             None => Vec::new(),

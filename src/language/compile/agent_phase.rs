@@ -7,10 +7,12 @@ use super::phase::Inherited;
 use super::settings::override_env;
 use super::shape::Shape;
 use crate::base::digest::Digest;
-use crate::language::plan::{AgentAction, Bound, Check, Command, Continues, OLD_TESTS_VARIABLE};
+use crate::language::plan::{
+    AgentAction, Bound, Check, Command, Continues, Escalation, OLD_TESTS_VARIABLE,
+};
 use crate::language::workflow::phase::{self as written, Clean, Phase};
 use crate::loading::diagnostic::Code;
-use crate::loading::forms::CommandOr;
+use crate::loading::forms::{CommandOr, Count};
 use crate::loading::node::At;
 use crate::model::Access;
 use crate::template::Template;
@@ -76,8 +78,33 @@ impl Compiler<'_> {
                 .as_ref()
                 .map(|review| Rc::new(self.review(review, at.key("review")))),
             on_exhausted: phase.on_exhausted.unwrap_or_default(),
+            escalate: self.escalation(phase, at, max_rounds),
             ..AgentAction::ungated(inherited.agent.clone(), max_rounds)
         }
+    }
+
+    fn escalation(&mut self, phase: &Phase, at: At, max_rounds: u32) -> Option<Rc<Escalation>> {
+        let written = phase.escalate.as_ref()?;
+        // A `max_rounds` that comes from an input has no value when only validating.
+        let is_max_rounds_known = self.bindings.inputs.is_some()
+            || !(at.lost("max_rounds") || matches!(phase.max_rounds, Some(Count::Tag(_))));
+        let at = at.key("escalate");
+        let to = self.agent(&written.to, at.key("to"), Access::Write);
+        if to.access == Access::Read {
+            let message = "an agent that takes over must be able to edit files";
+            self.diagnostics
+                .error(Code::InvalidValue, at.key("to").place(), message)
+                .help("give it `access: write`");
+        }
+        let after = self.count(Some(&written.after), at.key("after"))?;
+        if after >= max_rounds && is_max_rounds_known {
+            let message =
+                format!("no round is left after {after}, since `max_rounds` is {max_rounds}");
+            self.diagnostics
+                .error(Code::InvalidValue, at.key("after").place(), message)
+                .help("lower `after`, or raise `max_rounds`");
+        }
+        Some(Rc::new(Escalation { after, to }))
     }
 
     /// Adds to a digest of a phase the guards around it, and what the project file says of its
@@ -175,10 +202,15 @@ impl Compiler<'_> {
         let frame = &mut self.scope.frames[ancestor.depth];
         frame.continued.insert(ancestor.index);
         let written = frame.written(ancestor.index);
-        let has_prompt = written.phase.prompt.is_some() || written.phase.prompt_file.is_some();
-        let problem = if written.phase.for_each.is_some() {
+        let inner = written.phase.phases.iter().flat_map(|it| it.0.values());
+        let mut agent_phases: Vec<_> = inner.chain([written.phase]).collect();
+        agent_phases.retain(|it| it.prompt.is_some() || it.prompt_file.is_some());
+        let has_items = |phase: &Phase| phase.for_each.is_some();
+        let problem = if has_items(written.phase) || agent_phases.iter().copied().any(has_items) {
             "has one conversation for each item"
-        } else if !has_prompt && written.at.dropped().is_empty() {
+        } else if agent_phases.len() > 1 {
+            "has several agent phases"
+        } else if agent_phases.is_empty() && written.at.dropped().is_empty() {
             "has no conversation"
         } else {
             return Some(Continues::Ancestor(ancestor));

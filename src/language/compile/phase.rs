@@ -5,7 +5,8 @@ use super::fingerprint::fingerprint;
 use super::shape::Shape;
 use crate::language::plan::{Action, Agent, Phase, Timeouts};
 use crate::language::workflow::actions::{self, ActionKind};
-use crate::language::workflow::phase as written;
+use crate::language::workflow::phase::{self as written, AllowFailure};
+use crate::loading::diagnostic::Code;
 use crate::loading::node::At;
 
 /// The settings that a phase takes from `defaults` and the groups around it, unless it has its own.
@@ -98,7 +99,7 @@ impl<'a> Compiler<'a> {
             start_from,
             retries: phase.retries.unwrap_or(default_retries(&action, inherited)),
             repeat,
-            allow_failure: phase.allow_failure.unwrap_or(false),
+            allow_failure: self.allow_failure(phase, kind, at),
             propagate: phase.propagate.unwrap_or(true),
             env,
             guard,
@@ -109,6 +110,23 @@ impl<'a> Compiler<'a> {
             is_continued: false,
             action,
         }
+    }
+
+    fn allow_failure(
+        &mut self,
+        phase: &written::Phase,
+        kind: Option<ActionKind>,
+        at: At,
+    ) -> AllowFailure {
+        let allowed = phase.allow_failure.unwrap_or_default();
+        let is_one_review = kind == Some(ActionKind::Review) && phase.for_each.is_none();
+        if allowed == AllowFailure::IfRejected && !is_one_review && at.dropped().is_empty() {
+            let message = "`rejected` is for a phase that only reviews, and has no `for_each`";
+            self.diagnostics
+                .error(Code::InvalidValue, at.key("allow_failure").place(), message)
+                .help("write `true`, or use `on_exhausted` to accept an agent's unapproved work");
+        }
+        allowed
     }
 
     /// The inherited settings, with the phase's own time limits and `runs_on` in their place.

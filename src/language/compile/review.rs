@@ -52,6 +52,7 @@ impl Compiler<'_> {
         }
         Review {
             quorum,
+            block_on: review.block_on,
             fallback,
             cross_lineage: review.cross_lineage,
             skip_paths: self.skip_paths(&review.skip_paths, at.key("skip_paths")),

@@ -56,6 +56,7 @@ impl Compiler<'_> {
             dir,
             max_attempts: max_attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS),
             wait: wait.unwrap_or_default(),
+            on_red_start: queue.on_red_start.unwrap_or_default(),
             reads_queue: self.scope.reads_queue,
         }
     }
@@ -141,6 +142,7 @@ impl Compiler<'_> {
             )),
             review: own_review.or(gates.review.clone()),
             on_exhausted: gates.on_exhausted,
+            escalate: gates.escalate.clone(),
             ..AgentAction::ungated(agent, gates.max_rounds)
         };
         let max_tasks = self.count(worker.max_tasks.as_ref(), at.key("max_tasks"));

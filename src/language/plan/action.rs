@@ -10,7 +10,8 @@ use super::{Argument, Bound, Callee, Env, Graph, Items, Outputs, PhaseRef};
 use crate::base::digest::Digest;
 use crate::base::globs::PathGlobs;
 use crate::language::workflow::phase::{Clean, OnExhausted};
-use crate::model::{Access, AgentIdentity, AnswerForm, Model, Transport};
+use crate::language::workflow::swarm::OnRedStart;
+use crate::model::{Access, AgentIdentity, AnswerForm, Model, Severity, Transport};
 use crate::prompts::Persona;
 use crate::template::Template;
 
@@ -41,6 +42,14 @@ pub struct AgentAction {
     pub gates: Digest,
     pub max_rounds: u32,
     pub on_exhausted: OnExhausted,
+    pub escalate: Option<Rc<Escalation>>,
+}
+
+/// The agent that takes over work which keeps failing.
+pub struct Escalation {
+    /// How many rounds must have failed.
+    pub after: u32,
+    pub to: Agent,
 }
 
 impl AgentAction {
@@ -56,6 +65,7 @@ impl AgentAction {
             gates: Digest::default(),
             max_rounds,
             on_exhausted: OnExhausted::Fail,
+            escalate: None,
         }
     }
 }
@@ -72,6 +82,7 @@ pub struct Swarm {
     pub max_attempts: u32,
     /// How long idle workers wait for new tasks.
     pub wait: Duration,
+    pub on_red_start: OnRedStart,
     /// Whether any template names `queue`, whose value is costly to build.
     pub reads_queue: bool,
 }
@@ -172,6 +183,7 @@ pub struct Guard {
 pub struct Review {
     pub seats: Vec<Seat>,
     pub quorum: u32,
+    pub block_on: Option<Severity>,
     pub fallback: Vec<Model>,
     pub cross_lineage: bool,
     pub skip_paths: PathGlobs,

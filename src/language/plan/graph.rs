@@ -6,10 +6,10 @@ use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde_json::Value;
 
-use super::{Action, Bound, Env, Guard};
+use super::{Action, AgentAction, Bound, Env, Guard};
 use crate::base::digest::Digest;
-use crate::language::workflow::phase::IfNeeds;
-use crate::model::Limits;
+use crate::language::workflow::phase::{AllowFailure, IfNeeds};
+use crate::model::{Conclusion, Limits};
 use crate::template::{Expression, Template};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -42,7 +42,7 @@ impl Graph {
             let phase = &self.dag[index];
             let is_sure_to_run = phase.condition.is_none()
                 && phase.if_needs != IfNeeds::Failed
-                && !phase.allow_failure;
+                && phase.allow_failure != AllowFailure::Always;
             let needs = self.needs(index).into_iter();
             entries.push(PhaseEntry {
                 path: phase.id.clone(),
@@ -59,6 +59,20 @@ impl Graph {
             }
         }
         entries
+    }
+
+    /// The index and the action of its agent phase, if it has exactly one. A phase that continues
+    /// the group then continues that one.
+    pub fn only_agent_phase(&self) -> Option<(NodeIndex, &AgentAction)> {
+        let mut agent_phases =
+            self.order
+                .iter()
+                .filter_map(|index| match &self.dag[*index].action {
+                    Action::Agent(action) => Some((*index, &**action)),
+                    _ => None,
+                });
+        let first = agent_phases.next()?;
+        agent_phases.next().is_none().then_some(first)
     }
 
     /// Whether it has a panel, and no agent that could write work for that to review.
@@ -95,7 +109,7 @@ pub struct Phase {
     pub start_from: Option<Bound<Expression>>,
     pub retries: u32,
     pub repeat: Option<Repeat>,
-    pub allow_failure: bool,
+    pub allow_failure: AllowFailure,
     pub propagate: bool,
     pub env: Env,
     pub guard: Option<Box<Guard>>,
@@ -106,6 +120,17 @@ pub struct Phase {
     /// Whether any phase continues this one's conversation.
     pub is_continued: bool,
     pub action: Action,
+}
+
+impl Phase {
+    /// Whether the run goes on from the phase if it has failed with this conclusion.
+    pub fn may_fail_with(&self, conclusion: &Conclusion) -> bool {
+        match self.allow_failure {
+            AllowFailure::Never => false,
+            AllowFailure::IfRejected => conclusion.is_rejection(),
+            AllowFailure::Always => true,
+        }
+    }
 }
 
 /// A phase's `for_each`, and the keys that go with it.

@@ -97,6 +97,12 @@ impl Plan {
             }
             for action in actions {
                 uses.push(use_of(Some(&action.agent), action.review.as_deref()));
+                if let Some(escalation) = &action.escalate {
+                    uses.push(AgentUse {
+                        is_sure_to_run: false,
+                        ..use_of(Some(&escalation.to), None)
+                    });
+                }
             }
         }
         if let Some(resolver) = &self.workspace.resolver {

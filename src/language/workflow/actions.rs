@@ -61,6 +61,7 @@ const RESTRICTED_KEYS: &[(&str, &[ActionKind])] = &[
     ("guard", &[Agent, Swarm, Group, Call]),
     ("max_rounds", &[Agent, Swarm]),
     ("on_exhausted", &[Agent, Swarm]),
+    ("escalate", &[Agent, Swarm]),
     ("stdin", &[Command]),
     ("options", &[Question]),
     ("free_text", &[Question]),

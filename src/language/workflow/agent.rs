@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::loading::forms::{Count, Strings, inline_schema, widen};
-use crate::model::{Access, Transport};
+use crate::model::{Access, Severity, Transport};
 
 /// An agent: one or more model strings or names, or a map with more settings.
 #[derive(Clone, Debug, Deserialize)]
@@ -79,6 +79,8 @@ pub struct Review {
     pub candidates: Option<Candidates>,
     /// How many approvals are needed. Default: a majority.
     pub quorum: Option<Count>,
+    /// A finding of this severity or above, from any seat, rejects the round whatever the quorum.
+    pub block_on: Option<Severity>,
     /// Models added to the end of every seat's chain, least-used lineage first. No two seats fall back to one model.
     pub fallback: Option<Strings>,
     /// Count one approval for each vendor that really answered.

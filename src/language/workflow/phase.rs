@@ -25,7 +25,7 @@ pub struct Phase {
     pub prompt_file: Option<Strings>,
     /// Who does the work: a model string such as `claude:opus:high`, a chain of them, a name from `agents`, or `{model, persona, access, transport}`.
     pub agent: Option<Agent>,
-    /// The phase whose conversation goes on: an ancestor, or this phase itself under `repeat`.
+    /// The phase whose conversation goes on: an ancestor, or this phase itself under `repeat`. The ancestor may be a group that has one agent phase.
     #[serde(rename = "continue")]
     pub continues: Option<String>,
     /// A shell script, which is never templated; or a list of a program and its arguments, which are templates.
@@ -95,8 +95,10 @@ pub struct Phase {
     pub max_rounds: Option<Count>,
     /// What to do when the last round is not approved: `fail` (default), `ask` or `accept`. A failed check always fails.
     pub on_exhausted: Option<OnExhausted>,
-    /// The phase may fail without blocking others or failing the run.
-    pub allow_failure: Option<bool>,
+    /// After so many failed rounds, another agent takes over the files and the findings.
+    pub escalate: Option<Escalate>,
+    /// With `true`, the phase may fail without blocking others or failing the run. With `rejected`, a phase that only reviews may fail by asking for changes, and not by giving no verdict.
+    pub allow_failure: Option<AllowFailure>,
     /// More tries after a failure, each from the phase's starting commit. Default: 0.
     #[schemars(range(max = 1000))]
     pub retries: Option<u32>,
@@ -133,6 +135,43 @@ pub enum OnExhausted {
     Ask,
     Accept,
 }
+
+/// A stronger agent for work that keeps failing, such as `{ after: 2, to: "claude:opus" }`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Escalate {
+    /// How many rounds must have failed. It must be less than `max_rounds`.
+    pub after: Count,
+    /// The agent that takes over.
+    pub to: Agent,
+}
+
+/// Which of a phase's failures the run goes on from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "Text")]
+pub enum AllowFailure {
+    #[default]
+    Never,
+    /// Only a review in which a seat asked for changes.
+    IfRejected,
+    Always,
+}
+
+impl From<Text> for AllowFailure {
+    /// Reads `true`, `false` or `rejected`. The schema has already refused any other value.
+    fn from(Text(word): Text) -> Self {
+        match word.as_str() {
+            "true" => Self::Always,
+            "rejected" => Self::IfRejected,
+            _ => Self::Never,
+        }
+    }
+}
+
+inline_schema!(
+    AllowFailure,
+    |_| json_schema!({ "enum": [true, false, "rejected"] })
+);
 
 /// A list that is written out, or a CEL expression that gives one.
 #[derive(Clone, Debug, Deserialize)]

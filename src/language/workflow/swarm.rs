@@ -1,7 +1,7 @@
 //! How a swarm's workers, planner and queue are written.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::agent::{Agent, Review};
 use super::phase::ListOrExpression;
@@ -67,4 +67,15 @@ pub struct Queue {
     pub max_attempts: Option<Count>,
     /// How long idle workers wait for new tasks. Default: 0s.
     pub wait: Option<Wait>,
+    /// What to do if the check fails before any task has started: `go_on` (default), `fail`, or `repair` it with a task of its own first.
+    pub on_red_start: Option<OnRedStart>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnRedStart {
+    #[default]
+    GoOn,
+    Fail,
+    Repair,
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use crate::base::text_file::read_text;
 use crate::language::plan::{Graph, Phase, Plan};
+use crate::language::workflow::phase::AllowFailure;
 use crate::model::{Budget, PhaseStatus, Segment, UnitPath};
 use crate::store::RunState;
 
@@ -70,12 +71,13 @@ impl ResumeOutlook {
             let is_edited = unit.is_some_and(|unit| unit.fingerprint != phase.fingerprint);
             let needs = graph.needs(index);
             let follows_new_work = needs.iter().any(|need| will_run[need.index()]);
+            let may_fail = conclusion.is_some_and(|conclusion| phase.may_fail_with(conclusion));
             match conclusion.map(|conclusion| conclusion.result.status) {
                 _ if is_named || is_edited => self.redone.push(id),
                 // It has not run yet, so it belongs in no list.
                 None | Some(PhaseStatus::Blocked) => {}
                 Some(_) if follows_new_work => self.redone.push(id),
-                Some(PhaseStatus::Failed) if !phase.allow_failure => self.retried.push(id),
+                Some(PhaseStatus::Failed) if !may_fail => self.retried.push(id),
                 Some(_) => {
                     self.kept.push(id);
                     will_run[index.index()] = false;
@@ -99,8 +101,8 @@ fn failures_in_unfinished_phases(state: &RunState, graph: &Graph) -> Vec<UnitPat
     };
     let is_retried = |path: &&UnitPath| {
         let conclusion = state.conclusion(path);
-        let has_failed =
-            conclusion.is_some_and(|ended| ended.has_failed() && ended.until.is_none());
+        let has_failed = conclusion
+            .is_some_and(|ended| ended.has_failed() && ended.until.is_none() && !ended.may_fail);
         let mut ancestors = path.and_ancestors().skip(1);
         has_failed
             && path.depth() > 0
@@ -115,7 +117,7 @@ fn failures_in_unfinished_phases(state: &RunState, graph: &Graph) -> Vec<UnitPat
 /// Of a phase's tries, only the last is tried again. A failed pass is not, if it is for `until` to
 /// judge.
 fn allows_retry(phase: &Phase, unit: &UnitPath) -> bool {
-    if phase.allow_failure {
+    if phase.allow_failure == AllowFailure::Always {
         return false;
     }
     match unit.last_segment() {

@@ -89,6 +89,7 @@ impl WorkerFigures {
             self.model = model.to_string();
         }
         match attempt.end().map(|end| end.outcome) {
+            Some(AttemptOutcome::Merged) if attempt.is_repair => {}
             Some(AttemptOutcome::Merged) => self.merged += 1,
             Some(AttemptOutcome::Rejected | AttemptOutcome::MergeFailed) => self.rejected += 1,
             Some(AttemptOutcome::Stuck | AttemptOutcome::Error) => self.errors += 1,
@@ -220,6 +221,13 @@ impl Figures<'_> {
         self.tasks.iter().filter(move |task| task.status == status)
     }
 
+    /// The tasks that fail the swarm. A repair that failed does not, since a later task may mend the
+    /// check.
+    pub fn failed_tasks(&self) -> impl Iterator<Item = &TaskFigures<'_>> {
+        let failed = self.with_status("failed");
+        failed.filter(|task| !task.state.is_repair())
+    }
+
     /// Each group, with how many of its tasks are complete and how many it has.
     pub fn groups(&self) -> IndexMap<&str, (usize, usize)> {
         let mut groups = IndexMap::<_, (usize, usize)>::new();
@@ -242,7 +250,7 @@ impl Figures<'_> {
             "tasks": self.tasks.iter().map(TaskFigures::public).collect::<Value>(),
             "workers": self.workers.iter().map(WorkerFigures::public).collect::<Value>(),
             "merged": self.workers.iter().map(|worker| worker.merged).sum::<u32>(),
-            "failed": self.with_status("failed").count(),
+            "failed": self.failed_tasks().count(),
         })
     }
 }

@@ -142,7 +142,8 @@ impl SwarmState {
     /// planner.
     fn retry_what_failed(&mut self) {
         for task in self.tasks.values_mut() {
-            if task.status == TaskStatus::Failed {
+            // Another repair is added if the check still fails.
+            if task.status == TaskStatus::Failed && !task.is_repair() {
                 let last_attempt = task.attempts.last().copied();
                 let with_work = last_attempt.filter(|id| self.attempts[id.0].rounds.is_some());
                 task.requeue(with_work, self.seq);
@@ -171,6 +172,7 @@ impl SwarmState {
                     proposed_by = Some(id);
                 }
             }
+            TaskSource::Repair => self.repair_id = tasks.first().map(|new| new.task.id.clone()),
             TaskSource::Workflow | TaskSource::Folder | TaskSource::Person => {}
         }
         for NewTask { task, file } in tasks {
@@ -180,7 +182,10 @@ impl SwarmState {
             }
             let added = self.put(task.clone(), file.clone(), TaskStatus::Pending);
             added.proposed_by = proposed_by;
-            added.source.get_or_insert(source);
+            // A task that takes the id of a repair is a task like any other.
+            if added.is_repair() || added.source.is_none() {
+                added.source = Some(source);
+            }
         }
     }
 
@@ -194,9 +199,12 @@ impl SwarmState {
         };
         let id = AttemptId(self.attempts.len());
         worker_state.attempt = Some(id);
-        worker_state.taken += 1;
-
         let mut task = task_id.and_then(|task_id| self.tasks.get_mut(task_id));
+        let is_repair = task.as_ref().is_some_and(|task| task.is_repair());
+        if !is_repair {
+            worker_state.taken += 1;
+        }
+
         let path = match &mut task {
             Some(task) => {
                 task.set_status(TaskStatus::Current, self.seq);
@@ -223,6 +231,7 @@ impl SwarmState {
         let attempt = Attempt {
             path,
             task: task.map(|task| task.task.clone()),
+            is_repair,
             worker,
             seq: self.seq,
             base: continued.map_or(head, |continued| continued.base.clone()),
@@ -380,6 +389,7 @@ impl TaskState {
     }
 
     fn status_after(&self, end: &AttemptEnd, max_attempts: usize) -> TaskStatus {
+        let max_attempts = if self.is_repair() { 1 } else { max_attempts };
         if end.outcome.completes() {
             TaskStatus::Complete
         } else if self.tried_by.len() >= max_attempts {

@@ -89,6 +89,11 @@ impl TaskState {
     pub fn is_listed(&self) -> bool {
         matches!(self.source, Some(TaskSource::Workflow))
     }
+
+    /// Whether flow added the task, under `on_red_start: repair`.
+    pub fn is_repair(&self) -> bool {
+        matches!(self.source, Some(TaskSource::Repair))
+    }
 }
 
 /// Where an attempt is on its way from its worker to the swarm's commit.
@@ -109,6 +114,8 @@ pub struct Attempt {
     pub path: UnitPath,
     /// The task. None for a worker that was called to find its own work.
     pub task: Option<Rc<Task>>,
+    /// Whether the task is the repair of a check that failed at the start.
+    pub is_repair: bool,
     /// The index of the worker.
     pub worker: usize,
     /// The event with which the attempt was assigned.
@@ -221,6 +228,8 @@ pub struct SwarmState {
     pub earlier: Vec<EarlierTask>,
     /// The tasks by id, in the order in which they were added.
     pub tasks: IndexMap<String, TaskState>,
+    /// The id of the task that repairs the check, if one was added.
+    repair_id: Option<String>,
     /// Every attempt, at the index that is its id.
     pub attempts: Vec<Attempt>,
     /// The attempts that have not ended.
@@ -252,6 +261,25 @@ impl SwarmState {
         self.attempts
             .iter()
             .any(|attempt| attempt.end().is_some_and(|end| end.outcome.completes()))
+    }
+
+    /// As [`has_complete_work`](Self::has_complete_work), without counting a repair.
+    pub fn has_completed_a_task(&self) -> bool {
+        let attempts = self.attempts.iter().filter(|attempt| !attempt.is_repair);
+        let mut ends = attempts.filter_map(Attempt::end);
+        ends.any(|end| end.outcome.completes())
+    }
+
+    /// Whether there has been an attempt at anything but a repair.
+    pub fn has_begun_its_tasks(&self) -> bool {
+        self.attempts.iter().any(|attempt| !attempt.is_repair)
+    }
+
+    /// The repair that is pending or under way, if there is one.
+    pub fn unfinished_repair(&self) -> Option<&TaskState> {
+        let repair = self.task(self.repair_id.as_ref()?)?;
+        let is_unfinished = matches!(repair.status, TaskStatus::Pending | TaskStatus::Current);
+        (is_unfinished && repair.is_repair()).then_some(repair)
     }
 
     pub fn attempt(&self, id: AttemptId) -> &Attempt {

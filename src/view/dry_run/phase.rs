@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bytesize::ByteSize;
 use indexmap::IndexMap;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::placeholders::render;
 use crate::base::text;
@@ -14,7 +14,8 @@ use crate::language::plan::{
     Action, AgentAction, Bound, Check, Command, Each, Guard, Items, OLD_TESTS_VARIABLE, Phase,
     Review, Swarm, Worker,
 };
-use crate::language::workflow::phase::{Clean, IfNeeds};
+use crate::language::workflow::phase::{AllowFailure, Clean, IfNeeds};
+use crate::language::workflow::swarm::OnRedStart;
 use crate::model::Program;
 use crate::model::task::Task;
 use crate::prompts;
@@ -92,8 +93,10 @@ impl PhasePreview {
         if phase.retries > 0 {
             self.add("retries", phase.retries.to_string());
         }
-        if phase.allow_failure {
-            self.add("allow_failure", "true");
+        match phase.allow_failure {
+            AllowFailure::Never => {}
+            AllowFailure::IfRejected => self.add("allow_failure", "rejected"),
+            AllowFailure::Always => self.add("allow_failure", "true"),
         }
         if !phase.propagate {
             self.add("propagate", "false");
@@ -180,6 +183,15 @@ impl PhasePreview {
         if action.check.is_some() || action.review.is_some() {
             self.add("max_rounds", action.max_rounds.to_string());
         }
+        self.add_escalation(action);
+    }
+
+    fn add_escalation(&mut self, action: &AgentAction) {
+        if let Some(escalation) = &action.escalate {
+            let models = escalation.to.describe();
+            let rounds = text::count(escalation.after as usize, "failed round");
+            self.add("escalate", format!("to {models}, after {rounds}"));
+        }
     }
 
     fn add_swarm(&mut self, swarm: &Swarm, data: &Value, project: &Path) {
@@ -208,6 +220,12 @@ impl PhasePreview {
         self.add("workers", worker_kinds.join("\n"));
         if let Some(check) = &swarm.check {
             self.add_check(check, data);
+        }
+        if swarm.on_red_start != OnRedStart::GoOn {
+            self.add("on_red_start", text::show(&json!(swarm.on_red_start)));
+        }
+        if let Some(worker) = swarm.workers.first() {
+            self.add_escalation(&worker.action);
         }
         if let Some(dir) = &swarm.dir {
             self.add("pending", pending_tasks(&Folder(project.join(dir))));
@@ -319,7 +337,11 @@ fn describe_panel(review: &Review) -> String {
         seats.push(seat.agent.describe() + required);
     }
     let approvals = text::count(review.quorum as usize, "approval");
-    format!("{approvals} from: {}", seats.join("; "))
+    let panel = format!("{approvals} from: {}", seats.join("; "));
+    match review.block_on {
+        Some(severity) => format!("{panel} (block_on {severity})"),
+        None => panel,
+    }
 }
 
 fn render_command(command: &Command, data: &Value) -> String {

@@ -5,6 +5,7 @@ mod diagram;
 use super::table;
 use crate::base::text;
 use crate::language::plan::{Action, Phase, PhaseEntry, Plan, Review};
+use crate::language::workflow::phase::AllowFailure;
 use crate::language::workflow::phase::IfNeeds;
 pub use diagram::{dot, mermaid};
 
@@ -48,7 +49,7 @@ fn describe_phase(phase: &Phase) -> Vec<String> {
     if phase.if_needs == IfNeeds::Failed {
         facts.push("after a failure".to_owned());
     }
-    if phase.allow_failure {
+    if phase.allow_failure != AllowFailure::Never {
         facts.push("may fail".to_owned());
     }
     facts.iter().map(|fact| text::headline(fact, 70)).collect()

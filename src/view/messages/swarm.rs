@@ -35,6 +35,7 @@ fn tasks_added(swarm: &SwarmState, tasks: &[NewTask], source: &TaskSource) -> St
         TaskSource::Folder => "the folder".to_owned(),
         TaskSource::Person => "`flow tasks`".to_owned(),
         TaskSource::Planner => "the planner".to_owned(),
+        TaskSource::Repair => "`on_red_start`".to_owned(),
         TaskSource::Worker { attempt, .. } => worker_id(swarm.attempt(*attempt).worker),
     };
     let count = text::count(tasks.len(), "new task");

@@ -11,7 +11,7 @@ use crate::engine::context::Context;
 use crate::engine::reply::output;
 use crate::engine::review::tally::PanelOutcome;
 use crate::language::plan::AgentAction;
-use crate::model::{Access, CommitId, NextStep, Outcome, PanelVerdict, Rounds};
+use crate::model::{Access, CommitId, NextStep, Outcome, PanelVerdict, Rounds, Severity};
 use crate::prompts;
 
 /// What follows a round's review.
@@ -54,6 +54,7 @@ pub fn begin(
         breaches: Vec::new(),
         merged_in: Vec::new(),
         committed_secrets: Vec::new(),
+        is_escalated: false,
         test_comparison: None,
     }
 }
@@ -151,7 +152,12 @@ pub fn keep_unanswered_turn(rounds: &mut Rounds, no_answer: &NoAnswer, has_repli
 }
 
 /// Takes the verdict of the latest round's panel.
-pub fn after_review(rounds: &mut Rounds, panel: &PanelOutcome, last_round: u32) -> AfterReview {
+pub fn after_review(
+    rounds: &mut Rounds,
+    panel: &PanelOutcome,
+    block_on: Option<Severity>,
+    last_round: u32,
+) -> AfterReview {
     let round = rounds.done;
     rounds.reviews.push((round, panel.result.clone()));
     if panel.result.verdict == PanelVerdict::Approved {
@@ -166,7 +172,11 @@ pub fn after_review(rounds: &mut Rounds, panel: &PanelOutcome, last_round: u32) 
         return AfterReview::TooFewAnswers;
     }
     let next_is_last = round + 1 == last_round;
-    rounds.next = NextStep::turn(prompts::changes_requested(&panel.result, next_is_last));
+    rounds.next = NextStep::turn(prompts::changes_requested(
+        &panel.result,
+        block_on,
+        next_is_last,
+    ));
     if round < last_round {
         AfterReview::AnotherRound
     } else {

@@ -110,7 +110,7 @@ fn follows_unfinished_work(rounds: &Rounds) -> bool {
 fn objections_go_back_to_the_author_while_a_round_is_left() {
     let mut rounds = after_first_turn("Done.");
     assert_eq!(
-        after_review(&mut rounds, &rejection(), 2),
+        after_review(&mut rounds, &rejection(), None, 2),
         AfterReview::AnotherRound
     );
     assert!(next_prompt(&rounds).contains("It leaks."));
@@ -120,7 +120,7 @@ fn objections_go_back_to_the_author_while_a_round_is_left() {
 fn objections_in_the_last_round_are_kept_for_a_resume() {
     let mut rounds = after_first_turn("Done.");
     assert_eq!(
-        after_review(&mut rounds, &rejection(), 1),
+        after_review(&mut rounds, &rejection(), None, 1),
         AfterReview::OutOfRounds
     );
     assert!(next_prompt(&rounds).contains("It leaks."));
@@ -131,7 +131,7 @@ fn a_panel_that_did_not_answer_costs_the_author_no_round() {
     let mut rounds = after_first_turn("Done.");
     let unanswered = panel(PanelVerdict::Inconclusive, None);
     assert_eq!(
-        after_review(&mut rounds, &unanswered, 3),
+        after_review(&mut rounds, &unanswered, None, 3),
         AfterReview::TooFewAnswers
     );
     assert!(matches!(rounds.next, NextStep::Review { .. }));
@@ -141,21 +141,21 @@ fn a_panel_that_did_not_answer_costs_the_author_no_round() {
 fn a_round_that_only_lacks_its_check_counts_among_those_of_a_resume() {
     let mut rounds = after_first_turn("Done.");
     assert_eq!(last_round(&rounds, 3), 3);
-    after_review(&mut rounds, &rejection(), 1);
+    after_review(&mut rounds, &rejection(), None, 1);
     assert_eq!(last_round(&rounds, 3), 4);
 }
 
 #[test]
 fn a_resume_under_the_same_check_goes_on_with_the_author() {
     let mut rounds = after_first_turn("Done.");
-    after_review(&mut rounds, &rejection(), 1);
+    after_review(&mut rounds, &rejection(), None, 1);
     assert!(resumed_under(CHECKED, rounds).is_authors_turn());
 }
 
 #[test]
 fn a_resume_under_another_check_runs_that_before_paying_for_a_turn() {
     let mut rounds = after_first_turn("Done.");
-    after_review(&mut rounds, &rejection(), 1);
+    after_review(&mut rounds, &rejection(), None, 1);
     let rounds = resumed_under(&CHECKED.replace("make test", "make lint"), rounds);
     assert!(matches!(rounds.next, NextStep::Check));
 }

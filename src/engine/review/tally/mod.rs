@@ -6,10 +6,11 @@ mod tests;
 use std::collections::HashSet;
 
 use crate::base::text;
+use crate::engine::reply::verdict::severity_of;
 use crate::harness::Registry;
 use crate::language::plan::Review;
 use crate::model::{
-    Caveat, CaveatKind, PanelVerdict, ReviewResult, SeatAnswer, SeatResult, Verdict,
+    Caveat, CaveatKind, Finding, PanelVerdict, ReviewResult, SeatAnswer, SeatResult, Verdict,
 };
 
 /// What a panel came to.
@@ -56,7 +57,8 @@ impl SeatState {
     }
 }
 
-/// What it takes for a panel to approve: its quorum, its required seats, and `cross_lineage`.
+/// What it takes for a panel to approve: its quorum, its required seats, `cross_lineage` and
+/// `block_on`.
 #[derive(Clone, Copy)]
 pub struct PanelRules<'a> {
     pub review: &'a Review,
@@ -77,6 +79,10 @@ impl PanelRules<'_> {
 
     /// Whether the work would be approved if each seat that `is_assumed` picks out approved too.
     fn would_approve(self, seats: &[SeatState], is_assumed: impl Fn(&SeatState) -> bool) -> bool {
+        let mut answers = seats.iter().filter_map(SeatState::answer);
+        if answers.any(|answer| blocking_finding(self.review, &answer.findings).is_some()) {
+            return false;
+        }
         let assumed = seats.iter().filter(|seat| is_assumed(seat)).count();
         let has_quorum = self.approvals(seats) + assumed >= self.review.quorum as usize;
         let approves = |state: &SeatState| is_assumed(state) || state.approval().is_some();
@@ -94,7 +100,15 @@ impl PanelRules<'_> {
         self.approves(seats) || !self.would_approve(seats, is_waiting)
     }
 
-    pub fn tally(self, seats: Vec<SeatState>) -> PanelOutcome {
+    pub fn tally(self, mut seats: Vec<SeatState>) -> PanelOutcome {
+        // A seat that approves with a finding that blocks has in effect asked for changes.
+        for seat in &mut seats {
+            if let SeatState::Answered(answer) = seat
+                && blocking_finding(self.review, &answer.findings).is_some()
+            {
+                answer.verdict = Verdict::RequestChanges;
+            }
+        }
         let verdict = if self.approves(&seats) {
             PanelVerdict::Approved
         } else if self.would_approve(&seats, |seat| seat.answer().is_none()) {
@@ -166,6 +180,10 @@ impl PanelOutcome {
 
     /// Why the outcome is not an approval. None if it is one.
     pub fn failure(&self, review: &Review) -> Option<String> {
+        if let Some(finding) = blocking_finding(review, &self.result.findings) {
+            let finding = text::headline(&finding.to_string(), 200);
+            return Some(format!("the review rejected it (`block_on`): {finding}"));
+        }
         let needed = text::count(review.quorum as usize, "approval");
         let mut count = format!("{} of {needed} needed", self.result.approvals);
         if review.cross_lineage {
@@ -198,6 +216,12 @@ impl PanelOutcome {
             Some(text::headline(&finding.to_string(), 200))
         })
     }
+}
+
+/// The first finding that is at or above the review's `block_on`.
+fn blocking_finding<'f>(review: &Review, findings: &'f [Finding]) -> Option<&'f Finding> {
+    let threshold = review.block_on?;
+    findings.iter().find(|it| severity_of(it) >= threshold)
 }
 
 fn dissent(answer: &SeatAnswer) -> Caveat {

@@ -121,3 +121,42 @@ fn a_review_is_decided_once_the_last_seat_cannot_change_it() {
     assert!(is_decided(objects("claude"), fails("codex")));
     assert!(!is_decided(approves("claude"), objects("codex")));
 }
+
+fn with_finding(mut seat: SeatState, severity: &str) -> SeatState {
+    if let SeatState::Answered(answer) = &mut seat {
+        answer.findings.push(Finding {
+            severity: Some(severity.to_owned()),
+            message: "It leaks.".to_owned(),
+            ..Finding::default()
+        });
+    }
+    seat
+}
+
+#[test]
+fn a_finding_at_or_above_block_on_rejects_whatever_the_quorum() {
+    for (block_on, severity, expected) in [
+        ("blocker", "blocker", Rejected),
+        ("blocker", "Critical", Rejected),
+        ("blocker", "high", Approved),
+        ("major", "high", Rejected),
+        ("high", "blocker", Rejected),
+        ("major", "minor", Approved),
+        ("major", "non-blocking", Approved),
+        ("minor", "nit", Rejected),
+    ] {
+        let workflow = format!("{TWO_OF_THREE}      block_on: {block_on}\n");
+        let third = with_finding(objects("gemini"), severity);
+        let outcome = tally(&workflow, &[approves("claude"), approves("codex"), third]);
+        assert_eq!(outcome.result.verdict, expected, "{block_on} {severity}");
+    }
+}
+
+#[test]
+fn an_approval_with_a_finding_that_blocks_is_a_request_for_changes() {
+    let workflow = format!("{TWO_OF_THREE}      block_on: major\n");
+    let third = with_finding(approves("gemini"), "major");
+    let outcome = tally(&workflow, &[approves("claude"), fails("codex"), third]);
+    assert_eq!(outcome.result.verdict, Rejected);
+    assert!(outcome.result.has_objections());
+}

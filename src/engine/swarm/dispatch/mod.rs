@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::language::plan::{Swarm, Worker};
 use crate::model::swarm::{AttemptId, SwarmEvent};
-use crate::store::swarm::{Stage, SwarmState, TaskState};
+use crate::store::swarm::{Stage, SwarmState, TaskState, TaskStatus};
 
 /// Makes the choices for a swarm in one state. A worker is named by its index.
 pub struct Dispatcher<'a> {
@@ -37,7 +37,10 @@ impl Dispatcher<'_> {
             return None;
         }
         let state = self.state;
-        if state.attempts.is_empty() && self.is_planner_due() {
+        if let Some(repair) = state.unfinished_repair() {
+            return self.assign_repair(repair);
+        }
+        if !state.has_begun_its_tasks() && self.is_planner_due() {
             return Some(SwarmEvent::PlannerAsked);
         }
         let free: Vec<usize> = self
@@ -64,6 +67,16 @@ impl Dispatcher<'_> {
         }
         let worker = free.into_iter().find(|&worker| self.may_explore(worker))?;
         Some(SwarmEvent::Assigned { task: None, worker })
+    }
+
+    /// Nothing else begins until the repair has ended, since nothing else could merge.
+    fn assign_repair(&self, repair: &TaskState) -> Option<SwarmEvent> {
+        if repair.status != TaskStatus::Pending {
+            return None;
+        }
+        let worker = self.best_worker(repair, &Vec::from_iter(self.idle_workers()))?;
+        let task = Some(repair.task.id.clone());
+        Some(SwarmEvent::Assigned { task, worker })
     }
 
     /// Whether there is work that waits only for a worker's `wait_between` to pass.
