@@ -354,3 +354,21 @@ fn with_no_output_file_the_workflow_is_printed() {
         "phases:\n  a:\n    prompt: x\n",
     );
 }
+
+#[test]
+fn a_gsd_parameter_that_begins_a_command_is_run_as_shell_code() {
+    for produces in ["", "produces: [page]"] {
+        let project = Project::new();
+        let steps = format!(
+            "version: 1\nparams: {{ test: 'true && false' }}\nsteps:\n  - id: write\n    prompt: Write\n    {produces}\n    \
+             verify: {{ policy: shell-command, command: '{{{{test}}}}' }}\n"
+        );
+        project.write("steps.yaml", steps);
+        let imported = project.flow(&["import", "steps.yaml"]).exits(0);
+        project.workflow(&imported.stdout);
+        project.write("mock.yaml", "replies: [{ files: { page: x } }]");
+        let run = |test: &str| project.flow(&["run", "--mock", "mock.yaml", test]);
+        run("test=true && false").exits(1).says("true && false");
+        run("test=false || test 'a b' = \"a b\"").exits(0);
+    }
+}

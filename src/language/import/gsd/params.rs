@@ -11,6 +11,11 @@ use crate::language::import::values::{escape_tags, to_id};
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{\s*([\w-]+)\s*\}\}|\{\{").expect("the pattern is valid"));
 
+/// Matches shell code after which a command begins.
+static BEFORE_A_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(^|[;&|(\n!]|\b(if|then|else|do|while))\s*$").expect("the pattern is valid")
+});
+
 /// The workflow's `params`, each of which becomes an input.
 #[derive(Default)]
 pub struct Params {
@@ -32,6 +37,15 @@ impl Params {
             None => escape_tags(&placeholder[0]),
         };
         PLACEHOLDER.replace_all(text, replace).into_owned()
+    }
+
+    /// Whether a placeholder stands where a command of the script begins. Its value is then meant
+    /// as shell code, which a variable cannot hold.
+    pub fn gives_a_command_of(&self, script: &str) -> bool {
+        PLACEHOLDER.captures_iter(script).any(|placeholder| {
+            let before = &script[..placeholder.get_match().start()];
+            self.input_for(&placeholder).is_some() && BEFORE_A_COMMAND.is_match(before)
+        })
     }
 
     /// Turns each placeholder in a script into a shell variable, and adds that variable to `env`.

@@ -6,7 +6,7 @@ use super::params::Params;
 use super::pattern;
 use crate::base::text::shell_word;
 use crate::language::import::fields::Fields;
-use crate::language::import::values::join_paragraphs;
+use crate::language::import::values::{escape_tags, join_paragraphs};
 
 /// What a step's work is held to.
 #[derive(Default)]
@@ -15,6 +15,8 @@ pub struct Verification {
     commands: Vec<String>,
     /// The variables through which parameters reach the commands.
     env: Map<String, Value>,
+    /// The template of a last command, whose code comes from a parameter.
+    command_template: Option<String>,
     review_prompt: Option<String>,
 }
 
@@ -37,8 +39,13 @@ impl Verification {
         match verify.required_text("policy").as_str() {
             "content-heuristic" => self.add_content_tests(verify, quoted_files),
             "shell-command" => {
-                let command = params.to_script(&verify.required_text("command"), &mut self.env);
-                self.commands.push(command);
+                let command = verify.required_text("command");
+                if params.gives_a_command_of(&command) {
+                    self.command_template = Some(params.to_template(&command));
+                } else {
+                    self.commands
+                        .push(params.to_script(&command, &mut self.env));
+                }
             }
             "prompt-verify" => {
                 let question = params.to_template(&verify.required_text("prompt"));
@@ -77,17 +84,22 @@ impl Verification {
 
     /// The value of the phase's `check`, which is null if there is nothing to run.
     pub fn to_check(&self) -> Value {
-        let script = match self.commands.as_slice() {
-            [] => return Value::Null,
-            [command] if command.is_empty() => return Value::Null,
-            [command] => command.clone(),
+        let run = match (self.commands.as_slice(), &self.command_template) {
+            ([], None) => return Value::Null,
+            ([command], None) if command.is_empty() => return Value::Null,
+            ([command], None) => json!(command),
             // With each command shown, the agent can tell which of them failed.
-            commands => format!("set -x\n{}\n", commands.join("\n")),
+            (commands, None) => json!(format!("set -x\n{}\n", commands.join("\n"))),
+            ([], Some(template)) => json!(["sh", "-c", template]),
+            (commands, Some(template)) => {
+                let script = format!("{}\nsh -c \"$1\"\n", escape_tags(&commands.join("\n")));
+                json!(["sh", "-exc", script, "sh", template])
+            }
         };
         if self.env.is_empty() {
-            json!(script)
+            run
         } else {
-            json!({ "run": script, "env": self.env })
+            json!({ "run": run, "env": self.env })
         }
     }
 
