@@ -1087,3 +1087,21 @@ fn a_run_whose_agent_is_not_installed_is_refused_with_a_hint() {
         .says("claude is not installed")
         .says("npm install");
 }
+
+#[test]
+fn a_bad_name_is_reported_beside_another_mistake_in_its_phase() {
+    let project = Project::new();
+    project.workflow(
+        r#"
+phases:
+  first: { prompt: "{{item}}", for_eech: [a], message: "{{goal}}" }
+  second: { prompt: Work., retries: many, message: "{{titel}}" }
+"#,
+    );
+    project
+        .flow(&["validate"])
+        .exits(2)
+        .says("unknown name `goal`")
+        .says("unknown name `titel`")
+        .omits("unknown name `item`");
+}

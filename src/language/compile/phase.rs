@@ -37,7 +37,10 @@ impl<'a> Compiler<'a> {
         let outer_guard_count = self.shared.enclosing_guards.len();
         let outer_frame_count = self.scope.frames.len();
         let outer_may_lack_variables = self.scope.may_lack_variables;
+        let outer_may_lack_any_name = self.scope.may_lack_any_name;
         self.scope.may_lack_variables |= !at.dropped().is_empty();
+        self.scope.may_lack_any_name |=
+            at.lost("as") || (at.get("as").is_some() && phase.for_each.is_none());
         // The files that were read before now are no part of this phase's fingerprint.
         self.files.take_recent();
 
@@ -84,6 +87,7 @@ impl<'a> Compiler<'a> {
         self.scope.variables.truncate(outer_variable_count);
         self.scope.frames.truncate(outer_frame_count);
         self.scope.may_lack_variables = outer_may_lack_variables;
+        self.scope.may_lack_any_name = outer_may_lack_any_name;
         let mut fingerprint = fingerprint(at, file_digests, &action);
         if matches!(action, Action::Agent(_) | Action::Swarm(_)) {
             fingerprint = self.with_outer_gates(fingerprint);

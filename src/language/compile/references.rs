@@ -181,7 +181,9 @@ impl Compiler<'_> {
         if name == "run" {
             return Ok(Shape::of_run());
         }
-        if self.scope.may_lack_variables {
+        let is_standard =
+            ["item", "index", "iteration", "previous", "task", "queue"].contains(&name);
+        if self.scope.may_lack_any_name || (self.scope.may_lack_variables && is_standard) {
             return Ok(Shape::Any);
         }
         let message = format!("unknown name `{name}`");

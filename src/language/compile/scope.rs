@@ -45,6 +45,8 @@ pub struct Scope<'a> {
     pub repeated: Option<PhaseRef>,
     /// Whether an enclosing phase has a mistake that may hide the definition of a variable.
     pub may_lack_variables: bool,
+    /// Whether such a mistake may hide an `as`, whose variable can have any name.
+    pub may_lack_any_name: bool,
     /// Whether anything in the swarm that is being compiled has named `queue`.
     pub reads_queue: bool,
     suggestion_count: usize,
