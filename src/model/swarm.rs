@@ -14,6 +14,9 @@ use crate::base::text;
 /// How much of a worker's last reply is kept when its attempt ends.
 const MAX_REPLY_BYTES: usize = 1000;
 
+/// The id of the task that `on_red_start: repair` adds.
+pub const REPAIR_TASK_ID: &str = "repair";
+
 /// The number of an attempt. It counts from 0 within a swarm, in the order of assignment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -35,6 +38,11 @@ pub enum SwarmEvent {
         tasks: Vec<EarlierTask>,
     },
     TasksAdded {
+        tasks: Vec<NewTask>,
+        source: TaskSource,
+    },
+    /// These tasks say in their `status` that they are finished, so they are not run.
+    TasksFoundDone {
         tasks: Vec<NewTask>,
         source: TaskSource,
     },

@@ -285,7 +285,6 @@ fn the_task_schema_agrees_with_the_reader() {
         (json!({ "summary": "x", "priority": "soon" }), false),
         (json!({ "summary": "x", "id": "a/b" }), false),
         (json!({ "summary": "x", "dependsOn": [{}] }), false),
-        (json!(["x"]), false),
     ] {
         let said = project
             .write("tasks/pending/t.json", task.to_string())
@@ -405,4 +404,86 @@ depends_on: a
         .flow(&["run"])
         .exits(0)
         .omits("tasks depend on");
+}
+
+#[test]
+fn a_task_that_is_marked_done_is_not_run_and_lets_others_start() {
+    let project = with_folder_swarm();
+    let file = |status: &str, rest: &str| format!("---\nstatus: {status}\n{rest}---\n# Work\n");
+    project.write("tasks/pending/old.md", file("Done", ""));
+    project.write(
+        "tasks/pending/new.md",
+        file("To Do", "dependencies: [old]\n"),
+    );
+    let run = project.flow(&["run", "--json"]).exits(0).json();
+    assert_eq!(project.lines("calls"), ["new"]);
+    let build = &run["phases"]["build"];
+    assert_eq!(task_statuses(build), "old=complete new=complete");
+    assert_eq!(build["output"]["merged"], 1);
+    let listed = project.flow(&["tasks", "--json"]).exits(0).json();
+    assert_eq!(find_by(&listed["tasks"], "id", "old")["status"], "complete");
+}
+
+#[test]
+fn a_listed_task_that_is_marked_done_is_not_run() {
+    let project = with_folder_swarm();
+    let tasks = "[{ id: a, title: A, status: closed }, { id: b, title: B, depends_on: a }]";
+    project.run(
+        &WORKFLOW.replace("dir: tasks", &format!("tasks: {tasks}")),
+        0,
+    );
+    assert_eq!(project.lines("calls"), ["b"]);
+}
+
+#[test]
+fn a_file_may_hold_a_list_of_tasks_in_the_forms_that_other_tools_write() {
+    let done = r#"{"id": 1, "title": "One", "status": "done"}"#;
+    let third = r#"{"id": 3, "title": "Three", "dependencies": [1, 2]}"#;
+    let second = r#"{"id": 2, "title": "Two"}"#;
+    let list = format!("[{done}, {third}, {second}]");
+    let links = r#"[{"issue_id": "3", "depends_on_id": "2", "type": "blocks"}, {"depends_on_id": "epic", "type": "parent-child"}]"#;
+    let linked = third.replace("[1, 2]", links);
+    for (name, text) in [
+        ("all.yaml", list.clone()),
+        (
+            "all.json",
+            format!(r#"{{"description": "A plan", "tasks": {list}}}"#),
+        ),
+        ("all.json", format!(r#"{{"master": {{"tasks": {list}}}}}"#)),
+        ("all.jsonl", format!("{done}\r\n{linked}\r\n{second}\r\n")),
+    ] {
+        let project = with_folder_swarm();
+        let path = format!("tasks/pending/{name}");
+        project.write(&path, &text);
+        project.flow(&["run"]).exits(0);
+        assert_eq!(project.lines("calls"), ["2", "3"], "{text}");
+        assert_eq!(project.read(&path), text);
+        assert_has(project.read("tasks/complete/all-2.yaml"), "Two");
+    }
+}
+
+#[test]
+fn a_later_run_does_only_the_unfinished_tasks_of_a_list() {
+    let project = with_folder_swarm();
+    let list = "- { id: good, title: Good }\n- { id: bad, title: Bad }\n";
+    project.write("tasks/pending/all.yaml", list);
+    project.flow(&["run"]).exits(1);
+    project.sign("ok");
+    project
+        .flow(&["tasks", "requeue", "--dir", "tasks"])
+        .exits(0);
+    project.write("tasks/pending/all.yaml", format!("{list}- One more\n"));
+    project.flow(&["run"]).exits(0);
+    assert_eq!(project.lines("calls"), ["good", "bad", "bad", "all-3"]);
+}
+
+#[test]
+fn a_mistake_in_a_list_of_tasks_is_reported_with_its_place() {
+    let project = with_folder_swarm();
+    project.write(
+        "tasks/pending/all.yaml",
+        "- Fine\n- title: T\n  priority: soon\n",
+    );
+    project.flow(&["run"]).exits(1).says("all.yaml:3:");
+    assert!(project.lines("calls").is_empty());
 }

@@ -138,10 +138,21 @@ impl Coordinator<'_> {
             tasks.truncate(room);
             self.notice("the swarm is at its limit of 10,000 tasks, and takes no more")?;
         }
-        // A planner's answer and a worker's proposal are journaled even when they add nothing,
-        // since that marks them as dealt with.
-        if tasks.is_empty() && matches!(source, TaskSource::Workflow | TaskSource::Folder) {
-            return Ok(());
+        if matches!(source, TaskSource::Workflow | TaskSource::Folder) {
+            let done: Vec<_> = tasks
+                .extract_if(.., |new| new.task.is_marked_done())
+                .collect();
+            if !done.is_empty() {
+                self.record(SwarmEvent::TasksFoundDone {
+                    tasks: done,
+                    source,
+                })?;
+            }
+            // A planner's answer and a worker's proposal are journaled even when they add nothing,
+            // since that marks them as dealt with.
+            if tasks.is_empty() {
+                return Ok(());
+            }
         }
         let added: Vec<_> = tasks.iter().map(|new| new.task.clone()).collect();
         self.record(SwarmEvent::TasksAdded { tasks, source })?;

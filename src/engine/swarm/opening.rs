@@ -9,7 +9,7 @@ use crate::engine::budget::fewest_review_calls;
 use crate::engine::check::{CheckOutcome, CheckRequest};
 use crate::language::plan::Worker;
 use crate::language::workflow::swarm::OnRedStart;
-use crate::model::swarm::{FailedCheck, SwarmEvent, SwarmOpening, TaskSource};
+use crate::model::swarm::{FailedCheck, REPAIR_TASK_ID, SwarmEvent, SwarmOpening, TaskSource};
 use crate::model::task::Task;
 use crate::model::{Event, FailureKind, digests};
 use crate::prompts;
@@ -110,7 +110,7 @@ impl Coordinator<'_> {
             return Ok(());
         }
         let task = Task {
-            id: "repair".to_owned(),
+            id: REPAIR_TASK_ID.to_owned(),
             summary: "Make the check pass".to_owned(),
             description: prompts::repair_task(failed),
             ..Task::default()

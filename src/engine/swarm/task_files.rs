@@ -76,6 +76,8 @@ impl Coordinator<'_> {
         let Some(folder) = &self.folder else {
             return Ok(());
         };
+        // The moves need to know which tasks come from lists.
+        self.scanner.borrow_mut().scan(folder, |_, _| None);
         let ids: Vec<String> = self.state().tasks.keys().cloned().collect();
         for id in ids {
             self.move_task_file(&id)?;
@@ -98,6 +100,10 @@ impl Coordinator<'_> {
             // The task was saved again while it was worked on, and the newer text is the one to do.
             TaskStatus::Pending if folder.holds(Pending, file) => folder.set_aside(Current, file),
             TaskStatus::Pending => folder.shift(file, &[Current, Failed], Pending),
+            // A task of a list gets its own file now.
+            TaskStatus::Current if self.is_only_in_a_list(folder, file) => folder
+                .add(file, &task.task)
+                .and_then(|_| folder.shift(file, &[Pending], Current)),
             TaskStatus::Current if !folder.holds(Current, file) => {
                 folder.shift(file, &[Pending], Current)
             }
@@ -110,6 +116,10 @@ impl Coordinator<'_> {
         Ok(())
     }
 
+    fn is_only_in_a_list(&self, folder: &Folder, file: &str) -> bool {
+        !folder.holds_anywhere(file) && self.scanner.borrow().has_listed(file)
+    }
+
     /// Whether a pending task is to be withdrawn because its file is gone. A task that has been
     /// tried is never withdrawn, or its failure could vanish.
     pub(super) fn has_file_been_removed(&self, id: &str) -> bool {
@@ -117,11 +127,9 @@ impl Coordinator<'_> {
         let (Some(folder), Some(task)) = (&self.folder, state.task(id)) else {
             return false;
         };
-        task.tried_by.is_empty()
-            && task
-                .file
-                .as_ref()
-                .is_some_and(|file| !folder.holds(Pending, file))
+        let is_gone =
+            |file: &String| !folder.holds(Pending, file) && !self.is_only_in_a_list(folder, file);
+        task.tried_by.is_empty() && task.file.as_ref().is_some_and(is_gone)
     }
 
     /// Brings the queue in line with `pending/`. A file that is not a task stays there, and is read
@@ -165,6 +173,7 @@ impl Coordinator<'_> {
             };
             match known.status {
                 TaskStatus::Current => false,
+                TaskStatus::Complete if found.task.is_marked_done() => false,
                 // The file was moved out when the task ended, so someone has put it back.
                 TaskStatus::Complete | TaskStatus::Failed if moves_files => true,
                 _ => known.task != found.task || known.file != found.file,

@@ -8,11 +8,9 @@ use super::Exit;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::frontend::{current_service, terminal};
-use crate::model::task::Task;
+use crate::model::task::{Task, without_empty_fields};
 use crate::service::Listener;
-use crate::service::tasks::{
-    LoadedQueue, NextStepForTask, QueueChoice, TaskQueue, without_empty_fields,
-};
+use crate::service::tasks::{LoadedQueue, NextStepForTask, QueueChoice, TaskQueue};
 use crate::store::swarm::{Figures, TaskFigures, worker_id};
 use crate::store::task_folder;
 use crate::view;

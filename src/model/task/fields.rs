@@ -114,7 +114,14 @@ impl Field {
                     "pattern": format!(r"^\s*([Pp]?-?[0-9]+(\.[0-9]+)?|{words})\s*$"),
                 })
             }
-            Self::Acceptance | Self::Files | Self::DependsOn => json!({
+            Self::DependsOn => json!({
+                "type": ["array", "string", "number", "null"],
+                "items": {
+                    "type": ["string", "number", "boolean", "object"],
+                    "required": ["depends_on_id"],
+                },
+            }),
+            Self::Acceptance | Self::Files => json!({
                 "type": ["array", "string", "number", "null"],
                 "items": { "type": ["string", "number", "boolean"] },
             }),

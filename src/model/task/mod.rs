@@ -54,6 +54,18 @@ impl Task {
             .collect()
     }
 
+    /// Whether its `status`, which other tools keep in their task files, says that it is finished.
+    pub fn is_marked_done(&self) -> bool {
+        let status = self.other.get("status").and_then(Value::as_str);
+        let status = status.unwrap_or_default().trim().to_lowercase();
+        ["done", "complete", "completed", "closed"].contains(&status.as_str())
+    }
+
+    /// The task as a YAML file would hold it.
+    pub fn to_yaml(&self) -> Result<String, serde_yaml::Error> {
+        serde_yaml::to_string(&without_empty_fields(self.public()))
+    }
+
     /// Whether the two tasks ask for the same work, whatever their ids.
     pub fn says_the_same_as(&self, other: &Self) -> bool {
         self.summary == other.summary
@@ -62,4 +74,10 @@ impl Task {
             && self.files == other.files
             && self.other == other.other
     }
+}
+
+/// Leaves out the fields of a task that are null, an empty string or an empty list.
+pub fn without_empty_fields(mut fields: Map<String, Value>) -> Map<String, Value> {
+    fields.retain(|_, value| !value.is_null() && *value != "" && *value != json!([]));
+    fields
 }

@@ -114,7 +114,11 @@ impl Task {
             Field::Description => self.description = read_text()?,
             Field::Acceptance => add_distinct(&mut self.acceptance, read_list()?),
             Field::Files => add_distinct(&mut self.files, read_list()?),
-            Field::DependsOn => add_distinct(&mut self.depends_on, read_list()?),
+            Field::DependsOn => {
+                let help = "write it as an id or a list of ids";
+                let ids = as_texts(&without_links(value)).ok_or_else(|| problem(help))?;
+                add_distinct(&mut self.depends_on, ids);
+            }
             Field::Priority => {
                 let help = "write a number, P1, or high, medium or low";
                 let priority = as_text(value).and_then(|written| parse_priority(&written));
@@ -168,6 +172,23 @@ fn as_texts(value: &Value) -> Option<Vec<String>> {
     let mut texts: Vec<String> = items.iter().map(as_text).collect::<Option<_>>()?;
     texts.retain(|text| !text.is_empty());
     Some(texts)
+}
+
+/// Replaces each link of the beads tracker, `{depends_on_id, type}`, with its id. A link of another
+/// type than `blocks`, such as one to a parent, orders nothing and is left out.
+fn without_links(dependencies: &Value) -> Value {
+    let Value::Array(items) = dependencies else {
+        return dependencies.clone();
+    };
+    let mut ids = Vec::new();
+    for item in items {
+        match item.get("depends_on_id") {
+            Some(_) if item.get("type").is_some_and(|kind| kind != "blocks") => {}
+            Some(id) => ids.push(id.clone()),
+            None => ids.push(item.clone()),
+        }
+    }
+    ids.into()
 }
 
 /// Adds to a list, which a task may give under several spellings, and drops repeated entries.

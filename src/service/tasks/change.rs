@@ -5,8 +5,6 @@
 
 use std::time::Duration;
 
-use serde_json::{Map, Value, json};
-
 use super::queue::{SwarmOfRun, TaskQueue};
 use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
@@ -179,11 +177,9 @@ impl TaskQueue {
 }
 
 fn write_task_file(folder: &Folder, task: &Task) -> Result<()> {
-    let yaml = serde_yaml::to_string(&without_empty_fields(task.public()))
-        .map_err(|error| Error::caused_by("cannot write the task as YAML", error))?;
     // A file whose name starts with a dot or `#` would be skipped as an editor's temporary file.
     let stem = task.id.trim_start_matches(['.', '#']);
-    folder.add(&format!("{stem}.yaml"), &yaml)?;
+    folder.add(&format!("{stem}.yaml"), task)?;
     Ok(())
 }
 
@@ -198,10 +194,4 @@ fn move_back_to_pending(folder: &Folder, file: &str) -> Result<()> {
         StatusFolder::Complete,
     ];
     folder.shift(file, &sources, StatusFolder::Pending)
-}
-
-/// Leaves out the fields of a task that are null, an empty string or an empty list.
-pub fn without_empty_fields(mut fields: Map<String, Value>) -> Map<String, Value> {
-    fields.retain(|_, value| !value.is_null() && *value != "" && *value != json!([]));
-    fields
 }

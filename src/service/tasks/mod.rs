@@ -4,6 +4,6 @@ mod change;
 mod find;
 mod queue;
 
-pub use change::{NextStepForTask, without_empty_fields};
+pub use change::NextStepForTask;
 pub use find::QueueChoice;
 pub use queue::{LoadedQueue, TaskQueue};

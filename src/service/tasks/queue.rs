@@ -1,11 +1,12 @@
 //! A queue of tasks, and how its present state is read.
 
-use std::collections::HashSet;
 use std::fmt;
+use std::rc::Rc;
 
 use crate::base::error::Result;
 use crate::base::paths::short_name;
 use crate::model::UnitPath;
+use crate::model::task::Task;
 use crate::service::Runs;
 use crate::store::RunState;
 use crate::store::swarm::{SwarmState, TaskStatus};
@@ -71,10 +72,8 @@ impl TaskQueue {
 
     /// Whether a task file of this name is in any of the status folders.
     pub(super) fn has_file(&self, name: &str) -> bool {
-        self.folder.as_ref().is_some_and(|folder| {
-            let mut status_folders = StatusFolder::ALL.into_iter();
-            status_folders.any(|status_folder| folder.holds(status_folder, name))
-        })
+        let folder = self.folder.as_ref();
+        folder.is_some_and(|folder| folder.holds_anywhere(name))
     }
 
     /// Says, for each file in `pending/` that is not a task, why it is skipped.
@@ -88,9 +87,6 @@ impl TaskQueue {
 
 /// Gives each task file's task the status of the folder that it is in.
 fn add_tasks_of_folder(swarm: &mut SwarmState, folder: &Folder) {
-    // Of two pending files with one id, the scan takes only the first.
-    let pending_tasks = Scanner::default().scan(folder, |_, _| None).tasks;
-    let pending_files: HashSet<_> = pending_tasks.into_values().map(|(_, file)| file).collect();
     // Where two status folders hold one id, the later in this list wins.
     let statuses = [
         (StatusFolder::Failed, TaskStatus::Failed),
@@ -99,12 +95,12 @@ fn add_tasks_of_folder(swarm: &mut SwarmState, folder: &Folder) {
         (StatusFolder::Current, TaskStatus::Current),
     ];
     for (status_folder, status) in statuses {
-        for (file, _) in folder.files(status_folder) {
-            if status_folder == StatusFolder::Pending && !pending_files.contains(&file) {
-                continue;
-            }
-            let Ok(task) = task_folder::read_file(&folder.path(status_folder, &file)) else {
-                continue;
+        for (task, file) in tasks_in(folder, status_folder) {
+            let is_done = status == TaskStatus::Pending && task.is_marked_done();
+            let status = if is_done {
+                TaskStatus::Complete
+            } else {
+                status
             };
             // A task that failed in this run is not made complete by an earlier run's file with the
             // same id.
@@ -112,8 +108,25 @@ fn add_tasks_of_folder(swarm: &mut SwarmState, folder: &Folder) {
                 known.status == TaskStatus::Failed && !known.attempts.is_empty()
             });
             if !(has_failed_in_this_run && status_folder == StatusFolder::Complete) {
-                swarm.put(task.into(), Some(file), status);
+                swarm.put(task, Some(file), status);
             }
         }
     }
+}
+
+/// The tasks of one status folder, each with the name of its file.
+fn tasks_in(folder: &Folder, status_folder: StatusFolder) -> Vec<(Rc<Task>, String)> {
+    if status_folder == StatusFolder::Pending {
+        let scan = Scanner::default().scan(folder, |_, _| None);
+        return scan.tasks.into_values().collect();
+    }
+    let read = |(file, _): (String, _)| {
+        let task = task_folder::read_file(&folder.path(status_folder, &file)).ok()?;
+        Some((Rc::new(task), file))
+    };
+    folder
+        .files(status_folder)
+        .into_iter()
+        .filter_map(read)
+        .collect()
 }

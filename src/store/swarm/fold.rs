@@ -35,6 +35,12 @@ impl SwarmState {
             }
             SwarmEvent::EarlierTasks { tasks } => self.earlier.clone_from(tasks),
             SwarmEvent::TasksAdded { tasks, source } => self.add_tasks(tasks, *source),
+            SwarmEvent::TasksFoundDone { tasks, source } => {
+                for NewTask { task, file } in tasks {
+                    let done = self.put(task.clone(), file.clone(), TaskStatus::Complete);
+                    done.source = Some(*source);
+                }
+            }
             SwarmEvent::TaskWithdrawn { id } => {
                 if let Some(task) = self.tasks.get_mut(id) {
                     task.set_status(TaskStatus::Withdrawn, seq);

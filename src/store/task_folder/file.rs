@@ -1,11 +1,11 @@
-//! Reads one task file: JSON, YAML, Markdown with front matter, or EDN.
+//! Reads one task file: JSON, JSON Lines, YAML, Markdown with front matter, or EDN.
 
 use std::path::Path;
 use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use super::edn;
+use super::{edn, list};
 use crate::base::paths::short_name;
 use crate::base::text_file::read_text;
 use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics};
@@ -19,6 +19,7 @@ const MAX_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy)]
 enum FileFormat {
     JsonOrYaml,
+    JsonLines,
     Markdown,
     Edn,
 }
@@ -28,6 +29,7 @@ impl FileFormat {
         let extension = path.extension()?.to_string_lossy().to_lowercase();
         match extension.as_str() {
             "json" | "jsonc" | "yaml" | "yml" => Some(Self::JsonOrYaml),
+            "jsonl" => Some(Self::JsonLines),
             "md" | "markdown" => Some(Self::Markdown),
             "edn" => Some(Self::Edn),
             _ => None,
@@ -35,8 +37,15 @@ impl FileFormat {
     }
 }
 
-/// Reads the task in a file. If it gives no id, the file's name does.
-pub fn read(path: &Path) -> Result<Task, Vec<Diagnostic>> {
+/// What a task file holds.
+pub enum Contents {
+    One(Rc<Task>),
+    /// Each task of a list, with the name of the file that it gets when it is taken.
+    List(Vec<(Rc<Task>, String)>),
+}
+
+/// Reads the tasks in a file. The file's name gives an id to each that has none.
+pub fn read(path: &Path) -> Result<Contents, Vec<Diagnostic>> {
     let mut diagnostics = Diagnostics::default();
     let parsed = match TaskFile::open(path) {
         Ok(file) => file.parse(&mut diagnostics),
@@ -45,14 +54,21 @@ pub fn read(path: &Path) -> Result<Task, Vec<Diagnostic>> {
             None
         }
     };
-    let mut task = match parsed {
-        Some(task) if !diagnostics.has_errors() => task,
-        _ => return Err(diagnostics.into_sorted()),
-    };
-    if task.id.is_empty() {
-        task.id = id_from_stem(&path.file_stem().unwrap_or_default().to_string_lossy());
+    match parsed {
+        Some(contents) if !diagnostics.has_errors() => Ok(contents),
+        _ => Err(diagnostics.into_sorted()),
     }
-    Ok(task)
+}
+
+/// Reads a file that must hold just one task.
+pub fn read_one(path: &Path) -> Result<Task, Vec<Diagnostic>> {
+    if let Contents::One(task) = read(path)? {
+        return Ok(Rc::unwrap_or_clone(task));
+    }
+    let mut diagnostics = Diagnostics::default();
+    let message = "this is a list, not a task; put the file in a task folder's pending/";
+    diagnostics.error(Code::InvalidValue, None, message).file = Some(short_name(path));
+    Err(diagnostics.into_sorted())
 }
 
 /// The text of a task file.
@@ -64,7 +80,7 @@ struct TaskFile {
 /// What a task file holds, before it is read as a task.
 struct Document {
     value: Value,
-    /// The same fields with their places in the file. There are none for EDN.
+    /// The same fields with their places in the file. There are none for EDN and JSON Lines.
     tree: Option<Node>,
 }
 
@@ -76,7 +92,7 @@ impl TaskFile {
             return Err("it is not a file".to_owned());
         }
         let Some(format) = FileFormat::of(path) else {
-            return Err("a task file's name ends in .json, .yaml, .md or .edn".to_owned());
+            return Err("a task file's name ends in .json, .jsonl, .yaml, .md or .edn".to_owned());
         };
         let text = read_text(path)?;
         if text.len() > MAX_BYTES {
@@ -86,26 +102,78 @@ impl TaskFile {
         Ok(Self { format, source })
     }
 
-    fn parse(&self, diagnostics: &mut Diagnostics) -> Option<Task> {
+    fn parse(&self, diagnostics: &mut Diagnostics) -> Option<Contents> {
         let document = match self.format {
             FileFormat::JsonOrYaml => self.parse_fields(&self.source, diagnostics)?,
+            FileFormat::JsonLines => self.parse_json_lines(diagnostics)?,
             FileFormat::Markdown => self.parse_markdown(diagnostics)?,
             FileFormat::Edn => self.parse_edn(diagnostics)?,
         };
-        let problems = match Task::read(&document.value) {
-            Ok(task) => return Some(task),
+        let stem = self.source.path.file_stem().unwrap_or_default();
+        let stem = id_from_stem(&stem.to_string_lossy());
+        let root = document
+            .tree
+            .as_ref()
+            .map(|tree| At::root(&self.source, tree));
+        let Some((keys, items)) = list::find(&document.value) else {
+            let task = self.read_task(&document.value, root, stem, diagnostics)?;
+            return Some(Contents::One(task));
+        };
+        let list_at = root.map(|root| keys.iter().fold(root, |at, key| at.key(key)));
+        let mut tasks = Vec::new();
+        for (index, item) in items.iter().enumerate() {
+            let at = list_at.map(|at| at.item(index));
+            let default_id = format!("{stem}-{}", index + 1);
+            if let Some(task) = self.read_task(item, at, default_id, diagnostics) {
+                let file = list::own_file_name(&stem, &task);
+                tasks.push((task, file));
+            }
+        }
+        Some(Contents::List(tasks))
+    }
+
+    /// `at` is the place of `value`, in a format that has places.
+    fn read_task(
+        &self,
+        value: &Value,
+        at: Option<At>,
+        default_id: String,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Rc<Task>> {
+        let problems = match Task::read(value) {
+            Ok(task) if task.id.is_empty() => {
+                let id = default_id;
+                return Some(Rc::new(Task { id, ..task }));
+            }
+            Ok(task) => return Some(Rc::new(task)),
             Err(problems) => problems,
         };
         for problem in problems {
-            let place = match &problem.key {
-                Some(key) => self.place_of_key(key, &document),
-                None => self.place(0, 0),
+            let place = match (at, &problem.key) {
+                (Some(at), Some(key)) => at.key(key).place(),
+                (Some(at), None) if matches!(self.format, FileFormat::JsonOrYaml) => at.place(),
+                (None, Some(key)) if matches!(self.format, FileFormat::Edn) => {
+                    self.place_of_keyword(key)
+                }
+                _ => self.place(0, 0),
             };
             diagnostics
                 .error(Code::InvalidValue, place, problem.message)
                 .help(problem.help);
         }
         None
+    }
+
+    fn parse_json_lines(&self, diagnostics: &mut Diagnostics) -> Option<Document> {
+        let mut values = serde_json::Deserializer::from_str(&self.source.text).into_iter::<Value>();
+        match values.by_ref().collect() {
+            Ok(value) => Some(Document { value, tree: None }),
+            Err(error) => {
+                let place = self.place(values.byte_offset(), 0);
+                diagnostics.error(Code::Syntax, place, error.to_string());
+                None
+            }
+        }
     }
 
     /// Parses the JSON or YAML in `fields`, which is the whole file or the start of it.
@@ -148,10 +216,8 @@ impl TaskFile {
         }
     }
 
-    fn place_of_key(&self, key: &str, document: &Document) -> Place {
-        if let Some(tree) = &document.tree {
-            return At::root(&self.source, tree).key(key).place();
-        }
+    /// Where an EDN file first has this key.
+    fn place_of_keyword(&self, key: &str) -> Place {
         let keyword = format!(":{key}");
         match self.source.text.find(&keyword) {
             Some(start) => self.place(start, keyword.len()),

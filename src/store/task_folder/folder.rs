@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::lock::Lock;
 use crate::base::paths::short_name;
+use crate::model::task::Task;
 
 /// The subfolder for the tasks that have one status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +63,12 @@ impl Folder {
     /// Whether a subfolder has a file of this name.
     pub fn holds(&self, status_folder: StatusFolder, file: &str) -> bool {
         self.path(status_folder, file).symlink_metadata().is_ok()
+    }
+
+    /// Whether any subfolder has a file of this name.
+    pub fn holds_anywhere(&self, file: &str) -> bool {
+        let mut status_folders = StatusFolder::ALL.into_iter();
+        status_folders.any(|status_folder| self.holds(status_folder, file))
     }
 
     /// Makes a subfolder if it is not there, and returns its path.
@@ -134,7 +141,10 @@ impl Folder {
     }
 
     /// Writes a new file in `pending/`. A running swarm sees all of it or none of it.
-    pub fn add(&self, file: &str, text: &str) -> Result<PathBuf> {
+    pub fn add(&self, file: &str, task: &Task) -> Result<PathBuf> {
+        let text = task
+            .to_yaml()
+            .map_err(|error| Error::caused_by("cannot write the task as YAML", error))?;
         let dir = self.make(StatusFolder::Pending)?;
         let path = dir.join(file);
         // A temporary file would be for its owner alone, and a task is an ordinary file.

@@ -4,8 +4,9 @@
 mod edn;
 mod file;
 mod folder;
+mod list;
 mod scan;
 
-pub use file::read as read_file;
+pub use file::read_one as read_file;
 pub use folder::{Folder, StatusFolder};
 pub use scan::{Scanner, id_is_taken};

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 
-use super::file;
+use super::file::{self, Contents};
 use super::folder::{Folder, Stamp, StatusFolder};
 use crate::base::paths::short_name;
 use crate::base::text;
@@ -21,14 +21,14 @@ pub struct Scanner {
 
 struct ParsedFile {
     stamp: Option<Stamp>,
-    /// The task in the file, or what is wrong with the file.
-    task: Result<Rc<Task>, String>,
+    /// The tasks in the file, or what is wrong with the file.
+    contents: Result<Contents, String>,
 }
 
 /// What `pending/` holds.
 #[derive(Default)]
 pub struct Scan {
-    /// The tasks by id, each with the name of its file.
+    /// The tasks by id, each with the name of its file. A task of a list does not have that yet.
     pub tasks: IndexMap<String, (Rc<Task>, String)>,
     /// Why each of the other files is skipped.
     pub skipped_files: Vec<String>,
@@ -49,25 +49,32 @@ impl Scanner {
                 Some(unchanged) if unchanged.stamp == stamp => unchanged,
                 _ => ParsedFile {
                     stamp,
-                    task: parse(&path),
+                    contents: parse(&path),
                 },
             };
-            match &parsed.task {
-                Ok(task) => {
-                    let why_skipped = if scan.tasks.contains_key(&task.id) {
-                        Some(id_is_taken(task))
-                    } else {
-                        objection(task, &name)
-                    };
-                    if let Some(why) = why_skipped {
-                        scan.skipped_files
-                            .push(format!("{}: {why}", short_name(&path)));
-                    } else {
-                        scan.tasks
-                            .insert(task.id.clone(), (task.clone(), name.clone()));
-                    }
+            let mut tasks = Vec::new();
+            match &parsed.contents {
+                Ok(Contents::One(task)) => tasks.push((task.clone(), name.clone())),
+                Ok(Contents::List(listed)) => {
+                    let untaken = listed
+                        .iter()
+                        .filter(|(_, file)| !folder.holds_anywhere(file));
+                    tasks.extend(untaken.cloned());
                 }
                 Err(mistakes) => scan.skipped_files.push(mistakes.clone()),
+            }
+            for (task, file) in tasks {
+                let why_skipped = if scan.tasks.contains_key(&task.id) {
+                    Some(id_is_taken(&task))
+                } else {
+                    objection(&task, &file)
+                };
+                if let Some(why) = why_skipped {
+                    scan.skipped_files
+                        .push(format!("{}: {why}", short_name(&path)));
+                } else {
+                    scan.tasks.insert(task.id.clone(), (task, file));
+                }
             }
             self.files.insert(name, parsed);
         }
@@ -80,13 +87,18 @@ impl Scanner {
         }
         scan
     }
+
+    /// Whether the last scan found a list with a task that is to get this file.
+    pub fn has_listed(&self, file: &str) -> bool {
+        self.files.values().any(|parsed| match &parsed.contents {
+            Ok(Contents::List(tasks)) => tasks.iter().any(|(_, name)| name == file),
+            _ => false,
+        })
+    }
 }
 
-fn parse(path: &Path) -> Result<Rc<Task>, String> {
-    match file::read(path) {
-        Ok(task) => Ok(Rc::new(task)),
-        Err(mistakes) => Err(text::list(mistakes.iter().map(ToString::to_string), 3)),
-    }
+fn parse(path: &Path) -> Result<Contents, String> {
+    file::read(path).map_err(|mistakes| text::list(mistakes.iter().map(ToString::to_string), 3))
 }
 
 /// The message for a task that is refused because another has its id.

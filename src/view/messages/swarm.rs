@@ -16,6 +16,10 @@ pub(super) fn for_event(path: &UnitPath, swarm: &SwarmState, event: &SwarmEvent)
     let about_swarm = |text: String| vec![Message::about_unit(path, text)];
     match event {
         SwarmEvent::TasksAdded { tasks, source } => about_swarm(tasks_added(swarm, tasks, source)),
+        SwarmEvent::TasksFoundDone { tasks, .. } => {
+            let ids = text::list(tasks.iter().map(|new| &new.task.id), MAX_TASKS_NAMED);
+            about_swarm(format!("not run, since their status says done: {ids}"))
+        }
         SwarmEvent::TaskWithdrawn { id } => about_swarm(format!("the task {id} was withdrawn")),
         SwarmEvent::TaskRequeued { id } => about_swarm(format!("the task {id} is pending again")),
         SwarmEvent::Assigned { .. } if let Some(attempt) = swarm.attempts.last() => {
