@@ -17,6 +17,8 @@ use crate::model::{
 #[derive(Clone, Default)]
 pub struct Context {
     pub path: UnitPath,
+    /// The name that views show for the unit, if it is an item of a `for_each`.
+    pub item_name: Option<String>,
     pub scope: Scope,
     pub calls: CallSettings,
     pub guard: Rc<GuardRules>,
@@ -100,6 +102,7 @@ impl Context {
     pub fn at(&self, path: UnitPath) -> Self {
         Self {
             path,
+            item_name: None,
             ..self.clone()
         }
     }

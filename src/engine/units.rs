@@ -100,6 +100,7 @@ impl Engine<'_> {
                     fingerprint: fingerprint.clone(),
                     inputs: inputs.clone(),
                     generation,
+                    item: context.item_name.clone(),
                 })?;
             }
         }

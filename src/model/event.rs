@@ -78,6 +78,9 @@ pub enum Event {
         /// Digest of the definition and of everything that the unit starts from.
         inputs: Digest,
         generation: u32,
+        /// For an item of a `for_each`: the start of its value, by which views name it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        item: Option<String>,
     },
     PhaseEnded {
         path: UnitPath,

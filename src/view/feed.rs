@@ -11,6 +11,7 @@ use crate::base::text;
 use crate::model::swarm::SwarmEvent;
 use crate::model::{Event, FailureKind, PanelVerdict, Record, RunStatus};
 use crate::store::RunState;
+use crate::view::unit_label;
 
 /// How many of a run's latest messages are kept.
 pub const FEED_LENGTH: usize = 100;
@@ -50,7 +51,7 @@ impl Feed {
             .map(|message| FeedItem {
                 seq: record.seq,
                 at: record.at,
-                text: plain_line(message),
+                text: plain_line(state, message),
                 is_trouble: is_error,
             })
             .collect();
@@ -72,7 +73,7 @@ fn append_keeping_last(list: &mut VecDeque<FeedItem>, new_items: &[FeedItem], ma
 }
 
 /// A message as one line without colours, after the path of the unit that it is about.
-fn plain_line(message: Message) -> String {
+fn plain_line(state: &RunState, message: Message) -> String {
     let text = match message.level {
         Level::Note => message.text,
         Level::Warning => format!("{} {}", message.level.label(), message.text),
@@ -80,7 +81,7 @@ fn plain_line(message: Message) -> String {
     let text = console::strip_ansi_codes(&text);
     let lines: Vec<_> = text.lines().map(str::trim).collect();
     let line = match message.path {
-        Some(path) => format!("{}: {}", path.public(), lines.join(" · ")),
+        Some(path) => format!("{}: {}", unit_label(state, &path), lines.join(" · ")),
         None => lines.join(" · "),
     };
     text::headline(&line, 600)

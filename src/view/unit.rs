@@ -2,7 +2,26 @@
 
 use crate::base::text;
 use crate::model::{PhaseResult, PhaseStatus, UnitPath};
-use crate::store::CallState;
+use crate::store::{CallState, RunState};
+
+/// What follows the path of a unit to name the items that it is in, such as ` (linux, debug)`.
+/// Empty for a unit that is in none.
+pub fn item_names(state: &RunState, path: &UnitPath) -> String {
+    let units = path
+        .and_ancestors()
+        .filter_map(|path| state.units.get(&path));
+    let mut names: Vec<_> = units.filter_map(|unit| unit.item.as_deref()).collect();
+    if names.is_empty() {
+        return String::new();
+    }
+    names.reverse();
+    format!(" ({})", names.join(", "))
+}
+
+/// A unit's path without tries and passes, and then the names of the items that it is in.
+pub fn unit_label(state: &RunState, path: &UnitPath) -> String {
+    path.public() + &item_names(state, path)
+}
 
 /// Whether a path ends in a part of a phase, such as `each[2]`, `try[1]` or `task[a]`.
 pub(super) fn is_part_of_phase(path: &UnitPath) -> bool {

@@ -380,3 +380,27 @@ phases:
     project.sign("go");
     running.finish().exits(0);
 }
+
+#[test]
+fn every_view_names_the_item_of_a_for_each() {
+    let project = Project::new();
+    project.workflow(
+        r#"
+phases:
+  build:
+    for_each: [linux, windows]
+    phases:
+      compile: { env: { TARGET: "{{item}}" }, run: test $TARGET = linux }
+"#,
+    );
+    project
+        .flow(&["run"])
+        .exits(1)
+        .says("build/each[0]/compile (linux): succeeded")
+        .says("  build/each[1]/compile (windows) failed");
+    project
+        .flow(&["view"])
+        .says("  each[1] (windows)")
+        .says("(the item is windows)");
+    project.flow(&["logs"]).says("each[1]/compile (windows)");
+}

@@ -14,18 +14,23 @@ use crate::language::compile::MAX_ITEMS;
 use crate::language::plan::{Action, Each, Items, Phase};
 use crate::model::{CommitId, Conclusion, PhaseResult, PhaseStatus, Segment};
 
+const MAX_ITEM_NAME_CHARS: usize = 40;
+
 /// A phase with its list of items.
 struct ItemList<'a> {
     context: &'a Context,
     phase: &'a Phase,
     each: &'a Each,
     items: &'a [Value],
+    /// A short name for each item. One that is only its own index has none.
+    names: Vec<Option<String>>,
 }
 
 impl ItemList<'_> {
     fn context_of(&self, index: usize) -> Context {
-        self.context
-            .at(self.context.path.item(index))
+        let mut context = self.context.at(self.context.path.item(index));
+        context.item_name.clone_from(&self.names[index]);
+        context
             .with_variable(&self.each.name, self.items[index].clone())
             .with_variable("index", index.into())
     }
@@ -64,6 +69,7 @@ impl Engine<'_> {
             phase,
             each,
             items: &items,
+            names: self.name_items(&items),
         };
         let ended = if each.sequential {
             self.run_one_by_one(&list, heads).await?
@@ -72,7 +78,7 @@ impl Engine<'_> {
         };
 
         let mut conclusion = Conclusion::with_status(PhaseStatus::Succeeded, heads);
-        let mut error = describe_failures(&ended);
+        let mut error = describe_failures(&ended, &list.names);
         if let Some(joined) = self.join(context, &commits_to_join(&list, &ended)).await? {
             if let Some(conflict) = joined.conflict {
                 error.get_or_insert(format!("the items' work cannot be joined: {conflict}"));
@@ -88,6 +94,15 @@ impl Engine<'_> {
             conclusion.fail(error);
         }
         Ok(conclusion)
+    }
+
+    fn name_items(&self, items: &[Value]) -> Vec<Option<String>> {
+        let name = |(index, item): (usize, &Value)| {
+            // A secret is masked first, since one that is cut short could no longer be found.
+            let name = text::headline(&self.mask(&text::show(item)), MAX_ITEM_NAME_CHARS);
+            (*item != index && !name.is_empty()).then_some(name)
+        };
+        items.iter().enumerate().map(name).collect()
     }
 
     /// The items of a list, which the workflow has under `key`.
@@ -193,9 +208,12 @@ fn commits_to_join(list: &ItemList, ended: &[Rc<Conclusion>]) -> Vec<CommitId> {
     }
 }
 
-fn describe_failures(ended: &[Rc<Conclusion>]) -> Option<String> {
+fn describe_failures(ended: &[Rc<Conclusion>], names: &[Option<String>]) -> Option<String> {
     let index = ended.iter().position(|item| item.has_failed())?;
-    let error = ended[index].error_in_one_line();
+    let mut error = ended[index].error_in_one_line();
+    if let Some(name) = &names[index] {
+        error += &format!(" (the item is {name})");
+    }
     let total = ended.len();
     Some(
         match ended.iter().filter(|item| item.has_failed()).count() {

@@ -128,7 +128,7 @@ impl CallsPrinter {
                 continue;
             }
             let dir = CallDir(home.call(&state.id, call.id));
-            self.printer.catch_up(call, &dir, &mut out)?;
+            self.printer.catch_up(state, call, &dir, &mut out)?;
             if call.outcome.is_some() {
                 self.fully_printed.insert(call.id);
             }

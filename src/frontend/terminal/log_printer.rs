@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use crate::base::text;
 use crate::exec::keeper::CallDir;
 use crate::model::{CallId, Outcome};
-use crate::store::CallState;
+use crate::store::{CallState, RunState};
+use crate::view::item_names;
 use crate::view::log_tail::read_new_text;
 use crate::view::model_or_role;
 
@@ -39,6 +40,7 @@ impl Printer {
     /// has.
     pub fn catch_up(
         &mut self,
+        state: &RunState,
         call: &CallState,
         dir: &CallDir,
         out: &mut impl Write,
@@ -53,16 +55,16 @@ impl Printer {
         for path in [dir.setup().log(), dir.log()] {
             let offset = self.offsets.entry(path.clone()).or_default();
             let new_text = read_new_text(&path, offset, MAX_SHOWN_BYTES, call.outcome.is_some())?;
-            self.print_text(call, &new_text, out)?;
+            self.print_text(state, call, &new_text, out)?;
         }
         let Some(outcome) = &call.outcome else {
             return Ok(());
         };
         // A call that has ended gets its heading even if it wrote nothing.
-        self.print_heading_if_new(call, out)?;
+        self.print_heading_if_new(state, call, out)?;
         self.finish_line(out)?;
         match failure_text(call, outcome, dir) {
-            Some(text) => self.print_text(call, &text, out),
+            Some(text) => self.print_text(state, call, &text, out),
             None => Ok(()),
         }
     }
@@ -77,17 +79,28 @@ impl Printer {
         Ok(())
     }
 
-    fn print_text(&mut self, call: &CallState, text: &str, out: &mut impl Write) -> io::Result<()> {
+    fn print_text(
+        &mut self,
+        state: &RunState,
+        call: &CallState,
+        text: &str,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         if text.is_empty() {
             return Ok(());
         }
-        self.print_heading_if_new(call, out)?;
+        self.print_heading_if_new(state, call, out)?;
         self.is_mid_line = !text.ends_with('\n');
         out.write_all(text::printable(text).as_bytes())
     }
 
     /// Prints a call's heading, unless the output is already under that heading.
-    fn print_heading_if_new(&mut self, call: &CallState, out: &mut impl Write) -> io::Result<()> {
+    fn print_heading_if_new(
+        &mut self,
+        state: &RunState,
+        call: &CallState,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         if self.current_call == Some(call.id) {
             return Ok(());
         }
@@ -99,8 +112,11 @@ impl Printer {
             None => model_or_role(call),
         };
         let heading = format!(
-            "== call {}: {}, {role_and_model}, round {}",
-            call.id, call.path, request.round
+            "== call {}: {}{}, {role_and_model}, round {}",
+            call.id,
+            call.path,
+            item_names(state, &call.path),
+            request.round
         );
         writeln!(out, "{}", console::style(heading).bold())
     }

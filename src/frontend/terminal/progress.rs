@@ -14,7 +14,7 @@ use crate::machine::Home;
 use crate::model::Event;
 use crate::store::swarm::TaskStatus;
 use crate::store::{CallState, RunState};
-use crate::view::{call_label, elapsed, messages, total_cost};
+use crate::view::{call_label, elapsed, item_names, messages, total_cost};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const SPINNER_FRAME_MILLIS: u128 = 100;
@@ -89,7 +89,10 @@ impl Progress {
         }
         for message in messages::for_event(state, event) {
             let label = match &message.path {
-                Some(path) => format!("{}:", style(path).bold().for_stderr()),
+                Some(path) => {
+                    let items = item_names(state, path);
+                    format!("{}{items}:", style(path).bold().for_stderr())
+                }
                 None => {
                     let level = style(message.level.label());
                     level.yellow().for_stderr().to_string()
@@ -157,7 +160,10 @@ fn totals_line(state: &RunState, calls_shown: usize) -> String {
 /// A running call's phase, model, round and time, the phase's cost so far, and its latest activity.
 pub fn live_line(home: &Home, state: &RunState, call: &CallState) -> String {
     let live = CallDir(home.call(&state.id, call.id)).current_status();
-    let mut parts = vec![call.path.to_string(), call_label(call)];
+    let mut parts = vec![
+        call.path.to_string() + &item_names(state, &call.path),
+        call_label(call),
+    ];
     if let Some(started_at) = call.started_at {
         parts.push(elapsed(started_at, None));
     }

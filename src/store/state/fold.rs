@@ -53,8 +53,10 @@ impl RunState {
                 fingerprint,
                 inputs,
                 generation,
+                item,
             } => {
                 self.start_unit(path, fingerprint, inputs, *generation);
+                self.unit_mut(path).item.clone_from(item);
             }
             Event::PhaseEnded { path, conclusion } => {
                 self.unit_mut(path).ended = Some(conclusion.clone());

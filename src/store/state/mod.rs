@@ -29,6 +29,8 @@ pub struct Unit {
     pub inputs: Digest,
     /// How many times a resume has tried the unit again after it failed.
     pub generation: u32,
+    /// For an item of a `for_each`: the start of its value.
+    pub item: Option<String>,
     /// The event with which the unit last started.
     pub started_seq: u64,
     pub started_at: Option<Timestamp>,

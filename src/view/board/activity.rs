@@ -11,6 +11,7 @@ use crate::model::{Role, UnitPath};
 use crate::store::CallState;
 use crate::store::swarm::{Attempt, Stage, SwarmState, WorkerState};
 use crate::view::status::ShownTaskStatus::{Blocked, Complete, Current, Failed, Pending};
+use crate::view::unit_label;
 use crate::view::{model_or_role, total_cost};
 
 /// A call that has written nothing for this long is `quiet`.
@@ -104,7 +105,7 @@ impl RunView<'_> {
             model: model_or_role(call),
             call: Some(call.id),
             since: Some(call.started_at.unwrap_or(call.opened_at)),
-            subject: call.path.public(),
+            subject: unit_label(self.state, &call.path),
             round: Some(call.request.round),
             ..ActivityCard::default()
         };

@@ -45,6 +45,7 @@ impl RunView<'_> {
         let conclusion = unit.and_then(|unit| unit.ended.as_ref());
         let result = conclusion.map(|conclusion| &conclusion.result);
         let mut details = result.map(result_details).unwrap_or_default();
+        details.splice(..0, unit.and_then(|unit| unit.item.clone()));
         if let Some(description) = self.state.descriptions.get(path.as_str()) {
             details.push(text::headline(description, 80));
         }

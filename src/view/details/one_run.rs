@@ -88,8 +88,12 @@ fn unit_row(state: &RunState, active_units: &ActiveUnits, path: &UnitPath) -> Ve
     if let Some(result) = result {
         details.extend(result_details(result));
     }
+    let mut name = format!("{}{}", "  ".repeat(path.depth()), path.name());
+    if let Some(item) = unit.and_then(|unit| unit.item.as_ref()) {
+        name += &format!(" ({item})");
+    }
     vec![
-        format!("{}{}", "  ".repeat(path.depth()), path.name()),
+        name,
         coloured_status(status).to_string(),
         time.unwrap_or_default(),
         cost.map(text::dollars).unwrap_or_default(),

@@ -7,7 +7,7 @@ use crate::base::text;
 use crate::git;
 use crate::model::{PanelVerdict, UnitPath};
 use crate::store::RunState;
-use crate::view::indent;
+use crate::view::{indent, unit_label};
 
 /// The failed units that have no failed unit inside them.
 ///
@@ -54,7 +54,8 @@ pub(super) fn describe(state: &RunState, unit: EndedUnit) -> Vec<String> {
     } else {
         ""
     };
-    let mut lines = vec![format!("  {} failed{allowed}: {error}", unit.path.public())];
+    let label = unit_label(state, unit.path);
+    let mut lines = vec![format!("  {label} failed{allowed}: {error}")];
     if let Some(review) = &result.review
         && review.verdict != PanelVerdict::Approved
     {

@@ -6,6 +6,7 @@ use crate::base::text::{self, shell_word};
 use crate::loading::built_in;
 use crate::model::{Budget, Conclusion, PanelVerdict, Question, RunStatus};
 use crate::store::RunState;
+use crate::view::unit_label;
 use crate::view::{indent, table};
 
 /// A command to paste into a shell.
@@ -37,7 +38,10 @@ pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
     if matches!(status, RunStatus::Waiting | RunStatus::Running) {
         for question in state.questions.iter().take(MAX_LISTED) {
             let text = indent(&text::abridge(&question.text, MAX_TEXT_BYTES), "    ");
-            lines.push(format!("{} asks:\n{text}", question.path.public()));
+            lines.push(format!(
+                "{} asks:\n{text}",
+                unit_label(state, &question.path)
+            ));
             suggestions.push(how_to_answer(id, question));
         }
     }
