@@ -8,6 +8,10 @@ agents:
   coder: auto
   reviewer: auto
 
+guard:
+  # The usual names of tests. Those of the project file are added to them.
+  tests: [test/, tests/, spec/, __tests__/, "test_*", "*_test.*", "*.test.*", "*.spec.*", conftest.py]
+
 phases:
   # Its commit is where the review begins, so that the test is reviewed with the fix.
   start: { run: "true" }
@@ -24,7 +28,9 @@ phases:
           {{#if previous}}
           That does not show the bug:
 
-          {{previous.output.report}}
+          <output>
+          {{abridge previous.output.report 12000}}
+          </output>
 
           Change the test so that it runs, and fails because of the bug. Do not fix the bug yet.
           {{else}}
@@ -46,16 +52,32 @@ phases:
         allow_failure: true
         propagate: false
         # The coder's command runs as its tests would under any check.
-        env: { TEST: "{{phases.write.output.command}}", START: "{{phases.start.commit}}" }
+        env:
+          TEST: "{{phases.write.output.command}}"
+          START: "{{phases.start.commit}}"
+          BUG: "{{abridge inputs.goal 50000}}"
+          # What test runners print when they lack a module, or find no test.
+          NEVER_RAN: "No module named|ModuleNotFoundError|Cannot find (module|package)|MODULE_NOT_FOUND|\
+            no required module provides|can't find crate|unlinked crate|undeclared crate|cannot load such file|\
+            no tests ran|No tests? (files )?found|file or directory not found|^Could not find '"
         run: |
           if git diff --quiet "$START" HEAD 2>/dev/null; then echo "No test was added."; exit 1; fi
           bash -n -c "$TEST" 2>&1 || { echo "The test could not be run."; exit 1; }
           code=0
-          bash -e -o pipefail -c "$TEST" 2>&1 || code=$?
+          output=$(mktemp)
+          trap 'rm -f "$output"' EXIT
+          bash -e -o pipefail -c "$TEST" >"$output" 2>&1 || code=$?
+          cat "$output"
           case $code in
             0) echo "The test passes."; exit 1 ;;
             126 | 127) echo "The test could not be run."; exit 1 ;;
           esac
+          # A missing module counts only where the report says that this is the bug.
+          if grep -qiE "$NEVER_RAN|import ?error|missing (module|package|dependency)" <<<"$BUG"; then exit 0; fi
+          if grep -qE "$NEVER_RAN" "$output"; then
+            echo "The test did not get to run: a module is missing, or no test was found."
+            exit 1
+          fi
     outputs:
       command: phases.write.output.command
       report: phases.red.output
@@ -63,26 +85,44 @@ phases:
   fix:
     needs: reproduce
     agent: coder
+    continue: reproduce
     prompt: |
-      Fix this bug, at its cause and wherever else the same mistake is made:
+      Now fix this bug, at its cause and wherever else the same mistake is made:
 
       {{inputs.goal}}
 
       A test for it has been added, which `{{phases.reproduce.output.command}}` runs. It now fails like this:
 
-      {{phases.reproduce.output.report}}
+      <output>
+      {{abridge phases.reproduce.output.report 12000}}
+      </output>
 
       Make it pass without weakening it, and change nothing else. Nobody is there to answer questions. End with a
       short account of the cause and the fix.
     message: "Fix: {{inputs.goal}}"
+    guard:
+      protect: ["{{phases.reproduce.added}}", "{{phases.reproduce.changed_tests}}"]
     check:
-      env: { TEST: "{{phases.reproduce.output.command}}", CHECK: "{{inputs.check}}" }
-      run: bash -e -o pipefail -c "$TEST" && bash -e -o pipefail -c "$CHECK"
+      - bash
+      - -e
+      - -o
+      - pipefail
+      - -c
+      # The brackets keep an `exit` or a `cd` in the coder's command away from the project's check.
+      - |-
+        {{#unless old_tests}}
+        (
+        {{phases.reproduce.output.command}}
+        )
+        {{/unless}}
+        {{inputs.check}}
     review:
       candidates: [reviewer]
+      block_on: blocker
       since: "{{phases.start.commit}}"
       prompt: |
-        Is the bug fixed at its cause, and nothing else broken? Would the new test still fail without the fix?
+        The task shows how the new test failed before the fix. Is that the reported bug, and not a fault in the test or in
+        the set-up? Is the bug fixed at its cause, and nothing else broken?
 
         Is it correct? Follow the unusual inputs and the failure paths, and read the code around the change, including
         its callers. Can it lose data, leak a secret, or let untrusted input act as code? Would a test fail if it broke?

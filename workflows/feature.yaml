@@ -16,6 +16,7 @@ x-panel: &panel
     - reviewer
     - { model: reviewer, persona: security }
     - { model: reviewer, persona: tests }
+  block_on: blocker
   since: "{{phases.design.commit}}"
   prompt: |
     Each part of this change was reviewed by itself. Judge the whole: does it do all of the following, do its parts
@@ -23,6 +24,20 @@ x-panel: &panel
 
     {{inputs.goal}}
 
+    A person approved this design for it:
+
+    <design>
+    {{phases.design.output}}
+    </design>
+
+    {{#if phases.build.caveats}}
+    This was noted while it was built. See whether the goal explains it:
+
+    {{#each phases.build.caveats}}
+    - {{message}}
+    {{/each}}
+
+    {{/if}}
     Is it correct? Follow the unusual inputs and the failure paths, and read the code around the change, including
     its callers. Can it lose data, leak a secret, or let untrusted input act as code? Would a test fail if it broke?
     Does it hold anything that does not belong: unrelated edits, leftovers, generated files?
@@ -58,8 +73,9 @@ phases:
 
         {{phases.design.output}}
     workers: [{ agent: coder, count: "{{inputs.count}}", prompt: *brief }]
+    queue: { on_red_start: repair }
     check: *check
-    review: { candidates: [reviewer] }
+    review: { candidates: [reviewer], block_on: blocker }
 
   none:
     needs: build
@@ -68,8 +84,8 @@ phases:
 
   panel:
     needs: none
-    # `mend` takes it from there.
-    allow_failure: true
+    # `mend` answers a rejection. A panel that gives no verdict fails the run, and a resume asks it again.
+    allow_failure: rejected
     review: *panel
 
   mend:
@@ -79,14 +95,29 @@ phases:
     prompt: |
       This was built in your working directory: {{inputs.goal}}
 
-      A panel has not approved it: {{phases.panel.error}}
+      A person approved this design for it:
 
-      {{#each phases.panel.review.findings}}
-      - {{file}} {{message}}
+      <design>
+      {{phases.design.output}}
+      </design>
+
+      A panel of reviewers has asked for changes:
+
+      <review>
+      {{#each phases.panel.review.seats}}
+      {{#if (and summary (eq verdict "request_changes"))}}
+      {{summary}}
+
+      {{/if}}
       {{/each}}
+      {{#each phases.panel.review.findings}}
+      - {{#if severity}}[{{severity}}] {{/if}}{{#if this.file}}{{this.file}}{{#if line}}:{{line}}{{/if}}: {{/if}}{{message}}
+      {{/each}}
+      </review>
 
-      Check each point against the code, and fix its cause. Nobody is there to answer questions. End with what you
-      changed for each point.
+      Check each point against the code, and fix its cause. If a point is mistaken, leave the code alone and say why.
+      Findings marked minor are optional. Nobody is there to answer questions. End with what you changed for each point.
+    message: "Answer the review of: {{inputs.goal}}"
     check: *check
     review: *panel
 

@@ -4,13 +4,14 @@ inputs:
   base: { description: "The branch to compare with; by default the remote's own, else main or master", default: "" }
   text: { description: "Review this instead; text=@FILE reads a file", default: null }
   goal: { description: What the change is meant to do, default: "" }
-  reviewers: { description: "The seats of the panel, as in [claude, codex]; a majority must approve", type: array, default: [reviewer] }
+  reviewers: { description: "The seats of the panel, as in [claude, codex]; a majority must approve, and none find a blocker", type: array, default: [reviewer] }
 
 agents:
   reviewer: auto
 
 x-panel: &panel
   candidates: "{{inputs.reviewers}}"
+  block_on: blocker
   prompt: |
     {{#if inputs.goal}}
     It is meant to do this: {{inputs.goal}}

@@ -27,9 +27,9 @@ phases:
           Your task is a part of this goal: {{inputs.goal}}
 
           {{inputs.spec}}
-    queue: { dir: "{{inputs.tasks}}" }
+    queue: { dir: "{{inputs.tasks}}", on_red_start: repair }
     check: [bash, -e, -o, pipefail, -c, "{{inputs.check}}"]
-    review: { candidates: [reviewer] }
+    review: { candidates: [reviewer], block_on: blocker }
 
   none:
     needs: build

@@ -19,7 +19,7 @@ phases:
       in the working directory, and end with a short account of what you did.
     message: "{{inputs.goal}}"
     check: [bash, -e, -o, pipefail, -c, "{{inputs.check}}"]
-    review: { candidates: [reviewer] }
+    review: { candidates: [reviewer], block_on: blocker }
 
 land:
   # The phases have checked their own result, so only a merge with newer commits is checked again.

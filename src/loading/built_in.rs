@@ -28,6 +28,11 @@ pub fn path(name: &str) -> PathBuf {
     Path::new(DIR).join(format!("{name}.yaml"))
 }
 
+/// Whether this is the very text of a built-in workflow, in whichever file.
+pub fn has_text(text: &str) -> bool {
+    WORKFLOWS.iter().any(|(_, known)| *known == text)
+}
+
 /// The made-up path of the built-in workflow of that name, if there is one.
 pub fn find(name: &str) -> Option<PathBuf> {
     names().find(|known| *known == name).map(path)

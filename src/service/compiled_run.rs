@@ -143,7 +143,10 @@ impl CompiledRun {
         Ok(compiled)
     }
 
-    pub async fn of_plan(plan: Plan, mock: Option<Mock>, project: &Path) -> Result<Self> {
+    pub async fn of_plan(mut plan: Plan, mock: Option<Mock>, project: &Path) -> Result<Self> {
+        if let Some(mock) = &mock {
+            super::mocked_built_ins::fit_to_rules(&mut plan, mock);
+        }
         let repo = Repo::discover(project).await?.map(Rc::new);
         let mut copied_files = BTreeSet::new();
         let mut unmatched_copy_entries = Vec::new();

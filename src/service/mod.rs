@@ -14,6 +14,7 @@ pub mod ecosystem;
 mod error;
 pub mod host;
 pub mod library;
+mod mocked_built_ins;
 mod orders;
 mod probe;
 pub mod project;

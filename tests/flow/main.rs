@@ -2,6 +2,7 @@
 
 mod authoring;
 mod browser;
+mod built_ins;
 mod caveats;
 mod clean_checks;
 mod cleanup;

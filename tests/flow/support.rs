@@ -49,7 +49,7 @@ esac
 const TOOLS: &[&str] = &[
     "git", "sh", "bash", "cat", "sleep", "env", "true", "false", "mkdir", "rmdir", "touch", "rm",
     "ls", "ln", "grep", "head", "tr", "wc", "sed", "printf", "echo", "yes", "basename", "dirname",
-    "uname", "setsid", "nohup", "sort", "mv",
+    "uname", "setsid", "nohup", "sort", "mv", "mktemp",
 ];
 pub const PATIENCE: Duration = Duration::from_secs(120);
 

@@ -35,6 +35,20 @@ impl Mock {
         }
     }
 
+    /// Whether a rule's `phase` ends in the id of the phase at `path`, and fits that phase.
+    pub fn names_phase(&self, path: &str) -> bool {
+        self.rules
+            .borrow()
+            .iter()
+            .any(|rule| rule.names_phase(path))
+    }
+
+    /// Whether a rule has this very id as its `task`.
+    pub fn names_task(&self, id: &str) -> bool {
+        let rules = self.rules.borrow();
+        rules.iter().any(|rule| rule.task.as_deref() == Some(id))
+    }
+
     /// Whether the mock answers this request. It answers every agent's, so that none is ever run.
     pub(super) fn stands_in_for(&self, request: &Request) -> bool {
         let is_agent = request.work.model().is_some();

@@ -73,6 +73,15 @@ impl Rule {
             && matches_if_given(self.model.as_deref(), &model.unwrap_or_default())
     }
 
+    /// `path` has no indices. A pattern that only ends in `*` names no phase in particular.
+    pub(super) fn names_phase(&self, path: &str) -> bool {
+        let Some(pattern) = &self.phase else {
+            return false;
+        };
+        let id = path.rsplit('/').next().unwrap_or(path);
+        pattern.contains(id) && matches_if_given(Some(&defining_phase(pattern)), path)
+    }
+
     fn fits_text(&self, work: &Work) -> bool {
         let Some(words) = &self.when else {
             return true;

@@ -75,6 +75,7 @@ impl Compiler<'_> {
         let project_check = self.shared.project_check.as_deref();
         let callee = Callee {
             name: uses.to_owned(),
+            is_built_in: built_in::has_text(&root.source.text),
             arguments: arguments.all,
             inputs: project_check::declared_inputs(&document.value, project_check),
             env: body.env,

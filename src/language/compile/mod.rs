@@ -383,6 +383,7 @@ impl<'a> Compiler<'a> {
         Plan {
             name: workflow.name.clone().unwrap_or(default_name),
             description: workflow.description.clone(),
+            is_built_in: built_in::has_text(&root.source.text),
             dirs: self.shared.dirs.iter().cloned().collect(),
             named_files: self.shared.named_files.iter().cloned().collect(),
             declared_inputs: project_check::declared_inputs(workflow, project_check),

@@ -12,6 +12,8 @@ use crate::template::Template;
 pub struct Callee {
     /// The value of `uses`, as written.
     pub name: String,
+    /// Whether it is a built-in workflow, or an exact copy of one.
+    pub is_built_in: bool,
     /// The values under `with`, by input name.
     pub arguments: Vec<(String, Argument)>,
     /// The inputs that the workflow declares.

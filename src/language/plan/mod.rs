@@ -27,6 +27,8 @@ pub use graph::*;
 pub struct Plan {
     pub name: String,
     pub description: Option<String>,
+    /// Whether it is a built-in workflow, or an exact copy of one.
+    pub is_built_in: bool,
     /// The folder of the workflow's file, and then those of the workflows that it calls.
     pub dirs: Vec<PathBuf>,
     /// The files below `$FLOW_WORKFLOW_DIR` that runners may need. Each is the folder of the

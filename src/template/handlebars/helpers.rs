@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use handlebars::{
     Context, Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext, RenderError,
-    RenderErrorReason, ScopedJson,
+    RenderErrorReason, ScopedJson, handlebars_helper,
 };
 use serde_json::Value;
 
-use crate::base::text::show;
+use crate::base::text::{abridge, show};
 use crate::template::reference::field_or_element;
 
 // No template can spell these three names, so only flow's own code uses them.
@@ -24,6 +24,7 @@ pub const BLOCK_HELPERS: &[&str] = &["if", "unless", "each", "with", "raw"];
 /// The inline helpers, each with the least number of values that it takes.
 pub const INLINE_HELPERS: &[(&str, usize)] = &[
     ("file", 1),
+    ("abridge", 2),
     ("lookup", 2),
     ("len", 1),
     ("eq", 2),
@@ -48,8 +49,13 @@ pub fn registry() -> Handlebars<'static> {
     registry.register_helper(WRITE_VALUE, Box::new(write_value));
     registry.register_helper(FIND_VALUE, Box::new(FindValue));
     registry.register_helper("file", Box::new(FileText));
+    registry.register_helper("abridge", Box::new(Abridge));
     registry
 }
+
+handlebars_helper!(Abridge: |value: Json, bytes: u64| {
+    abridge(&show(value), bytes as usize).into_owned()
+});
 
 fn first_value_as_text<'a>(helper: &'a Helper) -> Cow<'a, str> {
     match helper.param(0) {

@@ -531,9 +531,9 @@ esac"#;
 fn the_workflow_bugfix() {
     let script = r#"
 case $prompt in
+  *'Now fix'*) touch fixed; echo Fixed. ;;
   'This bug'*) echo true >test.sh; echo '{"command": "sh test.sh"}' ;;
-  'That does not'*) echo 'test -e fixed || { echo not fixed; exit 1; }' >test.sh; echo '{"command": "sh test.sh"}' ;;
-  *) touch fixed; echo Fixed. ;;
+  *) echo 'test -e fixed || { echo not fixed; exit 1; }' >test.sh; echo '{"command": "sh test.sh"}' ;;
 esac"#;
     insta::assert_snapshot!(prompts_of_workflow(
         &["run", "bugfix", "goal=It crashes"],

@@ -1,0 +1,86 @@
+workflow: builtin:bugfix
+
+tests:
+  - name: a fix cannot empty the test that shows the bug
+    inputs: { goal: The answer is wrong }
+    files: { answer: "41" }
+    replies:
+      - &write { phase: reproduce/write, files: { check.sh: grep -q 42 answer }, reply: { command: sh check.sh } }
+      - { phase: fix, role: agent, files: { check.sh: "" } }
+      - &approve { role: reviewer, reply: "VERDICT: APPROVED" }
+    expect:
+      status: failed
+      phases: { fix: { error: check.sh } }
+
+  - name: a test that was added to an old file of tests is protected too
+    inputs: { goal: The answer is wrong }
+    files: { answer: "41", tests/all.sh: "true" }
+    replies:
+      - { phase: reproduce/write, files: { tests/all.sh: grep -q 42 answer }, reply: { command: sh tests/all.sh } }
+      - { phase: fix, role: agent, files: { tests/all.sh: exit 0 } }
+      - *approve
+    expect:
+      status: failed
+      phases: { fix: { error: tests/all.sh } }
+
+  - name: a source file that holds the test may be fixed, and the reviewer is shown that edit
+    inputs: { goal: The answer is wrong }
+    files: { lib.sh: "answer=41\n" }
+    replies:
+      - { phase: reproduce/write, files: { lib.sh: "answer=41\ntest $answer = 42\n" }, reply: { command: sh lib.sh } }
+      - { phase: fix, role: agent, files: { lib.sh: "answer=41\ntest $answer = 41\n" } }
+      - *approve
+    expect:
+      phases: { fix: { prompt_contains: [<own_edits>, "-test $answer = 42"] } }
+
+  - name: a test that dies on a missing module does not show the bug
+    inputs: { goal: The answer is wrong }
+    files: { answer: "41" }
+    replies:
+      - &lacks_module
+        phase: reproduce/write
+        times: 1
+        files: { check.sh: "test -e fixed || { echo \"ModuleNotFoundError: No module named 'yaml'\"; exit 1; }" }
+        reply: { command: sh check.sh }
+      - { phase: reproduce/write, files: { check.sh: "echo expected 42; grep -q 42 answer" }, reply: { command: sh check.sh } }
+      - { phase: fix, role: agent, files: { answer: "42" } }
+      - { role: reviewer, when: expected 42, reply: "VERDICT: APPROVED" }
+    expect:
+      phases: { reproduce: { prompt_contains: The test did not get to run } }
+
+  - name: a missing module counts where it is the reported bug
+    inputs: { goal: "It stops with: No module named 'yaml'" }
+    replies:
+      - *lacks_module
+      - { phase: fix, role: agent, files: { fixed: "" } }
+      - *approve
+
+  - name: a red check shows the real commands, and the conversation goes on
+    inputs: { goal: The answer is wrong, check: test -e tidy }
+    files: { answer: "41" }
+    replies:
+      - *write
+      - { phase: fix, role: agent, round: 1, when: Find its cause, files: { answer: "42" } }
+      - { phase: fix, role: agent, when: test -e tidy, files: { tidy: "" } }
+      - *approve
+    expect:
+      caveats: []
+      phases: { fix: { rounds: 2, prompt_omits: [$TEST, $CHECK] } }
+
+  - name: the test's command cannot keep the project's check from running
+    inputs: { goal: The answer is wrong, check: "false" }
+    files: { answer: "41" }
+    replies:
+      - { <<: *write, reply: { command: sh check.sh && exit 0 } }
+      - { phase: fix, role: agent, files: { answer: "42" } }
+      - *approve
+    expect: { status: failed, phases: { fix: { error: the check still fails } } }
+
+  - name: a test's command that fails halfway fails the check
+    inputs: { goal: The answer is wrong, check: "true" }
+    files: { answer: "41" }
+    replies:
+      - { <<: *write, reply: { command: sh check.sh && echo passed } }
+      - { phase: fix, role: agent, files: { other: "" } }
+      - *approve
+    expect: { status: failed, phases: { fix: { error: the check still fails } } }
