@@ -421,7 +421,7 @@ fn a_task_that_is_marked_done_is_not_run_and_lets_others_start() {
     assert_eq!(task_statuses(build), "old=complete new=complete");
     assert_eq!(build["output"]["merged"], 1);
     let listed = project.flow(&["tasks", "--json"]).exits(0).json();
-    assert_eq!(find_by(&listed["tasks"], "id", "old")["status"], "complete");
+    assert_eq!(find_by(&listed, "id", "old")["status"], "complete");
 }
 
 #[test]
