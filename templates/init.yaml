@@ -1,17 +1,15 @@
 # Run this with: flow run goal="What to change"
-# `flow docs language` describes every key.
+# `flow docs language` describes every key. The project's check, setup and guards are in .flow/project.yaml.
 description: Make a change, test it, and have it reviewed.
 
 inputs:
   goal: { description: What to change }
+  check: { description: A shell command that must pass; the project file gives it, default: "" }
 
 # A model is harness[:model[:effort]], as in claude:opus:high. In a list, the next is tried when one gives no answer.
 agents:
   coder: CODER
   reviewer: REVIEWER
-
-# Agents work in a fresh checkout, which has no ignored files. `setup` prepares it, and `copy` brings some in.
-WORKSPACE
 
 # Past this the run stops, and `flow resume` can go on with more.
 budget: { usd: 20, time: 4h }
@@ -21,8 +19,7 @@ phases:
     agent: coder
     prompt: "{{inputs.goal}}"
     # A failed check, or the reviewer's findings, go back to the coder for another round.
-    # With `clean`, the check sees only what is committed and what `workspace` provides, as in a fresh clone.
-    CHECK
+    check: [bash, -e, -o, pipefail, -c, "{{inputs.check}}"]
     review: { candidates: [reviewer] }
     max_rounds: 3
 

@@ -159,6 +159,32 @@ fn is_zero(number: &u32) -> bool {
 }
 
 impl Request {
+    /// A request that belongs to no run. It works in the project's own folder, and commits nothing.
+    pub fn outside_any_run(phase: &str, role: Role, work: Work, limits: Limits) -> Self {
+        Self {
+            phase: phase.to_owned(),
+            role,
+            round: 1,
+            start: None,
+            work,
+            env: Vec::new(),
+            limits,
+            keep: KeepChanges::Nothing,
+            preferred_worktree: None,
+            holder: None,
+            is_follow_up: false,
+            task: None,
+            location: CallLocation::Project,
+            workflow: 0,
+            queue: None,
+            review_base: None,
+            own_work_since: None,
+            lists_leftovers: false,
+            tests: None,
+            retry: 0,
+        }
+    }
+
     pub fn worktree_kind(&self) -> WorktreeKind {
         match (self.role, self.location) {
             (Role::Reviewer, _) => WorktreeKind::Review,

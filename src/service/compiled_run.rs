@@ -19,7 +19,7 @@ use crate::language::plan::{Action, PhaseEntry, Plan};
 use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
 use crate::loading::files::Files;
 use crate::machine::Home;
-use crate::model::{Event, PhaseOutline, RunSpec, SecretSources};
+use crate::model::{Event, PhaseOutline, Program, RunSpec, SecretSources};
 use crate::store::task_folder::Folder;
 use crate::store::{Journal, RunState};
 
@@ -246,13 +246,20 @@ impl CompiledRun {
         paths
     }
 
+    /// The command of `workspace.setup`, if there is one.
+    pub fn setup_program(&self, state: &RunState) -> Result<Option<Program>> {
+        let data = base_data(&self.plan, &state.id, &state.origin);
+        let setup = self.plan.workspace.setup.as_ref();
+        let program = setup.map(|setup| render_command(&setup.run, &data));
+        program.transpose().map_err(Error::usage)
+    }
+
     fn render_setup(&self, state: &RunState) -> Result<Option<Setup>> {
         let workspace = &self.plan.workspace;
-        let Some(setup) = &workspace.setup else {
+        let (Some(setup), Some(program)) = (&workspace.setup, self.setup_program(state)?) else {
             return Ok(None);
         };
         let data = base_data(&self.plan, &state.id, &state.origin);
-        let program = render_command(&setup.run, &data).map_err(Error::usage)?;
         let env = render_env(&self.plan.env, &data).map_err(Error::usage)?;
         let watched_files = setup.watch.as_deref();
         let limits = workspace.setup_limits;

@@ -13,6 +13,7 @@ pub mod doctor;
 pub mod ecosystem;
 mod error;
 pub mod host;
+pub mod init;
 pub mod library;
 mod mocked_built_ins;
 mod orders;

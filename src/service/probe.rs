@@ -16,10 +16,7 @@ use crate::harness::Registry;
 use crate::language::plan::{AgentUse, Plan};
 use crate::language::workflow::root::Concurrency;
 use crate::machine::{Home, MachineCaps};
-use crate::model::{
-    Access, CallId, CallLocation, Failure, KeepChanges, Limits, Model, Request, Role, Transport,
-    Work,
-};
+use crate::model::{Access, CallId, Failure, Limits, Model, Request, Role, Transport, Work};
 
 const QUESTION: &str = "Reply with the one word OK, and use no tools.";
 const LIMITS: Limits = Limits {
@@ -91,26 +88,8 @@ impl Prober<'_> {
             attached_diff: None,
         };
         Request {
-            phase: "probe".to_owned(),
-            role: Role::Agent,
-            round: 1,
-            start: None,
-            work,
             env: self.env.clone(),
-            limits: LIMITS,
-            keep: KeepChanges::Nothing,
-            preferred_worktree: None,
-            holder: None,
-            is_follow_up: false,
-            task: None,
-            location: CallLocation::Project,
-            workflow: 0,
-            queue: None,
-            review_base: None,
-            own_work_since: None,
-            lists_leftovers: false,
-            tests: None,
-            retry: 0,
+            ..Request::outside_any_run("probe", Role::Agent, work, LIMITS)
         }
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::base::error::Error;
 use crate::loading::diagnostic::Diagnostic;
-use crate::model::{Event, Failure, Model, Origin};
+use crate::model::{CommitId, Event, Failure, Model, Origin};
 use crate::store::RunState;
 
 pub enum Update<'a> {
@@ -15,6 +15,8 @@ pub enum Update<'a> {
         model: &'a Model,
         failure: Option<&'a Failure>,
     },
+    /// The project file's setup and check are about to be tried on this commit.
+    TryingProject { commit: &'a CommitId },
     /// A new run has passed every check, and is about to be recorded.
     Starting {
         id: &'a str,

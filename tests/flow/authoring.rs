@@ -25,20 +25,79 @@ fn init_fits_the_project_and_the_installed_agents_without_running_them() {
         .write("package.json", r#"{"scripts": {"test": "jest"}}"#)
         .write("package-lock.json", "{}");
     project.flow(&["init"]).exits(0).says("npm test");
-    for words in [
-        "check: { run: npm test, clean: true }",
-        "setup: npm ci",
-        "coder: [codex, gemini]",
-        "reviewer: [gemini, codex]",
-    ] {
-        assert_has(project.read("flow.yaml"), words);
-    }
+    assert_has(project.read("flow.yaml"), "coder: [codex, gemini]");
+    assert_has(project.read("flow.yaml"), "reviewer: [gemini, codex]");
+    insta::assert_snapshot!(project.read(".flow/project.yaml"));
+    assert_eq!(
+        project.read(".flow/project.schema.json"),
+        project.flow(&["schema", "project"]).stdout
+    );
     assert_eq!(
         project.read(".flow/workflow.schema.json"),
         project.flow(&["schema"]).stdout
     );
-    project.flow(&["run", "goal=x", "--dry-run"]).exits(0);
+    let dry_run = project.flow(&["run", "goal=x", "--dry-run"]).exits(0);
+    dry_run.says("npm test").says("npm ci");
     assert_eq!(project.note("ran"), "");
+}
+
+#[test]
+fn init_writes_a_valid_project_file_for_each_ecosystem() {
+    let package = r#"{"scripts": {"test": "jest"}}"#;
+    for (tool, files) in [
+        ("uv", &["uv.lock"][..]),
+        ("Poetry", &["poetry.lock"]),
+        ("pip", &["setup.py"]),
+        ("npm", &["package.json"]),
+        ("pnpm", &["package.json", "pnpm-lock.yaml"]),
+        ("yarn", &["package.json", "yarn.lock"]),
+        ("bun", &["package.json", "bun.lock"]),
+        ("Cargo", &["Cargo.toml"]),
+        ("Go", &["go.mod"]),
+    ] {
+        let project = Project::without_git();
+        for file in files {
+            project.write(file, package);
+        }
+        let written = project.flow(&["init", "--project"]).exits(0);
+        written.says(&format!("Wrote .flow/project.yaml for {tool}."));
+        assert!(!project.dir.join("flow.yaml").exists());
+        project.flow(&["validate"]).exits(0).omits("⚠");
+    }
+}
+
+#[test]
+fn init_copies_an_ignored_env_file_and_protects_the_ci_that_it_finds() {
+    let project = Project::new();
+    project.write(".gitignore", ".env\n").write(".env", "A=1\n");
+    project.write(".gitlab-ci.yml", "").write(".env.test", "");
+    project.commit().flow(&["init"]).exits(0);
+    let written = project.read(".flow/project.yaml");
+    assert_has(&written, "\n  copy: [.env]\n");
+    assert_has(&written, "protect: [.github/**, .flow/**, .gitlab-ci.yml]");
+    project.flow(&["validate"]).exits(0).omits("⚠");
+}
+
+#[test]
+fn init_leaves_a_project_file_as_it_is() {
+    let project = Project::without_git();
+    project.write(".flow/project.yml", "check: mine");
+    let refused = project.flow(&["init", "--project"]).exits(2);
+    refused.says(".flow/project.yml is already there");
+    let written = project.flow(&["init"]).exits(0);
+    written.says(".flow/project.yml is left as it was");
+    assert!(!project.dir.join(".flow/project.yaml").exists());
+}
+
+#[test]
+fn a_copy_of_the_built_in_review_runs_no_setup() {
+    let project = with_one_agent();
+    project.project_file("workspace: { setup: note setup ran }");
+    project.flow(&["init", "review"]).exits(0);
+    project.git(&["switch", "-qc", "topic"]);
+    project.commit().flow(&["run"]).exits(0);
+    assert_has(project.note("only.1.prompt"), "flow.yaml");
+    assert_eq!(project.note("setup"), "");
 }
 
 #[test]
@@ -48,7 +107,11 @@ fn init_refuses_a_project_that_has_a_workflow() {
     project
         .flow(&["init"])
         .exits(2)
-        .says("flow.yml is already there");
+        .says("flow.yml is already there")
+        .says("flow init --project");
+    assert!(!project.dir.join(".flow").exists());
+    project.flow(&["init", "--project"]).exits(0);
+    assert_eq!(project.read("flow.yml"), "mine");
 }
 
 #[test]
@@ -120,10 +183,10 @@ fn init_copies_each_built_in_as_a_valid_workflow_with_the_projects_test_command(
     project.write("Cargo.toml", "");
     for name in built_ins() {
         project.flow(&["init", &name]).exits(0);
-        assert_eq!(
-            project.read("flow.yaml").contains("default: cargo test"),
-            name != "review"
-        );
+        if name != "review" {
+            let dry_run = ["run", "goal=x", "--dry-run", "--json"];
+            project.flow(&dry_run).exits(0).says("cargo test'");
+        }
         project.flow(&["validate"]).exits(0).omits("⚠");
         std::fs::remove_file(project.dir.join("flow.yaml")).unwrap();
     }

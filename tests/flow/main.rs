@@ -31,6 +31,7 @@ mod pinned;
 mod pool;
 mod processes;
 mod project_file;
+mod project_trial;
 mod questions;
 mod real_clis;
 mod replies;

@@ -25,6 +25,9 @@ macro_rules! pages {
 
 const PAGES: &[Page] = pages![
     "walk-through": "From nothing to a reviewed branch",
+    "python": "From `flow init` to a checked branch, with uv, Poetry or pip",
+    "node": "The same with npm, pnpm, yarn or bun",
+    "rust": "The same with Cargo",
     "workflows": "The built-in workflows, and their inputs",
     "project": "The project file: one check and setup for every workflow",
     "guards": "Protected files, old tests on new code, secrets",

@@ -5,7 +5,7 @@ use std::path::Path;
 use console::style;
 use serde_json::{Value, json};
 
-use super::Exit;
+use super::{Exit, doctor_project};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::frontend::{current_project, open_runs, terminal};
@@ -20,6 +20,9 @@ pub struct Args {
     /// Ask each installed agent CLI one tiny question, which costs a little
     #[arg(long)]
     probe: bool,
+    /// Run the project file's setup and check on HEAD, in a fresh worktree and with no agent
+    #[arg(long, conflicts_with_all = ["probe", "reset", "queues"])]
+    project: bool,
     /// End this harness's cool-down, as after buying more quota
     #[arg(long, value_name = "HARNESS", conflicts_with_all = ["probe", "json"])]
     reset: Option<String>,
@@ -32,6 +35,9 @@ pub struct Args {
 }
 
 pub async fn main(args: Args) -> Result<Exit> {
+    if args.project {
+        return doctor_project::main(args.json).await;
+    }
     // A state folder that cannot be opened is a finding, and the other checks still run.
     let opened_home = open_runs().map(|runs| runs.home);
     let home = opened_home.clone().or_else(|_| Home::locate())?;
@@ -153,7 +159,7 @@ impl Findings<'_> {
     }
 }
 
-fn row(name: &str, is_good: bool, note: String) -> Vec<String> {
+pub fn row(name: &str, is_good: bool, note: String) -> Vec<String> {
     let mark = if is_good {
         style("✓").green()
     } else {

@@ -1,71 +1,73 @@
 //! `flow init`.
 
-use std::path::Path;
-
 use super::Exit;
-use crate::base::error::{Error, OnPath, Result};
-use crate::base::files::create_file;
+use crate::base::error::Result;
 use crate::base::paths::short_name;
-use crate::base::text_file::read_text;
 use crate::frontend::{current_project, terminal};
 use crate::language::compile::UserSettings;
-use crate::language::workflow::actions;
-use crate::loading::address::with_extension;
-use crate::loading::built_in;
 use crate::loading::diagnostic::Diagnostics;
 use crate::machine::Home;
-use crate::service::ecosystem::Ecosystem;
-use crate::service::project::unknown_built_in;
-
-const SCHEMA: &str = ".flow/workflow.schema.json";
-/// The default workflow. The words in capitals are filled in by [`starter_workflow`].
-const STARTER: &str = include_str!("../../../templates/init.yaml");
+use crate::service::init::{self, FirstWorkflow, ProjectFileOutcome, SchemaCopy};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A built-in workflow to copy, as `flow docs workflows` lists them [default: a small one,
     /// fitted to the project]
     name: Option<String>,
+    /// Write only .flow/project.yaml, and no workflow
+    #[arg(long, conflicts_with = "name")]
+    project: bool,
 }
 
-pub fn main(args: &Args) -> Result<Exit> {
-    let root = current_project()?.root;
-    if let Some(existing) = with_extension(&root.join("flow")) {
-        return Err(already_there(&existing));
-    }
-    let ecosystem = Ecosystem::of_project(&root);
-    let installed_models = installed_models();
+pub async fn main(args: &Args) -> Result<Exit> {
+    let models = installed_models();
     let workflow = match &args.name {
-        Some(name) => copy_of_built_in(name, ecosystem)?,
-        None => starter_workflow(ecosystem, &installed_models),
+        Some(name) => FirstWorkflow::CopyOfBuiltIn(name),
+        None if args.project => FirstWorkflow::None,
+        None => FirstWorkflow::Starter { models: &models },
     };
-    let path = root.join("flow.yaml");
-    let text = format!("# yaml-language-server: $schema=./{SCHEMA}\n{workflow}");
-    if !create_file(&path, text.as_bytes()).on("write", &path)? {
-        return Err(already_there(&path));
+    let report = init::init(&current_project()?.root, workflow).await?;
+    for SchemaCopy { file, kind, .. } in report.outdated_schemas {
+        terminal::note(format!(
+            "{file} is left as it was; `flow schema {kind} > {file}` brings it up to date"
+        ));
     }
-    write_schema(&root)?;
-
-    let name = short_name(&path);
-    terminal::out(format!(
-        "Wrote {name}, with its schema for editors in {SCHEMA}."
-    ));
-    match ecosystem {
-        Some(found) => terminal::out(format!("Its test command is `{}`.", found.test_command)),
-        None => terminal::out("No test command was found: set `check` to yours."),
-    };
-    if installed_models.is_empty() {
+    if let Some(workflow) = &report.workflow {
+        terminal::out(format!("Wrote {}.", short_name(workflow)));
+    }
+    terminal::out(describe(&report.project_file));
+    if models.is_empty() {
         terminal::out("No agent CLI was found: `flow doctor` says how to install one.");
     }
     terminal::out("Next:");
-    terminal::out("  flow run flow.yaml --help  # its inputs");
-    terminal::out("  flow run goal=\"…\"          # run it; add --dry-run to only look");
+    terminal::out("  flow doctor --project      # try the setup and the check, with no agent");
+    if report.workflow.is_some() {
+        terminal::out("  flow run flow.yaml --help  # the workflow's inputs");
+        terminal::out("  flow run goal=\"…\"          # run it; add --dry-run to only look");
+    } else {
+        terminal::out(
+            "  flow prompt \"…\"            # have one change made, checked and reviewed",
+        );
+    }
     Ok(Exit::Success)
 }
 
-fn already_there(file: &Path) -> Error {
-    Error::usage(format!("{} is already there", short_name(file)))
-        .help("flow overwrites nothing: rename or remove it first")
+fn describe(project_file: &ProjectFileOutcome) -> String {
+    match project_file {
+        ProjectFileOutcome::Written(file, Some(ecosystem)) => format!(
+            "Wrote {} for {}. Its check is `{}`.",
+            short_name(file),
+            ecosystem.tool,
+            ecosystem.test_command
+        ),
+        ProjectFileOutcome::Written(file, None) => format!(
+            "Wrote {}. No test command was found: set `check.run` in it to yours.",
+            short_name(file)
+        ),
+        ProjectFileOutcome::AlreadyThere(file) => {
+            format!("{} is left as it was.", short_name(file))
+        }
+    }
 }
 
 /// The models that `auto` could stand for on this machine, best first.
@@ -74,84 +76,4 @@ fn installed_models() -> Vec<String> {
     let user = UserSettings::load(home.config(), &mut Diagnostics::default());
     let models = user.harnesses.installed_auto();
     models.map(ToString::to_string).collect()
-}
-
-fn write_schema(root: &Path) -> Result<()> {
-    let path = root.join(SCHEMA);
-    let schema = format!("{:#}\n", actions::schema_for_editors());
-    let is_new = create_file(&path, schema.as_bytes()).on("write", &path)?;
-    if !is_new && read_text(&path).ok() != Some(schema) {
-        terminal::note(format!(
-            "{SCHEMA} is left as it was; `flow schema > {SCHEMA}` brings it up to date"
-        ));
-    }
-    Ok(())
-}
-
-fn starter_workflow(ecosystem: Option<Ecosystem>, models: &[String]) -> String {
-    // The reviewer's chain starts with the second model, so that the coder does not review itself.
-    let mut reviewers = models.to_vec();
-    if !reviewers.is_empty() {
-        reviewers.rotate_left(1);
-    }
-    let workspace = match ecosystem.and_then(|ecosystem| ecosystem.setup_command) {
-        Some(setup) => format!("workspace:\n  setup: {setup}\n  # copy: [.env]"),
-        None => "# workspace:\n#   setup: make deps\n#   copy: [.env]".to_owned(),
-    };
-    let check = match ecosystem {
-        Some(ecosystem) => format!("check: {{ run: {}, clean: true }}", ecosystem.test_command),
-        None => "# check: { run: make test, clean: true }".to_owned(),
-    };
-    STARTER
-        .replace("CODER", &chain_as_yaml(models))
-        .replace("REVIEWER", &chain_as_yaml(&reviewers))
-        .replace("WORKSPACE", &workspace)
-        .replace("CHECK", &check)
-}
-
-fn chain_as_yaml(models: &[String]) -> String {
-    let quote_if_needed = |model: &String| {
-        if model.contains([',', '[', ']', '{', '}', ' ', '#']) {
-            format!("{model:?}")
-        } else {
-            model.clone()
-        }
-    };
-    let models: Vec<_> = models.iter().map(quote_if_needed).collect();
-    match models.as_slice() {
-        [] => "auto".to_owned(),
-        [only] => only.clone(),
-        several => format!("[{}]", several.join(", ")),
-    }
-}
-
-/// If the workflow has a `check` input, the copy gets the project's test command as its default,
-/// and the project's setup.
-///
-/// The text is edited line by line, so that its comments stay.
-fn copy_of_built_in(name: &str, ecosystem: Option<Ecosystem>) -> Result<String> {
-    const CHECK_INPUT: &str = "  check: {";
-    let Some(original) = built_in::text(&built_in::path(name)) else {
-        return Err(unknown_built_in(name));
-    };
-    let has_check_input = original.lines().any(|line| line.starts_with(CHECK_INPUT));
-    let Some(ecosystem) = ecosystem.filter(|_| has_check_input) else {
-        return Ok(original.to_owned());
-    };
-    let mut copy = String::new();
-    for line in original.lines() {
-        if line == "phases:"
-            && let Some(setup) = ecosystem.setup_command
-        {
-            copy += &format!("workspace:\n  setup: {setup}\n\n");
-        }
-        if line.starts_with(CHECK_INPUT) {
-            let default = format!("default: {}", ecosystem.test_command);
-            copy += &line.replace("default: \"\"", &default);
-        } else {
-            copy += line;
-        }
-        copy.push('\n');
-    }
-    Ok(copy)
 }

@@ -12,6 +12,7 @@ mod demo;
 mod diff;
 mod docs;
 mod doctor;
+mod doctor_project;
 mod engine;
 mod events;
 mod flags;
@@ -56,7 +57,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a flow.yaml that fits this project, or a copy of a built-in workflow
+    /// Write a project file that fits this project, and a first workflow
     Init(init::Args),
     /// Check workflows, and report every mistake with its place
     Validate(validate::Args),
@@ -149,7 +150,7 @@ fn parse_command_line() -> Command {
 async fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Validate(args) => validate::main(&args).await,
-        Command::Init(args) => init::main(&args),
+        Command::Init(args) => init::main(&args).await,
         Command::Test(args) => test::main(args).await,
         Command::Graph(args) => graph::main(args).await,
         Command::Lock(args) => lock::main(args).await,

@@ -64,6 +64,10 @@ impl RunDisplay {
                 };
                 say(text::printable(&line));
             }
+            Update::TryingProject { commit } => say(format!(
+                "Trying the setup and the check on {}, in a fresh worktree…",
+                commit.short()
+            )),
             Update::Starting {
                 id,
                 origin,

@@ -112,6 +112,13 @@ impl Repo {
         Ok(output.records().filter_map(path_in).collect())
     }
 
+    /// The ignored files in the checkout. A folder that holds nothing else stands for its files.
+    pub async fn ignored(&self) -> Result<Vec<String>> {
+        let list = self.git().args(["ls-files", "--others", "--ignored", "-z"]);
+        let list = list.args(["--exclude-standard", "--directory"]);
+        list.records().await
+    }
+
     /// The untracked files, ignored or not, at or below `path`.
     pub async fn untracked(&self, path: &str) -> Result<Vec<String>> {
         let list = self.git().args(["ls-files", "--others", "-z", "--", path]);

@@ -4,9 +4,11 @@
 mod agent_checks;
 mod landing_checks;
 mod origin;
+pub mod project_trial;
 mod python_checks;
 mod setting_flags;
 mod task_folder_checks;
+mod trial_advice;
 mod workflow_notices;
 
 use std::hash::{BuildHasher, RandomState};

@@ -1,0 +1,62 @@
+//! The text of the project file that `flow init` writes.
+
+use handlebars::Handlebars;
+use serde::Serialize;
+
+use super::yaml_list;
+use crate::base::error::{Error, Result};
+use crate::service::ecosystem::{COMMON_TESTS, Ecosystem, RootFiles};
+
+const TEMPLATE: &str = include_str!("../../../templates/init-project.hbs");
+
+/// Protected even where they are absent, since a file that is added there takes effect.
+const ALWAYS_PROTECTED: [&str; 2] = [".github/**", ".flow/**"];
+
+/// The settings of other CI services, and git hooks. Each is protected if the project has it.
+const PROTECTED_IF_PRESENT: [&str; 11] = [
+    ".gitlab-ci.yml",
+    ".circleci/",
+    ".buildkite/",
+    ".gitea/",
+    ".forgejo/",
+    ".travis.yml",
+    "Jenkinsfile",
+    "azure-pipelines.yml",
+    "bitbucket-pipelines.yml",
+    ".husky/",
+    ".pre-commit-config.yaml",
+];
+
+/// The files of settings and keys that are copied into worktrees, if git ignores them.
+const ENV_FILES: [&str; 2] = [".env", ".env.test"];
+
+/// What the template needs. Each list is already written as YAML.
+#[derive(Serialize)]
+struct Values<'a> {
+    check: Option<&'a str>,
+    setup: &'a [String],
+    path: Option<String>,
+    copy: Option<String>,
+    protect: String,
+    tests: String,
+}
+
+pub fn text(ecosystem: Option<&Ecosystem>, files: &RootFiles) -> Result<String> {
+    let mut protected = ALWAYS_PROTECTED.to_vec();
+    protected.extend(PROTECTED_IF_PRESENT.iter().filter(|path| files.has(path)));
+    let mut copied = ENV_FILES.to_vec();
+    copied.retain(|file| files.is_ignored(file));
+    let list_unless_empty = |items: &[&str]| (!items.is_empty()).then(|| yaml_list(items));
+    let values = Values {
+        check: ecosystem.map(|found| found.test_command),
+        setup: ecosystem.map_or(&[], |found| &found.setup_commands),
+        path: ecosystem.and_then(|found| list_unless_empty(found.path)),
+        copy: list_unless_empty(&copied),
+        protect: yaml_list(&protected),
+        tests: yaml_list(ecosystem.map_or(&COMMON_TESTS[..], |found| &found.tests)),
+    };
+    let mut handlebars = Handlebars::new();
+    handlebars.register_escape_fn(handlebars::no_escape);
+    let text = handlebars.render_template(TEMPLATE, &values);
+    text.map_err(|error| Error::caused_by("cannot fill in the project file", error))
+}
