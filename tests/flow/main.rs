@@ -34,6 +34,7 @@ mod project_file;
 mod project_trial;
 mod questions;
 mod real_clis;
+mod real_projects;
 mod replies;
 mod resume;
 mod rounds;
