@@ -3,9 +3,10 @@
 //! fast-forward, a branch that is made or a moved task file.
 //!
 //! To cover another workflow, add it to `tests/sweep/` and to the list below. It can use the agents
-//! `coder`, `reviewer`, `planner` and `worker`, the folder `tasks` and a remote. It must give the
+//! `coder`, `careless`, `reviewer`, `planner` and `worker`, the folder `tasks` and a remote. It must give the
 //! same result in whatever order its parallel parts run.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
@@ -26,7 +27,8 @@ sweeps!(
     fan_loop_join_review,
     failures_and_questions,
     swarm_and_merge,
-    resolver_and_pull_request
+    resolver_and_pull_request,
+    guards_and_retries
 );
 
 /// Appends to a file named by its prompt's first word, so that a turn made twice would show in the
@@ -38,6 +40,16 @@ file=$(echo "$prompt" | sed -n 's/^file \([a-z0-9]*\).*/\1/p' | head -n 1)
 echo "round $FLOW_ROUND" >>"$file"
 echo "$file has $(wc -l <"$file" | tr -d ' ')"
 "#;
+
+/// Commits a secret and a large file in round 1 and removes them later, and changes a test.
+const CARELESS: &str = r#"
+note calls "$FLOW_PHASE $FLOW_ROUND $FLOW_MODEL"
+if [ "$FLOW_ROUND" = 1 ]; then echo "$TOKEN" >key; yes | head -n 999 >large; else rm -f key large; fi
+echo "round $FLOW_ROUND" >>code
+echo "round $FLOW_ROUND" >>code.test
+echo done
+"#;
+
 const REVIEWER: &str = r#"
 note calls "$FLOW_PHASE $FLOW_ROUND $FLOW_MODEL"
 if [ "$FLOW_ROUND" = 1 ]; then echo 'VERDICT: NEEDS_CHANGES'; else echo 'VERDICT: APPROVED'; fi
@@ -66,6 +78,8 @@ echo done"#
 #[derive(Debug, PartialEq)]
 struct EndState {
     tree: String,
+    /// The files that any commit of the run's branch adds or changes.
+    files_in_history: String,
     /// The tree of `main`, and how many commits its own line has.
     main: [String; 2],
     /// What `git status` says of the checkout.
@@ -87,6 +101,7 @@ fn run(workflow: &str, crash_after: Option<usize>) -> Option<EndState> {
     let project = Project::new();
     project
         .agent("coder", CODER)
+        .agent("careless", CARELESS)
         .agent("reviewer", REVIEWER)
         .workflow(workflow);
     project
@@ -130,6 +145,7 @@ fn run(workflow: &str, crash_after: Option<usize>) -> Option<EndState> {
     calls.sort();
     Some(EndState {
         tree: branch_tree(&project, &run),
+        files_in_history: files_in_history(&project, &run),
         main: [
             project.git(&["rev-parse", "main^{tree}"]),
             project.git(&["rev-list", "--first-parent", "--count", "main"]),
@@ -145,6 +161,13 @@ fn run(workflow: &str, crash_after: Option<usize>) -> Option<EndState> {
         calls,
         counted_calls: run["calls"].clone(),
     })
+}
+
+fn files_in_history(project: &Project, run: &Value) -> String {
+    let branch = run["branch"].as_str().unwrap();
+    let log = project.git(&["log", "--format=", "--name-only", branch]);
+    let files: BTreeSet<&str> = log.split_whitespace().collect();
+    Vec::from_iter(files).join(" ")
 }
 
 fn sweep(workflow: &str) {

@@ -618,3 +618,34 @@ fn a_second_pull_request_after_the_first_has_merged() {
     project.flow(&["resume", "--reload"]).exits(0);
     insta::assert_snapshot!(stored_digests(&project));
 }
+
+#[test]
+fn guards_retries_and_escalation() {
+    let project = project_with_fixed_commits();
+    let script = format!(
+        "case $FLOW_ROLE$FLOW_ROUND in
+           reviewer*) {APPROVE}; exit ;;
+           *1) yes | head -n 999 >large ;;
+           *) rm large; touch code code.test ;;
+         esac
+         echo Done."
+    );
+    stand_in_for_claude(&project, &script);
+    project.run(
+        r#"
+guard:
+  protect: [README]
+  tests: ["*.test"]
+  max_file_size: 1kB
+phases:
+  work:
+    agent: claude
+    prompt: Work.
+    escalate: { after: 1, to: "claude:opus" }
+    check: { run: "test -e code && test -e code.test", retries: 1 }
+    review: { candidates: [claude], block_on: major }
+"#,
+        0,
+    );
+    insta::assert_snapshot!(stored_digests(&project));
+}
