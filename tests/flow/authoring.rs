@@ -79,6 +79,18 @@ fn init_copies_an_ignored_env_file_and_protects_the_ci_that_it_finds() {
 }
 
 #[test]
+fn init_names_a_manifest_that_it_cannot_parse() {
+    let project = Project::without_git();
+    project.write("package.json", "{\n\"scripts\": {},\n}");
+    project.write("pyproject.toml", "\n[project\n");
+    project
+        .flow(&["init"])
+        .exits(0)
+        .says("package.json is not valid JSON: trailing comma at line 3")
+        .says("pyproject.toml is not valid: TOML parse error at line 2");
+}
+
+#[test]
 fn init_leaves_a_project_file_as_it_is() {
     let project = Project::without_git();
     project.write(".flow/project.yml", "check: mine");

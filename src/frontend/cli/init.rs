@@ -7,6 +7,7 @@ use crate::frontend::{current_project, terminal};
 use crate::language::compile::UserSettings;
 use crate::loading::diagnostic::Diagnostics;
 use crate::machine::Home;
+use crate::service::ecosystem::Ecosystem;
 use crate::service::init::{self, FirstWorkflow, ProjectFileOutcome, SchemaCopy};
 
 #[derive(clap::Args)]
@@ -35,7 +36,7 @@ pub async fn main(args: &Args) -> Result<Exit> {
     if let Some(workflow) = &report.workflow {
         terminal::out(format!("Wrote {}.", short_name(workflow)));
     }
-    terminal::out(describe(&report.project_file));
+    print_project_file(&report.project_file);
     if models.is_empty() {
         terminal::out("No agent CLI was found: `flow doctor` says how to install one.");
     }
@@ -52,22 +53,31 @@ pub async fn main(args: &Args) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-fn describe(project_file: &ProjectFileOutcome) -> String {
-    match project_file {
-        ProjectFileOutcome::Written(file, Some(ecosystem)) => format!(
-            "Wrote {} for {}. Its check is `{}`.",
-            short_name(file),
-            ecosystem.tool,
-            ecosystem.test_command
-        ),
-        ProjectFileOutcome::Written(file, None) => format!(
-            "Wrote {}. No test command was found: set `check.run` in it to yours.",
-            short_name(file)
-        ),
+fn print_project_file(outcome: &ProjectFileOutcome) {
+    let line = match outcome {
+        ProjectFileOutcome::Written {
+            file,
+            ecosystem,
+            manifest_errors,
+        } => {
+            for error in manifest_errors {
+                terminal::note(format!("{error}; the project file is written without it"));
+            }
+            let file = short_name(file);
+            match ecosystem {
+                Some(Ecosystem {
+                    tool, test_command, ..
+                }) => format!("Wrote {file} for {tool}. Its check is `{test_command}`."),
+                None => format!(
+                    "Wrote {file}. No test command was found: set `check.run` in it to yours."
+                ),
+            }
+        }
         ProjectFileOutcome::AlreadyThere(file) => {
             format!("{} is left as it was.", short_name(file))
         }
-    }
+    };
+    terminal::out(line);
 }
 
 /// The models that `auto` could stand for on this machine, best first.

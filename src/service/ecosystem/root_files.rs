@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::de::IgnoredAny;
+
 use crate::base::error::Result;
+use crate::base::text;
 use crate::base::text_file::read_text;
 use crate::git::Repo;
 
@@ -36,6 +39,23 @@ impl RootFiles {
 
     pub fn is_ignored(&self, path: &str) -> bool {
         self.ignored.iter().any(|ignored| ignored == path)
+    }
+
+    /// Says which manifests cannot be parsed, and why. The guesses cannot use those.
+    pub fn manifest_errors(&self) -> Vec<String> {
+        let as_json = serde_json::from_str::<IgnoredAny>(&self.text("package.json"));
+        let as_toml = toml::from_str::<IgnoredAny>(&self.text("pyproject.toml"));
+        let mut errors = Vec::new();
+        if let Err(error) = as_json
+            && self.has("package.json")
+        {
+            errors.push(format!("package.json is not valid JSON: {error}"));
+        }
+        if let Err(error) = as_toml {
+            let place_of_error = text::headline(&error.to_string(), 100);
+            errors.push(format!("pyproject.toml is not valid: {place_of_error}"));
+        }
+        errors
     }
 
     /// Empty if the file is absent, or cannot be read.

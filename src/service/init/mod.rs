@@ -36,8 +36,13 @@ pub struct InitReport {
 }
 
 pub enum ProjectFileOutcome {
-    /// It was fitted to this ecosystem, if one was found.
-    Written(PathBuf, Option<Ecosystem>),
+    Written {
+        file: PathBuf,
+        /// What it was fitted to, if anything.
+        ecosystem: Option<Ecosystem>,
+        /// Why some of the project's manifests could not be used for that.
+        manifest_errors: Vec<String>,
+    },
     AlreadyThere(PathBuf),
 }
 
@@ -116,8 +121,11 @@ async fn write_project_file(root: &Path) -> Result<ProjectFileOutcome> {
     let files = RootFiles::of_project(root, repo.as_ref()).await?;
     let ecosystem = Ecosystem::of_project(&files);
     let text = project_file::text(ecosystem.as_ref(), &files)?;
-    let path = write_new(root.join(PROJECT_FILE), &text)?;
-    Ok(ProjectFileOutcome::Written(path, ecosystem))
+    Ok(ProjectFileOutcome::Written {
+        file: write_new(root.join(PROJECT_FILE), &text)?,
+        ecosystem,
+        manifest_errors: files.manifest_errors(),
+    })
 }
 
 fn write_new(path: PathBuf, text: &str) -> Result<PathBuf> {
