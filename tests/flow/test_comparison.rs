@@ -101,6 +101,41 @@ phases:
     assert_eq!(project.lines("old"), ["ran"]);
 }
 
+/// The caveats of a swarm whose first task adds `two` to the code with a test for it, and whose
+/// second task runs `script`.
+fn caveats_after_second_task(script: &str) -> Value {
+    let first = "echo two >>code; echo 'grep -q two code' >tests/two";
+    let project = tested(&format!(
+        "if [ $FLOW_TASK = a ]; then {first}; else {script}; fi"
+    ));
+    let workflow = r#"
+guard: { tests: [tests/] }
+phases:
+  build:
+    workers: [{ agent: bot }]
+    queue:
+      tasks: [{ id: a, summary: First }, { id: b, summary: Second, depends_on: [a] }]
+    check: sh run-tests
+"#;
+    project.run(workflow, 0)["caveats"].clone()
+}
+
+#[test]
+fn a_task_that_drops_the_test_of_an_earlier_task_gives_a_caveat() {
+    for weaken in ["rm tests/two", "echo true >tests/two"] {
+        let undo = "printf 'one\\nthree\\n' >code; echo 'grep -q three code' >tests/three";
+        let caveats = caveats_after_second_task(&format!("{undo}; {weaken}"));
+        assert_eq!(caveats[0]["kind"], "old_tests_fail", "{caveats}");
+        assert_has(&caveats[0]["message"], "the task `b` to change tests/two");
+    }
+}
+
+#[test]
+fn a_task_that_adds_to_the_test_of_an_earlier_task_gives_none() {
+    let script = "echo three >>code; echo 'grep -q three code' >>tests/two";
+    assert_eq!(caveats_after_second_task(script), serde_json::json!([]));
+}
+
 #[test]
 fn a_mocked_check_is_not_run_again_unless_a_rule_names_the_tests() {
     let project = tested("exit 1");

@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use super::{Abort, Coordinator};
 use crate::base::text;
-use crate::engine::test_comparison::CheckedChange;
+use crate::engine::test_comparison::{CheckedChange, MergedWork};
+use crate::model::swarm::AttemptOutcome;
 use crate::model::{Caveat, Conclusion, Range, Segment};
-use crate::store::swarm::{Figures, SwarmState};
+use crate::store::swarm::{Attempt, Figures, Stage, SwarmState};
 
 impl Coordinator<'_> {
     /// The caveats that are about the merged work as a whole, and not about one task.
@@ -38,6 +39,11 @@ impl Coordinator<'_> {
         if let Some(comparison) = self.engine.compare_tests(&context, &change).await? {
             caveats.extend(comparison.caveats);
         }
+        let merged = merged_work(&self.state());
+        let between_tasks = self
+            .engine
+            .compare_tests_between_tasks(&context, &change, &merged);
+        caveats.extend(between_tasks.await?);
         Ok(caveats)
     }
 
@@ -120,4 +126,24 @@ fn check_failure(state: &SwarmState) -> Option<String> {
         failed.describe()
     );
     state.was_checked_after_work.then_some(error)
+}
+
+fn merged_work(state: &SwarmState) -> Vec<MergedWork> {
+    let work_of = |attempt: &Attempt| {
+        let Stage::Ended(end) = &attempt.stage else {
+            return None;
+        };
+        let work = MergedWork {
+            author: match &attempt.task {
+                Some(task) => format!("the task `{}`", task.id),
+                None => "a worker".to_owned(),
+            },
+            range: Range {
+                from: attempt.base.clone(),
+                to: end.commit.clone()?,
+            },
+        };
+        (end.outcome == AttemptOutcome::Merged).then_some(work)
+    };
+    state.attempts.iter().filter_map(work_of).collect()
 }

@@ -3,6 +3,7 @@
 //! The check is run twice more. If the old tests fail on the new code, the change may have passed
 //! only by weakening them. If the new tests pass on the old code, they do not test the change.
 
+mod between_tasks;
 mod manifest;
 
 use std::collections::HashSet;
@@ -17,6 +18,7 @@ use crate::model::{
     CallLocation, Caveat, CaveatKind, CheckName, CommitId, Range, StepKey, TestComparison,
     TestVersion, TreeId,
 };
+pub use between_tasks::MergedWork;
 use manifest::Manifest;
 
 const MAX_NAMED_FILES: usize = 5;
@@ -184,21 +186,28 @@ fn note_old_tests(
     outcome: Option<CheckOutcome>,
     tests: &ChangedTests,
 ) {
-    let how = match outcome {
-        None | Some(CheckOutcome::Passed) => return,
-        Some(CheckOutcome::NotRun(why)) => why,
-        Some(CheckOutcome::Failed(failed, _)) => {
-            comparison.old_tests_output = text::tail(&failed.output, MAX_OUTPUT_BYTES).to_owned();
-            format!("the check {}", failed.how)
-        }
+    let Some(how) = outcome.as_ref().and_then(how_it_failed) else {
+        return;
     };
+    if let Some(CheckOutcome::Failed(failed, _)) = outcome {
+        comparison.old_tests_output = text::tail(&failed.output, MAX_OUTPUT_BYTES).to_owned();
+    }
     let text = format!(
-        "the old tests do not pass on the new code ({}), so see whether it was right to change {}",
-        text::headline(&how, 200),
+        "the old tests do not pass on the new code ({how}), so see whether it was right to change {}",
         text::list(&tests.files, MAX_NAMED_FILES)
     );
     let caveat = Caveat::new(CaveatKind::OldTestsFail, text);
     comparison.caveats.push(caveat);
+}
+
+/// None if the check has passed.
+fn how_it_failed(outcome: &CheckOutcome) -> Option<String> {
+    let how = match outcome {
+        CheckOutcome::Passed => return None,
+        CheckOutcome::NotRun(why) => why.clone(),
+        CheckOutcome::Failed(failed, _) => format!("the check {}", failed.how),
+    };
+    Some(text::headline(&how, 200))
 }
 
 fn idle_tests_caveat(tests: &ChangedTests) -> Caveat {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// The words that make a variable a guess, if its name has one of them as a whole word.
-const SECRET_WORDS: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
+const SECRET_WORDS: [&str; 5] = ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD"];
 
 /// `NAME=value`, with the value in double quotes, in single quotes, or up to a comment.
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
@@ -58,6 +58,7 @@ mod tests {
     #[test]
     fn only_a_whole_word_makes_a_guess() {
         assert!(has_secret_word("STRIPE_KEY"));
+        assert!(has_secret_word("STRIPE_APIKEY"));
         assert!(has_secret_word("db.password"));
         assert!(!has_secret_word("KEYBOARD_LAYOUT"));
         assert!(!has_secret_word("MAX_TOKENS"));
