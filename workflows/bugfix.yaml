@@ -19,7 +19,7 @@ phases:
   reproduce:
     needs: start
     description: Write a test until it fails for the bug.
-    repeat: { until: phases.red.status == 'succeeded', max: 3 }
+    repeat: { until: "phases.red.status == 'succeeded' || phases.write.output.command == ''", max: 3 }
     phases:
       write:
         agent: coder
@@ -32,7 +32,8 @@ phases:
           {{abridge previous.output.report 12000}}
           </output>
 
-          Change the test so that it runs, and fails because of the bug. Do not fix the bug yet.
+          Change the test so that it runs, and fails because of the bug. If you have already fixed the bug, take that fix
+          out again: it comes in the next step.
           {{else}}
           This bug was reported:
 
@@ -41,14 +42,19 @@ phases:
           Find its cause, and add to the project's tests the smallest one that fails because of it and will pass once
           it is fixed. Do not fix the bug yet. Nobody is there to answer questions. Give as `command` a shell command
           that runs just this test, from the project's root.
+
+          Once the test is seen to fail, its file may not be edited again. So format and lint it now, as the project requires.
           {{/if}}
+
+          If no test can show the bug, give an empty `command`, and say why in `reason`.
         message: "Add a failing test: {{inputs.goal}}"
         output_schema:
           type: object
           required: [command]
-          properties: { command: { type: string, minLength: 1 } }
+          properties: { command: { type: string }, reason: { type: string } }
       red:
         needs: write
+        if: phases.write.output.command != ''
         allow_failure: true
         propagate: false
         # The coder's command runs as its tests would under any check.
@@ -56,9 +62,10 @@ phases:
           TEST: "{{phases.write.output.command}}"
           START: "{{phases.start.commit}}"
           BUG: "{{abridge inputs.goal 50000}}"
-          # What test runners print when they lack a module, or find no test.
+          # What test runners print when they lack a module, cannot build the test, or find none.
           NEVER_RAN: "No module named|ModuleNotFoundError|Cannot find (module|package)|MODULE_NOT_FOUND|\
             no required module provides|can't find crate|unlinked crate|undeclared crate|cannot load such file|\
+            \\[build failed\\]|could not compile|errors? during collection|Test suite failed to run|\
             no tests ran|No tests? (files )?found|file or directory not found|^Could not find '"
         run: |
           if git diff --quiet "$START" HEAD 2>/dev/null; then echo "No test was added."; exit 1; fi
@@ -67,23 +74,31 @@ phases:
           output=$(mktemp)
           trap 'rm -f "$output"' EXIT
           bash -e -o pipefail -c "$TEST" >"$output" 2>&1 || code=$?
-          cat "$output"
+          # This takes the colour codes out.
+          sed "s/$(printf '\033')\[[0-9;]*m//g" "$output"
           case $code in
             0) echo "The test passes."; exit 1 ;;
             126 | 127) echo "The test could not be run."; exit 1 ;;
           esac
-          # A missing module counts only where the report says that this is the bug.
-          if grep -qiE "$NEVER_RAN|import ?error|missing (module|package|dependency)" <<<"$BUG"; then exit 0; fi
+          # Such a failure counts only where the report says that it is the bug.
+          if grep -qiE "$NEVER_RAN|(not|n't|to) (compile|build)|import ?error|missing (module|package|dependency)" <<<"$BUG"; then exit 0; fi
           if grep -qE "$NEVER_RAN" "$output"; then
-            echo "The test did not get to run: a module is missing, or no test was found."
+            echo "The test did not get to run: a module is missing, the test cannot be built or loaded, or none was found."
             exit 1
           fi
     outputs:
       command: phases.write.output.command
       report: phases.red.output
+      reason: "has(phases.write.output.reason) ? phases.write.output.reason : 'it gave no reason'"
+
+  gave_up:
+    needs: reproduce
+    if: phases.reproduce.output.command == ''
+    env: { REASON: "{{abridge phases.reproduce.output.reason 5000}}" }
+    run: 'echo "the coder found no test that shows the bug: $REASON" >&2; exit 1'
 
   fix:
-    needs: reproduce
+    needs: gave_up
     agent: coder
     continue: reproduce
     prompt: |
@@ -97,8 +112,8 @@ phases:
       {{abridge phases.reproduce.output.report 12000}}
       </output>
 
-      Make it pass without weakening it, and change nothing else. Nobody is there to answer questions. End with a
-      short account of the cause and the fix.
+      Make it pass without weakening it, and change nothing else. Any further tests go in a file that you may change.
+      Nobody is there to answer questions. End with a short account of the cause and the fix.
     message: "Fix: {{inputs.goal}}"
     guard:
       protect: ["{{phases.reproduce.added}}", "{{phases.reproduce.changed_tests}}"]

@@ -3,6 +3,7 @@
 
 use std::rc::Rc;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::context::Context;
@@ -70,6 +71,8 @@ impl Engine<'_> {
                 .protect
                 .extend(globs_of_paths(&value).map_err(Abort::Fail)?);
         }
+        let distinct: IndexSet<String> = rules.protect.into_iter().collect();
+        rules.protect = Vec::from_iter(distinct);
         rules.tests.extend_from_slice(&guard.tests);
         rules.max_file_size = guard.max_file_size.or(rules.max_file_size);
         Ok(Rc::new(rules))

@@ -1,4 +1,4 @@
-//! The prompts that tell an agent of the guard.
+//! The prompts that tell an agent of the guard and the check.
 
 use bytesize::ByteSize;
 use serde_json::json;
@@ -8,6 +8,12 @@ use crate::base::text;
 use crate::model::{Breach, BrokenRule, CommitId};
 
 const MAX_LISTED: usize = 50;
+
+/// The prompt, followed by the command that checks the project.
+pub fn with_check(prompt: &str, check: &str) -> String {
+    let data = json!({ "prompt": prompt.trim_end(), "check": check });
+    render("with-check", &data)
+}
 
 /// The prompt, after the rules that the agent's change will be judged by.
 pub fn with_guard(

@@ -21,7 +21,7 @@ pub use author::{
 };
 pub use conflict::{conflict, markers_remain, resolve};
 pub use delivery::{attached_diff, by_file, with_answer_file};
-pub use guard::{guard_broken, with_guard};
+pub use guard::{guard_broken, with_check, with_guard};
 pub use persona::{Persona, with_persona};
 pub use reviewer::{Brief, GuardedFiles, VerdictFlaw, guarded_files, review, verdict_again};
 pub use swarm::{
@@ -68,6 +68,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "task",
         "unfinished",
         "verdict-again",
+        "with-check",
         "worker"
     ];
     for (name, text) in templates {

@@ -84,3 +84,33 @@ tests:
       - { phase: fix, role: agent, files: { other: "" } }
       - *approve
     expect: { status: failed, phases: { fix: { error: the check still fails } } }
+
+  - name: a test that does not compile does not show the bug
+    inputs: { goal: The answer is wrong }
+    files: { answer: "41" }
+    replies:
+      - { <<: *write, times: 1, files: { check.sh: "echo 'FAIL example.com/m [build failed]'; exit 1" } }
+      - *write
+      - { phase: fix, role: agent, files: { answer: "42" } }
+      - *approve
+    expect:
+      phases: { reproduce: { prompt_contains: The test did not get to run } }
+
+  - name: the test's author is told of the check, and that the test will be locked
+    inputs: { goal: The answer is wrong, check: test -e answer }
+    files: { answer: "41" }
+    replies:
+      - { <<: *write, files: { a.test.sh: "printf '\\033[31mexpected 42\\033[0m'; grep -q 42 answer" }, reply: { command: sh a.test.sh } }
+      - { phase: fix, role: agent, files: { answer: "42" } }
+      - *approve
+    expect:
+      phases:
+        reproduce: { prompt_contains: [test -e answer, may not be edited] }
+        fix: { prompt_contains: "<output>\nexpected 42\n", prompt_omits: "a.test.sh, " }
+
+  - name: a coder that cannot show the bug says why, and is not asked again
+    inputs: { goal: The answer is wrong }
+    replies: [{ phase: reproduce/write, times: 1, reply: { command: "", reason: The answer is right. } }]
+    expect:
+      status: failed
+      phases: { gave_up: { status: failed }, fix: { status: blocked } }

@@ -1,14 +1,17 @@
 //! An agent phase: its prompt, its conversation and its `output_schema`, around a job.
 
+use serde_json::Value;
+
 use super::job::{Job, JobFailure, JobSpec, ReplyOutcome, changes_to_keep};
 use super::rounds;
 use super::turn::Reply;
 use crate::engine::context::Context;
 use crate::engine::reply::output;
 use crate::engine::{Abort, Engine};
+use crate::language::compile::CHECK_INPUT;
 use crate::language::plan::{AgentAction, Continues, OutputSchema, Phase};
 use crate::model::digests::RoundsBasis;
-use crate::model::{CommitId, Conclusion, Conversation, ResumePoint, Role, Rounds};
+use crate::model::{Access, CommitId, Conclusion, Conversation, ResumePoint, Role, Rounds};
 use crate::prompts;
 
 impl Engine<'_> {
@@ -95,8 +98,21 @@ impl Engine<'_> {
             _ => Rounds {
                 basis,
                 conversation,
-                ..rounds::begin(context, action, task, start)
+                ..rounds::begin(context, action, &self.with_check_named(action, task), start)
             },
+        }
+    }
+
+    /// Tells the authors of a built-in workflow how their work is checked.
+    ///
+    /// The workflow's own prompts cannot do that. A changed check would change them, and
+    /// `resume --reload` would then pay for finished work again.
+    fn with_check_named(&self, action: &AgentAction, task: &str) -> String {
+        let is_told = self.plan.is_built_in && action.agent.access != Access::Read;
+        let check = self.plan.inputs.get(CHECK_INPUT).and_then(Value::as_str);
+        match check.map(str::trim) {
+            Some(check) if is_told && !check.is_empty() => prompts::with_check(task, check),
+            _ => task.to_owned(),
         }
     }
 
