@@ -147,9 +147,12 @@ impl Local {
         fs::write(&file, digest.as_str()).on("write", &file)?;
         if !self.has_warned_of_setup.get() && worktree.is_dirty().await.unwrap_or(false) {
             self.has_warned_of_setup.set(true);
-            let notice = "`workspace.setup` changed files that git does not ignore, \
-                so they count as a phase's work";
-            self.queue_notice(notice.to_owned());
+            let files = worktree.uncommitted().await.unwrap_or_default();
+            self.warn(&format!(
+                "`workspace.setup` changed files that git does not ignore ({}), \
+                 so they count as a phase's work; add them to .gitignore, or commit them",
+                text::list(files, 5)
+            ));
         }
         Ok(None)
     }

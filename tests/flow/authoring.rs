@@ -23,6 +23,7 @@ fn init_fits_the_project_and_the_installed_agents_without_running_them() {
         .program("gemini", "note ran gemini");
     project
         .write("package.json", r#"{"scripts": {"test": "jest"}}"#)
+        .write(".gitignore", "node_modules\n")
         .write("package-lock.json", "{}");
     project.flow(&["init"]).exits(0).says("npm test");
     assert_has(project.read("flow.yaml"), "coder: [codex, gemini]");
@@ -71,11 +72,25 @@ fn init_copies_an_ignored_env_file_and_protects_the_ci_that_it_finds() {
     let project = Project::new();
     project.write(".gitignore", ".env\n").write(".env", "A=1\n");
     project.write(".gitlab-ci.yml", "").write(".env.test", "");
-    project.commit().flow(&["init"]).exits(0);
+    let ran = project.commit().flow(&["init"]).exits(0);
+    ran.says("Agents get a copy of .env");
     let written = project.read(".flow/project.yaml");
     assert_has(&written, "\n  copy: [.env]\n");
-    assert_has(&written, "protect: [.github/**, .flow/**, .gitlab-ci.yml]");
+    assert_has(
+        &written,
+        "protect: [.github/**, .flow/**, /flow.yaml, .gitlab-ci.yml]",
+    );
     project.flow(&["validate"]).exits(0).omits("⚠");
+}
+
+#[test]
+fn the_setup_that_init_writes_keeps_packages_out_of_commits() {
+    let project = Project::new();
+    project.write("package.json", r#"{"scripts": {"test": "jest"}}"#);
+    project.program("npm", "mkdir -p node_modules; touch node_modules/package");
+    project.commit().flow(&["init"]).exits(0);
+    let trial = project.flow(&["doctor", "--project"]).exits(0);
+    trial.says("ready for agents");
 }
 
 #[test]
@@ -86,7 +101,7 @@ fn init_names_a_manifest_that_it_cannot_parse() {
     project
         .flow(&["init"])
         .exits(0)
-        .says("package.json is not valid JSON: trailing comma at line 3")
+        .says("package.json is not valid JSON: key must be a string at line 3")
         .says("pyproject.toml is not valid: TOML parse error at line 2");
 }
 

@@ -57,7 +57,7 @@ fn each_kind_of_failed_check_gets_its_likely_fix() {
     for (project_file, fix) in [
         (
             "check: pytest",
-            "set `workspace.setup` in .flow/project.yaml to `uv sync --frozen",
+            "set `workspace.setup` in .flow/project.yaml to `uv sync --locked",
         ),
         (
             "{check: pytest, workspace: {setup: 'true'}}",
@@ -96,7 +96,17 @@ fn each_kind_of_failed_check_gets_its_likely_fix() {
 fn files_that_would_end_up_in_agents_commits_are_named() {
     let project = with_project_file("check: touch cache; echo more >>README");
     let ran = doctor(&project).exits(0);
-    ran.says("git does not ignore (README, cache)");
+    ran.says("git does not ignore (README, cache)")
+        .omits("ready");
+}
+
+#[test]
+fn a_run_whose_setup_makes_such_files_warns_of_them_in_its_summary() {
+    let project = with_project_file("workspace: { setup: mkdir modules; touch modules/a }");
+    let ran = project
+        .workflow("phases: {a: {run: 'true'}}")
+        .flow(&["run"]);
+    assert_has(ran.exits(0).stdout, "git does not ignore (modules/)");
 }
 
 #[test]

@@ -34,14 +34,16 @@ fn print(trial: &Trial) {
     }
     terminal::out(view::table(&rows(trial)));
     if !trial.unignored.is_empty() {
-        terminal::note(format!(
-            "the setup or the check changed files that git does not ignore ({}), \
-             which would end up in agents' commits; add them to .gitignore, or commit them",
-            text::list(&trial.unignored, 5)
+        terminal::out(format!(
+            "\nThe setup or the check changed files that git does not ignore ({}).\n\
+             They would end up in agents' commits, so first add them to .gitignore, or commit them.",
+            text::printable(&text::list(&trial.unignored, 5))
         ));
     }
     let Some(problem) = &trial.problem else {
-        terminal::out("\nThe project is ready for agents.");
+        if trial.unignored.is_empty() {
+            terminal::out("\nThe project is ready for agents.");
+        }
         return;
     };
     for paragraph in [&problem.output, &problem.message] {

@@ -54,30 +54,36 @@ pub async fn main(args: &Args) -> Result<Exit> {
 }
 
 fn print_project_file(outcome: &ProjectFileOutcome) {
-    let line = match outcome {
+    match outcome {
         ProjectFileOutcome::Written {
             file,
             ecosystem,
             manifest_errors,
+            copied,
         } => {
             for error in manifest_errors {
                 terminal::note(format!("{error}; the project file is written without it"));
             }
             let file = short_name(file);
-            match ecosystem {
+            terminal::out(match ecosystem {
                 Some(Ecosystem {
                     tool, test_command, ..
                 }) => format!("Wrote {file} for {tool}. Its check is `{test_command}`."),
                 None => format!(
                     "Wrote {file}. No test command was found: set `check.run` in it to yours."
                 ),
+            });
+            if !copied.is_empty() {
+                terminal::out(format!(
+                    "Agents get a copy of {}. If the tests need none, take `copy` out of that file.",
+                    copied.join(" and ")
+                ));
             }
         }
         ProjectFileOutcome::AlreadyThere(file) => {
-            format!("{} is left as it was.", short_name(file))
+            terminal::out(format!("{} is left as it was.", short_name(file)));
         }
-    };
-    terminal::out(line);
+    }
 }
 
 /// The models that `auto` could stand for on this machine, best first.

@@ -102,14 +102,13 @@ impl Repo {
 
     /// The paths in the checkout that have uncommitted changes, or are untracked and not ignored.
     pub async fn uncommitted(&self) -> Result<Vec<String>> {
-        let output = self
-            .git()
-            .args(["status", "--porcelain", "-z", "--no-renames", "-unormal"])
-            .run()
-            .await?;
-        // Each record is two letters of status, a space and a path.
-        let path_in = |record: String| Some(record.get(3..)?.to_owned());
-        Ok(output.records().filter_map(path_in).collect())
+        self.git().uncommitted().await
+    }
+
+    /// Whether git would ignore this path. It need not exist.
+    pub async fn ignores(&self, path: &str) -> Result<bool> {
+        let ask = self.git().args(["check-ignore", "--quiet", "--", path]);
+        ask.answers_yes().await
     }
 
     /// The ignored files in the checkout. A folder that holds nothing else stands for its files.

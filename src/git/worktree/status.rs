@@ -4,6 +4,7 @@ use std::fs;
 
 use super::{Worktree, fail_if_permission_denied};
 use crate::base::error::{OnPath, Result};
+use crate::git::command::Git;
 use crate::git::raw_diff::SUBMODULE_MODE;
 use crate::model::CommitId;
 
@@ -35,6 +36,16 @@ impl Status {
 
     pub fn is_detached_at(&self, commit: &CommitId) -> bool {
         self.head.as_ref() == Some(commit) && self.branch.is_none()
+    }
+}
+
+impl Git {
+    pub(in crate::git) async fn uncommitted(self) -> Result<Vec<String>> {
+        let status = self.args(["status", "--porcelain", "-z", "--no-renames", "-unormal"]);
+        let records = status.records().await?.into_iter();
+        // Each record is two letters of status, a space and a path.
+        let path_in = |record: String| Some(record.get(3..)?.to_owned());
+        Ok(records.filter_map(path_in).collect())
     }
 }
 
@@ -104,6 +115,11 @@ impl Worktree<'_> {
     pub async fn is_dirty(&self) -> Result<bool> {
         let status = self.status().await?;
         Ok(status.is_dirty() || !status.nested.is_empty() || self.holds_nested_work())
+    }
+
+    /// The paths that have uncommitted changes, or are untracked and not ignored.
+    pub async fn uncommitted(&self) -> Result<Vec<String>> {
+        self.git().uncommitted().await
     }
 
     /// Whether a capture has found work here in a submodule or a nested repository.

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::root_files::NODE_MODULES;
 use super::{Ecosystem, RootFiles};
 
 const TESTS: &[&str] = &[
@@ -14,6 +15,8 @@ const TESTS: &[&str] = &[
     ".npmrc",
     "jest.config.*",
     "vitest.config.*",
+    "vitest.workspace.*",
+    "vite.config.*",
     ".mocharc.*",
 ];
 
@@ -91,5 +94,10 @@ pub fn detect(files: &RootFiles) -> Option<Ecosystem> {
             (manager, manager.install_without_lock_file)
         }
     };
-    Some(Ecosystem::new(manager.name, manager.test_command, TESTS).with_setup(install))
+    let ecosystem = Ecosystem::new(manager.name, manager.test_command, TESTS).with_setup(install);
+    if files.is_ignored(NODE_MODULES) {
+        return Some(ecosystem);
+    }
+    // The packages would otherwise become part of the agent's change.
+    Some(ecosystem.with_setup("mkdir -p node_modules && echo '*' > node_modules/.gitignore"))
 }

@@ -126,7 +126,8 @@ pub fn detect(files: &RootFiles) -> Option<Ecosystem> {
 fn uv_setup(files: &RootFiles, manifest: &PyProject) -> Vec<String> {
     let mut sync = "uv sync".to_owned();
     if files.has("uv.lock") {
-        sync += " --frozen";
+        // Unlike `--frozen`, this fails if an agent adds a dependency and forgets the lock file.
+        sync += " --locked";
     }
     match (manifest.group_with_pytest(), manifest.extra_with_pytest()) {
         // uv installs this group unasked.
@@ -155,6 +156,10 @@ fn poetry_setup(files: &RootFiles, manifest: &PyProject) -> Vec<String> {
     ];
     if !names_pytest_as_dependency(files) {
         commands.push("poetry run pip install pytest".to_owned());
+    }
+    if !files.has("poetry.lock") {
+        // Poetry always writes one, and it would become part of the agent's change.
+        commands.push("rm -f poetry.lock".to_owned());
     }
     commands
 }

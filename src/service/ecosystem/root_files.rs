@@ -9,6 +9,8 @@ use crate::base::text;
 use crate::base::text_file::read_text;
 use crate::git::Repo;
 
+pub(super) const NODE_MODULES: &str = "node_modules/";
+
 /// Leaves out the files that git ignores. A command that needs one, as `npm ci` needs its lock
 /// file, would work in the user's checkout and fail in every worktree.
 pub struct RootFiles {
@@ -18,10 +20,14 @@ pub struct RootFiles {
 
 impl RootFiles {
     pub async fn of_project(root: &Path, repo: Option<&Repo>) -> Result<Self> {
-        let ignored = match repo {
-            Some(repo) => repo.ignored().await?,
-            None => Vec::new(),
-        };
+        let mut ignored = Vec::new();
+        if let Some(repo) = repo {
+            ignored = repo.ignored().await?;
+            // The guesses need to know this even before anything is installed.
+            if repo.ignores(NODE_MODULES).await? {
+                ignored.push(NODE_MODULES.to_owned());
+            }
+        }
         Ok(Self::new(root, ignored))
     }
 

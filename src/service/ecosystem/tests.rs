@@ -3,7 +3,7 @@ use super::*;
 /// A name that starts with `!` is that of an ignored file.
 fn detect(files: &[(&str, &str)]) -> Option<Ecosystem> {
     let root = tempfile::tempdir().unwrap();
-    let mut ignored = Vec::new();
+    let mut ignored = vec![root_files::NODE_MODULES.to_owned()];
     for (name, text) in files {
         ignored.extend(name.strip_prefix('!').map(str::to_owned));
         std::fs::write(root.path().join(name.trim_start_matches('!')), text).unwrap();
@@ -61,25 +61,30 @@ fn uv_installs_pytest_from_wherever_the_project_lists_it() {
     let with = |manifest| setup(&[("uv.lock", ""), ("pyproject.toml", manifest)]);
     assert_eq!(
         with("[dependency-groups]\ndev = ['pytest>=8']"),
-        ["uv sync --frozen"]
+        ["uv sync --locked"]
     );
     assert_eq!(
         with("[dependency-groups]\ndev = ['ruff']\ntests = ['pytest', {include-group = 'dev'}]"),
-        ["uv sync --frozen --group tests"]
+        ["uv sync --locked --group tests"]
     );
     assert_eq!(
         with("[project.optional-dependencies]\nall = ['pytest', 'torch']\ntest = ['pytest']"),
-        ["uv sync --frozen --extra test"]
+        ["uv sync --locked --extra test"]
     );
     assert_eq!(
         with("[tool.pytest.ini_options]\ntestpaths = ['tests']"),
-        ["uv sync --frozen", "uv pip install --python .venv pytest"]
+        ["uv sync --locked", "uv pip install --python .venv pytest"]
     );
 }
 
 #[test]
 fn poetry_installs_pytest_only_if_the_project_does_not() {
-    let with = |manifest| setup(&[("pyproject.toml", manifest)]).pop().unwrap();
+    let without_lock_file = setup(&[("pyproject.toml", "[tool.poetry]")]);
+    assert_eq!(without_lock_file.last().unwrap(), "rm -f poetry.lock");
+    let with = |manifest| {
+        let mut commands = setup(&[("poetry.lock", ""), ("pyproject.toml", manifest)]);
+        commands.pop().unwrap()
+    };
     assert_eq!(
         with("[tool.poetry.group.dev.dependencies]\npytest = '^8'"),
         "poetry install"
@@ -110,7 +115,7 @@ fn a_name_from_the_manifest_stays_one_word_of_the_command() {
     let manifest = "[dependency-groups]\n'a; rm x' = ['pytest']";
     assert_eq!(
         setup(&[("uv.lock", ""), ("pyproject.toml", manifest)]),
-        ["uv sync --frozen --group 'a; rm x'"]
+        ["uv sync --locked --group 'a; rm x'"]
     );
 }
 

@@ -42,6 +42,8 @@ pub enum ProjectFileOutcome {
         ecosystem: Option<Ecosystem>,
         /// Why some of the project's manifests could not be used for that.
         manifest_errors: Vec<String>,
+        /// The files under its `workspace.copy`.
+        copied: Vec<&'static str>,
     },
     AlreadyThere(PathBuf),
 }
@@ -125,6 +127,7 @@ async fn write_project_file(root: &Path) -> Result<ProjectFileOutcome> {
         file: write_new(root.join(PROJECT_FILE), &text)?,
         ecosystem,
         manifest_errors: files.manifest_errors(),
+        copied: project_file::files_to_copy(&files),
     })
 }
 

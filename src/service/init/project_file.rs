@@ -10,7 +10,7 @@ use crate::service::ecosystem::{COMMON_TESTS, Ecosystem, RootFiles};
 const TEMPLATE: &str = include_str!("../../../templates/init-project.hbs");
 
 /// Protected even where they are absent, since a file that is added there takes effect.
-const ALWAYS_PROTECTED: [&str; 2] = [".github/**", ".flow/**"];
+const ALWAYS_PROTECTED: [&str; 3] = [".github/**", ".flow/**", "/flow.yaml"];
 
 /// The settings of other CI services, and git hooks. Each is protected if the project has it.
 const PROTECTED_IF_PRESENT: [&str; 11] = [
@@ -41,17 +41,20 @@ struct Values<'a> {
     tests: String,
 }
 
+pub fn files_to_copy(files: &RootFiles) -> Vec<&'static str> {
+    let names = ENV_FILES.into_iter();
+    names.filter(|name| files.is_ignored(name)).collect()
+}
+
 pub fn text(ecosystem: Option<&Ecosystem>, files: &RootFiles) -> Result<String> {
     let mut protected = ALWAYS_PROTECTED.to_vec();
     protected.extend(PROTECTED_IF_PRESENT.iter().filter(|path| files.has(path)));
-    let mut copied = ENV_FILES.to_vec();
-    copied.retain(|file| files.is_ignored(file));
     let list_unless_empty = |items: &[&str]| (!items.is_empty()).then(|| yaml_list(items));
     let values = Values {
         check: ecosystem.map(|found| found.test_command),
         setup: ecosystem.map_or(&[], |found| &found.setup_commands),
         path: ecosystem.and_then(|found| list_unless_empty(found.path)),
-        copy: list_unless_empty(&copied),
+        copy: list_unless_empty(&files_to_copy(files)),
         protect: yaml_list(&protected),
         tests: yaml_list(ecosystem.map_or(&COMMON_TESTS[..], |found| &found.tests)),
     };
