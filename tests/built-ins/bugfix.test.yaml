@@ -114,3 +114,10 @@ tests:
     expect:
       status: failed
       phases: { gave_up: { status: failed }, fix: { status: blocked } }
+
+  - name: three tries with no failing test end in plain words
+    inputs: { goal: The answer is wrong }
+    replies: [{ <<: *write, files: { check.sh: "true" } }]
+    expect:
+      status: failed
+      phases: { reproduce: { error: until it fails for the bug." was not achieved } }

@@ -77,11 +77,7 @@ impl Engine<'_> {
         conclusion.result.changed = None;
         conclusion.result.caveats = Vec::from_iter(caveats);
         if last.until == Some(false) {
-            let until = &repeat.until.code.text;
-            let passes = if number == 1 { "pass" } else { "passes" };
-            conclusion.fail(format!(
-                "`{until}` did not hold after {number} {passes} (`repeat.max`)"
-            ));
+            conclusion.fail(out_of_passes(phase, repeat, number));
             conclusion.resume_point = Some(ResumePoint::Passes(number));
         }
         if conclusion.has_failed() && !has_independent_parts(&phase.action) {
@@ -141,5 +137,17 @@ impl Engine<'_> {
             Err(halt) => return Err(halt),
         }
         Ok(conclusion)
+    }
+}
+
+/// The phase's description comes first, since whoever runs a shared workflow may not know what its
+/// expression means.
+fn out_of_passes(phase: &Phase, repeat: &Repeat, number: u32) -> String {
+    let until = &repeat.until.code.text;
+    let passes = if number == 1 { "pass" } else { "passes" };
+    let error = format!("`{until}` did not hold after {number} {passes} (`repeat.max`)");
+    match &phase.description {
+        Some(description) => format!("\"{}\" was not achieved: {error}", description.trim()),
+        None => error,
     }
 }
