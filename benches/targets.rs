@@ -22,6 +22,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("validate", validate),
     ("refusals", refusals),
     ("chain", chain),
+    ("guards", guards),
     ("swarm", swarm),
     ("many-tasks", many_tasks),
     ("slots", slots),
@@ -38,9 +39,11 @@ fn main() {
 
 fn memory() {
     let project = Project::new();
+    add_secrets(&project);
+    project.project_file("workspace: { copy: [.env] }");
     let result = format!(
         r#"{{"type":"user","message":{{"content":[{{"type":"tool_result","content":"{}"}}]}}}}"#,
-        "x".repeat(100_000)
+        ("x".repeat(100_000) + &secret(0))
     );
     project.write("../event", result);
     let event = project.root.join("event");
@@ -60,11 +63,56 @@ fn memory() {
         .and_then(|kilobytes| kilobytes.parse::<f64>().ok());
     let peak = of_engine.max(of_keeper.unwrap_or_default() * 1024.0 / 1e6);
     report(
-        "largest process while an agent prints 1 GB of tool output",
+        "largest process while an agent prints 1 GB of tool output, with secrets",
         peak,
         50.0,
         "MB",
     );
+}
+
+fn secret(number: usize) -> String {
+    format!("made-up-{number}-0123456789abcdefghijklmnop")
+}
+
+/// Writes an ignored `.env` with ten secrets.
+fn add_secrets(project: &Project) {
+    let line = |number| format!("KEY_{number}={}\n", secret(number));
+    project.write(".env", (0..10).map(line).collect::<String>());
+    project.write(".gitignore", ".env\n").commit();
+}
+
+/// The same chain of agents with and without guards and secrets. The two take turns, so that both
+/// meet the same state of the disk.
+fn guards() {
+    const TURNS: usize = 50;
+    let project = project_of(5000);
+    add_secrets(&project);
+    let link = |n: usize| format!("  p{n}: {{needs: p{}, agent: bot, prompt: x}}\n", n - 1);
+    let links: String = (1..TURNS).map(link).collect();
+    project
+        .agent("bot", "echo work >$FLOW_PHASE; echo done")
+        .workflow(&format!(
+            "phases:\n  p0: {{agent: bot, prompt: x}}\n{links}"
+        ))
+        .commit();
+    let exempt: Vec<_> = (0..10).map(|number| format!("\"!KEY_{number}\"")).collect();
+    let plain = format!("secrets: [{}]", exempt.join(", "));
+    let guarded = "guard: { protect: [.github/**, .flow/**], tests: [tests/], max_file_size: 5MB }";
+    let turn_with = |settings: &str| {
+        project.project_file(&format!("workspace: {{ copy: [.env] }}\n{settings}"));
+        let took = time(&project, &["run"], 0, 1);
+        // Worktrees are deleted in the background, which would slow the next run.
+        project.await_no_processes();
+        took / TURNS as f64
+    };
+    let mut pairs: Vec<_> = (0..7)
+        .map(|_| (turn_with(&plain), turn_with(guarded)))
+        .map(|(plain, guarded)| (guarded - plain, plain))
+        .collect();
+    pairs.sort_by(|one, other| one.0.total_cmp(&other.0));
+    let (added, plain) = pairs[pairs.len() / 2];
+    let what = format!("what guards and ten secrets add to a turn of {plain:.0} ms, 5,000 files");
+    report(&what, added, 15.0, "ms");
 }
 
 fn validate() {

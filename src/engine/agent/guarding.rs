@@ -74,21 +74,12 @@ impl Job<'_> {
         start: &CommitId,
         head: &CommitId,
     ) -> Result<GuardFindings, Abort> {
-        let rules = &self.context.guard;
-        let mut findings = GuardFindings::default();
-        if !rules.protect.is_empty() {
-            findings.breaches = rules.protected_among(self.own_files(start, head).await?);
-        }
-        if let Some(limit) = rules.max_file_size {
-            let repo = self.engine.repository()?;
-            let merged_in = &self.rounds.merged_in;
-            let large = repo.large_files(start, head, merged_in, limit).await?;
-            findings.needs_clean_history = large.has_dropped_one;
-            for (path, size) in large.grown {
-                let rule = BrokenRule::TooLarge { size, limit };
-                findings.breaches.push(Breach { path, rule });
-            }
-        }
+        // These two run side by side, since every turn waits for them and each starts a git.
+        let (protected, mut findings) = tokio::try_join!(
+            self.find_protected_files(start, head),
+            self.find_large_files(start, head)
+        )?;
+        findings.breaches.splice(..0, protected);
         // A resolver cannot help editing the files that are in conflict.
         if self.spec.role == Role::Resolver
             && let Some(conflict) = &self.rounds.conflict
@@ -109,6 +100,39 @@ impl Job<'_> {
             }
         }
         Ok(findings)
+    }
+
+    async fn find_protected_files(
+        &self,
+        start: &CommitId,
+        head: &CommitId,
+    ) -> Result<Vec<Breach>, Abort> {
+        let rules = &self.context.guard;
+        if rules.protect.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(rules.protected_among(self.own_files(start, head).await?))
+    }
+
+    async fn find_large_files(
+        &self,
+        start: &CommitId,
+        head: &CommitId,
+    ) -> Result<GuardFindings, Abort> {
+        let Some(limit) = self.context.guard.max_file_size else {
+            return Ok(GuardFindings::default());
+        };
+        let repo = self.engine.repository()?;
+        let merged_in = &self.rounds.merged_in;
+        let large = repo.large_files(start, head, merged_in, limit).await?;
+        let breach = |(path, size)| Breach {
+            path,
+            rule: BrokenRule::TooLarge { size, limit },
+        };
+        Ok(GuardFindings {
+            breaches: large.grown.into_iter().map(breach).collect(),
+            needs_clean_history: large.has_dropped_one,
+        })
     }
 
     /// The files that differ from `start`, less those that are just as merged-in work left them.
