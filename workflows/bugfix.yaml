@@ -62,10 +62,11 @@ phases:
           TEST: "{{phases.write.output.command}}"
           START: "{{phases.start.commit}}"
           BUG: "{{abridge inputs.goal 50000}}"
-          # What test runners print when they lack a module, cannot build the test, or find none.
+          # What test runners print when they cannot build or load a test.
+          NOT_BUILT: '\[build failed\]|could not compile|errors? during collection|Test suite failed to run'
+          # What they print when they lack a module, or find no test.
           NEVER_RAN: "No module named|ModuleNotFoundError|Cannot find (module|package)|MODULE_NOT_FOUND|\
             no required module provides|can't find crate|unlinked crate|undeclared crate|cannot load such file|\
-            \\[build failed\\]|could not compile|errors? during collection|Test suite failed to run|\
             no tests ran|No tests? (files )?found|file or directory not found|^Could not find '"
         run: |
           if git diff --quiet "$START" HEAD 2>/dev/null; then echo "No test was added."; exit 1; fi
@@ -80,10 +81,16 @@ phases:
             0) echo "The test passes."; exit 1 ;;
             126 | 127) echo "The test could not be run."; exit 1 ;;
           esac
-          # Such a failure counts only where the report says that it is the bug.
-          if grep -qiE "$NEVER_RAN|(not|n't|to) (compile|build)|import ?error|missing (module|package|dependency)" <<<"$BUG"; then exit 0; fi
+          # A missing module counts only where the report says that this is the bug.
+          if grep -qiE "$NEVER_RAN|import ?error|missing (module|package|dependency)" <<<"$BUG"; then exit 0; fi
           if grep -qE "$NEVER_RAN" "$output"; then
-            echo "The test did not get to run: a module is missing, the test cannot be built or loaded, or none was found."
+            echo "The test did not get to run: a module is missing, or no test was found."
+            exit 1
+          fi
+          # The same holds for a failed build.
+          if grep -qiE "$NOT_BUILT|(not|n't|to) (compile|build)" <<<"$BUG"; then exit 0; fi
+          if grep -qE "$NOT_BUILT" "$output"; then
+            echo "The test did not get to run: it cannot be built or loaded."
             exit 1
           fi
     outputs:

@@ -121,3 +121,15 @@ tests:
     expect:
       status: failed
       phases: { reproduce: { error: until it fails for the bug." was not achieved } }
+
+  - name: a report that speaks of building does not excuse a missing module
+    inputs: { goal: It fails to build the address }
+    replies: [{ <<: *lacks_module, times: 3 }]
+    expect: { status: failed, phases: { fix: { status: blocked } } }
+
+  - name: a failed build counts where it is the reported bug
+    inputs: { goal: It does not compile }
+    replies:
+      - { <<: *write, files: { check.sh: "test -e fixed || { echo 'error: could not compile'; exit 1; }" } }
+      - { phase: fix, role: agent, files: { fixed: "" } }
+      - *approve
