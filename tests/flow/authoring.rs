@@ -94,6 +94,19 @@ fn the_setup_that_init_writes_keeps_packages_out_of_commits() {
 }
 
 #[test]
+fn the_setup_for_poetry_removes_its_own_lock_file_and_never_a_committed_one() {
+    let project = Project::new();
+    project.write("pyproject.toml", "[tool.poetry]");
+    project.program("poetry", "touch poetry.lock");
+    project.program("python", "true");
+    project.commit().flow(&["init"]).exits(0);
+    let trial = || project.flow(&["doctor", "--project"]).exits(0);
+    trial().says("ready for agents");
+    project.write("poetry.lock", "").commit();
+    trial().says("ready for agents");
+}
+
+#[test]
 fn init_names_a_manifest_that_it_cannot_parse() {
     let project = Project::without_git();
     project.write("package.json", "{\n\"scripts\": {},\n}");

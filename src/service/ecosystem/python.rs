@@ -70,12 +70,18 @@ enum Requirement {
     Other(IgnoredAny),
 }
 
+impl Requirement {
+    /// A plugin such as pytest-cov counts too, since it brings pytest with it.
+    fn is_pytest(&self) -> bool {
+        matches!(self, Self::Package(name) if name.starts_with("pytest"))
+    }
+}
+
 impl RequirementLists {
     /// The name of the shortest list that has pytest, since that is the quickest to install.
     fn name_of_list_with_pytest(&self) -> Option<&str> {
-        let is_pytest = |requirement: &Requirement| matches!(requirement, Requirement::Package(name) if name.starts_with("pytest"));
         let lists = self.0.iter();
-        let with_pytest = lists.filter(|(_, list)| list.iter().any(is_pytest));
+        let with_pytest = lists.filter(|(_, list)| list.iter().any(Requirement::is_pytest));
         let (name, _) = with_pytest.min_by_key(|(_, list)| list.len())?;
         Some(name)
     }
@@ -159,7 +165,8 @@ fn poetry_setup(files: &RootFiles, manifest: &PyProject) -> Vec<String> {
     }
     if !files.has("poetry.lock") {
         // Poetry always writes one, and it would become part of the agent's change.
-        commands.push("rm -f poetry.lock".to_owned());
+        // Unlike `rm`, this spares a lock file that the project commits later.
+        commands.push("git clean -fq poetry.lock".to_owned());
     }
     commands
 }

@@ -80,7 +80,10 @@ fn uv_installs_pytest_from_wherever_the_project_lists_it() {
 #[test]
 fn poetry_installs_pytest_only_if_the_project_does_not() {
     let without_lock_file = setup(&[("pyproject.toml", "[tool.poetry]")]);
-    assert_eq!(without_lock_file.last().unwrap(), "rm -f poetry.lock");
+    assert_eq!(
+        without_lock_file.last().unwrap(),
+        "git clean -fq poetry.lock"
+    );
     let with = |manifest| {
         let mut commands = setup(&[("poetry.lock", ""), ("pyproject.toml", manifest)]);
         commands.pop().unwrap()
