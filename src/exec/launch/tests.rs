@@ -8,8 +8,7 @@ use super::*;
 use crate::harness::client::Route;
 use crate::harness::{Harness, Registry};
 use crate::model::{
-    CallId, CallLocation, Format, KeepChanges, Limits, Model, Program, Role, Session, Transport,
-    Usage, Work,
+    CallId, CallLocation, Format, Limits, Model, Program, Role, Session, Transport, Usage, Work,
 };
 
 /// The values that a [`LaunchContext`] borrows.
@@ -22,30 +21,15 @@ struct Fixture {
 
 impl Fixture {
     fn new(role: Role, work: Work) -> Self {
+        let limits = Limits {
+            total: Duration::from_secs(60),
+            idle: None,
+        };
         let request = Request {
-            phase: "build".to_owned(),
-            role,
             round: 2,
-            start: None,
-            work,
             env: vec![("GOAL".to_owned(), "ship".to_owned())],
-            limits: Limits {
-                total: Duration::from_secs(60),
-                idle: None,
-            },
-            keep: KeepChanges::Nothing,
-            preferred_worktree: None,
-            holder: None,
-            is_follow_up: false,
-            task: None,
             location: CallLocation::Pooled,
-            workflow: 0,
-            queue: None,
-            review_base: None,
-            own_work_since: None,
-            lists_leftovers: false,
-            tests: None,
-            retry: 0,
+            ..Request::outside_any_run("build", role, work, limits)
         };
         Self {
             request,

@@ -35,7 +35,7 @@ impl Mock {
         }
     }
 
-    /// Whether a rule's `phase` ends in the id of the phase at `path`, and fits that phase.
+    /// Whether a rule's `phase` fits the phase at `path`, and spells out that phase's id.
     pub fn names_phase(&self, path: &str) -> bool {
         self.rules
             .borrow()

@@ -112,7 +112,7 @@ impl Repo {
     }
 
     /// The ignored files in the checkout. A folder that holds nothing else stands for its files.
-    pub async fn ignored(&self) -> Result<Vec<String>> {
+    pub async fn ignored_files(&self) -> Result<Vec<String>> {
         let list = self.git().args(["ls-files", "--others", "--ignored", "-z"]);
         let list = list.args(["--exclude-standard", "--directory"]);
         list.records().await

@@ -22,7 +22,7 @@ impl RootFiles {
     pub async fn of_project(root: &Path, repo: Option<&Repo>) -> Result<Self> {
         let mut ignored = Vec::new();
         if let Some(repo) = repo {
-            ignored = repo.ignored().await?;
+            ignored = repo.ignored_files().await?;
             // The guesses need to know this even before anything is installed.
             if repo.ignores(NODE_MODULES).await? {
                 ignored.push(NODE_MODULES.to_owned());

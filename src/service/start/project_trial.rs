@@ -87,7 +87,7 @@ impl Service {
         };
 
         let files = RootFiles::of_project(&self.project.root, compiled.repo.as_deref()).await?;
-        let project = trial_advice::Facts {
+        let facts = trial_advice::Facts {
             ecosystem: Ecosystem::of_project(&files),
             workspace: &compiled.plan.workspace,
             has_uncopied_env_file: files.is_ignored(".env")
@@ -97,7 +97,7 @@ impl Service {
         let unignored = changes.lines().filter_map(|line| line.get(3..));
         Ok(Some(Trial {
             commit,
-            problem: trial_advice::problem(&outcome, check.is_some(), &project),
+            problem: trial_advice::problem(&outcome, check.is_some(), &facts),
             setup: setup.map(|program| program.to_string()),
             check,
             unignored: unignored.map(str::to_owned).collect(),
