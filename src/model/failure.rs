@@ -35,8 +35,8 @@ pub enum FailureKind {
     Killed,
     /// The call was ended by `flow kill --call --no-fallback`.
     Cancelled,
-    /// The call was ended with its run, or lost with its machine. It is made again when the run
-    /// goes on.
+    /// The call was ended with its run or for a note, or was lost with its machine. An agent goes
+    /// on from its files and session, and a command starts over.
     Interrupted,
 }
 

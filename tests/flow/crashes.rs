@@ -48,7 +48,7 @@ fn a_call_that_finished_while_the_engine_was_dead_is_collected() {
 }
 
 #[test]
-fn after_a_restart_the_lost_call_alone_is_made_again() {
+fn after_a_restart_the_lost_call_alone_is_made_again_from_its_files() {
     let project = gated();
     let running = start_gated(&project);
     // All are frozen first, so that none sees another die.
@@ -64,11 +64,9 @@ fn after_a_restart_the_lost_call_alone_is_made_again() {
     project.sign("go");
     let run = project.flow(&["resume", "--json"]).exits(0).json();
     assert_eq!(project.lines("calls"), ["first", "slow", "slow", "last"]);
-    assert!(project.keeps("partial"));
-    assert!(
-        !project
-            .files(&run["branch"])
-            .contains(&"partial".to_owned())
+    assert_eq!(
+        project.files(&run["branch"]),
+        ["first", "last", "partial", "slow"]
     );
 }
 

@@ -49,6 +49,7 @@ mod stored_format;
 mod support;
 mod swarm_property;
 mod swarms;
+mod talking;
 mod task_folders;
 mod templates;
 mod terminal;

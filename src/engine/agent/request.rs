@@ -1,14 +1,41 @@
 //! Builds the request for one call of a turn: its starting commit, its session and its prompt.
 
+use super::next_model::calls_to;
 use super::turn::{Purpose, Turn};
 use crate::engine::Engine;
 use crate::engine::context::Context;
-use crate::model::{FailureKind, Model, Outcome, Request, Role, Session, Transport, Work};
+use crate::model::{FailureKind, Model, Outcome, Request, Role, Session, StepKey, Transport, Work};
 use crate::prompts;
 use crate::store::CallState;
 
 impl Engine<'_> {
-    /// `earlier_calls` are the turn's earlier calls to this model.
+    /// The turn's calls whose work the next call to `model` goes on from, in order. `failed` are
+    /// the calls that count as the turn's failures.
+    ///
+    /// An interrupted call is no failure, but its work is kept. If it was the turn's last, that
+    /// holds even for another model, as after `resume --agent`.
+    pub(super) fn calls_to_go_on_from(
+        &self,
+        step: &StepKey,
+        failed: &[CallState],
+        model: &Model,
+    ) -> Vec<CallState> {
+        let mut calls: Vec<CallState> = calls_to(failed, model).into_iter().cloned().collect();
+        let state = self.journal.state();
+        let ids = state.calls_by_step.get(step).into_iter().flatten();
+        let all = ids.filter_map(|id| state.calls.get(id));
+        let have_run: Vec<_> = all.filter(|call| call.has_run()).collect();
+        for (index, call) in have_run.iter().enumerate() {
+            let is_last = index + 1 == have_run.len();
+            if call.was_interrupted() && (is_last || call.request.work.model() == Some(model)) {
+                calls.push(CallState::clone(call));
+            }
+        }
+        calls.sort_by_key(|call| call.id);
+        calls
+    }
+
+    /// `earlier_calls` come from [`calls_to_go_on_from`](Self::calls_to_go_on_from).
     ///
     /// Another try on a model goes on from that model's own files and session. A model that is new
     /// to the turn starts where the turn did.
@@ -17,25 +44,26 @@ impl Engine<'_> {
         context: &Context,
         turn: &Turn,
         model: &Model,
-        earlier_calls: &[&CallState],
+        earlier_calls: &[CallState],
     ) -> Request {
-        let last_outcome = earlier_calls
-            .last()
-            .and_then(|call| call.outcome.as_deref());
-        let start = last_outcome
-            .and_then(|it| it.commit.as_ref())
-            .or(turn.start);
+        let last_call = earlier_calls.last();
+        let last_outcome = last_call.and_then(|call| call.outcome.as_deref());
+        let mut commits = earlier_calls.iter().filter_map(CallState::commit);
+        let start = commits.next_back().or(turn.start);
         let has_lost_session =
-            |call: &&CallState| call.failure_kind() == Some(FailureKind::ConversationGone);
+            |call: &CallState| call.failure_kind() == Some(FailureKind::ConversationGone);
         let session = if earlier_calls.iter().any(has_lost_session) {
             None
         } else {
-            let own_session = last_outcome.and_then(|outcome| outcome.session.as_ref());
-            own_session.or_else(|| self.resumable_session(context, turn, model))
+            let own_session = last_call
+                .filter(|call| call.request.work.model() == Some(model))
+                .and_then(|call| call.outcome.as_ref()?.session.as_ref())
+                .filter(|session| session.is_on(context.calls.queue.as_deref()));
+            own_session.or_else(|| self.resumable_session(context, turn, model, earlier_calls))
         };
 
         let mut prompt = turn.prompt.to_owned();
-        if start != turn.start {
+        if start != turn.start || earlier_calls.iter().any(CallState::was_interrupted) {
             prompt = prompts::after_unfinished_work(&prompt);
         }
         if let Some(Outcome {
@@ -89,6 +117,7 @@ impl Engine<'_> {
         context: &Context,
         turn: &Turn<'t>,
         model: &Model,
+        earlier_calls: &[CallState],
     ) -> Option<&'t Session> {
         let conversation = turn.conversation?;
         let session = conversation.session.as_ref()?;
@@ -98,11 +127,16 @@ impl Engine<'_> {
             && session.is_on(context.calls.queue.as_deref())
             && (conversation.access == turn.agent.access || !harness.keeps_first_access())
             && transport != Transport::Tmux;
-        (can_resume && !self.has_later_turns(context, session)).then_some(session)
+        (can_resume && !self.has_later_turns(context, session, earlier_calls)).then_some(session)
     }
 
     /// Whether other calls have added turns to the session, which this conversation must not see.
-    fn has_later_turns(&self, context: &Context, session: &Session) -> bool {
+    fn has_later_turns(
+        &self,
+        context: &Context,
+        session: &Session,
+        earlier_calls: &[CallState],
+    ) -> bool {
         use FailureKind::{Auth, Quota, Setup, Transient};
 
         let has_added_turn = |call: &CallState| {
@@ -110,7 +144,9 @@ impl Engine<'_> {
             let never_reached_model =
                 matches!(call.failure_kind(), Some(Auth | Quota | Setup | Transient));
             let is_own_failed_try = never_reached_model && call.path == context.path;
-            may_have_run && !is_own_failed_try
+            let is_gone_on_from =
+                call.was_interrupted() && earlier_calls.iter().any(|it| it.id == call.id);
+            may_have_run && !is_own_failed_try && !is_gone_on_from
         };
         let state = self.journal.state();
         let later_calls = state.continuations.get(&session.call).into_iter().flatten();

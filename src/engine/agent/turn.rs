@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::next_model::{
-    self, AfterFailure, ResetWait, calls_to, latest_failures, model_and_failure,
-};
+use super::next_model::{self, AfterFailure, ResetWait, latest_failures, model_and_failure};
 use crate::base::digest::Digest;
 use crate::base::text;
 use crate::engine::context::Context;
@@ -169,7 +167,7 @@ impl Engine<'_> {
                     why: failure.kind.to_string(),
                 })?;
             }
-            let earlier_calls = calls_to(&calls, &model);
+            let earlier_calls = self.calls_to_go_on_from(&step, &calls, &model);
             let mut request = self.agent_request(context, &turn, &model, &earlier_calls);
             request.is_follow_up |= last_failure.is_some();
             self.make_call(context, &step, request).await?;

@@ -80,6 +80,20 @@ impl CallState {
         self.outcome.is_some() && self.failure().is_none()
     }
 
+    /// Whether the call has ended, after its program had started.
+    pub fn has_run(&self) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| outcome.ran)
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        self.failure_kind() == Some(FailureKind::Interrupted)
+    }
+
+    /// The commit at which the call's work ended.
+    pub fn commit(&self) -> Option<&CommitId> {
+        self.outcome.as_ref()?.commit.as_ref()
+    }
+
     pub fn failure(&self) -> Option<&Failure> {
         self.outcome.as_ref()?.failure.as_ref()
     }
