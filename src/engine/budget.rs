@@ -1,4 +1,4 @@
-//! Stops a run before it spends more than it may.
+//! Stops a run, or fails a phase, before it spends more than it may.
 
 use std::time::Duration;
 
@@ -7,7 +7,45 @@ use super::control::Stop;
 use super::{Engine, Halt};
 use crate::base::text;
 use crate::language::plan::{Action, Phase, Review};
-use crate::model::{Budget, Request};
+use crate::language::workflow::phase::PhaseBudget;
+use crate::model::{Budget, Failure, FailureKind, Request, UnitPath};
+use crate::store::RunState;
+
+/// The `budget` of a phase, as it applies to that phase or to one of its items.
+#[derive(Clone)]
+pub struct UnitBudget {
+    pub limits: PhaseBudget,
+    pub path: UnitPath,
+    /// The event with which the unit last started. Only later calls count, so a resume that tries
+    /// the unit again gives it the whole budget again, as it does with rounds.
+    pub started_seq: u64,
+}
+
+impl UnitBudget {
+    /// The limit that leaves no room for another call to an agent, if one does.
+    fn reached_limit(&self, state: &RunState) -> Option<String> {
+        let mut agent_calls = 0;
+        let mut usd = 0.0;
+        let latest_first = state.calls.values().rev();
+        for call in latest_first.take_while(|call| call.seq > self.started_seq) {
+            // A call that is still queued counts, or calls side by side could all pass the limit.
+            let may_cost = call.outcome.is_none() || call.has_run();
+            if may_cost && call.request.work.model().is_some() && call.path.is_in(&self.path) {
+                agent_calls += 1;
+                usd += call.cost_usd().unwrap_or(0.0);
+            }
+        }
+        if let Some(limit) = self.limits.calls.filter(|limit| agent_calls >= *limit) {
+            return Some(text::count(limit as usize, "agent call"));
+        }
+        let limit = self.limits.usd.filter(|limit| usd >= *limit)?;
+        Some(describe_dollars(limit, usd))
+    }
+}
+
+fn describe_dollars(limit: f64, spent: f64) -> String {
+    format!("{} ({} spent)", text::dollars(limit), text::dollars(spent))
+}
 
 /// What a run has used of its budget.
 struct Spending {
@@ -30,12 +68,7 @@ fn why_over_budget(budget: Budget, spent: &Spending, is_agent: bool) -> Option<S
     if let Some(usd) = budget.usd
         && (spent.usd > usd || (is_agent && spent.usd >= usd))
     {
-        let limit = format!(
-            "{} ({} spent)",
-            text::dollars(usd),
-            text::dollars(spent.usd)
-        );
-        return Some(reason(limit, "usd"));
+        return Some(reason(describe_dollars(usd, spent.usd), "usd"));
     }
     let time = budget.time.filter(|time| spent.time >= *time)?;
     Some(reason(humantime::format_duration(time).to_string(), "time"))
@@ -56,6 +89,17 @@ impl Engine<'_> {
         };
         self.control.stop(Stop::AfterCalls, &reason);
         Err(Halt::Stopped)
+    }
+
+    /// The failure of a call to an agent for which the budget of a phase or an item has no room.
+    pub(super) fn over_unit_budget(&self, context: &Context, request: &Request) -> Option<Failure> {
+        request.work.model()?;
+        let state = self.journal.state();
+        context.budgets.iter().find_map(|budget| {
+            let limit = budget.reached_limit(&state)?;
+            let message = format!("`{}` reached its `budget` of {limit}", budget.path.public());
+            Some(Failure::new(FailureKind::Budget, message))
+        })
     }
 
     /// Warns if a phase is about to begin more items than the budget has calls for.

@@ -91,6 +91,7 @@ impl Engine<'_> {
     ) -> Result<(), Halt> {
         self.ensure_call_may_start(&request)?;
         let id = CallId(self.journal.state().calls.len() as u32 + 1);
+        let over_budget = self.over_unit_budget(context, &request);
         let request = Rc::new(request);
         self.record(Event::CallOpened {
             id,
@@ -98,7 +99,7 @@ impl Engine<'_> {
             step: step.clone(),
             request: request.clone(),
         })?;
-        if let Some(failure) = self.failure_known_in_advance(&request) {
+        if let Some(failure) = over_budget.or_else(|| self.failure_known_in_advance(&request)) {
             return self.end_call(id, Ok(Outcome::not_run(failure)));
         }
         let call = Call {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
+use super::budget::UnitBudget;
 use super::guard_rules::GuardRules;
 use crate::base::digest::Digest;
 use crate::language::plan::PhaseRef;
@@ -22,6 +23,8 @@ pub struct Context {
     pub scope: Scope,
     pub calls: CallSettings,
     pub guard: Rc<GuardRules>,
+    /// The budget of each phase or item around the work that has one, outermost first.
+    pub budgets: Vec<UnitBudget>,
     pub unit: StartedUnit,
     /// Digest of all the work that came before. When it changes, this work is done again.
     pub upstream: Digest,

@@ -31,6 +31,8 @@ pub enum FailureKind {
     Workspace,
     /// The `workspace.setup` command failed.
     WorkspaceSetup,
+    /// The call was not made, because its phase had used up its `budget`.
+    Budget,
     /// The call was ended by `flow kill --call`.
     Killed,
     /// The call was ended by `flow kill --call --no-fallback`.
@@ -87,9 +89,10 @@ impl Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
-            FailureKind::Exit | FailureKind::Workspace | FailureKind::WorkspaceSetup => {
-                formatter.write_str(&self.message)
-            }
+            FailureKind::Exit
+            | FailureKind::Workspace
+            | FailureKind::WorkspaceSetup
+            | FailureKind::Budget => formatter.write_str(&self.message),
             kind => write!(formatter, "{kind}: {}", self.message),
         }
     }

@@ -211,14 +211,15 @@ impl UnitPath {
             .filter(|segment| !matches!(segment, Segment::Try(_)))
     }
 
+    /// Whether this is the unit at `outer`, or a unit inside it.
+    pub fn is_in(&self, outer: &Self) -> bool {
+        starts_with_segments(&self.0, &outer.0)
+    }
+
     /// Whether the path that a user wrote, with or without tries and passes, names this unit or one
     /// around it.
     pub fn is_within(&self, written: &str) -> bool {
-        let starts_with_written = |path: &str| {
-            path.strip_prefix(written)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        starts_with_written(&self.0) || starts_with_written(&self.public())
+        starts_with_segments(&self.0, written) || starts_with_segments(&self.public(), written)
     }
 
     /// The path of the same phase in each earlier pass of the innermost loop, latest first.
@@ -248,6 +249,11 @@ impl UnitPath {
             .iter()
             .fold(self, |path, segment| path.join(*segment))
     }
+}
+
+fn starts_with_segments(path: &str, start: &str) -> bool {
+    path.strip_prefix(start)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 impl fmt::Display for UnitPath {

@@ -653,3 +653,25 @@ phases:
     project.flow(&["run"]).exits(0);
     assert_eq!(project.lines("limited").len(), 1);
 }
+
+#[test]
+fn a_resume_gives_a_phase_its_own_budget_again() {
+    let project = Project::new();
+    let workflow = "
+phases:
+  fix:
+    agent: claude
+    prompt: Fix it.
+    check: '[ $FLOW_ROUND = 3 ]'
+    budget: { usd: 1 }
+";
+    project.write("mock.yaml", "replies: [{ cost_usd: 0.6 }]");
+    project.workflow(workflow);
+    project
+        .flow(&["run", "--dry-run", "--mock", "mock.yaml"])
+        .says("budget: $1.00");
+    let failed = project.flow(&["run", "--mock", "mock.yaml"]).exits(1);
+    failed.says("`fix` reached its `budget` of $1.00 ($1.20 spent)");
+    let run = project.flow(&["resume", "--json"]).exits(0).json();
+    assert_eq!(run["calls"], 3);
+}

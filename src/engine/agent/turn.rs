@@ -305,13 +305,13 @@ fn reply_of(turn: &Turn, calls: &[CallState]) -> Option<Reply> {
 }
 
 fn no_answer(turn: &Turn, calls: &[CallState]) -> NoAnswer {
-    use FailureKind::{Auth, Cancelled, Quota, Setup, Workspace, WorkspaceSetup};
+    use FailureKind::{Auth, Budget, Cancelled, Quota, Setup, Workspace, WorkspaceSetup};
 
     let mut failures: IndexMap<Model, Failure> = turn.ruled_out().iter().cloned().collect();
     failures.extend(latest_failures(calls));
     let describe = |(model, failure): (&Model, &Failure)| match failure.kind {
         // These are no fault of the model's.
-        Workspace | WorkspaceSetup => failure.to_string(),
+        Workspace | WorkspaceSetup | Budget => failure.to_string(),
         _ => format!("{model}: {failure}"),
     };
     let error = if failures.is_empty() {
@@ -326,7 +326,9 @@ fn no_answer(turn: &Turn, calls: &[CallState]) -> NoAnswer {
         model: last_model.cloned().unwrap_or_else(Model::auto),
         error,
         last_outcome: outcomes.rfind(|outcome| outcome.ran),
-        is_permanent: kinds().all(|kind| kind == Setup) || kinds().any(|kind| kind == Cancelled),
-        is_breakdown: kinds().all(|kind| matches!(kind, Setup | Auth | Quota | WorkspaceSetup)),
+        is_permanent: kinds().all(|kind| kind == Setup)
+            || kinds().any(|kind| matches!(kind, Cancelled | Budget)),
+        is_breakdown: kinds().all(|kind| matches!(kind, Setup | Auth | Quota | WorkspaceSetup))
+            || kinds().any(|kind| kind == Budget),
     }
 }

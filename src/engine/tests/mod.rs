@@ -6,6 +6,7 @@
 mod fake_history;
 mod fake_runner;
 mod panel_property;
+mod phase_budgets;
 mod scheduler_property;
 mod simulation;
 mod swarm_property;

@@ -105,6 +105,7 @@ impl<'a> Compiler<'a> {
             repeat,
             allow_failure: self.allow_failure(phase, kind, at),
             propagate: phase.propagate.unwrap_or(true),
+            budget: phase.budget,
             env,
             guard,
             message,

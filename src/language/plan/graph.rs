@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Action, AgentAction, Bound, Env, Guard};
 use crate::base::digest::Digest;
-use crate::language::workflow::phase::{AllowFailure, IfNeeds};
+use crate::language::workflow::phase::{AllowFailure, IfNeeds, PhaseBudget};
 use crate::model::{Conclusion, Limits};
 use crate::template::{Expression, Template};
 
@@ -111,6 +111,7 @@ pub struct Phase {
     pub repeat: Option<Repeat>,
     pub allow_failure: AllowFailure,
     pub propagate: bool,
+    pub budget: Option<PhaseBudget>,
     pub env: Env,
     pub guard: Option<Box<Guard>>,
     pub message: Option<Bound<Template>>,

@@ -73,6 +73,7 @@ const RESTRICTED_KEYS: &[(&str, &[ActionKind])] = &[
     ("timeout", &[Agent, Command, Review, Swarm, Group]),
     ("idle_timeout", &[Agent, Command, Review, Swarm, Group]),
     ("wait_for_reset", &[Agent, Review, Swarm, Group]),
+    ("budget", &[Agent, Review, Swarm, Group, Call]),
     ("env", &[Agent, Command, Review, Swarm, Group, Call]),
     ("runs_on", &[Agent, Command, Review, Swarm, Group, Call]),
 ];

@@ -108,6 +108,8 @@ pub struct Phase {
     pub idle_timeout: Option<Length>,
     /// How long a call may wait for a usage limit to reset, when its whole chain is cooling down. Default: 6h.
     pub wait_for_reset: Option<Wait>,
+    /// The most that the phase, or each of its items, may spend. Past it that one fails, and the run goes on.
+    pub budget: Option<PhaseBudget>,
     /// More environment variables. Values are templates.
     pub env: Option<Env>,
     /// The queue whose `flow runner`s make its calls, or `local`. It may be one lone tag over `inputs`.
@@ -134,6 +136,19 @@ pub enum OnExhausted {
     Fail,
     Ask,
     Accept,
+}
+
+/// What one phase or item may spend, such as `{ usd: 2, calls: 6 }`.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("minProperties" = 1))]
+pub struct PhaseBudget {
+    /// Dollars, as far as harnesses report them or have `prices`.
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    pub usd: Option<f64>,
+    /// Agent calls, those of reviewers and failed ones too.
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    pub calls: Option<u32>,
 }
 
 /// A stronger agent for work that keeps failing, such as `{ after: 2, to: "claude:opus" }`.

@@ -89,6 +89,10 @@ impl CallState {
         self.failure_kind() == Some(FailureKind::Interrupted)
     }
 
+    pub fn cost_usd(&self) -> Option<f64> {
+        self.outcome.as_ref()?.usage.cost_usd
+    }
+
     /// The commit at which the call's work ended.
     pub fn commit(&self) -> Option<&CommitId> {
         self.outcome.as_ref()?.commit.as_ref()

@@ -104,6 +104,13 @@ impl PhasePreview {
         if let Some(timeout) = phase.timeouts.total {
             self.add("timeout", humantime::format_duration(timeout).to_string());
         }
+        if let Some(budget) = phase.budget {
+            let calls = budget
+                .calls
+                .map(|calls| text::count(calls as usize, "agent call"));
+            let limits = budget.usd.map(text::dollars).into_iter().chain(calls);
+            self.add("budget", Vec::from_iter(limits).join(", "));
+        }
         if let Some(guard) = &phase.guard {
             self.add("guard", describe_guard(guard, data));
         }

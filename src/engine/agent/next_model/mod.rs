@@ -75,9 +75,10 @@ pub fn after_failure(
     let is_first_refusal = calls.iter().position(was_refused) == Some(calls.len() - 1);
     match failure.kind {
         FailureKind::Workspace if is_first_refusal => AfterFailure::Explain(model.clone()),
-        FailureKind::Workspace | FailureKind::WorkspaceSetup | FailureKind::Cancelled => {
-            AfterFailure::GiveUp
-        }
+        FailureKind::Workspace
+        | FailureKind::WorkspaceSetup
+        | FailureKind::Cancelled
+        | FailureKind::Budget => AfterFailure::GiveUp,
         _ => match backoff(&calls_to(calls, model), now, random) {
             Some(wait) => AfterFailure::RetryAfter(model.clone(), wait),
             None => AfterFailure::NextModel,
