@@ -3,7 +3,7 @@
 use globset::{Glob, GlobBuilder, GlobSet};
 
 /// Matches the paths that any of several patterns stands for.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PathGlobs(GlobSet);
 
 impl PathGlobs {

@@ -1,5 +1,6 @@
 //! Tests of the real binary, with real git, in an environment whose PATH holds no agent but stand-ins.
 
+mod agent_tags;
 mod authoring;
 mod browser;
 mod built_ins;

@@ -1,5 +1,7 @@
 //! An agent phase: its prompt, its conversation and its `output_schema`, around a job.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::job::{Job, JobFailure, JobSpec, ReplyOutcome, changes_to_keep};
@@ -22,6 +24,7 @@ impl Engine<'_> {
         action: &AgentAction,
         start: Option<&CommitId>,
     ) -> Result<Conclusion, Abort> {
+        let action = &*self.with_agent_resolved(context, action, start).await?;
         let task = self.render_prompt(context, &action.prompt, start).await?;
         if task.trim().is_empty() {
             return Err(Abort::Fail("its prompt renders as nothing".to_owned()));
@@ -56,6 +59,26 @@ impl Engine<'_> {
             Err(halt) => return Err(halt),
         };
         Ok(conclusion_of(job, failure))
+    }
+
+    /// The action, with the agent that its tag names if it has one.
+    pub(in crate::engine) async fn with_agent_resolved<'p>(
+        &self,
+        context: &Context,
+        action: &'p AgentAction,
+        start: Option<&CommitId>,
+    ) -> Result<Cow<'p, AgentAction>, Abort> {
+        let Some(tag) = &action.agent.tag else {
+            return Ok(Cow::Borrowed(action));
+        };
+        let value = self.argument_value(context, &tag.value, start).await?;
+        let agent = tag
+            .resolve(&action.agent, &value, &self.plan.harnesses)
+            .map_err(|why| Abort::Fail(format!("`agent`: {why}")))?;
+        Ok(Cow::Owned(AgentAction {
+            agent,
+            ..action.clone()
+        }))
     }
 
     /// The phase's `message`. None if it has none, or if that renders as nothing.

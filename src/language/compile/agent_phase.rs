@@ -2,15 +2,17 @@
 
 use std::rc::Rc;
 
+use serde_json::json;
+
 use super::Compiler;
 use super::phase::Inherited;
 use super::settings::override_env;
 use super::shape::Shape;
 use crate::base::digest::Digest;
 use crate::language::plan::{
-    AgentAction, Bound, Check, Command, Continues, Escalation, OLD_TESTS_VARIABLE,
+    Agent, AgentAction, Bound, Check, Command, Continues, Escalation, OLD_TESTS_VARIABLE, PhaseRef,
 };
-use crate::language::workflow::phase::{self as written, Clean, Phase};
+use crate::language::workflow::phase::{self as written, Clean, ListOrExpression, Phase};
 use crate::loading::diagnostic::Code;
 use crate::loading::forms::{CommandOr, Count};
 use crate::loading::node::At;
@@ -37,25 +39,65 @@ impl Compiler<'_> {
             .as_ref()
             .and_then(|id| self.continues(id, at.key("continue")));
         let agent = match (&phase.agent, continues) {
-            (Some(agent), _) => self.agent(agent, at.key("agent"), Access::Write),
-            (None, Some(Continues::Ancestor(ancestor))) => {
-                let agents = &self.scope.frames[ancestor.depth].agents;
-                agents
-                    .get(&ancestor.index)
-                    .unwrap_or(&inherited.agent)
-                    .clone()
-            }
+            (Some(agent), _) => self.agent_of_phase(agent, at.key("agent")),
+            (None, Some(Continues::Ancestor(ancestor))) => self
+                .agent_of_continued(ancestor, at.key("continue"))
+                .unwrap_or_else(|| inherited.agent.clone()),
             (None, _) => inherited.agent.clone(),
         };
         let this_phase = self.scope.current_phase();
         let frame = &mut self.scope.frames[this_phase.depth];
         frame.agents.insert(this_phase.index, agent.clone());
         AgentAction {
+            agents_of_items: self.agents_of_listed_items(&agent, phase, at),
             agent,
             prompt,
             continues,
             ..self.gates(phase, at, inherited)
         }
+    }
+
+    /// The agent of the phase whose conversation goes on.
+    fn agent_of_continued(&mut self, ancestor: PhaseRef, at: At) -> Option<Agent> {
+        let frame = &self.scope.frames[ancestor.depth];
+        let agent = frame.agents.get(&ancestor.index)?.clone();
+        let is_group = frame.written(ancestor.index).phase.phases.is_some();
+        if is_group && agent.tag.is_some() {
+            let message = "that group's agent is a tag, which means nothing outside the group";
+            self.diagnostics
+                .error(Code::InvalidValue, at.place(), message)
+                .help("give this phase an `agent` of its own");
+        }
+        Some(agent)
+    }
+
+    /// Resolves the agent's tag for each item that is written out, so that a mistake in one is
+    /// found before the run.
+    fn agents_of_listed_items(&mut self, agent: &Agent, phase: &Phase, at: At) -> Vec<Agent> {
+        let (Some(tag), Some(ListOrExpression::List(items))) = (&agent.tag, &phase.for_each) else {
+            return Vec::new();
+        };
+        let variable = phase.item_name.as_deref().unwrap_or("item");
+        let templates = tag.value.templates();
+        if !templates.iter().all(|it| it.uses.reads_root(variable)) {
+            return Vec::new();
+        }
+        let mut agents: Vec<Agent> = Vec::new();
+        for (index, item) in items.iter().enumerate() {
+            let data = json!({ variable: item });
+            let value = tag.value.value(&mut |_| Ok((String::new(), data.clone())));
+            match value.and_then(|value| tag.resolve(agent, &value, &self.shared.harnesses)) {
+                Ok(of_item) if agents.iter().any(|known| known.chain == of_item.chain) => {}
+                Ok(of_item) => agents.push(of_item),
+                // An item that its `if` skips needs no agent.
+                Err(_) if phase.condition.is_some() => {}
+                Err(why) => {
+                    let place = at.key("for_each").item(index).place();
+                    self.diagnostics.error(Code::UnknownAgent, place, why);
+                }
+            }
+        }
+        agents
     }
 
     /// Compiles the keys that agent phases share with swarms: `check`, `review`, `max_rounds` and

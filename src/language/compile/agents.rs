@@ -5,14 +5,17 @@
 //! name, it is a model string. For `access`, `persona` and `transport`, the value that is written
 //! nearest to the phase wins.
 
+use std::rc::Rc;
+
 use super::Compiler;
 use super::model_string::parse_model;
+use super::values::lone_tag_path;
 use crate::base::text;
-use crate::language::plan::Agent;
+use crate::language::plan::{Agent, AgentParts, AgentTag, Argument};
 use crate::language::workflow::agent as written;
 use crate::loading::diagnostic::Code;
 use crate::loading::node::At;
-use crate::model::{AUTO, Access, Model, Transport};
+use crate::model::{AUTO, Access};
 use crate::prompts::Persona;
 
 /// The most names that may be looked up for one agent.
@@ -21,13 +24,22 @@ const MAX_LOOKUPS: usize = 100;
 /// The models and settings that have been found for an agent, before defaults are applied.
 #[derive(Clone, Default)]
 pub struct ResolvedAgent {
-    chain: Vec<Model>,
-    access: Option<Access>,
-    persona: Option<Persona>,
-    transport: Option<Transport>,
+    parts: AgentParts,
+    /// Whether the chain may still get a tag that only the run can resolve.
+    takes_runtime_tag: bool,
+    runtime_tag: Option<RuntimeTag>,
     /// The names that are being expanded. Inside its own definition, a name means the harness.
     expanding: Vec<String>,
     lookup_count: usize,
+}
+
+/// A lone tag over something other than `inputs`.
+#[derive(Clone)]
+struct RuntimeTag {
+    text: String,
+    value: Argument,
+    /// How many models come before it.
+    position: usize,
 }
 
 impl ResolvedAgent {
@@ -55,6 +67,54 @@ impl<'a> Compiler<'a> {
         self.finish_agent(resolved, Some(at), default_access)
     }
 
+    /// As [`agent`](Self::agent), for an agent phase. Its chain may hold one tag over `item` or
+    /// `phases`.
+    pub(super) fn agent_of_phase(&mut self, agent: &written::Agent, at: At) -> Agent {
+        let mut resolved = ResolvedAgent {
+            takes_runtime_tag: true,
+            ..ResolvedAgent::default()
+        };
+        self.add_agent(agent, at, &mut resolved);
+        let tag = resolved.runtime_tag.take();
+        let tag = tag.map(|tag| Rc::new(self.agent_tag(tag, resolved.parts.clone())));
+        Agent {
+            tag,
+            ..self.finish_agent(resolved, Some(at), Access::Write)
+        }
+    }
+
+    /// Resolves every name that the tag's value could give, since the run has no compiler.
+    fn agent_tag(&mut self, tag: RuntimeTag, written: AgentParts) -> AgentTag {
+        let flags = self.bindings.agents.iter();
+        let rebound: Vec<_> = flags.map(|(name, _)| name.clone()).collect();
+        let mut names = rebound.clone();
+        names.extend(self.agent_names().into_iter().map(str::to_owned));
+        names.extend(self.caller_agents.keys().cloned());
+        let resolve = |name: String| {
+            let mut resolved = ResolvedAgent::default();
+            self.add_name(&name, None, &mut resolved);
+            (name, resolved.parts)
+        };
+        let named = names.into_iter().map(resolve).collect();
+
+        let with_plan_name = |name: &str| {
+            let alias = self.harness_aliases.get(name);
+            (
+                name.to_owned(),
+                alias.map_or(name, String::as_str).to_owned(),
+            )
+        };
+        AgentTag {
+            text: tag.text,
+            value: tag.value,
+            position: tag.position,
+            written,
+            named,
+            rebound,
+            harnesses: self.harnesses.names().map(with_plan_name).collect(),
+        }
+    }
+
     /// Compiles `auto`, which is the agent wherever the workflow names none.
     pub(super) fn auto_agent(&mut self, default_access: Access) -> Agent {
         let mut resolved = ResolvedAgent::default();
@@ -75,31 +135,14 @@ impl<'a> Compiler<'a> {
         at: Option<At>,
         default_access: Access,
     ) -> Agent {
-        let mut chain: Vec<Model> = Vec::new();
-        for model in resolved.chain {
-            if !chain.contains(&model) {
-                chain.push(model);
-            }
-        }
-        let access = resolved.access.unwrap_or(default_access);
-        for model in &chain {
-            if let Some(harness) = self.shared.harnesses.get(&model.harness)
-                && resolved.transport.unwrap_or(harness.transport) == Transport::Tmux
-                && let Some(why) = harness.why_not_in_tmux(access)
-            {
-                self.diagnostics
-                    .error(Code::InvalidValue, at.map(At::place), why)
-                    .help("use `transport: headless`");
-            }
-        }
         let written = at.map(|at| at.node.to_json().to_string());
-        Agent {
-            chain,
-            access,
-            written: written.unwrap_or_default(),
-            persona: resolved.persona,
-            transport: resolved.transport,
+        let agent = Agent::of_parts(resolved.parts, written.unwrap_or_default(), default_access);
+        for why in agent.why_not_in_tmux(&self.shared.harnesses) {
+            self.diagnostics
+                .error(Code::InvalidValue, at.map(At::place), why)
+                .help("use `transport: headless`");
         }
+        agent
     }
 
     /// Checks every entry under `agents` in the workflow and the project file, whether or not a
@@ -189,7 +232,7 @@ impl<'a> Compiler<'a> {
         if let Some(at) = at
             && name.contains("{{")
         {
-            return self.add_agent_from_input(name, at, resolved);
+            return self.add_tag(name, at, resolved);
         }
 
         let is_self_reference = resolved.is_expanding(name);
@@ -207,7 +250,7 @@ impl<'a> Compiler<'a> {
             self.add_settings_of_rebound(name, definition, resolved);
             self.add_flag_models(base_name, models, resolved);
         } else if let Some(from_caller) = self.caller_agents.get(name) {
-            resolved.chain.extend(from_caller.chain.clone());
+            resolved.parts.chain.extend(from_caller.parts.chain.clone());
             self.add_settings_of_rebound(name, definition, resolved);
         } else if let Some(definition) = definition {
             resolved.expanding.push(name.to_owned());
@@ -242,11 +285,26 @@ impl<'a> Compiler<'a> {
             if let Some(plan_name) = self.harness_aliases.get(&model.harness) {
                 model.harness = plan_name.clone();
             }
-            resolved.chain.push(model);
+            resolved.parts.chain.push(model);
         }
     }
 
-    /// Adds the agent that is the value of a lone tag.
+    fn add_tag(&mut self, tag: &str, at: At, resolved: &mut ResolvedAgent) {
+        // A tag in a named agent, or in the value of an input, is not in the phase's scope.
+        let is_written_in_phase = resolved.expanding.is_empty() && at.spelling() == tag;
+        let needs_run = lone_tag_path(tag).is_some_and(|path| path.first() != Some(&"inputs"));
+        if !(resolved.takes_runtime_tag && is_written_in_phase && needs_run) {
+            return self.add_agent_from_input(tag, at, resolved);
+        }
+        resolved.takes_runtime_tag = false;
+        resolved.runtime_tag = Some(RuntimeTag {
+            text: tag.trim().to_owned(),
+            value: self.argument(at),
+            position: resolved.parts.chain.len(),
+        });
+    }
+
+    /// Adds the agent that is the value of a lone tag over `inputs`.
     fn add_agent_from_input(&mut self, tag: &str, at: At, resolved: &mut ResolvedAgent) {
         let Some(value) = self.lone_tag(tag, at.place()) else {
             return;
@@ -264,12 +322,12 @@ impl<'a> Compiler<'a> {
 
     /// Adds the map's `access`, `transport` and `persona`, each unless it is already set.
     fn add_settings(&mut self, map: &written::AgentMap, at: At, resolved: &mut ResolvedAgent) {
-        resolved.access = resolved.access.or(map.access);
-        resolved.transport = resolved.transport.or(map.transport);
+        resolved.parts.access = resolved.parts.access.or(map.access);
+        resolved.parts.transport = resolved.parts.transport.or(map.transport);
         if let Some(name) = &map.persona {
             // It is read even if it is not used, because its file is part of the fingerprint.
             let persona = self.persona(name, at.key("persona"));
-            resolved.persona = resolved.persona.take().or(persona);
+            resolved.parts.persona = resolved.parts.persona.take().or(persona);
         }
     }
 
@@ -282,9 +340,13 @@ impl<'a> Compiler<'a> {
         resolved: &mut ResolvedAgent,
     ) {
         if let Some(from_caller) = self.caller_agents.get(name) {
-            resolved.access = resolved.access.or(from_caller.access);
-            resolved.transport = resolved.transport.or(from_caller.transport);
-            resolved.persona = resolved.persona.take().or(from_caller.persona.clone());
+            resolved.parts.access = resolved.parts.access.or(from_caller.parts.access);
+            resolved.parts.transport = resolved.parts.transport.or(from_caller.parts.transport);
+            resolved.parts.persona = resolved
+                .parts
+                .persona
+                .take()
+                .or(from_caller.parts.persona.clone());
         }
         if let Some(definition) = definition
             && let written::Agent::Map(map) = definition.agent

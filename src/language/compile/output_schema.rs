@@ -31,7 +31,7 @@ impl Compiler<'_> {
         match jsonschema::validator_for(schema) {
             Ok(validator) => Some(OutputSchema {
                 schema: schema.clone(),
-                validator,
+                validator: validator.into(),
             }),
             Err(error) => {
                 self.report_invalid_schema(&error, at);

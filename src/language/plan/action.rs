@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::{Argument, Bound, Callee, Env, Graph, Items, Outputs, PhaseRef};
+use super::{AgentParts, AgentTag, Argument, Bound, Callee, Env, Graph, Items, Outputs, PhaseRef};
 use crate::base::digest::Digest;
 use crate::base::globs::PathGlobs;
+use crate::harness::Registry;
 use crate::language::workflow::phase::{Clean, OnExhausted};
 use crate::language::workflow::swarm::OnRedStart;
 use crate::model::{Access, AgentIdentity, AnswerForm, Model, Severity, Transport};
@@ -30,8 +32,11 @@ pub enum Action {
 }
 
 /// An agent's task, with the check and the review that its work must pass.
+#[derive(Clone)]
 pub struct AgentAction {
     pub agent: Agent,
+    /// What the agent's tag gives for the items that the workflow lists, each once.
+    pub agents_of_items: Vec<Agent>,
     /// The parts of the prompt, in order.
     pub prompt: Vec<Bound<Template>>,
     pub continues: Option<Continues>,
@@ -57,6 +62,7 @@ impl AgentAction {
     pub fn ungated(agent: Agent, max_rounds: u32) -> Self {
         Self {
             agent,
+            agents_of_items: Vec::new(),
             prompt: Vec::new(),
             continues: None,
             output_schema: None,
@@ -120,7 +126,7 @@ pub enum Continues {
 }
 
 /// An agent whose names have been resolved to models.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Agent {
     /// The models to try, in order.
     pub chain: Vec<Model>,
@@ -130,9 +136,33 @@ pub struct Agent {
     pub persona: Option<Persona>,
     /// How the CLI is run. None means the harness's default.
     pub transport: Option<Transport>,
+    /// The tag whose models `chain` still lacks. The engine resolves it when the phase starts.
+    pub tag: Option<Rc<AgentTag>>,
 }
 
 impl Agent {
+    /// Leaves out repeated models, and applies the default access.
+    pub fn of_parts(parts: AgentParts, written: String, default_access: Access) -> Self {
+        Self {
+            chain: Vec::from_iter(IndexSet::<Model>::from_iter(parts.chain)),
+            access: parts.access.unwrap_or(default_access),
+            written,
+            persona: parts.persona,
+            transport: parts.transport,
+            tag: None,
+        }
+    }
+
+    /// A reason for each of its models that is to run in tmux and cannot.
+    pub fn why_not_in_tmux(&self, harnesses: &Registry) -> Vec<String> {
+        let models = self.chain.iter();
+        models
+            .filter_map(|model| harnesses.get(&model.harness))
+            .filter(|harness| self.transport.unwrap_or(harness.transport) == Transport::Tmux)
+            .filter_map(|harness| harness.why_not_in_tmux(self.access))
+            .collect()
+    }
+
     pub fn identity(&self) -> AgentIdentity<'_> {
         AgentIdentity {
             written: &self.written,
@@ -148,15 +178,19 @@ impl Agent {
 
     /// The chain as text, such as `claude, then codex`.
     pub fn describe(&self) -> String {
-        let models: Vec<_> = self.chain.iter().map(Model::to_string).collect();
+        let mut models: Vec<_> = self.chain.iter().map(Model::to_string).collect();
+        if let Some(tag) = &self.tag {
+            models.insert(tag.position.min(models.len()), tag.text.clone());
+        }
         models.join(", then ")
     }
 }
 
 /// The JSON Schema that a reply or a command's output must match.
+#[derive(Clone)]
 pub struct OutputSchema {
     pub schema: Value,
-    pub validator: jsonschema::Validator,
+    pub validator: Rc<jsonschema::Validator>,
 }
 
 /// A command that work must pass.
@@ -180,6 +214,7 @@ pub struct Guard {
 }
 
 /// A panel of reviewers.
+#[derive(Clone)]
 pub struct Review {
     pub seats: Vec<Seat>,
     pub quorum: u32,
@@ -193,6 +228,7 @@ pub struct Review {
 }
 
 /// One reviewer on a panel.
+#[derive(Clone)]
 pub struct Seat {
     pub agent: Agent,
     /// Whether the panel cannot approve without this seat's approval.

@@ -5,13 +5,14 @@ use petgraph::graph::NodeIndex;
 use crate::template::{DataPath, Segment};
 
 /// A template or an expression, with the data that it reads.
+#[derive(Clone)]
 pub struct Bound<T> {
     pub code: T,
     pub uses: Uses,
 }
 
 /// The data that a template or an expression reads.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Uses {
     /// The phases whose results it reads, by id.
     pub phases: Vec<(String, PhaseRef)>,

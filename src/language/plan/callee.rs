@@ -27,6 +27,7 @@ pub struct Callee {
 }
 
 /// A value under `with`.
+#[derive(Clone)]
 pub enum Argument {
     /// A number, a boolean or null.
     Plain(Value),

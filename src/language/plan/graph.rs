@@ -124,6 +124,11 @@ pub struct Phase {
 }
 
 impl Phase {
+    /// Whether the phase has an `if` that is evaluated for each item.
+    pub fn may_skip_items(&self) -> bool {
+        self.each.as_ref().is_some_and(|it| it.condition.is_some())
+    }
+
     /// Whether the run goes on from the phase if it has failed with this conclusion.
     pub fn may_fail_with(&self, conclusion: &Conclusion) -> bool {
         match self.allow_failure {

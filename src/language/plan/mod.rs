@@ -1,6 +1,7 @@
 //! A workflow that has been checked and is ready to run.
 
 mod action;
+mod agent_tag;
 mod bound;
 mod callee;
 mod graph;
@@ -19,6 +20,7 @@ use crate::machine::MachineCaps;
 use crate::model::{Budget, Limits, Via};
 use crate::template::{Expression, Template};
 pub use action::*;
+pub use agent_tag::*;
 pub use bound::*;
 pub use callee::*;
 pub use graph::*;
@@ -98,7 +100,15 @@ impl Plan {
                 Action::Command(_) | Action::Question(_) | Action::Group(_) => {}
             }
             for action in actions {
-                uses.push(use_of(Some(&action.agent), action.review.as_deref()));
+                let agent = Some(&action.agent).filter(|agent| agent.tag.is_none());
+                uses.push(use_of(agent, action.review.as_deref()));
+                for agent in &action.agents_of_items {
+                    uses.push(AgentUse {
+                        // An `if` may skip the item.
+                        is_sure_to_run: entry.is_sure_to_run && !entry.phase.may_skip_items(),
+                        ..use_of(Some(agent), None)
+                    });
+                }
                 if let Some(escalation) = &action.escalate {
                     uses.push(AgentUse {
                         is_sure_to_run: false,
@@ -166,7 +176,8 @@ impl Plan {
 pub struct AgentUse<'a> {
     /// The phase's path. For the resolver, which has no phase, it is the text "workspace.resolver".
     pub path: String,
-    /// The agent that does the work. None for a phase that only reviews.
+    /// The agent that does the work. None for a phase that only reviews, and if only the run can
+    /// tell the agent.
     pub agent: Option<&'a Agent>,
     pub review: Option<&'a Review>,
     /// See [`PhaseEntry::is_sure_to_run`].

@@ -23,7 +23,7 @@ pub struct Phase {
     /// Files that hold the prompt, relative to this file. Templates, joined in order.
     #[schemars(length(min = 1))]
     pub prompt_file: Option<Strings>,
-    /// Who does the work: a model string such as `claude:opus:high`, a chain of them, a name from `agents`, or `{model, persona, access, transport}`.
+    /// Who does the work: a model string such as `claude:opus:high`, a chain of them, a name from `agents`, or `{model, persona, access, transport}`. A lone tag over `item` or `phases`, such as `"{{item.model}}"`, is resolved when the phase or item starts.
     pub agent: Option<Agent>,
     /// The phase whose conversation goes on: an ancestor, or this phase itself under `repeat`. The ancestor may be a group that has one agent phase.
     #[serde(rename = "continue")]
