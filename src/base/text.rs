@@ -76,6 +76,14 @@ pub fn shell_word(word: &str) -> String {
     }
 }
 
+/// A person's text as one word of a suggested command, or `TEXT` if it is too long to repeat.
+pub fn shell_text(text: &str) -> String {
+    if text.len() > 200 || text.starts_with(['-', '@']) || text.chars().any(char::is_control) {
+        return "TEXT".to_owned();
+    }
+    shell_word(&printable(text))
+}
+
 /// A number with its noun, as in `1 call` or `2 calls`.
 pub fn count(number: usize, noun: &str) -> String {
     let plural_ending = if number == 1 { "" } else { "s" };

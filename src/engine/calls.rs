@@ -11,7 +11,8 @@ use super::{Abort, Engine, Halt, Stop};
 use crate::base::error::Result;
 use crate::exec::Call;
 use crate::model::{
-    CallId, CancelReason, Event, Failure, FailureKind, Outcome, Request, Role, StepKey, WorktreeId,
+    CallId, CancelReason, Event, Failure, FailureKind, NoteId, Outcome, Request, Role, StepKey,
+    WorktreeId,
 };
 use crate::store::CallState;
 
@@ -44,7 +45,8 @@ impl Engine<'_> {
             if let Some(outcome) = last_call.and_then(|call| call.outcome) {
                 return Ok(outcome);
             }
-            self.make_call(context, step, request.clone()).await?;
+            self.make_call(context, step, request.clone(), Vec::new())
+                .await?;
         }
     }
 
@@ -88,6 +90,7 @@ impl Engine<'_> {
         context: &Context,
         step: &StepKey,
         request: Request,
+        notes: Vec<NoteId>,
     ) -> Result<(), Halt> {
         self.ensure_call_may_start(&request)?;
         let id = CallId(self.journal.state().calls.len() as u32 + 1);
@@ -98,6 +101,7 @@ impl Engine<'_> {
             path: context.path.clone(),
             step: step.clone(),
             request: request.clone(),
+            notes,
         })?;
         if let Some(failure) = over_budget.or_else(|| self.failure_known_in_advance(&request)) {
             return self.end_call(id, Ok(Outcome::not_run(failure)));
@@ -111,8 +115,9 @@ impl Engine<'_> {
         let on_start = |worktree_id| self.start_call(id, &request, worktree_id);
         let outcome = self.runner.call(call, &on_start).await;
         let failure_kind = outcome.as_ref().ok().and_then(Outcome::failure_kind);
+        let was_ended_on_purpose = self.control.is_stopping() || self.control.is_ended_for_note(id);
         self.end_call(id, outcome)?;
-        if failure_kind == Some(FailureKind::Interrupted) && !self.control.is_stopping() {
+        if failure_kind == Some(FailureKind::Interrupted) && !was_ended_on_purpose {
             // The call's keeper got a signal from elsewhere, as when the machine shuts down.
             let reason = format!("call {id} was ended by a signal");
             self.control.stop(Stop::AfterCalls, &reason);
@@ -169,8 +174,14 @@ impl Engine<'_> {
 
     /// Journals a call's outcome. After an error the call stays open, and a resume settles it.
     fn end_call(&self, id: CallId, outcome: Result<Outcome>) -> Result<(), Halt> {
+        let is_ended_for_note = self.control.is_ended_for_note(id);
         self.control.close_call(id);
-        let outcome = Rc::new(outcome.map_err(|error| self.stop_for_error(error))?);
+        let mut outcome = outcome.map_err(|error| self.stop_for_error(error))?;
+        if is_ended_for_note && outcome.failure_kind() == Some(FailureKind::Interrupted) {
+            let message = "it was ended to give its agent a note";
+            outcome.failure = Some(Failure::new(FailureKind::Interrupted, message));
+        }
+        let outcome = Rc::new(outcome);
         self.record(Event::CallEnded { id, outcome })?;
         for message in self.runner.take_notices() {
             self.notice(message)?;
@@ -189,6 +200,8 @@ impl Engine<'_> {
                 open_calls.push((call.clone(), self.control.open_call(id), on_placed));
             }
         }
+        self.control.end_calls_for_notes(&self.journal.state());
+
         let mut endings = Vec::new();
         for (state, cancellation, on_placed) in &open_calls {
             let id = state.id;

@@ -20,6 +20,8 @@ pub struct Context {
     pub path: UnitPath,
     /// The name that views show for the unit, if it is an item of a `for_each`.
     pub item_name: Option<String>,
+    /// How many items that `for_each` has.
+    pub item_count: Option<usize>,
     pub scope: Scope,
     pub calls: CallSettings,
     pub guard: Rc<GuardRules>,
@@ -106,6 +108,7 @@ impl Context {
         Self {
             path,
             item_name: None,
+            item_count: None,
             ..self.clone()
         }
     }

@@ -1,7 +1,7 @@
 //! How a running engine is told to stop, to end a call, or that an answer has come.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::cell::{Cell, Ref, RefCell};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use super::Halt;
 use crate::base::error::Result;
 use crate::exec::Cancellation;
 use crate::git;
-use crate::model::{CallId, CancelReason, Event, StepKey};
+use crate::model::{CallId, CancelReason, Event, StepKey, UnitPath};
 use crate::store::Journal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,9 @@ pub struct Control {
     stopping: CancellationToken,
     stop_reason: RefCell<String>,
     open_calls: RefCell<HashMap<CallId, OpenCall>>,
+    /// The units whose work has passed or failed. A moment goes by before the journal says so, and
+    /// a note that was accepted for them in that moment would be lost.
+    decided_work: RefCell<HashSet<UnitPath>>,
     answer_count: Cell<u64>,
     /// How many units are waiting before they try something again.
     backoff_count: Cell<usize>,
@@ -44,6 +47,7 @@ pub struct Control {
 struct OpenCall {
     cancellation: Rc<Cancellation>,
     has_started: bool,
+    is_ended_for_note: bool,
 }
 
 impl Control {
@@ -147,6 +151,33 @@ impl Control {
             .entry(id)
             .or_default()
             .has_started = true;
+    }
+
+    /// Ends a call so that its agent can go on with a note. Its keeper ends it as it does when the
+    /// run is killed, and so keeps its files and its session.
+    pub(super) fn end_call_for_note(&self, id: CallId) {
+        if let Some(call) = self.open_calls.borrow_mut().get_mut(&id) {
+            call.is_ended_for_note = true;
+            call.cancellation.cancel(CancelReason::WithRun);
+        }
+    }
+
+    pub(super) fn is_ended_for_note(&self, id: CallId) -> bool {
+        let calls = self.open_calls.borrow();
+        calls.get(&id).is_some_and(|call| call.is_ended_for_note)
+    }
+
+    pub(super) fn decided_work(&self) -> Ref<'_, HashSet<UnitPath>> {
+        self.decided_work.borrow()
+    }
+
+    pub(super) fn set_decided(&self, path: &UnitPath, is_decided: bool) {
+        let mut decided = self.decided_work.borrow_mut();
+        if is_decided {
+            decided.insert(path.clone());
+        } else {
+            decided.remove(path);
+        }
     }
 
     pub(super) fn close_call(&self, id: CallId) {

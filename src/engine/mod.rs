@@ -17,6 +17,7 @@ mod control;
 mod guard_rules;
 mod halt;
 mod landing;
+mod notes;
 mod question;
 mod reply;
 mod review;

@@ -101,6 +101,7 @@ impl Engine<'_> {
                     inputs: inputs.clone(),
                     generation,
                     item: context.item_name.clone(),
+                    item_count: context.item_count,
                 })?;
             }
         }

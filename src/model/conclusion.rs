@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Access, Breach, CallId, Caveat, CaveatKind, CommitId, CommittedSecret, Conflict, Model, Range,
-    Session, TestComparison, WorktreeId,
+    Access, Breach, CallId, Caveat, CaveatKind, CommitId, CommittedSecret, Conflict, Model, NoteId,
+    Range, Session, TestComparison, WorktreeId,
 };
 use crate::base::digest::Digest;
 use crate::base::text;
@@ -185,6 +185,11 @@ impl Conclusion {
         self.has_failed() && review.is_some_and(ReviewResult::has_objections)
     }
 
+    /// Whether this is a failure that the run has not moved past.
+    pub fn is_retried_by_resume(&self) -> bool {
+        self.has_failed() && !self.may_fail && self.until.is_none()
+    }
+
     pub fn has_failed(&self) -> bool {
         self.result.status == PhaseStatus::Failed
     }
@@ -322,6 +327,9 @@ pub struct Conversation {
     pub model: Model,
     pub access: Access,
     pub session: Option<Session>,
+    /// The notes that the agent has been given in this conversation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<NoteId>,
 }
 
 /// One prompt and the reply to it.

@@ -6,7 +6,9 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{AgentIdentity, CallId, CommitId, CommitOrTree, Conclusion, Range, StartingFiles};
+use super::{
+    AgentIdentity, CallId, CommitId, CommitOrTree, Conclusion, NoteId, Range, StartingFiles,
+};
 use crate::base::digest::Digest;
 
 /// Adds the conclusion of an earlier unit to `upstream`.
@@ -103,6 +105,15 @@ pub fn of_review_prompt(
     change: Option<&Range<CommitOrTree>>,
 ) -> Digest {
     Digest::of(&(task, subject, focus, change))
+}
+
+/// What the prompt of a phase that only reviews asks, once it has been given these notes.
+pub fn with_notes(prompt: Digest, notes: &[NoteId]) -> Digest {
+    if notes.is_empty() {
+        prompt
+    } else {
+        Digest::of(&(prompt, notes))
+    }
 }
 
 /// The two commits whose conflict a resolver is to resolve.

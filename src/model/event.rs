@@ -12,8 +12,8 @@ use serde_json::{Map, Value};
 
 use super::swarm::SwarmEvent;
 use super::{
-    AnswerForm, Budget, CallId, Caveat, CommitId, Conclusion, ForkPoint, Model, Outcome, Request,
-    ReviewResult, StepKey, UnitPath, Via, WorktreeId,
+    AnswerForm, Budget, CallId, Caveat, CommitId, Conclusion, ForkPoint, Model, Note, NoteId,
+    Outcome, Recipient, Request, ReviewResult, StepKey, UnitPath, Via, WorktreeId,
 };
 use crate::base::digest::Digest;
 
@@ -81,6 +81,9 @@ pub enum Event {
         /// For an item of a `for_each`: the start of its value, by which views name it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         item: Option<String>,
+        /// For an item of a `for_each`: how many items its list has.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        item_count: Option<usize>,
     },
     PhaseEnded {
         path: UnitPath,
@@ -96,6 +99,9 @@ pub enum Event {
         path: UnitPath,
         step: StepKey,
         request: Rc<Request>,
+        /// The notes that the call's prompt gives to its agent.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        notes: Vec<NoteId>,
     },
     /// A call's wait is over, and its program is about to start.
     CallStarted {
@@ -141,6 +147,11 @@ pub enum Event {
     QuestionAnswered {
         step: StepKey,
         answer: Value,
+    },
+    /// A person has sent a note, which `recipients` were then still able to get.
+    NoteAdded {
+        note: Note,
+        recipients: Vec<Recipient>,
     },
     Swarm {
         path: UnitPath,

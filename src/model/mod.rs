@@ -17,6 +17,7 @@ mod guard;
 pub mod keeper;
 pub mod lock_file;
 mod model_name;
+mod note;
 mod order;
 mod run_summary;
 mod secrets;
@@ -46,13 +47,14 @@ pub use failure::{CancelReason, ErrorKind, ErrorPattern, Failure, FailureKind};
 pub use git_folder::{Capture, CaptureRecord, LandingRecord};
 pub use guard::{Breach, BrokenRule, TestComparison, TestVersion};
 pub use model_name::{AUTO, Model};
+pub use note::{Delivery, Note, NoteId, Recipient};
 pub use order::{Order, OrderId, OrderReply};
 pub use run_summary::RunSummary;
 pub use secrets::{CommittedSecret, SecretSources};
 pub use settings::{Access, AnswerForm, Budget, Format, Limits, Severity, Transport, Via};
 pub use step_key::{
-    AgentIdentity, CheckName, PanelInputs, ReviewRangeInputs, StartingFiles, StepKey, StepOwner,
-    TurnInputs, TurnName,
+    AgentIdentity, CheckName, Gate, PanelInputs, ReviewRangeInputs, StartingFiles, StepKey,
+    StepOwner, TurnInputs, TurnName,
 };
 pub use unit_path::{Segment, UnitPath};
 pub use usage::Usage;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::swarm::SwarmEvent;
-use super::{CallId, CancelReason, StepKey, UnitPath};
+use super::{CallId, CancelReason, Note, StepKey, UnitPath};
 
 /// Numbers the orders of a state folder, in the order in which they were sent. A number is never
 /// used again.
@@ -26,6 +26,8 @@ pub enum Order {
     Answer(StepKey, Value),
     /// Add a task to the swarm at this path, or put a failed one back.
     Tasks(UnitPath, SwarmEvent),
+    /// Give this note to the agents that it is for.
+    Tell(Note),
 }
 
 /// What became of an order.

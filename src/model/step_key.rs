@@ -82,6 +82,13 @@ impl fmt::Display for CheckName {
     }
 }
 
+/// The part of a round that judges the author's work.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub enum Gate {
+    Check,
+    Review,
+}
+
 /// Which of a round's turns a step is.
 #[derive(Clone, Copy)]
 pub enum TurnName {
@@ -210,6 +217,11 @@ impl StepKey {
         let calls = (turn.previous_call, turn.reviewed_call);
         let inputs = (turn.files, turn.prompt_digest, turn.env, turn.agent, calls);
         Self::in_unit(owner, &format!("round[{round}]/{name}"), &inputs)
+    }
+
+    /// The choice to give an agent its notes before `gate` judges the work of `last_call`.
+    pub fn notes_before(owner: StepOwner<'_>, gate: Gate, last_call: Option<CallId>) -> Self {
+        Self::in_unit(owner, "notes", &(gate, last_call))
     }
 
     /// The lookup of the two ends of the change that a panel is shown.

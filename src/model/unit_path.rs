@@ -222,6 +222,12 @@ impl UnitPath {
         starts_with_segments(&self.0, written) || starts_with_segments(&self.public(), written)
     }
 
+    /// As [`is_within`](Self::is_within), but a path that is written without its items stands for
+    /// all of them.
+    pub fn is_under(&self, written: &str) -> bool {
+        self.is_within(written) || starts_with_segments(&self.definition(), written)
+    }
+
     /// The path of the same phase in each earlier pass of the innermost loop, latest first.
     pub fn in_earlier_passes(&self) -> Vec<Self> {
         let segments: Vec<Segment<'_>> = self.segments().collect();

@@ -33,6 +33,19 @@ pub fn after_refusal(why: &str, abandoned: &str, prompt: &str) -> String {
     render("refused", &data)
 }
 
+/// The prompt, followed by the notes that a person has sent.
+pub fn with_notes(prompt: &str, notes: &[String]) -> String {
+    render(
+        "notes",
+        &json!({ "prompt": prompt.trim_end(), "notes": notes }),
+    )
+}
+
+/// The prompt of a turn that an agent gets only because there are notes for it.
+pub fn act_on_notes() -> String {
+    render("act-on-notes", &())
+}
+
 /// A prompt that sends work back, with the offer to give up.
 pub fn may_give_up(prompt: &str) -> String {
     render("may-give-up", &json!({ "prompt": prompt.trim_end() }))

@@ -16,14 +16,16 @@ use handlebars::Handlebars;
 use serde::Serialize;
 
 pub use author::{
-    CheckFailure, after_refusal, after_unfinished_work, changes_requested, check_failed,
-    may_give_up, output_again, take_over, with_recap, with_schema,
+    CheckFailure, act_on_notes, after_refusal, after_unfinished_work, changes_requested,
+    check_failed, may_give_up, output_again, take_over, with_notes, with_recap, with_schema,
 };
 pub use conflict::{conflict, markers_remain, resolve};
 pub use delivery::{attached_diff, by_file, with_answer_file};
 pub use guard::{guard_broken, with_check, with_guard};
 pub use persona::{Persona, with_persona};
-pub use reviewer::{Brief, GuardedFiles, VerdictFlaw, guarded_files, review, verdict_again};
+pub use reviewer::{
+    Brief, GuardedFiles, Guidance, VerdictFlaw, guarded_files, review, verdict_again,
+};
 pub use swarm::{
     PlannerBrief, Situation, WorkerBrief, after_return, carry_on, plan_again, planner, repair_task,
     status_again, task, worker,
@@ -41,6 +43,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
     registry.register_escape_fn(handlebars::no_escape);
     registry.set_strict_mode(true);
     let templates = include_templates![
+        "act-on-notes",
         "after-return",
         "agent-files",
         "answer-file",
@@ -54,6 +57,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "guard-broken",
         "markers-remain",
         "may-give-up",
+        "notes",
         "output-again",
         "output-schema",
         "plan-again",

@@ -15,6 +15,7 @@ pub struct Brief<'a> {
     pub task: &'a str,
     /// What all of a swarm's workers were told, of which `task` is only a part.
     pub background: &'a str,
+    pub guidance: Vec<Guidance>,
     pub block_on: Option<Severity>,
     /// The author's own account of the work.
     pub reply: &'a str,
@@ -41,6 +42,16 @@ pub struct Brief<'a> {
     pub protected: String,
     /// What the workflow says to look for, in place of flow's own list.
     pub focus: &'a str,
+}
+
+/// Something that a person said after the task was given.
+#[derive(Serialize)]
+pub struct Guidance {
+    /// The phase that it was meant for, if that is not the one under review.
+    pub phase: Option<String>,
+    /// The question that it answers, if any.
+    pub question: Option<String>,
+    pub text: String,
 }
 
 /// Asks for a review. `earlier` holds the reviews of earlier rounds, each with its round's number.

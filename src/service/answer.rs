@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::compiled_run::CompiledRun;
 use super::host::{FailedWork, ReadyRun};
 use super::orders::{self, OrderOutcome};
+use super::person::refuse_own_agent;
 use super::{RunError, Runs, Service, Update, find_phase};
 use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
@@ -45,6 +46,7 @@ impl Service {
     pub async fn answer(&self, request: &AnswerRequest) -> Result<Answered, RunError> {
         let runs = Runs::open(&self.home)?;
         let id = runs.find(&self.project, request.run.as_deref())?;
+        refuse_own_agent(&id, "answer")?;
         let mut state = runs.store.load_whole(&id)?;
         let (question, answer) = request.read(&state)?;
         // The engine may end at any moment, and then it falls to this process to record the answer.

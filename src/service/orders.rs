@@ -33,8 +33,8 @@ pub async fn send(runs: &Runs, run: &str, order: &Order) -> Result<OrderOutcome>
         let was_live = runs.is_live(run);
         match runs.store.order_progress(id)? {
             OrderProgress::Replied(reply) => return outcome_of(reply, run),
-            // An engine that gives no replies knows every kind of order that there is. It would
-            // drop a new kind.
+            // An engine that gives no replies drops a kind of order that is newer than it. The
+            // sender of such an order must look for its effect.
             OrderProgress::TakenWithoutReply => return Ok(OrderOutcome::Accepted),
             OrderProgress::Waiting if !was_live => return Ok(OrderOutcome::NoEngine),
             OrderProgress::Waiting => tokio::time::sleep(POLL_INTERVAL).await,
@@ -69,12 +69,14 @@ fn outcome_of(reply: OrderReply, run: &str) -> Result<OrderOutcome> {
         OrderReply::Failed { reason } => Err(Error::new(format!(
             "the engine of run {run} could not do that: {reason}"
         ))),
-        OrderReply::Unknown => {
-            let message = format!("the engine of run {run} is an older flow, which cannot do that");
-            let help = format!("`flow stop {run}` and `flow resume {run}` give it this version");
-            Err(Error::new(message).help(help))
-        }
+        OrderReply::Unknown => Err(engine_is_older(run)),
     }
+}
+
+pub fn engine_is_older(run: &str) -> Error {
+    let message = format!("the engine of run {run} is an older flow, which cannot do that");
+    let help = format!("`flow stop {run}` and `flow resume {run}` give it this version");
+    Error::new(message).help(help)
 }
 
 fn no_response(run: &str) -> Error {

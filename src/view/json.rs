@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::status::{self, ActiveUnits, DAMAGED, UnitStatus};
-use crate::model::{Caveat, PhaseResult, Question, RunStatus, UnitPath};
-use crate::store::{CallState, RunRow, RunState};
+use crate::model::{Caveat, PhaseResult, Question, Recipient, RunStatus, UnitPath};
+use crate::store::{CallState, NoteState, RunRow, RunState};
 
 /// One run in full, with the result of each top-level phase.
 pub fn run(state: &RunState, status: RunStatus) -> Value {
@@ -32,6 +32,7 @@ pub fn run(state: &RunState, status: RunStatus) -> Value {
         "cost_usd": state.usage.cost_usd,
         "unpriced_calls": state.unpriced_calls,
         "caveats": caveats,
+        "notes": state.notes.iter().map(note).collect::<Value>(),
         "outputs": ending.outputs,
         "phases": phases,
     })
@@ -94,6 +95,17 @@ pub fn call(call: &CallState) -> Value {
         "input_tokens": outcome.map(|outcome| outcome.usage.input_tokens),
         "output_tokens": outcome.map(|outcome| outcome.usage.output_tokens),
         "cost_usd": outcome.and_then(|outcome| outcome.usage.cost_usd),
+    })
+}
+
+pub fn note(note: &NoteState) -> Value {
+    let recipient = |it: &Recipient| json!({ "phase": it.phase, "when": it.delivery });
+    json!({
+        "id": note.id,
+        "text": note.note.text,
+        "phase": note.note.phase,
+        "recipients": note.recipients.iter().map(recipient).collect::<Value>(),
+        "read_by": Vec::from_iter(super::notes::heard_by(note)),
     })
 }
 

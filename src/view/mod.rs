@@ -12,6 +12,7 @@ pub mod graph;
 pub mod json;
 pub mod log_tail;
 pub mod messages;
+pub mod notes;
 pub mod notice;
 pub mod pages;
 pub mod status;

@@ -12,7 +12,7 @@ use crate::engine::{Abort, Engine, Halt};
 use crate::language::plan::{Agent, AgentAction, Timeouts};
 use crate::language::workflow::phase::Clean;
 use crate::model::{
-    Access, CommitId, KeepChanges, Model, NextStep, Outcome, Role, Rounds, TurnName, digests,
+    Access, CommitId, Gate, KeepChanges, Model, NextStep, Outcome, Role, Rounds, TurnName, digests,
 };
 use crate::prompts;
 
@@ -166,6 +166,7 @@ impl<'a> Job<'a> {
     /// As [`run`](Self::run), but the worktree stays reserved under the unit's path, for a caller
     /// that may go on with the conversation.
     pub async fn run_and_keep_worktree(&mut self) -> Result<Option<JobFailure>, Abort> {
+        self.engine.control.set_decided(&self.context.path, false);
         self.skip_turn_for_allowed_breaches();
         loop {
             self.context.calls.preferred_worktree = self.rounds.worktree_id;
@@ -174,13 +175,19 @@ impl<'a> Job<'a> {
                     prompt,
                     follows_unfinished_work,
                 } => self.work(prompt, follows_unfinished_work).await?,
+                NextStep::Check if self.hear_notes_before(Gate::Check).await? => continue,
                 NextStep::Check => self.check().await?,
+                NextStep::Review { .. } if self.hear_notes_before(Gate::Review).await? => continue,
                 NextStep::Review { answers } => self.review(answers).await?,
             };
-            match progress {
-                Progress::GoOn => {}
-                Progress::Succeeded => return Ok(None),
-                Progress::Failed(failure) => return Ok(Some(failure)),
+            let failure = match progress {
+                Progress::GoOn => continue,
+                Progress::Succeeded => None,
+                Progress::Failed(failure) => Some(failure),
+            };
+            if !self.hear_notes_before_ending(failure.as_ref()) {
+                self.engine.control.set_decided(&self.context.path, true);
+                return Ok(failure);
             }
         }
     }

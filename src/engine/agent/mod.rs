@@ -2,11 +2,12 @@
 //!
 //! A `job` takes some work through its `rounds`. Each round is a `turn` of the agent, then
 //! `checking`, then `reviewing`. A turn goes down the agent's chain of models until one answers,
-//! and `next_model` decides which to ask.
+//! and `next_model` decides which to ask. `hearing` adds turns for a person's notes.
 
 mod auto;
 mod checking;
 mod guarding;
+mod hearing;
 pub mod job;
 mod next_model;
 mod phase;

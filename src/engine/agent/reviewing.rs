@@ -113,6 +113,7 @@ impl Job<'_> {
             commit: rounds.head.as_ref(),
             author: Some(author),
             earlier: &rounds.reviews,
+            notes: &[],
             answers,
         }
     }

@@ -9,15 +9,17 @@ use super::next_model::{self, AfterFailure, ResetWait, latest_failures, model_an
 use crate::base::digest::Digest;
 use crate::base::text;
 use crate::engine::context::Context;
+use crate::engine::notes::takes_notes;
 use crate::engine::review::input::ReviewInput;
 use crate::engine::review::seating::Seating;
 use crate::engine::{Engine, Halt};
 use crate::language::plan::{Agent, Timeouts};
 use crate::model::{
     CallId, CommitId, Conversation, Event, Exchange, Failure, FailureKind, KeepChanges, Model,
-    Outcome, Role, StepKey, TurnInputs, TurnName,
+    NoteId, Outcome, Role, StepKey, TurnInputs, TurnName,
 };
-use crate::store::CallState;
+use crate::prompts;
+use crate::store::{CallState, RunState};
 
 /// How often a turn that waits for a usage limit looks whether it has been reset.
 const RESET_POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -92,6 +94,14 @@ impl<'a> Turn<'a> {
         self.reviewer().map_or(&[], |reviewer| reviewer.ruled_out)
     }
 
+    /// A reviewer's prompt holds its notes already.
+    fn prompt_with_notes(&self, state: &RunState, notes: &[NoteId]) -> String {
+        if notes.is_empty() || self.reviewer().is_some() {
+            return self.prompt.to_owned();
+        }
+        prompts::with_notes(self.prompt, &state.texts_of_notes(notes))
+    }
+
     fn step(&self, context: &Context) -> StepKey {
         let inputs = TurnInputs {
             files: context.starting_files(self.start),
@@ -145,7 +155,7 @@ impl Engine<'_> {
         let step = turn.step(context);
         loop {
             let calls = self.calls_of_step(context, &step).await?;
-            if let Some(reply) = reply_of(&turn, &calls) {
+            if let Some(reply) = reply_of(&self.journal.state(), &turn, &calls) {
                 return Ok(Ok(reply));
             }
             let Some(model) = self.next_model(context, &turn, &calls).await? else {
@@ -168,10 +178,38 @@ impl Engine<'_> {
                 })?;
             }
             let earlier_calls = self.calls_to_go_on_from(&step, &calls, &model);
+            let notes = self.notes_of_turn(context, &turn);
+            let turn = Turn {
+                prompt: &turn.prompt_with_notes(&self.journal.state(), &notes),
+                ..turn.clone()
+            };
             let mut request = self.agent_request(context, &turn, &model, &earlier_calls);
             request.is_follow_up |= last_failure.is_some();
-            self.make_call(context, &step, request).await?;
+            self.make_call(context, &step, request, notes).await?;
         }
+    }
+
+    /// The notes that the turn's next call gives to its agent.
+    fn notes_of_turn(&self, context: &Context, turn: &Turn) -> Vec<NoteId> {
+        match &turn.purpose {
+            Purpose::Author(author) if takes_notes(author.role) => {
+                self.unheard_notes(context, turn.conversation)
+            }
+            Purpose::Reviewer(reviewer) if turn.conversation.is_none() => {
+                reviewer.input.notes.clone()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The notes for the context's agent that its conversation lacks.
+    pub(super) fn unheard_notes(
+        &self,
+        context: &Context,
+        conversation: Option<&Conversation>,
+    ) -> Vec<NoteId> {
+        let heard = conversation.map_or(&[][..], |it| &it.notes);
+        self.journal.state().notes_for(&context.path, heard)
     }
 
     /// The model to call next, after any wait that it needs. None if the turn is to go unanswered.
@@ -275,19 +313,21 @@ impl Engine<'_> {
 }
 
 /// The reply, if the turn's latest call has succeeded.
-fn reply_of(turn: &Turn, calls: &[CallState]) -> Option<Reply> {
+fn reply_of(state: &RunState, turn: &Turn, calls: &[CallState]) -> Option<Reply> {
     let call = calls.last().filter(|call| call.has_succeeded())?;
     let outcome = call.outcome.clone()?;
-    let mut exchanges = match turn.conversation {
-        Some(conversation) => conversation.exchanges.clone(),
-        None => Vec::new(),
+    let (mut exchanges, mut notes) = match turn.conversation {
+        Some(conversation) => (conversation.exchanges.clone(), conversation.notes.clone()),
+        None => (Vec::new(), Vec::new()),
     };
+    notes.extend_from_slice(&call.notes);
+    let prompt = turn.prompt_with_notes(state, &call.notes);
     if exchanges.len() >= KEPT_EXCHANGES {
         // The first exchange holds the task, so the second is the oldest that can go.
         exchanges.remove(1);
     }
     exchanges.push(Exchange {
-        prompt: text::abridge(turn.prompt, KEPT_PROMPT_BYTES).into_owned(),
+        prompt: text::abridge(&prompt, KEPT_PROMPT_BYTES).into_owned(),
         reply: text::abridge(&outcome.output, KEPT_REPLY_BYTES).into_owned(),
     });
     let conversation = Conversation {
@@ -296,6 +336,7 @@ fn reply_of(turn: &Turn, calls: &[CallState]) -> Option<Reply> {
         model: call.request.work.model()?.clone(),
         access: turn.agent.access,
         session: outcome.session.clone(),
+        notes,
     };
     Some(Reply {
         outcome,

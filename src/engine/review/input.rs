@@ -8,7 +8,9 @@ use crate::engine::context::Context;
 use crate::engine::{Abort, Engine};
 use crate::harness::decode::MAX_OUTPUT_BYTES;
 use crate::language::plan::Review;
-use crate::model::{Caveat, CommitId, CommitOrTree, Range, ReviewRangeInputs, StepKey, digests};
+use crate::model::{
+    Caveat, CommitId, CommitOrTree, NoteId, Range, ReviewRangeInputs, StepKey, digests,
+};
 use crate::prompts::{self, Brief};
 
 /// The longest diff that goes into a prompt, which is about 25,000 tokens. A longer one is handed
@@ -31,6 +33,8 @@ pub struct ReviewInput {
     pub attached_diff: Option<Range<CommitOrTree>>,
     /// Where the change under review begins.
     pub base: Option<CommitOrTree>,
+    /// The notes that are for the panel itself.
+    pub notes: Vec<NoteId>,
 }
 
 /// The change under review. It is empty for a review of a `subject`.
@@ -112,6 +116,7 @@ impl Engine<'_> {
                 _ => task,
             },
             background,
+            guidance: self.guidance_for(review, submission),
             block_on: review.block_on,
             reply: reply.trim_end(),
             subject,
@@ -133,7 +138,11 @@ impl Engine<'_> {
         Ok(Some(ReviewInput {
             prompt: prompts::review(&brief, submission.earlier),
             workflows_text: [&focus, subject.unwrap_or_default()].join("\n"),
-            prompt_digest: digests::of_review_prompt(task, subject, &focus, range),
+            prompt_digest: digests::with_notes(
+                digests::of_review_prompt(task, subject, &focus, range),
+                submission.notes,
+            ),
+            notes: submission.notes.to_vec(),
             material: [&*change.diff, &reply, subject.unwrap_or_default()].join("\n"),
             attached_diff: if change.is_too_long() {
                 range.cloned()

@@ -10,8 +10,8 @@ use crate::engine::halt::all_or_halt;
 use crate::engine::{Abort, Engine, Halt};
 use crate::language::plan::{Review, Timeouts};
 use crate::model::{
-    CallId, CommitId, Conversation, Event, PanelInputs, PanelVerdict, ReviewResult, SeatAnswer,
-    StepKey, StepOwner, TestComparison,
+    CallId, CommitId, Conversation, Event, NoteId, PanelInputs, PanelVerdict, ReviewResult,
+    SeatAnswer, StepKey, StepOwner, TestComparison,
 };
 
 /// Work that is put to a panel.
@@ -26,6 +26,8 @@ pub struct Submission<'a> {
     pub earlier: &'a [(u32, ReviewResult)],
     /// What each seat said of this same work before a resume. Such a seat is not asked again.
     pub answers: Vec<Option<SeatAnswer>>,
+    /// The notes for a phase that only reviews. Those for an author are in its conversation.
+    pub notes: &'a [NoteId],
 }
 
 /// What a panel is told about the agent whose work it reviews.
@@ -43,7 +45,7 @@ pub struct Author<'a> {
 }
 
 impl Submission<'_> {
-    pub(super) fn authors_conversation(&self) -> Option<&Conversation> {
+    pub(in crate::engine) fn authors_conversation(&self) -> Option<&Conversation> {
         self.author.as_ref()?.conversation
     }
 

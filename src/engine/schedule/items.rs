@@ -30,6 +30,7 @@ impl ItemList<'_> {
     fn context_of(&self, index: usize) -> Context {
         let mut context = self.context.at(self.context.path.item(index));
         context.item_name.clone_from(&self.names[index]);
+        context.item_count = Some(self.items.len());
         context
             .with_variable(&self.each.name, self.items[index].clone())
             .with_variable("index", index.into())

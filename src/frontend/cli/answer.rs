@@ -1,6 +1,6 @@
 //! `flow answer`.
 
-use super::flags::EngineFlags;
+use super::flags::{EngineFlags, RunFlag};
 use super::{Exit, engine};
 use crate::base::error::Result;
 use crate::frontend::terminal::run_display::RunDisplay;
@@ -15,9 +15,8 @@ pub struct Args {
     /// yes or no, one of the options, or any text, as the question has it
     #[arg(allow_hyphen_values = true)]
     value: String,
-    /// A run's id, or a unique prefix of it [default: this project's latest run]
-    #[arg(long)]
-    run: Option<String>,
+    #[command(flatten)]
+    run: RunFlag,
     #[command(flatten)]
     engine: EngineFlags,
 }
@@ -25,7 +24,7 @@ pub struct Args {
 pub async fn main(args: Args) -> Result<Exit> {
     let (service, display) = RunDisplay::with_service(args.engine.json)?;
     let request = AnswerRequest {
-        run: args.run,
+        run: args.run.run,
         question: QuestionChoice::OfPhase(args.phase),
         text: args.value,
     };

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::base::error::Error;
 use crate::base::globs;
 use crate::loading::forms::parse_duration;
 use crate::model::Budget;
@@ -12,6 +13,22 @@ use crate::service::start::Spending;
 pub struct RunArg {
     /// A run's id, or a unique prefix of it [default: this project's latest run]
     pub run: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct RunFlag {
+    /// A run's id, or a unique prefix of it [default: this project's latest run]
+    #[arg(long)]
+    pub run: Option<String>,
+}
+
+/// Joins the words of a command line into a text for an agent, or reads the file that they name.
+pub fn read_words(words: &[String]) -> Result<String, Error> {
+    let text = words.join(" ");
+    super::run::read_value(&text).map_err(|error| {
+        Error::usage(format!("cannot read `{text}`: {error}"))
+            .help("@ names a file; write @@ for a text that starts with @")
+    })
 }
 
 #[derive(Clone, Copy, Default, clap::Args)]

@@ -29,6 +29,7 @@ mod runner;
 mod schema;
 mod stop;
 mod tasks;
+mod tell;
 mod test;
 mod validate;
 mod view;
@@ -78,6 +79,8 @@ enum Command {
     Resume(resume::Args),
     /// Answer a run's question
     Answer(answer::Args),
+    /// Send a note to a run's agents
+    Tell(tell::Args),
     /// Stop a run once its running calls have ended
     Stop(stop::StopArgs),
     /// End a run's calls now, or just one of them
@@ -162,6 +165,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Tasks(args) => tasks::main(args).await,
         Command::Resume(args) => resume::main(args).await,
         Command::Answer(args) => answer::main(args).await,
+        Command::Tell(args) => tell::main(args).await,
         Command::Stop(args) => stop::stop(args).await,
         Command::Kill(args) => stop::kill(args).await,
         Command::Status(args) => list::status(&args),

@@ -1,6 +1,6 @@
 //! `flow prompt`: the built-in workflow `task`, with flags for its inputs and agents.
 
-use super::flags::parse_agent_binding;
+use super::flags::{parse_agent_binding, read_words};
 use super::{Exit, run};
 use crate::base::error::{Error, Result};
 use crate::service::start::{StartRequest, WorkflowChoice};
@@ -25,11 +25,7 @@ pub struct Args {
 }
 
 pub async fn main(args: Args) -> Result<Exit> {
-    let text = args.text.join(" ");
-    let goal = run::read_value(&text).map_err(|error| {
-        Error::usage(format!("cannot read `{text}`: {error}"))
-            .help("@ names a file; write @@ for a text that starts with @")
-    })?;
+    let goal = read_words(&args.text)?;
     if goal.trim().is_empty() {
         return Err(Error::usage("the prompt is empty").help("say what the agent should do"));
     }

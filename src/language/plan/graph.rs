@@ -124,6 +124,14 @@ pub struct Phase {
 }
 
 impl Phase {
+    /// The length of the phase's `for_each`, if that is written out.
+    pub fn listed_item_count(&self) -> Option<usize> {
+        match &self.each.as_ref()?.items {
+            Items::Listed(items) => Some(items.len()),
+            Items::Computed(_) => None,
+        }
+    }
+
     /// Whether the phase has an `if` that is evaluated for each item.
     pub fn may_skip_items(&self) -> bool {
         self.each.as_ref().is_some_and(|it| it.condition.is_some())

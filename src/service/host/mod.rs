@@ -165,7 +165,7 @@ impl ReadyRun {
     }
 
     async fn tick_for_ever(&self, control: &Control, runner: &dyn Runner) {
-        let mut orders = OrderReader::new(&self.journal, control);
+        let mut orders = OrderReader::new(&self.journal, &self.compiled.plan, control);
         loop {
             tokio::time::sleep(TICK).await;
             orders.carry_out_new_orders();

@@ -2,12 +2,14 @@
 
 use crate::base::error::Result;
 use crate::engine::{Control, Stop};
+use crate::language::plan::Plan;
 use crate::model::swarm::SwarmEvent;
 use crate::model::{Event, Order, OrderId, OrderReply, UnitPath};
 use crate::store::Journal;
 
 pub struct OrderReader<'a> {
     journal: &'a Journal,
+    plan: &'a Plan,
     control: &'a Control,
     /// An order stays in the table of orders if its reply cannot be written, and must not be
     /// carried out a second time.
@@ -15,9 +17,10 @@ pub struct OrderReader<'a> {
 }
 
 impl<'a> OrderReader<'a> {
-    pub fn new(journal: &'a Journal, control: &'a Control) -> Self {
+    pub fn new(journal: &'a Journal, plan: &'a Plan, control: &'a Control) -> Self {
         Self {
             journal,
+            plan,
             control,
             last_carried_out: None,
         }
@@ -63,6 +66,11 @@ impl<'a> OrderReader<'a> {
             Order::KillCall(id, reason) => control.cancel_call(id, reason),
             Order::Answer(step, answer) => control.answer(self.journal, step, answer)?,
             Order::Tasks(path, change) => return self.change_tasks(path, change),
+            Order::Tell(note) => {
+                if !control.add_note(self.journal, self.plan, note)? {
+                    return Ok(OrderReply::TooLate);
+                }
+            }
         }
         Ok(OrderReply::Accepted)
     }

@@ -101,8 +101,7 @@ fn failures_in_unfinished_phases(state: &RunState, graph: &Graph) -> Vec<UnitPat
     };
     let is_retried = |path: &&UnitPath| {
         let conclusion = state.conclusion(path);
-        let has_failed = conclusion
-            .is_some_and(|ended| ended.has_failed() && ended.until.is_none() && !ended.may_fail);
+        let has_failed = conclusion.is_some_and(|ended| ended.is_retried_by_resume());
         let mut ancestors = path.and_ancestors().skip(1);
         has_failed
             && path.depth() > 0

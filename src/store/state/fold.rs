@@ -6,7 +6,9 @@ use jiff::Timestamp;
 
 use super::{CallState, PanelRecord, RunState, Unit};
 use crate::base::digest::Digest;
-use crate::model::{CallId, Ending, Event, Landing, Outcome, Record, Request, StepKey, UnitPath};
+use crate::model::{
+    CallId, Ending, Event, Landing, NoteId, Outcome, Record, Request, StepKey, UnitPath,
+};
 use crate::store::swarm::SwarmState;
 
 impl RunState {
@@ -54,9 +56,13 @@ impl RunState {
                 inputs,
                 generation,
                 item,
+                item_count,
             } => {
                 self.start_unit(path, fingerprint, inputs, *generation);
                 self.unit_mut(path).item.clone_from(item);
+                if let Some(phase) = item_count.and_then(|_| path.parent()) {
+                    self.unit_mut(&phase).item_count = *item_count;
+                }
             }
             Event::PhaseEnded { path, conclusion } => {
                 self.unit_mut(path).ended = Some(conclusion.clone());
@@ -67,7 +73,8 @@ impl RunState {
                 path,
                 step,
                 request,
-            } => self.open_call(*id, path, step, request),
+                notes,
+            } => self.open_call(*id, path, step, request, notes),
             Event::CallStarted { id, worktree_id } => {
                 if let Some(call) = self.calls.get_mut(id) {
                     call.worktree_id = *worktree_id;
@@ -82,7 +89,10 @@ impl RunState {
                     call.runner = Some(runner.clone());
                 }
             }
-            Event::CallEnded { id, outcome } => self.end_call(*id, outcome, at),
+            Event::CallEnded { id, outcome } => {
+                self.end_call(*id, outcome, at);
+                self.mark_notes_heard(*id);
+            }
             Event::ModelSwapped {
                 path,
                 from,
@@ -115,6 +125,9 @@ impl RunState {
             Event::QuestionAnswered { step, answer } => {
                 self.questions.retain(|question| question.step != *step);
                 self.steps.insert(step.clone(), answer.clone());
+            }
+            Event::NoteAdded { note, recipients } => {
+                self.add_note(note.clone(), recipients.clone())
             }
             Event::Swarm { path, change } => self.swarm_mut(path).apply(path, change, seq, at),
             Event::SwarmRead { path, data } => self.swarm_mut(path).data_read = Some(data.clone()),
@@ -220,7 +233,14 @@ impl RunState {
         }
     }
 
-    fn open_call(&mut self, id: CallId, path: &UnitPath, step: &StepKey, request: &Rc<Request>) {
+    fn open_call(
+        &mut self,
+        id: CallId,
+        path: &UnitPath,
+        step: &StepKey,
+        request: &Rc<Request>,
+        notes: &[NoteId],
+    ) {
         if let Some(session) = request.work.session() {
             self.continuations.entry(session.call).or_default().push(id);
         }
@@ -229,6 +249,7 @@ impl RunState {
             seq: self.seq,
             path: path.clone(),
             request: request.clone(),
+            notes: notes.to_vec(),
             worktree_id: None,
             runner: None,
             opened_at: self.last_event_at,
@@ -289,6 +310,7 @@ fn may_come_after_time_without_engine(event: &Event) -> bool {
             | Event::Healed { .. }
             | Event::RunSpecChanged { .. }
             | Event::PhaseRedone { .. }
+            | Event::NoteAdded { .. }
             | Event::RunEnded { .. }
     )
 }

@@ -3,6 +3,7 @@
 //! A field whose name ends in `seq` holds the number of an event in the run's journal.
 
 mod fold;
+mod notes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
@@ -15,10 +16,12 @@ use serde_json::Value;
 use super::swarm::{Figures, SwarmState};
 use crate::base::digest::Digest;
 use crate::model::{
-    Budget, CallId, CommitId, Conclusion, Ending, Failure, FailureKind, Landing, Origin, Outcome,
-    PhaseOutline, Question, Range, Request, ReviewResult, RunSpec, RunStatus, StepKey, UnitPath,
-    Usage, WorktreeId,
+    Budget, CallId, CommitId, Conclusion, Ending, Failure, FailureKind, Landing, NoteId, Origin,
+    Outcome, PhaseOutline, Question, Range, Request, ReviewResult, RunSpec, RunStatus, StepKey,
+    UnitPath, Usage, WorktreeId,
 };
+
+pub use notes::NoteState;
 
 /// The state of a phase, or of one of its items, tries or passes.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +34,8 @@ pub struct Unit {
     pub generation: u32,
     /// For an item of a `for_each`: the start of its value.
     pub item: Option<String>,
+    /// For a phase with `for_each`: how many items it has, once the first has started.
+    pub item_count: Option<usize>,
     /// The event with which the unit last started.
     pub started_seq: u64,
     pub started_at: Option<Timestamp>,
@@ -55,6 +60,8 @@ pub struct CallState {
     pub seq: u64,
     pub path: UnitPath,
     pub request: Rc<Request>,
+    /// The notes that the call's prompt gives to its agent.
+    pub notes: Vec<NoteId>,
     pub worktree_id: Option<WorktreeId>,
     /// The name of the `flow runner` that last took the call.
     pub runner: Option<String>,
@@ -155,6 +162,7 @@ pub struct RunState {
     pub panel_records: Vec<PanelRecord>,
     /// The questions that are waiting for an answer.
     pub questions: Vec<Question>,
+    pub notes: Vec<NoteState>,
     /// A message for each time that a later model of a chain took over.
     pub swaps: Vec<String>,
     pub notices: Vec<String>,
@@ -242,6 +250,14 @@ impl RunState {
     /// How the unit at `path` ended. None if it has not.
     pub fn conclusion(&self, path: &UnitPath) -> Option<&Rc<Conclusion>> {
         self.units.get(path)?.ended.as_ref()
+    }
+
+    /// The try or the pass that last started directly inside the unit at `path`.
+    pub fn latest_repetition(&self, path: &UnitPath) -> Option<UnitPath> {
+        let started = |inner: UnitPath| Some((self.units.get(&inner)?.started_seq, inner));
+        let tries = (1..).map_while(|number| started(path.nth_try(number)));
+        let passes = (1..).map_while(|number| started(path.pass(number)));
+        tries.chain(passes).max().map(|(_, latest)| latest)
     }
 
     /// Each swarm of the workflow as it now is, without those that a later try has replaced.

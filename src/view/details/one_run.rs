@@ -10,7 +10,7 @@ use crate::view::notice::Notice;
 use crate::view::status::{ActiveUnits, UnitStatus};
 use crate::view::unit::{is_part_of_phase, result_details};
 use crate::view::{
-    coloured_status, elapsed, heading, indent, model_or_role, summary, swarm, table,
+    coloured_status, elapsed, heading, indent, model_or_role, notes, summary, swarm, table,
 };
 
 pub fn run(state: &RunState, status: RunStatus) -> String {
@@ -20,6 +20,7 @@ pub fn run(state: &RunState, status: RunStatus) -> String {
         let line = format!("{} {}", notice.level.label(), notice.text);
         lines.push(indent(&line, "  "));
     }
+    lines.extend(notes::listing(state));
     lines.extend([String::new(), unit_table(state, status), String::new()]);
     lines.extend(swarm::sections(state, usize::MAX));
     if !state.calls.is_empty() {

@@ -67,7 +67,11 @@ pub fn for_event(state: &RunState, event: &Event) -> Vec<Message> {
             about_unit(path, unit_ended(path, &conclusion.result))
         }
         Event::CallStarted { id, .. } if let Some(call) = state.calls.get(id) => {
-            about_unit(&call.path, format!("{} started", call_label(call)))
+            let mut text = format!("{} started", call_label(call));
+            if !call.notes.is_empty() {
+                text += &format!(", with {}", text::count(call.notes.len(), "note"));
+            }
+            about_unit(&call.path, text)
         }
         Event::CallEnded { id, outcome } if let Some(call) = state.calls.get(id) => {
             calls::call_ended(call, outcome)
@@ -90,6 +94,9 @@ pub fn for_event(state: &RunState, event: &Event) -> Vec<Message> {
         Event::QuestionAsked { question } => {
             let text = format!("asks: {}", text::headline(&question.text, 200));
             about_unit(&question.path, text)
+        }
+        Event::NoteAdded { .. } if let Some(note) = state.notes.last() => {
+            about_run(super::notes::headline(note))
         }
         Event::Swarm { path, change } if let Some(swarm) = state.swarms.get(path) => {
             swarm::for_event(path, swarm, change)

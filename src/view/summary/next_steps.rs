@@ -52,6 +52,10 @@ pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
         RunStatus::Running => vec![
             suggest(format!("flow logs {id} -f"), "watch it"),
             suggest(
+                format!("flow tell TEXT --run {id}"),
+                "send its agents a note",
+            ),
+            suggest(
                 format!("flow stop {id}"),
                 "stop it once its running calls end",
             ),

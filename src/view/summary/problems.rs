@@ -10,7 +10,7 @@ use crate::model::{PhaseStatus, RunStatus, UnitPath};
 use crate::store::RunState;
 use crate::store::swarm::{SwarmState, TaskStatus};
 use crate::view::notice::{Level, Notice};
-use crate::view::{indent, status, swarm};
+use crate::view::{indent, notes, status, swarm};
 
 /// Failures, the reason that the run ended, blocked phases, swapped models, denials and caveats.
 pub fn problems(state: &RunState, status: RunStatus) -> Vec<String> {
@@ -35,6 +35,12 @@ pub fn problems(state: &RunState, status: RunStatus) -> Vec<String> {
     lines.extend(model_swaps(state));
     lines.extend(denials(state));
     lines.extend(caveats(state));
+    for note in notes::missed(state, status).take(MAX_LISTED) {
+        lines.push(format!(
+            "  No agent came to read this. {}",
+            notes::headline(note)
+        ));
+    }
     lines
 }
 

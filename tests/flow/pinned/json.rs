@@ -172,6 +172,10 @@ phases:
     insta::assert_snapshot!("status_of_a_live_run", json_of(&project, &["status"], 0));
     insta::assert_snapshot!("view_of_a_live_run", json_of(&project, &["view"], 0));
     insta::assert_snapshot!("monitor_of_a_live_run", json_of(&project, &["monitor"], 0));
+    insta::assert_snapshot!(
+        "tell_a_live_run",
+        json_of(&project, &["tell", "Use tabs."], 0)
+    );
     project.sign("go");
     running.finish().exits(0);
 }

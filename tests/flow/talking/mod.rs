@@ -1,6 +1,7 @@
 //! A person talks to a run: notes, follow-ups, revisions, edits by hand, and agents that ask.
 
 mod interrupted;
+mod notes;
 
 use crate::support::*;
 

@@ -32,6 +32,7 @@ fn call_with(model: Model, outcome: Outcome) -> CallState {
     CallState {
         id: CallId(1),
         seq: 1,
+        notes: Vec::new(),
         path: UnitPath::default(),
         request: Rc::new(Context::default().request(Role::Agent, work, None, limits)),
         worktree_id: None,

@@ -129,6 +129,13 @@ pub fn end_authors_part(rounds: &mut Rounds, output: Option<Value>) {
     rounds.next = NextStep::Check;
 }
 
+/// Takes back the round whose work is waiting to be judged, or has passed, so that the agent's turn
+/// for its notes costs no round.
+pub fn repeat_round_for_notes(rounds: &mut Rounds) {
+    rounds.done = rounds.done.saturating_sub(1);
+    rounds.next = NextStep::turn(prompts::act_on_notes());
+}
+
 /// Keeps what a turn that got no answer has left, so that a resume takes the turn again from there.
 /// `has_replied` says that earlier turns of the round were answered.
 pub fn keep_unanswered_turn(rounds: &mut Rounds, no_answer: &NoAnswer, has_replied: bool) {

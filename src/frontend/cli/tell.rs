@@ -1,0 +1,47 @@
+//! `flow tell`.
+
+use super::Exit;
+use super::flags::{RunFlag, read_words};
+use crate::base::error::Result;
+use crate::frontend::terminal;
+use crate::frontend::terminal::run_display::RunDisplay;
+use crate::service::tell::TellRequest;
+use crate::view;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The note. @FILE reads it from a file, and @- from standard input
+    #[arg(required = true)]
+    text: Vec<String>,
+    #[command(flatten)]
+    run: RunFlag,
+    /// Tell only the agents under this phase, item or task, such as build or port/each[2]
+    #[arg(long, value_name = "PHASE")]
+    phase: Option<String>,
+    /// End their running calls first, keeping their files and sessions
+    #[arg(long)]
+    now: bool,
+    /// Print the note and who gets it as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn main(args: Args) -> Result<Exit> {
+    let (service, display) = RunDisplay::with_service(args.json)?;
+    let request = TellRequest {
+        run: args.run.run,
+        text: read_words(&args.text)?,
+        phase: args.phase,
+        ends_calls: args.now,
+    };
+    let told = match service.tell(&request).await {
+        Ok(told) => told,
+        Err(error) => return display.show_refusal(error),
+    };
+    if args.json {
+        terminal::out_json(&view::json::note(&told.note));
+    } else {
+        terminal::out(view::notes::receipt(&told.state, told.status, &told.note));
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,126 @@
+//! Sends a note to a run's agents, whether or not its engine is alive.
+
+use std::time::Duration;
+
+use super::compiled_run::CompiledRun;
+use super::orders::{self, OrderOutcome};
+use super::person::{read_words, refuse_own_agent};
+use super::{RunError, Runs, Service, find_phase};
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::engine::Control;
+use crate::model::{Note, Order, RunStatus};
+use crate::store::{Journal, NoteState, RunState};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+pub struct TellRequest {
+    /// A run's id, or a unique prefix of it. None means the project's latest run.
+    pub run: Option<String>,
+    pub text: String,
+    /// The path of the phase whose agents are to get the note. None for all.
+    pub phase: Option<String>,
+    /// Whether their running calls are ended first.
+    pub ends_calls: bool,
+}
+
+/// A note that has been recorded.
+pub struct Told {
+    pub note: NoteState,
+    pub state: Box<RunState>,
+    pub status: RunStatus,
+}
+
+impl Service {
+    pub async fn tell(&self, request: &TellRequest) -> Result<Told, RunError> {
+        let runs = Runs::open(&self.home)?;
+        let id = runs.find(&self.project, request.run.as_deref())?;
+        refuse_own_agent(&id, "tell")?;
+        let note = Note {
+            receipt: fastrand::u64(1..1 << 53),
+            text: read_words(&request.text, "the note")?,
+            phase: request
+                .phase
+                .as_ref()
+                .map(|it| it.trim_end_matches('/').to_owned()),
+            ends_calls: request.ends_calls,
+        };
+
+        // An engine may start or end at any moment, so this tries both ways until one holds.
+        let outcome = loop {
+            match orders::send_with_timeout(&runs, &id, &Order::Tell(note.clone())).await? {
+                OrderOutcome::NoEngine => {}
+                outcome => break outcome,
+            }
+            match self.record_without_engine(&runs, &id, &note).await? {
+                Some(outcome) => break outcome,
+                None => tokio::time::sleep(POLL_INTERVAL).await,
+            }
+        };
+
+        let (state, status) = runs.load(&self.project, Some(&id))?;
+        match state.note_with_receipt(note.receipt).cloned() {
+            Some(note) => Ok(Told {
+                note,
+                state: Box::new(state),
+                status,
+            }),
+            // An engine of the first release takes an order that it does not know, and drops it.
+            None if outcome == OrderOutcome::Accepted => Err(orders::engine_is_older(&id).into()),
+            None => Err(why_nobody_gets_it(&state, status, &note).into()),
+        }
+    }
+
+    /// Gives None if another process holds the run's lock.
+    async fn record_without_engine(
+        &self,
+        runs: &Runs,
+        id: &str,
+        note: &Note,
+    ) -> Result<Option<OrderOutcome>, RunError> {
+        let Some(_lock) = runs.lock(id).await? else {
+            return Ok(None);
+        };
+        let state = runs.store.load_whole(id)?;
+        if state.status() == RunStatus::Succeeded {
+            return Ok(Some(OrderOutcome::TooLate));
+        }
+        let mut spec = state.run_spec.clone();
+        let compiled =
+            CompiledRun::of_stored_run(&runs.home, &state, &mut spec, &self.listener).await?;
+        let journal = Journal::new(Runs::open(&runs.home)?.store, state);
+        journal.add_secrets(compiled.secret_values.clone());
+        if Control::default().add_note(&journal, &compiled.plan, note.clone())? {
+            Ok(Some(OrderOutcome::Accepted))
+        } else {
+            Ok(Some(OrderOutcome::TooLate))
+        }
+    }
+}
+
+/// The refusal of a note, with the command that would work.
+fn why_nobody_gets_it(state: &RunState, status: RunStatus, note: &Note) -> Error {
+    let id = &state.id;
+    if let Some(phase) = &note.phase
+        && !state.outline.iter().any(|known| known.path == *phase)
+        && let Err(unknown) = find_phase(state, phase)
+    {
+        return unknown;
+    }
+    let whose = match &note.phase {
+        Some(phase) => format!("of `{phase}` in run {id}"),
+        None => format!("of run {id}"),
+    };
+    let follow_up = format!("flow continue {} --run {id}", text::shell_text(&note.text));
+    let help = match status {
+        RunStatus::Succeeded => format!("the run has succeeded; to add a change, run: {follow_up}"),
+        RunStatus::Failed if note.phase.is_none() => {
+            format!("`flow open {id}` lets you fix it by hand, and `flow resume {id}` tries again")
+        }
+        _ => format!("once the run has succeeded, add a change with: {follow_up}"),
+    };
+    Error::usage(format!(
+        "no agent {whose} has work left, so nobody would get the note"
+    ))
+    .help(help)
+}

@@ -1,0 +1,80 @@
+//! What is shown of a person's notes: who is to get each, and who has.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexSet;
+
+use super::status::has_engine;
+use super::summary;
+use crate::base::text;
+use crate::model::{Delivery, RunStatus, UnitPath};
+use crate::store::{NoteState, RunState};
+
+const MAX_NAMED: usize = 5;
+
+/// What `flow tell` prints: who gets the note and when, and the next command.
+pub fn receipt(state: &RunState, status: RunStatus, note: &NoteState) -> String {
+    let mut lines = vec![format!("Run {} has note {}.", state.id, note.id.0)];
+    lines.extend(recipients(note).iter().map(|line| format!("  {line}")));
+    if !has_engine(state, status) {
+        lines.push("The run is not live, so the note waits for it to go on.".to_owned());
+    }
+    lines.extend(summary::next_steps(state, status));
+    lines.join("\n")
+}
+
+/// A sentence for each time at which some agents get the note.
+pub fn recipients(note: &NoteState) -> Vec<String> {
+    let mut names = BTreeMap::<Delivery, Vec<String>>::new();
+    for recipient in &note.recipients {
+        let phase = text::printable(&recipient.phase);
+        let name = if recipient.only_reviews {
+            format!("the reviewers of {phase}")
+        } else {
+            phase.into_owned()
+        };
+        names.entry(recipient.delivery).or_default().push(name);
+    }
+    let sentence = |(delivery, names)| {
+        let when = match delivery {
+            Delivery::NextTurn if note.note.ends_calls => "Now, ending any call of the author's",
+            Delivery::NextTurn => "Before the work can pass",
+            Delivery::InPrompt => "On starting",
+            Delivery::OnRetry => "When a resume tries it again",
+            Delivery::IfStarted => "Only if it comes to run",
+        };
+        format!("{when}: {}.", text::list::<String>(names, MAX_NAMED))
+    };
+    names.into_iter().map(sentence).collect()
+}
+
+/// The paths, as users write them, of the work whose agents have had the note.
+pub fn heard_by(note: &NoteState) -> IndexSet<String> {
+    note.heard_by.iter().map(UnitPath::public).collect()
+}
+
+/// Such as `Note 1, for build: Use tabs.`
+pub(super) fn headline(note: &NoteState) -> String {
+    let phase = note.note.phase.as_deref().unwrap_or("all");
+    let line = format!("Note {}, for {phase}: {}", note.id.0, note.note.text);
+    text::headline(&line, 200)
+}
+
+/// A line for each note, with who has had it.
+pub(super) fn listing(state: &RunState) -> Vec<String> {
+    let line = |note: &NoteState| {
+        let mut names = text::list(heard_by(note), MAX_NAMED);
+        if names.is_empty() {
+            names = "no agent yet".to_owned();
+        }
+        format!("  {} (read by {})", headline(note), text::printable(&names))
+    };
+    state.notes.iter().map(line).collect()
+}
+
+/// The notes that no agent had, though the run has succeeded. That happens where all who were to
+/// get one were skipped, or failed and were allowed to.
+pub(super) fn missed(state: &RunState, status: RunStatus) -> impl Iterator<Item = &NoteState> {
+    let notes = state.notes.iter();
+    notes.filter(move |note| status == RunStatus::Succeeded && note.heard_by.is_empty())
+}
