@@ -61,6 +61,7 @@ phases:
       {{phases.design.output}}
 
       Build it like this?
+    revise: design
 
   build:
     needs: approve
@@ -71,7 +72,9 @@ phases:
 
         Its approved design:
 
-        {{phases.design.output}}
+        {{phases.design.output}}{{#if phases.approve.note}}
+
+        The person who approved it added: {{phases.approve.note}}{{/if}}
     workers: [{ agent: coder, count: "{{inputs.count}}", prompt: *brief }]
     queue: { on_red_start: repair }
     check: *check

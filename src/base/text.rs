@@ -178,6 +178,15 @@ pub fn show(value: &serde_json::Value) -> Cow<'_, str> {
     }
 }
 
+/// An answer to a question as a person would type it.
+pub fn show_answer(answer: &serde_json::Value) -> Cow<'_, str> {
+    match answer.as_bool() {
+        Some(true) => "yes".into(),
+        Some(false) => "no".into(),
+        None => show(answer),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,14 +5,13 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::Halt;
 use crate::base::error::Result;
 use crate::exec::Cancellation;
 use crate::git;
-use crate::model::{CallId, CancelReason, Event, StepKey, UnitPath};
+use crate::model::{Answer, CallId, CancelReason, Event, StepKey, UnitPath};
 use crate::store::Journal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +39,8 @@ pub struct Control {
     /// Whether the engine waits for answers when it has nothing else to do. It does so on a
     /// terminal and when it is detached, since someone may then answer later.
     pub stays_for_answers: Cell<bool>,
+    /// Whether the engine leaves even a question that has a `wait`, as it does in `flow test`.
+    pub leaves_timed_questions: Cell<bool>,
 }
 
 /// A call that this engine is making, or is waiting to make.
@@ -75,12 +76,16 @@ impl Control {
     }
 
     /// Records an answer, unless the question already has one.
-    pub fn answer(&self, journal: &Journal, step: StepKey, answer: Value) -> Result<()> {
+    pub fn answer(&self, journal: &Journal, step: StepKey, answer: Answer) -> Result<()> {
         if !journal.state().is_asking(&step) {
             return Ok(());
         }
         self.answer_count.update(|count| count + 1);
-        journal.append(Event::QuestionAnswered { step, answer })
+        journal.append(Event::QuestionAnswered {
+            step,
+            answer: answer.value,
+            note: answer.note,
+        })
     }
 
     /// Waits until the run is told to stop, and gives the reason.

@@ -56,6 +56,14 @@ fn hide_unrecorded_caveats(result: &PhaseResult, data: &mut Value) {
     }
 }
 
+/// Gives a result, and each of its items, a null `note` if it has none.
+fn name_missing_notes(result: &mut Value) {
+    result["note"] = result["note"].take();
+    for item in result["items"].as_array_mut().into_iter().flatten() {
+        name_missing_notes(item);
+    }
+}
+
 impl Engine<'_> {
     pub(super) fn base_data(&self) -> Value {
         let state = self.journal.state();
@@ -131,7 +139,11 @@ impl Engine<'_> {
         data["previous"] = match &scope.previous_pass {
             Some(previous) if uses.reads_root("previous") => {
                 let with_diff = uses.reads(&["previous"], "diff");
-                self.result_data(&previous.result, with_diff).await?
+                let mut result = self.result_data(&previous.result, with_diff).await?;
+                if uses.reads(&["previous"], "note") {
+                    name_missing_notes(&mut result);
+                }
+                result
             }
             _ => Value::Null,
         };
@@ -140,8 +152,11 @@ impl Engine<'_> {
                 let with_diff = uses.reads(&["phases", id], "diff") || uses.needs_item_diffs;
                 let result = &mut data["phases"][id];
                 *result = self.result_data(&conclusion.result, with_diff).await?;
-                // These two are left out unless they are named. A prompt may hold a whole result,
+                // These fields are left out unless they are named. A prompt may hold a whole result,
                 // and if that read differently a resume would pay for its call again.
+                if uses.reads(&["phases", id], "note") {
+                    name_missing_notes(result);
+                }
                 if uses.reads(&["phases", id], "added") {
                     result["added"] = self.added_files(&conclusion.result).await?;
                 }

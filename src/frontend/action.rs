@@ -15,18 +15,32 @@ use crate::service::answer::{AnswerRequest, Answered, QuestionChoice};
 use crate::service::host::{DEFAULT_STARTUP_TIMEOUT, ReadyRun};
 use crate::service::resume::{HealRequest, ResumeRequest, Resumed};
 use crate::service::stop::CancelRequest;
+use crate::service::tell::TellRequest;
 use crate::service::{Listener, Project, RunError, Service};
 use crate::store::RunState;
+use crate::view;
 
 /// The cockpit's page sends this as JSON. The empty braces make serde refuse unknown fields in
 /// those variants too.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Action {
-    Answer { step: StepKey, value: String },
+    Answer {
+        step: StepKey,
+        value: String,
+        #[serde(default)]
+        note: Option<String>,
+    },
+    Tell {
+        text: String,
+        #[serde(default)]
+        phase: Option<String>,
+    },
     Stop {},
     Resume {},
-    Cancel { call: CallId },
+    Cancel {
+        call: CallId,
+    },
 }
 
 /// One line for the person, which says what was done or why it was not.
@@ -35,8 +49,8 @@ pub type ActionResult = Result<String, String>;
 impl Action {
     /// Refuses an answer that does not fit, so that a dashboard can keep its prompt open.
     pub fn check(&self, state: &RunState) -> Result<()> {
-        if let Self::Answer { step, value } = self {
-            answer_request(&state.id, step, value).read(state)?;
+        if let Self::Answer { step, value, note } = self.clone() {
+            answer_request(&state.id, step, value, note).read(state)?;
         }
         Ok(())
     }
@@ -45,6 +59,7 @@ impl Action {
     pub fn describe_progress(&self, run: &str) -> String {
         match self {
             Self::Answer { .. } => format!("Answering run {run} …"),
+            Self::Tell { .. } => format!("Sending a note to run {run} …"),
             Self::Stop {} => format!("Stopping run {run} …"),
             Self::Resume {} => format!("Resuming run {run} …"),
             Self::Cancel { call } => format!("Cancelling call {call} of run {run} …"),
@@ -53,11 +68,24 @@ impl Action {
 
     async fn perform(self, service: &Service, run: String) -> Result<String, RunError> {
         match self {
-            Self::Answer { step, value } => {
-                match service.answer(&answer_request(&run, &step, &value)).await? {
+            Self::Answer { step, value, note } => {
+                match service
+                    .answer(&answer_request(&run, step, value, note))
+                    .await?
+                {
                     Answered::Delivered { .. } => Ok(messages::answer_delivered(&run)),
                     Answered::NeedsEngine(ready) => detach(*ready).await,
                 }
+            }
+            Self::Tell { text, phase } => {
+                let request = TellRequest {
+                    run: Some(run),
+                    text,
+                    phase,
+                    ends_calls: false,
+                };
+                let told = service.tell(&request).await?;
+                Ok(view::notes::receipt(&told.state, told.status, &told.note).join(" "))
             }
             Self::Stop {} => Ok(messages::stopped(&service.stop(Some(&run)).await?)),
             Self::Resume {} => {
@@ -83,11 +111,12 @@ impl Action {
     }
 }
 
-fn answer_request(run: &str, step: &StepKey, text: &str) -> AnswerRequest {
+fn answer_request(run: &str, step: StepKey, text: String, note: Option<String>) -> AnswerRequest {
     AnswerRequest {
         run: Some(run.to_owned()),
-        question: QuestionChoice::WithKey(step.clone()),
-        text: text.to_owned(),
+        question: QuestionChoice::WithKey(step),
+        text,
+        note,
     }
 }
 

@@ -1,6 +1,7 @@
 //! The sentences in which every front end reports what an operation has done.
 
 use crate::base::text;
+use crate::model::{NoteUse, Question};
 use crate::service::stop::{CancelledCall, StopOutcome, StopResult};
 
 pub fn detached(run: &str) -> String {
@@ -13,6 +14,17 @@ pub fn already_succeeded(run: &str) -> String {
 
 pub fn answer_delivered(run: &str) -> String {
     format!("Run {run} has the answer, and goes on.")
+}
+
+/// What a person is asked after they have answered no.
+pub fn request_for_note(question: &Question) -> String {
+    match &question.note_use {
+        NoteUse::Revises(path) => format!(
+            "What should {} change? With no note, the answer is just no.",
+            path.public()
+        ),
+        _ => "Why not? The note may be left empty.".to_owned(),
+    }
 }
 
 pub fn call_cancelled(cancelled: &CancelledCall) -> String {

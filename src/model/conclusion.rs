@@ -46,6 +46,9 @@ pub struct PhaseResult {
     pub changed: Option<Vec<String>>,
     pub rounds: Option<u32>,
     pub review: Option<ReviewResult>,
+    /// For a question: what the person added to the answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
     /// The phase's own caveats, and those of the phases, items and tasks inside it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<Caveat>,
@@ -83,7 +86,7 @@ impl PhaseResult {
             .items
             .as_ref()
             .map(|items| items.iter().map(with_item).collect());
-        json!({
+        let mut fields = json!({
             "status": self.status,
             "output": self.output,
             "error": self.error,
@@ -98,7 +101,13 @@ impl PhaseResult {
             "items": items,
             "started_at": self.started_at,
             "ended_at": self.ended_at,
-        })
+        });
+        // A prompt may hold a whole result. If every result had this field, such a prompt in a run
+        // of an earlier release would read differently, and a resume would pay for its call again.
+        if let Some(note) = &self.note {
+            fields["note"] = note.as_str().into();
+        }
+        fields
     }
 }
 

@@ -12,8 +12,8 @@ use serde_json::{Map, Value};
 
 use super::swarm::SwarmEvent;
 use super::{
-    AnswerForm, Budget, CallId, Caveat, CommitId, Conclusion, ForkPoint, Model, Note, NoteId,
-    Outcome, Recipient, Request, ReviewResult, StepKey, UnitPath, Via, WorktreeId,
+    Budget, CallId, Caveat, CommitId, Conclusion, ForkPoint, Model, Note, NoteId, Outcome,
+    Question, Recipient, Request, ReviewResult, StepKey, UnitPath, Via, WorktreeId,
 };
 use crate::base::digest::Digest;
 
@@ -147,9 +147,14 @@ pub enum Event {
     QuestionAnswered {
         step: StepKey,
         answer: Value,
+        /// What the person added to the answer.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
     },
     /// A person has sent a note, which `recipients` were then still able to get.
     NoteAdded {
+        // The name `note` is for a field that is all text, which is masked as a whole.
+        #[serde(rename = "sent")]
         note: Note,
         recipients: Vec<Recipient>,
     },
@@ -277,49 +282,6 @@ pub struct RunSpec {
     /// The globs of `--allow`, for whose files the guard is lifted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<String>,
-}
-
-/// A question that a run asks a person.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Question {
-    pub step: StepKey,
-    pub path: UnitPath,
-    pub text: String,
-    pub form: AnswerForm,
-}
-
-impl Question {
-    /// Reads what a person typed as an answer. The error says what they may type.
-    pub fn parse(&self, typed: &str) -> Result<Value, String> {
-        let word = typed.trim();
-        match &self.form {
-            AnswerForm::FreeText => Ok(typed.into()),
-            AnswerForm::YesOrNo => match &*word.to_lowercase() {
-                "y" | "yes" | "true" => Ok(true.into()),
-                "n" | "no" | "false" => Ok(false.into()),
-                _ => Err("answer yes or no".to_owned()),
-            },
-            AnswerForm::Options(options) => {
-                let exact = options.iter().find(|option| *option == word);
-                let in_any_case = options
-                    .iter()
-                    .find(|option| option.eq_ignore_ascii_case(word));
-                match exact.or(in_any_case) {
-                    Some(option) => Ok(option.as_str().into()),
-                    None => Err(format!("answer one of: {}", options.join(", "))),
-                }
-            }
-        }
-    }
-
-    /// What stands for the answer in a suggested command line, such as `yes|no`.
-    pub fn placeholder(&self) -> String {
-        match &self.form {
-            AnswerForm::YesOrNo => "yes|no".to_owned(),
-            AnswerForm::Options(options) => options.join("|"),
-            AnswerForm::FreeText => "TEXT".to_owned(),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -19,6 +19,7 @@ pub mod lock_file;
 mod model_name;
 mod note;
 mod order;
+mod question;
 mod run_summary;
 mod secrets;
 mod settings;
@@ -40,15 +41,14 @@ pub use conclusion::{
     ResumePoint, ReviewResult, Rounds, SeatAnswer, SeatResult, Verdict,
 };
 pub use cool_down::CoolDown;
-pub use event::{
-    Ending, Event, Landing, Origin, PhaseOutline, Question, Record, RunSpec, RunStatus,
-};
+pub use event::{Ending, Event, Landing, Origin, PhaseOutline, Record, RunSpec, RunStatus};
 pub use failure::{CancelReason, ErrorKind, ErrorPattern, Failure, FailureKind};
 pub use git_folder::{Capture, CaptureRecord, LandingRecord};
 pub use guard::{Breach, BrokenRule, TestComparison, TestVersion};
 pub use model_name::{AUTO, Model};
 pub use note::{Delivery, Note, NoteId, Recipient};
 pub use order::{Order, OrderId, OrderReply};
+pub use question::{Answer, DefaultAnswer, NoteUse, Question};
 pub use run_summary::RunSummary;
 pub use secrets::{CommittedSecret, SecretSources};
 pub use settings::{Access, AnswerForm, Budget, Format, Limits, Severity, Transport, Via};

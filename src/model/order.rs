@@ -24,10 +24,20 @@ pub enum Order {
     KillCall(CallId, CancelReason),
     /// Take this answer to the question with this key.
     Answer(StepKey, Value),
+    /// The same, with a note. It is an order of its own, so that an older engine still takes an
+    /// answer without one.
+    AnswerWithNote(StepKey, Value, String),
     /// Add a task to the swarm at this path, or put a failed one back.
     Tasks(UnitPath, SwarmEvent),
     /// Give this note to the agents that it is for.
     Tell(Note),
+}
+
+impl Order {
+    /// An engine of the first release gives no replies, and drops an order that it does not know.
+    pub fn is_known_to_first_release(&self) -> bool {
+        !matches!(self, Self::AnswerWithNote(..) | Self::Tell(_))
+    }
 }
 
 /// What became of an order.

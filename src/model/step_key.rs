@@ -184,15 +184,26 @@ impl StepKey {
         Self::in_unit(owner, &name, &inputs)
     }
 
-    /// The question of an `ask` phase. Its answer holds only for this text and this work.
+    /// The question of an `ask` phase. Its answer holds only for this text and this work, after
+    /// so many revisions of it.
     pub fn question(
         owner: StepOwner<'_>,
         start: Option<&CommitId>,
         upstream: &Digest,
         text: &str,
         form: &AnswerForm,
+        revisions: usize,
     ) -> Self {
-        Self::in_unit(owner, "ask", &((start, upstream), text, form))
+        let name = match revisions {
+            0 => "ask".to_owned(),
+            _ => format!("ask/revision[{revisions}]"),
+        };
+        Self::in_unit(owner, &name, &((start, upstream), text, form))
+    }
+
+    /// The question with which an agent ended this call.
+    pub fn agents_question(owner: StepOwner<'_>, call: CallId) -> Self {
+        Self::in_unit(owner, "question", &call)
     }
 
     /// The reading of a file for `{{file}}`.

@@ -2,17 +2,15 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::compiled_run::CompiledRun;
 use super::host::{FailedWork, ReadyRun};
 use super::orders::{self, OrderOutcome};
-use super::person::refuse_own_agent;
+use super::person::{read_words, refuse_own_agent};
 use super::{RunError, Runs, Service, Update, find_phase};
 use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
 use crate::base::text;
-use crate::model::{Event, Order, Question, RunStatus, StepKey};
+use crate::model::{Answer, Event, NoteUse, Order, Question, RunStatus, StepKey};
 use crate::store::RunState;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -23,6 +21,7 @@ pub struct AnswerRequest {
     pub question: QuestionChoice,
     /// The answer as the person typed it.
     pub text: String,
+    pub note: Option<String>,
 }
 
 pub enum QuestionChoice {
@@ -49,13 +48,21 @@ impl Service {
         refuse_own_agent(&id, "answer")?;
         let mut state = runs.store.load_whole(&id)?;
         let (question, answer) = request.read(&state)?;
+        if answer.note.is_some() && question.note_use == NoteUse::Unread {
+            self.listener.send(Update::NoteUnread {
+                question: &question,
+            });
+        }
         // The engine may end at any moment, and then it falls to this process to record the answer.
         let lock = loop {
             let lock = runs.lock(&state.id).await?;
             let is_live = lock.is_none();
             runs.store.catch_up_whole(&mut state)?;
-            let recorded = state.steps.get(&question.step);
-            if recorded.is_some_and(|recorded| *recorded != answer) {
+            let recorded = state.answer_to(&question.step);
+            if recorded
+                .as_ref()
+                .is_some_and(|recorded| *recorded != answer)
+            {
                 let phase = request.phase_name(&question);
                 let message = format!("`{phase}` has just been given another answer");
                 return Err(Error::usage(message).into());
@@ -76,10 +83,19 @@ impl Service {
             }
         };
         let run = self.prepare_to_continue(runs, state, lock).await?;
-        run.journal.append(Event::QuestionAnswered {
-            step: question.step,
-            answer,
-        })?;
+        if run.journal.state().answer_to(&question.step).is_none() {
+            // An engine that came and went meanwhile has forgotten the question, and an answer
+            // does nothing with its note unless the question is open.
+            if !run.journal.state().is_asking(&question.step) {
+                let question = question.clone();
+                run.journal.append(Event::QuestionAsked { question })?;
+            }
+            run.journal.append(Event::QuestionAnswered {
+                step: question.step,
+                answer: answer.value,
+                note: answer.note,
+            })?;
+        }
         Ok(Answered::NeedsEngine(Box::new(run)))
     }
 
@@ -104,8 +120,17 @@ fn has_ended_before_using_answer(state: &RunState) -> bool {
     ending.is_some_and(|ending| ending.status == RunStatus::Waiting) && state.questions.is_empty()
 }
 
-async fn send_to_engine(runs: &Runs, run: &str, question: &Question, answer: &Value) -> Result<()> {
-    let order = Order::Answer(question.step.clone(), answer.clone());
+async fn send_to_engine(
+    runs: &Runs,
+    run: &str,
+    question: &Question,
+    answer: &Answer,
+) -> Result<()> {
+    let step = question.step.clone();
+    let order = match answer.note.clone() {
+        Some(note) => Order::AnswerWithNote(step, answer.value.clone(), note),
+        None => Order::Answer(step, answer.value.clone()),
+    };
     if orders::send(runs, run, &order).await? != OrderOutcome::Accepted {
         tokio::time::sleep(POLL_INTERVAL).await;
     }
@@ -114,7 +139,14 @@ async fn send_to_engine(runs: &Runs, run: &str, question: &Question, answer: &Va
 
 impl AnswerRequest {
     /// Finds the open question, and reads the text as an answer to it. This changes nothing.
-    pub fn read(&self, state: &RunState) -> Result<(Question, Value)> {
+    pub fn read(&self, state: &RunState) -> Result<(Question, Answer)> {
+        let (question, value) = self.read_value(state)?;
+        let note = self.note.as_ref().map(|note| read_words(note, "the note"));
+        let note = note.transpose()?;
+        Ok((question, Answer { value, note }))
+    }
+
+    fn read_value(&self, state: &RunState) -> Result<(Question, serde_json::Value)> {
         match &self.question {
             QuestionChoice::OfPhase(phase) => {
                 let question = question_of_phase(state, phase)?;

@@ -33,9 +33,10 @@ pub async fn send(runs: &Runs, run: &str, order: &Order) -> Result<OrderOutcome>
         let was_live = runs.is_live(run);
         match runs.store.order_progress(id)? {
             OrderProgress::Replied(reply) => return outcome_of(reply, run),
-            // An engine that gives no replies drops a kind of order that is newer than it. The
-            // sender of such an order must look for its effect.
-            OrderProgress::TakenWithoutReply => return Ok(OrderOutcome::Accepted),
+            OrderProgress::TakenWithoutReply if order.is_known_to_first_release() => {
+                return Ok(OrderOutcome::Accepted);
+            }
+            OrderProgress::TakenWithoutReply => return Err(engine_is_older(run)),
             OrderProgress::Waiting if !was_live => return Ok(OrderOutcome::NoEngine),
             OrderProgress::Waiting => tokio::time::sleep(POLL_INTERVAL).await,
         }
@@ -73,7 +74,7 @@ fn outcome_of(reply: OrderReply, run: &str) -> Result<OrderOutcome> {
     }
 }
 
-pub fn engine_is_older(run: &str) -> Error {
+fn engine_is_older(run: &str) -> Error {
     let message = format!("the engine of run {run} is an older flow, which cannot do that");
     let help = format!("`flow stop {run}` and `flow resume {run}` give it this version");
     Error::new(message).help(help)

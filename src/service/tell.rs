@@ -7,6 +7,7 @@ use super::orders::{self, OrderOutcome};
 use super::person::{read_words, refuse_own_agent};
 use super::{RunError, Runs, Service, find_phase};
 use crate::base::error::{Error, Result};
+use crate::base::lock::Lock;
 use crate::base::text;
 use crate::engine::Control;
 use crate::model::{Note, Order, RunStatus};
@@ -47,16 +48,14 @@ impl Service {
         };
 
         // An engine may start or end at any moment, so this tries both ways until one holds.
-        let outcome = loop {
-            match orders::send_with_timeout(&runs, &id, &Order::Tell(note.clone())).await? {
-                OrderOutcome::NoEngine => {}
-                outcome => break outcome,
+        let order = Order::Tell(note.clone());
+        while orders::send_with_timeout(&runs, &id, &order).await? == OrderOutcome::NoEngine {
+            if let Some(lock) = runs.lock(&id).await? {
+                self.record_without_engine(&id, note.clone(), lock).await?;
+                break;
             }
-            match self.record_without_engine(&runs, &id, &note).await? {
-                Some(outcome) => break outcome,
-                None => tokio::time::sleep(POLL_INTERVAL).await,
-            }
-        };
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
 
         let (state, status) = runs.load(&self.project, Some(&id))?;
         match state.note_with_receipt(note.receipt).cloned() {
@@ -65,36 +64,29 @@ impl Service {
                 state: Box::new(state),
                 status,
             }),
-            // An engine of the first release takes an order that it does not know, and drops it.
-            None if outcome == OrderOutcome::Accepted => Err(orders::engine_is_older(&id).into()),
             None => Err(why_nobody_gets_it(&state, status, &note).into()),
         }
     }
 
-    /// Gives None if another process holds the run's lock.
+    /// Records the note, if an agent can get it once the run goes on.
     async fn record_without_engine(
         &self,
-        runs: &Runs,
         id: &str,
-        note: &Note,
-    ) -> Result<Option<OrderOutcome>, RunError> {
-        let Some(_lock) = runs.lock(id).await? else {
-            return Ok(None);
-        };
+        note: Note,
+        _lock: Lock,
+    ) -> Result<(), RunError> {
+        let runs = Runs::open(&self.home)?;
         let state = runs.store.load_whole(id)?;
         if state.status() == RunStatus::Succeeded {
-            return Ok(Some(OrderOutcome::TooLate));
+            return Ok(());
         }
         let mut spec = state.run_spec.clone();
         let compiled =
             CompiledRun::of_stored_run(&runs.home, &state, &mut spec, &self.listener).await?;
-        let journal = Journal::new(Runs::open(&runs.home)?.store, state);
+        let journal = Journal::new(runs.store, state);
         journal.add_secrets(compiled.secret_values.clone());
-        if Control::default().add_note(&journal, &compiled.plan, note.clone())? {
-            Ok(Some(OrderOutcome::Accepted))
-        } else {
-            Ok(Some(OrderOutcome::TooLate))
-        }
+        Control::default().add_note(&journal, &compiled.plan, note)?;
+        Ok(())
     }
 }
 

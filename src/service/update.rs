@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::base::error::Error;
 use crate::loading::diagnostic::Diagnostic;
-use crate::model::{CommitId, Event, Failure, Model, Origin};
+use crate::model::{CommitId, Event, Failure, Model, Origin, Question};
 use crate::store::RunState;
 
 pub enum Update<'a> {
@@ -26,6 +26,8 @@ pub enum Update<'a> {
     },
     /// A run that waited with no engine is about to get its answer and go on.
     Continuing { state: &'a RunState },
+    /// An answer has a note, which the workflow does nothing with.
+    NoteUnread { question: &'a Question },
     /// This process has written an event to the journal. `state` includes it.
     Recorded {
         state: &'a RunState,

@@ -22,7 +22,7 @@ const SECRETS_TABLE: &str = "
 
 /// The fields of events under which all is text from a person, an agent or a command. The others
 /// are left alone, since a password may happen to be a word such as `succeeded`.
-const TEXT_FIELDS: [&str; 28] = [
+const TEXT_FIELDS: [&str; 30] = [
     "acceptance",
     "answer",
     "body",
@@ -37,7 +37,9 @@ const TEXT_FIELDS: [&str; 28] = [
     "inputs",
     "item",
     "message",
+    "note",
     "old_tests_output",
+    "options",
     "other",
     "output",
     "outputs",

@@ -114,5 +114,6 @@ pub fn question(question: &Question) -> Value {
         "phase": question.path.public(),
         "text": question.text,
         "answers": question.placeholder(),
+        "default": question.default.as_ref().map(|it| json!({ "answer": it.answer, "at": it.at })),
     })
 }

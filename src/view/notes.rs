@@ -5,26 +5,24 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 
 use super::status::has_engine;
-use super::summary;
 use crate::base::text;
 use crate::model::{Delivery, RunStatus, UnitPath};
 use crate::store::{NoteState, RunState};
 
 const MAX_NAMED: usize = 5;
 
-/// What `flow tell` prints: who gets the note and when, and the next command.
-pub fn receipt(state: &RunState, status: RunStatus, note: &NoteState) -> String {
+/// The sentences that tell the sender of a note who gets it, and when.
+pub fn receipt(state: &RunState, status: RunStatus, note: &NoteState) -> Vec<String> {
     let mut lines = vec![format!("Run {} has note {}.", state.id, note.id.0)];
-    lines.extend(recipients(note).iter().map(|line| format!("  {line}")));
+    lines.extend(recipients(note));
     if !has_engine(state, status) {
         lines.push("The run is not live, so the note waits for it to go on.".to_owned());
     }
-    lines.extend(summary::next_steps(state, status));
-    lines.join("\n")
+    lines
 }
 
 /// A sentence for each time at which some agents get the note.
-pub fn recipients(note: &NoteState) -> Vec<String> {
+fn recipients(note: &NoteState) -> Vec<String> {
     let mut names = BTreeMap::<Delivery, Vec<String>>::new();
     for recipient in &note.recipients {
         let phase = text::printable(&recipient.phase);

@@ -443,6 +443,39 @@ phases:
 
 #[test]
 #[ignore = "needs tmux"]
+fn in_tmux_a_note_is_sent_and_a_no_asks_for_one() {
+    let project = Project::new();
+    project.agent(
+        "bot",
+        "note started; note prompts \"$prompt\"; await go; echo done",
+    );
+    let workflow = r#"
+phases:
+  design: { agent: bot, prompt: x }
+  approve: { needs: design, ask: Build it?, revise: design }
+"#;
+    detach_and_await(&project, workflow, 1);
+    let pane = Pane::open(&project, "flow monitor --interval 0.1");
+    pane.sees("q quit")
+        .types(&["Down", "t"])
+        .sees("A note for design")
+        .types(&["tabs", "Enter"])
+        .sees("Before the work can pass: design.");
+    project.sign("go");
+    pane.sees("approve asks")
+        .types(&["a"])
+        .sees("yes / no")
+        .types(&["no", "Enter"])
+        .sees("What should design change?")
+        .types(&["spaces", "Enter"]);
+    wait_until("the revision", || {
+        project.note("prompts").contains("<note>\nspaces")
+    });
+    assert_has(project.note("prompts"), "<note>\ntabs");
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn in_tmux_pasted_text_is_an_answer_and_never_keys() {
     let project = Project::new();
     let workflow = r#"

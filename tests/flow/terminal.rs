@@ -115,6 +115,29 @@ phases:
 }
 
 #[test]
+fn a_no_asks_for_the_note_with_which_the_work_is_revised() {
+    let project = Project::new();
+    project.agent(
+        "bot",
+        "case $prompt in *'Try B'*) echo B ;; *) echo A ;; esac",
+    );
+    let workflow = r#"
+phases:
+  design: { agent: bot, prompt: Design it. }
+  approve: { needs: design, ask: "Build {{phases.design.output}}?", revise: design }
+"#;
+    project.workflow(workflow);
+    Terminal::run(&project)
+        .sees("\nBuild A?\r\n[y/n]")
+        .types("n\n")
+        .sees("What should design change?")
+        .types("Try B.\n")
+        .sees("\nBuild B?\r\n[y/n]")
+        .types("y\n")
+        .exits(0);
+}
+
+#[test]
 fn a_running_call_has_a_live_line_and_ctrl_c_stops_it() {
     let project = Project::new();
     project.program(

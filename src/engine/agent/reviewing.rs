@@ -8,7 +8,9 @@ use crate::engine::review::tally::PanelOutcome;
 use crate::engine::{Abort, Halt};
 use crate::language::plan::Review;
 use crate::language::workflow::phase::OnExhausted;
-use crate::model::{AnswerForm, Caveat, CaveatKind, Finding, Range, SeatAnswer, StepKey, Treeish};
+use crate::model::{
+    AnswerForm, Caveat, CaveatKind, Finding, NoteUse, Question, Range, SeatAnswer, StepKey, Treeish,
+};
 
 /// How many findings are shown to a person who is asked to accept unapproved work.
 const MAX_FINDINGS_IN_QUESTION: usize = 20;
@@ -151,10 +153,10 @@ impl Job<'_> {
         let context = &self.context;
         let work = self.rounds.head.as_ref();
         let step = StepKey::waiver(context.step_owner(), self.rounds.done, work, &question);
-        let answer = self
-            .engine
-            .ask(context, step, question, AnswerForm::YesOrNo)
-            .await?;
-        Ok(answer == true)
+        let question = Question {
+            note_use: NoteUse::ForAgent,
+            ..Question::new(step, context.path.clone(), question, AnswerForm::YesOrNo)
+        };
+        Ok(self.engine.ask(question).await?.value == true)
     }
 }

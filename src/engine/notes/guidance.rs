@@ -1,8 +1,10 @@
 //! Gathers what a person has said about some work since the run began, for its reviewers.
 
+use crate::base::text;
 use crate::engine::Engine;
 use crate::engine::review::panel::Submission;
 use crate::language::plan::Review;
+use crate::model::{Answer, NoteUse, Question, UnitPath};
 use crate::prompts::Guidance;
 
 impl Engine<'_> {
@@ -10,6 +12,7 @@ impl Engine<'_> {
     /// judges the work of other phases too is told what any agent was.
     pub(in crate::engine) fn guidance_for(
         &self,
+        path: &UnitPath,
         review: &Review,
         submission: &Submission<'_>,
     ) -> Vec<Guidance> {
@@ -30,6 +33,29 @@ impl Engine<'_> {
                 });
             }
         }
+        for answered in state.answered.values() {
+            let question = &answered.question;
+            let is_own = question.path.public() == path.public();
+            let text = if question.is_from_agent {
+                Some(text::show(&answered.answer.value).into_owned())
+            } else {
+                note_in_result(question, &answered.answer)
+            };
+            if let Some(text) = text.filter(|_| is_own || spans_other_work) {
+                guidance.push(Guidance {
+                    phase: (!is_own).then(|| question.path.public()),
+                    question: question.is_from_agent.then(|| question.text.clone()),
+                    text,
+                });
+            }
+        }
         guidance
     }
+}
+
+/// An answer's note, unless it became one of the run's notes.
+fn note_in_result(question: &Question, answer: &Answer) -> Option<String> {
+    let went_to_agent =
+        question.note_use == NoteUse::ForAgent || question.unit_revised_by(answer).is_some();
+    answer.note.clone().filter(|_| !went_to_agent)
 }

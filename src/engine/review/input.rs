@@ -116,7 +116,7 @@ impl Engine<'_> {
                 _ => task,
             },
             background,
-            guidance: self.guidance_for(review, submission),
+            guidance: self.guidance_for(&context.path, review, submission),
             block_on: review.block_on,
             reply: reply.trim_end(),
             subject,

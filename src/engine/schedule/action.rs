@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::engine::context::Context;
 use crate::engine::{Abort, Engine};
-use crate::language::plan::{Action, Group, Phase, PhaseRef, Question};
-use crate::model::{CommitId, Conclusion, Conversation, PhaseStatus, StepKey};
+use crate::language::plan::{Action, Group, Phase, PhaseRef};
+use crate::model::{CommitId, Conclusion, Conversation, PhaseStatus};
 
 pub struct ActionOutcome {
     pub conclusion: Conclusion,
@@ -104,22 +104,6 @@ impl Engine<'_> {
             conclusion,
             until_context,
         })
-    }
-
-    async fn run_question(
-        &self,
-        context: &Context,
-        question: &Question,
-        start: Option<&CommitId>,
-    ) -> Result<Conclusion, Abort> {
-        let text = self.render(context, &question.text, start).await?;
-        let form = question.form.clone();
-        let step = StepKey::question(context.step_owner(), start, &context.upstream, &text, &form);
-        let answer = self.ask(context, step, text, form).await?;
-        let error = (answer == false).then(|| "the answer was no".to_owned());
-        let mut conclusion = Conclusion::from_error(error);
-        conclusion.result.output = answer;
-        Ok(conclusion)
     }
 }
 

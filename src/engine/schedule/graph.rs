@@ -12,7 +12,7 @@ use crate::engine::commits::distinct;
 use crate::engine::context::{Context, GraphConclusions};
 use crate::engine::halt::Halts;
 use crate::engine::{Engine, Halt};
-use crate::language::plan::{Graph, Phase, PhaseRef};
+use crate::language::plan::{Action, Graph, Phase, PhaseRef};
 use crate::model::{Caveat, CommitId, Conclusion};
 
 /// What a graph came to, once all of its phases have ended.
@@ -72,7 +72,7 @@ impl Engine<'_> {
         graph: &Graph,
         heads: &[CommitId],
     ) -> Result<(), Halt> {
-        let run = async |index: NodeIndex| {
+        let run_once = async |index: NodeIndex| {
             let needs = ended_phases(graph, conclusions, &graph.needs(index));
             let phase = &graph.dag[index];
             let context = phase_context(context, index, phase, &needs);
@@ -82,10 +82,22 @@ impl Engine<'_> {
                 distinct(needs.iter().flat_map(|need| &need.conclusion.passed_on))
             };
             let needs = NeedsOutcome::of(&needs);
-            (
-                index,
-                Box::pin(self.run_phase(context, phase, &heads, needs)).await,
-            )
+            Box::pin(self.run_phase(context, phase, &heads, needs)).await
+        };
+        let run = async |index: NodeIndex| {
+            loop {
+                let ended = run_once(index).await;
+                let revised = self.phase_sent_back_by(&graph.dag[index], context);
+                let (Err(Halt::Waiting), Some(revised)) = (&ended, revised) else {
+                    return (index, ended);
+                };
+                match run_once(revised).await {
+                    Ok(ended) => {
+                        conclusions.conclusions.borrow_mut()[revised.index()] = Some(ended)
+                    }
+                    Err(halt) => return (index, Err(halt)),
+                }
+            }
         };
         let mut running = FuturesUnordered::new();
         let mut unmet_needs = Vec::new();
@@ -115,6 +127,17 @@ impl Engine<'_> {
             }
         }
         halts.into_result()
+    }
+
+    /// The sibling that a question's answer has opened again, to be revised.
+    fn phase_sent_back_by(&self, phase: &Phase, context: &Context) -> Option<NodeIndex> {
+        let Action::Question(question) = &phase.action else {
+            return None;
+        };
+        let revised = question.revises.as_ref()?;
+        let path = context.path.phase(&revised.id);
+        let is_open = self.journal.state().conclusion(&path).is_none();
+        is_open.then_some(revised.phase.index)
     }
 }
 

@@ -64,6 +64,29 @@ fn a_usage_limit_that_resets_too_late_fails_the_phase_at_once() {
 }
 
 #[test]
+fn a_crash_does_not_put_off_a_questions_default() {
+    let workflow = "
+phases:
+  ask: { ask: Go on?, wait: 20s, default: yes }
+  build: { needs: ask, agent: claude, prompt: Build it. }
+  busy:
+    workers: [{ agent: claude, wait_between: 15s }]
+    queue: { tasks: [first, second] }
+";
+    let plan = compile_workflow(workflow).unwrap();
+    // Some of these crashes come during the second task, 15 seconds in.
+    for events in 1..30 {
+        let circumstances = Circumstances {
+            crashes: vec![events],
+            ..Circumstances::calm()
+        };
+        let run = simulate(&plan, &circumstances, &|_, _| Ok("Done.".to_owned()));
+        assert_eq!(run.ending.status, RunStatus::Succeeded);
+        assert_eq!(start_times(&run), [0, 15, 20]);
+    }
+}
+
+#[test]
 fn a_worker_rests_between_tasks() {
     let workflow = "
 phases:

@@ -1,6 +1,6 @@
 //! `flow answer`.
 
-use super::flags::{EngineFlags, RunFlag};
+use super::flags::{EngineFlags, RunFlag, read_words};
 use super::{Exit, engine};
 use crate::base::error::Result;
 use crate::frontend::terminal::run_display::RunDisplay;
@@ -15,6 +15,9 @@ pub struct Args {
     /// yes or no, one of the options, or any text, as the question has it
     #[arg(allow_hyphen_values = true)]
     value: String,
+    /// What to add to the answer. With a no, it has the work revised where the question allows that
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    note: Option<String>,
     #[command(flatten)]
     run: RunFlag,
     #[command(flatten)]
@@ -27,6 +30,7 @@ pub async fn main(args: Args) -> Result<Exit> {
         run: args.run.run,
         question: QuestionChoice::OfPhase(args.phase),
         text: args.value,
+        note: args.note.map(|note| read_words(&[note])).transpose()?,
     };
     match service.answer(&request).await {
         Ok(Answered::NeedsEngine(run)) => engine::run(*run, &args.engine, &display).await,

@@ -41,7 +41,9 @@ pub async fn main(args: Args) -> Result<Exit> {
     if args.json {
         terminal::out_json(&view::json::note(&told.note));
     } else {
-        terminal::out(view::notes::receipt(&told.state, told.status, &told.note));
+        let mut lines = view::notes::receipt(&told.state, told.status, &told.note);
+        lines.extend(view::summary::next_steps(&told.state, told.status));
+        terminal::out(lines.join("\n"));
     }
     Ok(Exit::Success)
 }

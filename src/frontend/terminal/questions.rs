@@ -9,8 +9,10 @@ use super::progress::Progress;
 use super::say;
 use crate::base::text;
 use crate::engine::{Control, Stop};
-use crate::model::{AnswerForm, Question};
+use crate::frontend::messages;
+use crate::model::{Answer, AnswerForm, Question};
 use crate::store::{Journal, RunState};
+use crate::view;
 
 /// Whether a person can be asked. A background job must not read the terminal, since the shell
 /// would suspend it.
@@ -36,12 +38,16 @@ pub async fn ask_each(journal: &Journal, control: &Control, progress: &Progress)
         let text = journal.masker().mask(question.text.trim_end());
         let text = text::printable(&text);
         say(format!("\n{} asks:\n{text}", question.path.public()));
+        if let Some(default) = view::summary::describe_default(&question) {
+            say(default);
+        }
         match read_answer(&question, journal, &mut input).await {
             Reply::Answer(answer) => {
                 if let Err(error) = control.answer(journal, question.step, answer) {
                     return control.stop(Stop::AfterCalls, &error.to_string());
                 }
             }
+            Reply::AnsweredElsewhere if question.default.is_some() => say("(it has an answer now)"),
             Reply::AnsweredElsewhere => say("(answered with `flow answer`)"),
             Reply::EndOfInput => {
                 say("");
@@ -54,37 +60,47 @@ pub async fn ask_each(journal: &Journal, control: &Control, progress: &Progress)
 }
 
 enum Reply {
-    Answer(serde_json::Value),
+    Answer(Answer),
     AnsweredElsewhere,
     EndOfInput,
 }
 
 /// Prompts again until what is typed fits the question.
 async fn read_answer(question: &Question, journal: &Journal, input: &mut LineReader) -> Reply {
-    let is_closed = |state: &RunState| {
-        let mut open_questions = state.questions.iter();
-        let is_open = open_questions.any(|open| open.step == question.step);
-        (!is_open).then_some(())
-    };
-    loop {
+    let is_closed = |state: &RunState| (!state.is_asking(&question.step)).then_some(());
+    tokio::select! {
+        answer = read_typed_answer(question, input) => answer.map_or(Reply::EndOfInput, Reply::Answer),
+        () = journal.until(is_closed) => Reply::AnsweredElsewhere,
+    }
+}
+
+/// Gives None at the end of input.
+async fn read_typed_answer(question: &Question, input: &mut LineReader) -> Option<Answer> {
+    let value = loop {
         print_prompt(question);
-        let line = tokio::select! {
-            line = input.next_line() => line,
-            () = journal.until(is_closed) => return Reply::AnsweredElsewhere,
-        };
-        let Some(typed) = line else {
-            return Reply::EndOfInput;
-        };
-        match question.parse(&typed) {
-            Ok(answer) => return Reply::Answer(answer),
+        match question.parse(&input.next_line().await?) {
+            Ok(value) => break value,
             Err(hint) => say(format!("Please {}.", text::printable(&hint))),
         }
+    };
+    if !question.wants_note_with(&value) {
+        return Some(value.into());
     }
+    let _ = write!(io::stderr(), "{}\n> ", messages::request_for_note(question));
+    let typed = input.next_line().await?;
+    let note = Some(typed.trim().to_owned()).filter(|note| !note.is_empty());
+    Some(Answer { value, note })
 }
 
 fn print_prompt(question: &Question) {
     let choices = match &question.form {
         AnswerForm::YesOrNo => "[y/n] ".to_owned(),
+        AnswerForm::Options(options) if question.is_from_agent => {
+            format!(
+                "[{} / your own words] ",
+                text::printable(&options.join(" / "))
+            )
+        }
         AnswerForm::Options(options) => format!("[{}] ", text::printable(&options.join(" / "))),
         AnswerForm::FreeText => String::new(),
     };

@@ -78,6 +78,10 @@ impl RunDisplay {
                 let line = format!("Going on with run {} of {workflow}", state.id);
                 say(text::printable(&line));
             }
+            Update::NoteUnread { question } => super::note(format!(
+                "no phase reads the note of `{}`, so no author is given it; `flow tell` reaches them",
+                question.path.public()
+            )),
             Update::Recorded { state, event } => self.progress().observe(state, event),
             Update::Tick { state } => self.progress().redraw(state),
             Update::EngineFinished => {

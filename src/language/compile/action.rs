@@ -2,11 +2,10 @@
 
 use super::Compiler;
 use super::phase::Inherited;
-use crate::language::plan::{Action, CommandAction, Group, Question};
+use crate::language::plan::{Action, CommandAction, Group};
 use crate::language::workflow::actions::ActionKind;
 use crate::language::workflow::phase::Phase;
 use crate::loading::node::At;
-use crate::model::AnswerForm;
 
 impl<'a> Compiler<'a> {
     /// Compiles the action, which is of this kind. `kind` is None if the phase has no action.
@@ -66,20 +65,6 @@ impl<'a> Compiler<'a> {
             }
         };
         Some(action)
-    }
-
-    /// None if the phase has no `ask`.
-    fn question(&mut self, phase: &Phase, at: At) -> Option<Question> {
-        let text = phase.ask.as_ref().map(|_| self.template(at.key("ask")))?;
-        let form = match &phase.options {
-            Some(options) => {
-                let spelling = |index| at.key("options").item(index).spelling();
-                AnswerForm::Options((0..options.0.len()).map(spelling).collect())
-            }
-            None if phase.free_text == Some(true) => AnswerForm::FreeText,
-            None => AnswerForm::YesOrNo,
-        };
-        Some(Question { text, form })
     }
 
     /// None if the phase has no `phases`.

@@ -8,7 +8,8 @@ use crate::language::plan::Action;
 use crate::loading::node::At;
 
 /// The keys that are left out of the fingerprint, because they cannot change a phase's result.
-const IGNORED_KEYS: [&str; 8] = [
+const IGNORED_KEYS: [&str; 9] = [
+    "wait",
     "budget",
     "description",
     "timeout",

@@ -11,7 +11,7 @@ use super::Compiler;
 use super::phase::Inherited;
 use super::scope::{Frame, NeedsGraph, WrittenPhase};
 use crate::base::text;
-use crate::language::plan::Graph;
+use crate::language::plan::{Action, Graph};
 use crate::language::workflow::phase::Phase;
 use crate::loading::diagnostic::Code;
 use crate::loading::forms::Named;
@@ -53,6 +53,9 @@ impl<'a> Compiler<'a> {
                 .remove(&index)
                 .expect("the order holds every phase");
             phase.is_continued = frame.continued.contains(&index);
+            if let Action::Question(question) = &mut phase.action {
+                question.is_note_read = frame.with_note_read.contains(&index);
+            }
             phase
         };
         let dag = frame.needs.map(take_phase, |_, ()| ());

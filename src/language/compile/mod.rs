@@ -26,6 +26,7 @@ mod model_string;
 mod output_schema;
 mod phase;
 mod project_check;
+mod question;
 mod references;
 mod review;
 mod runs_on;
@@ -383,7 +384,9 @@ impl<'a> Compiler<'a> {
         Plan {
             name: workflow.name.clone().unwrap_or(default_name),
             description: workflow.description.clone(),
-            is_built_in: built_in::has_text(&root.source.text),
+            // A stored run has the text of the release that started it.
+            is_built_in: built_in::has_text(&root.source.text)
+                || built_in::text(&root.source.path).is_some(),
             dirs: self.shared.dirs.iter().cloned().collect(),
             named_files: self.shared.named_files.iter().cloned().collect(),
             declared_inputs: project_check::declared_inputs(workflow, project_check),

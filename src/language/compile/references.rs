@@ -126,7 +126,11 @@ impl Compiler<'_> {
                 (self.input_shape(name)?, rest)
             }
             [Field(root), Field(id), rest @ ..] if root == "phases" => {
-                (self.phase_shape(id, uses)?, rest)
+                let shape = self.phase_shape(id, uses)?;
+                if rest.last().is_some_and(|field| field.is_field("note")) {
+                    self.mark_note_as_read(id, uses);
+                }
+                (shape, rest)
             }
             [Field(root), rest @ ..] if root != "phases" && root != "inputs" => {
                 (self.variable_shape(root)?, rest)
@@ -146,6 +150,13 @@ impl Compiler<'_> {
             PathError::new(Code::UnknownField, &name, position, message, missing.help)
                 .with_valid_names(missing.valid_names.iter().map(String::as_str))
         })
+    }
+
+    fn mark_note_as_read(&mut self, id: &str, uses: &Uses) {
+        if let Some((_, phase)) = uses.phases.iter().find(|(used, _)| used == id) {
+            let frame = &mut self.scope.frames[phase.depth];
+            frame.with_note_read.insert(phase.index);
+        }
     }
 
     /// The shape of `inputs.<name>`.

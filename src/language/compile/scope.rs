@@ -133,6 +133,8 @@ pub struct Frame<'a> {
     pub agents: HashMap<NodeIndex, Agent>,
     /// The phases whose conversation is continued.
     pub continued: HashSet<NodeIndex>,
+    /// The phases whose `note` something reads.
+    pub with_note_read: HashSet<NodeIndex>,
     /// The names of the `outputs` of the workflow that each phase calls, where they are known.
     pub callee_outputs: HashMap<NodeIndex, Vec<String>>,
     /// A cache of the phases that can be reached from each phase.
@@ -161,6 +163,7 @@ impl<'a> Frame<'a> {
             with_broken_needs: Vec::new(),
             agents: HashMap::new(),
             continued: HashSet::new(),
+            with_note_read: HashSet::new(),
             callee_outputs: HashMap::new(),
             descendants: HashMap::new(),
         }

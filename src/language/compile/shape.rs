@@ -93,17 +93,19 @@ impl Shape {
     pub fn of_phase(phase: &Phase, at: At, callee_outputs: Option<&[String]>) -> Self {
         const FILE_LISTS: [&str; 2] = ["added", "changed_tests"];
         let output = Self::of_output(phase, at, callee_outputs);
+        let note: &[&str] = if phase.ask.is_some() { &["note"] } else { &[] };
         if phase.for_each.is_none() {
-            return Self::of_result(output, Self::Any, &FILE_LISTS);
+            return Self::of_result(output, Self::Any, &[&FILE_LISTS, note].concat());
         }
-        let item_result = Self::of_result(output.clone(), Self::Any, &["item"]);
+        let item_result = Self::of_result(output.clone(), Self::Any, &[&["item"], note].concat());
         Self::of_result(Self::list(output), item_result, &FILE_LISTS)
     }
 
     /// The shape of the result of one pass of a phase.
     pub fn of_pass(phase: &Phase, at: At, callee_outputs: Option<&[String]>) -> Self {
         let output = Self::of_output(phase, at, callee_outputs);
-        Self::of_result(output, Self::Any, &[])
+        let note: &[&str] = if phase.ask.is_some() { &["note"] } else { &[] };
+        Self::of_result(output, Self::Any, note)
     }
 
     /// The shape of a result, given those of its `output` and of each of its `items`.

@@ -254,6 +254,23 @@ pub enum Command {
 pub struct Question {
     pub text: Bound<Template>,
     pub form: AnswerForm,
+    /// The sibling that a no with a note goes back to.
+    pub revises: Option<Revised>,
+    pub timed: Option<TimedAnswer>,
+    /// Whether any phase reads the answer's `note`.
+    pub is_note_read: bool,
+}
+
+/// The phase that a question's `revise` names.
+pub struct Revised {
+    pub phase: PhaseRef,
+    pub id: String,
+}
+
+/// A question's `default`, and the `wait` after which it is taken.
+pub struct TimedAnswer {
+    pub wait: Duration,
+    pub answer: Value,
 }
 
 /// Phases that run inside another phase.

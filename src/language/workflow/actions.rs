@@ -65,6 +65,9 @@ const RESTRICTED_KEYS: &[(&str, &[ActionKind])] = &[
     ("stdin", &[Command]),
     ("options", &[Question]),
     ("free_text", &[Question]),
+    ("revise", &[Question]),
+    ("wait", &[Question]),
+    ("default", &[Question]),
     ("outputs", &[Group]),
     ("with", &[Call]),
     ("agents", &[Call]),
@@ -84,6 +87,8 @@ const DEPENDENT_KEYS: &[(&str, &str)] = &[
     ("max_parallel", "for_each"),
     ("sequential", "for_each"),
     ("if_needs", "needs"),
+    ("wait", "default"),
+    ("default", "wait"),
 ];
 
 /// Pairs of keys that cannot be used together.

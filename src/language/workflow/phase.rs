@@ -39,6 +39,16 @@ pub struct Phase {
     pub options: Option<Strings>,
     /// Take any text as the answer.
     pub free_text: Option<bool>,
+    /// The agent phase that a no with a note goes back to. Its new output replaces the old, and the question is asked again.
+    pub revise: Option<String>,
+    /// How long the question waits for a person before it takes its `default`, such as `8h`.
+    pub wait: Option<Wait>,
+    /// The answer that is taken after `wait`.
+    #[expect(
+        dead_code,
+        reason = "the compiler reads it as it is spelt, as it does `options`"
+    )]
+    pub default: Option<Text>,
     /// The kinds of worker in a swarm. Each takes one task at a time through `check` and `review` to a merge queue. Default: one worker.
     #[schemars(length(min = 1))]
     pub workers: Option<Vec<Worker>>,

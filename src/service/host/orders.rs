@@ -4,7 +4,7 @@ use crate::base::error::Result;
 use crate::engine::{Control, Stop};
 use crate::language::plan::Plan;
 use crate::model::swarm::SwarmEvent;
-use crate::model::{Event, Order, OrderId, OrderReply, UnitPath};
+use crate::model::{Answer, Event, Order, OrderId, OrderReply, UnitPath};
 use crate::store::Journal;
 
 pub struct OrderReader<'a> {
@@ -64,7 +64,11 @@ impl<'a> OrderReader<'a> {
             }
             Order::Kill => control.stop(Stop::Now, "stopped by `flow kill`"),
             Order::KillCall(id, reason) => control.cancel_call(id, reason),
-            Order::Answer(step, answer) => control.answer(self.journal, step, answer)?,
+            Order::Answer(step, answer) => control.answer(self.journal, step, answer.into())?,
+            Order::AnswerWithNote(step, value, note) => {
+                let note = Some(note);
+                control.answer(self.journal, step, Answer { value, note })?;
+            }
             Order::Tasks(path, change) => return self.change_tasks(path, change),
             Order::Tell(note) => {
                 if !control.add_note(self.journal, self.plan, note)? {

@@ -91,6 +91,7 @@ fn is_about_the_result(expected: &ExpectedPhase) -> bool {
     expected.status.is_some()
         || expected.output.is_some()
         || expected.error.is_some()
+        || expected.note.is_some()
         || expected.rounds.is_some()
         || expected.caveats.is_some()
 }
@@ -115,6 +116,13 @@ fn judge_result(
         && (error.is_empty() || !error.contains(words))
     {
         mismatches.push(format!("its error does not hold {words:?}, but {error:?}"));
+    }
+    if let Some(Text(words)) = &expected.note {
+        let note = result.and_then(|result| result.note.as_deref());
+        if !note.is_some_and(|note| note.contains(words)) {
+            let note = note.unwrap_or_default();
+            mismatches.push(format!("its note does not hold {words:?}, but {note:?}"));
+        }
     }
     if let Some(output) = &expected.output {
         let actual = result.map(|result| &result.output);

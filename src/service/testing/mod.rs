@@ -4,6 +4,7 @@ mod compare;
 mod judge;
 mod judge_phase;
 mod load;
+mod person;
 mod run;
 mod suite;
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
+use super::person::ScriptedPerson;
 use super::{Case, judge};
 use crate::base::error::{OnPath, Result};
 use crate::base::files::remove_all;
@@ -18,7 +19,7 @@ use crate::language::compile::Bindings;
 use crate::loading::files::Files;
 use crate::loading::forms::Text;
 use crate::machine::Home;
-use crate::model::{CommitId, Ending, Event, Question, RunSpec, RunStatus, UnitPath};
+use crate::model::{CommitId, Ending, Event, RunSpec, RunStatus};
 use crate::service::Service;
 use crate::service::compiled_run::CompiledRun;
 use crate::service::library::Library;
@@ -94,15 +95,6 @@ struct TestRun<'a> {
     journal: Journal,
 }
 
-/// What became of the questions of a test's run.
-#[derive(Default)]
-struct Questions {
-    /// The path and the text of each question that was asked.
-    asked: Vec<(UnitPath, String)>,
-    /// A failure for each answer in the test that does not fit its question.
-    failures: Vec<String>,
-}
-
 impl<'a> TestRun<'a> {
     /// The inner error says why the run is refused, which fails the test.
     async fn start(
@@ -176,13 +168,12 @@ impl<'a> TestRun<'a> {
         let engine = self
             .compiled
             .build_engine(&self.journal, &*runner, &control);
-        let mut questions = Questions::default();
+        let person = ScriptedPerson::new(self.case, &self.compiled.plan, &self.journal, &control);
         let mut is_interrupted = false;
         let run_and_answer = async {
             loop {
                 let ending = engine.run(false).await;
-                let has_answered = self.answer_open_questions(&control, &mut questions)?;
-                let goes_on = has_answered && questions.failures.is_empty();
+                let goes_on = person.answer_open_questions()?;
                 if ending.status != RunStatus::Waiting || !goes_on {
                     return Result::<Ending>::Ok(ending);
                 }
@@ -195,6 +186,8 @@ impl<'a> TestRun<'a> {
             std::future::pending().await
         };
         let ending = tokio::select! {
+            biased;
+            never = person.send_notes() => match never? {},
             ending = run_and_answer => ending?,
             never = stop_on_interrupt => never,
         };
@@ -203,40 +196,16 @@ impl<'a> TestRun<'a> {
         }
         let files = read_expected_files(self.case, repo, ending.commit.as_ref()).await?;
         self.journal.append(Event::RunEnded { ending })?;
-        let mut failures = questions.failures;
+        person.report_unsent_notes();
+        let mut failures = person.failures.take();
         let state = self.journal.state();
-        failures.extend(judge(&self.case.expect, &state, &questions.asked, &files));
+        failures.extend(judge(
+            &self.case.expect,
+            &state,
+            &person.asked.borrow(),
+            &files,
+        ));
         Ok(TestOutcome::Finished { failures })
-    }
-
-    /// Gives the test's answers to the open questions, and says whether it had any to give.
-    fn answer_open_questions(&self, control: &Control, questions: &mut Questions) -> Result<bool> {
-        let open_questions = self.journal.state().questions.clone();
-        let mut has_answered = false;
-        for question in open_questions {
-            match self.answer_for(&question).map(|text| question.parse(text)) {
-                Some(Ok(answer)) => {
-                    control.answer(&self.journal, question.step, answer)?;
-                    has_answered = true;
-                }
-                Some(Err(hint)) => questions.failures.push(format!(
-                    "the answer for `{}` does not fit: {hint}",
-                    question.path.public()
-                )),
-                None => {}
-            }
-            questions.asked.push((question.path, question.text));
-        }
-        Ok(has_answered)
-    }
-
-    /// A test may name the asking phase by its exact path, without tries and passes, or without
-    /// items too.
-    fn answer_for(&self, question: &Question) -> Option<&str> {
-        let path = &question.path;
-        let names = [path.to_string(), path.public(), path.definition()];
-        let Text(answer) = names.iter().find_map(|name| self.case.answers.get(name))?;
-        Some(answer)
     }
 }
 

@@ -2,14 +2,16 @@
 //!
 //! The names and doc comments of these types become the published schema, which editors show.
 
+use std::borrow::Cow;
+
 use indexmap::IndexMap;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::exec::{Mock, MockRule, Mockable, check_paths};
 use crate::loading::diagnostic::{Code, Diagnostics};
-use crate::loading::forms::{Named, Strings, Text};
+use crate::loading::forms::{Named, Strings, Text, inline_schema, widen};
 use crate::loading::node::At;
 use crate::model::CaveatKind;
 
@@ -43,15 +45,72 @@ pub struct Case {
     /// Files of a second commit, on a branch of its own, from which the run then starts.
     #[serde(default)]
     pub branch_files: IndexMap<String, Text>,
-    /// The answers to questions, by phase.
+    /// The answers to questions, those of agents too, by phase. One answer is given every time that the phase asks. A list is given in order.
     #[serde(default)]
-    pub answers: IndexMap<String, Text>,
+    pub answers: IndexMap<String, Answers>,
+    /// Notes, as `flow tell` sends them. One that no agent can get fails the test.
+    #[serde(default)]
+    pub notes: Vec<TestNote>,
     /// The first rule that fits an agent call answers it. A call that none fits fails the test.
     #[serde(default)]
     pub replies: Vec<MockRule>,
     /// What must be true. Default: the run succeeds.
     #[serde(default)]
     pub expect: Expected,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Answers {
+    InOrder(Vec<TestAnswer>),
+    Always(TestAnswer),
+}
+
+inline_schema!(Answers, |generator| {
+    let answer = TestAnswer::json_schema(generator);
+    let list = json_schema!({ "type": "array", "items": answer });
+    let mut schema = widen(answer, list);
+    schema.insert(
+        "type".to_owned(),
+        json!(["string", "number", "boolean", "object", "array"]),
+    );
+    schema
+});
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum TestAnswer {
+    WithNote(AnswerWithNote),
+    Plain(Text),
+}
+
+inline_schema!(TestAnswer, |generator| {
+    widen(
+        AnswerWithNote::json_schema(generator),
+        Text::json_schema(generator),
+    )
+});
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AnswerWithNote {
+    /// The answer, as for `flow answer`.
+    pub answer: Text,
+    /// What `--note` would add to it.
+    pub note: Option<String>,
+}
+
+/// A note for the run's agents.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TestNote {
+    /// What it says.
+    #[schemars(length(min = 1))]
+    pub text: String,
+    /// The phase whose agents it is for. Default: all.
+    pub phase: Option<String>,
+    /// It is sent while the first call of this phase runs. Default: before the run starts.
+    pub during: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -91,6 +150,8 @@ pub struct ExpectedPhase {
     #[serde(default, deserialize_with = "some_even_if_null")]
     #[schemars(with = "Value")]
     pub output: Option<Value>,
+    /// Text that the note of its answer holds.
+    pub note: Option<Text>,
     /// Text that its error holds.
     pub error: Option<Text>,
     /// How many rounds it took.
@@ -121,6 +182,15 @@ impl Case {
         for (index, (why, help)) in Mock::strays(&self.replies, phases) {
             let place = at.key("replies").item(index).key("phase").place();
             diagnostics.error(Code::UnknownPhase, place, why).help(help);
+        }
+        for (index, note) in self.notes.iter().enumerate() {
+            for (key, path) in [("phase", &note.phase), ("during", &note.during)] {
+                if let Some((why, help)) = path.as_ref().and_then(|it| Mockable::refuse(phases, it))
+                {
+                    let place = at.key("notes").item(index).key(key).place();
+                    diagnostics.error(Code::UnknownPhase, place, why).help(help);
+                }
+            }
         }
         for path in self.answers.keys() {
             if let Some((why, help)) = Mockable::refuse(phases, path) {

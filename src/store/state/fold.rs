@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{CallState, PanelRecord, RunState, Unit};
 use crate::base::digest::Digest;
 use crate::model::{
-    CallId, Ending, Event, Landing, NoteId, Outcome, Record, Request, StepKey, UnitPath,
+    Answer, CallId, Ending, Event, Landing, NoteId, Outcome, Record, Request, StepKey, UnitPath,
 };
 use crate::store::swarm::SwarmState;
 
@@ -121,10 +121,13 @@ impl RunState {
                     findings_by_seat: findings_by_seat.clone(),
                 });
             }
-            Event::QuestionAsked { question } => self.questions.push(question.clone()),
-            Event::QuestionAnswered { step, answer } => {
-                self.questions.retain(|question| question.step != *step);
-                self.steps.insert(step.clone(), answer.clone());
+            Event::QuestionAsked { question } => self.ask(question),
+            Event::QuestionAnswered { step, answer, note } => {
+                let answer = Answer {
+                    value: answer.clone(),
+                    note: note.clone(),
+                };
+                self.take_answer(step, answer);
             }
             Event::NoteAdded { note, recipients } => {
                 self.add_note(note.clone(), recipients.clone())

@@ -4,6 +4,7 @@
 
 mod fold;
 mod notes;
+mod questions;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
@@ -22,6 +23,7 @@ use crate::model::{
 };
 
 pub use notes::NoteState;
+use questions::AnsweredQuestion;
 
 /// The state of a phase, or of one of its items, tries or passes.
 #[derive(Clone, Debug, Default)]
@@ -162,6 +164,9 @@ pub struct RunState {
     pub panel_records: Vec<PanelRecord>,
     /// The questions that are waiting for an answer.
     pub questions: Vec<Question>,
+    pub answered: IndexMap<StepKey, AnsweredQuestion>,
+    /// When each question with a `default` takes it. A resume does not put that off.
+    pub answer_deadlines: HashMap<StepKey, Timestamp>,
     pub notes: Vec<NoteState>,
     /// A message for each time that a later model of a chain took over.
     pub swaps: Vec<String>,
@@ -237,11 +242,6 @@ impl RunState {
         self.time_worked_by_last_event + since_last_event.unwrap_or_default()
     }
 
-    /// Whether the question of this step has been asked, and has no answer yet.
-    pub fn is_asking(&self, step: &StepKey) -> bool {
-        self.questions.iter().any(|question| question.step == *step)
-    }
-
     /// The cost of all calls in the unit at `path`. None if none of them has a price.
     pub fn cost_of(&self, path: &UnitPath) -> Option<f64> {
         self.units.get(path)?.cost_usd
@@ -258,6 +258,15 @@ impl RunState {
         let tries = (1..).map_while(|number| started(path.nth_try(number)));
         let passes = (1..).map_while(|number| started(path.pass(number)));
         tries.chain(passes).max().map(|(_, latest)| latest)
+    }
+
+    /// The unit in which a phase or an item last ran its action: its last pass of its last try, or
+    /// itself.
+    pub fn innermost_repetition(&self, path: &UnitPath) -> UnitPath {
+        match self.latest_repetition(path) {
+            Some(latest) => self.innermost_repetition(&latest),
+            None => path.clone(),
+        }
     }
 
     /// Each swarm of the workflow as it now is, without those that a later try has replaced.

@@ -12,7 +12,7 @@ use super::placeholders::render;
 use crate::base::text;
 use crate::language::plan::{
     Action, AgentAction, Bound, Check, Command, Each, Guard, Items, OLD_TESTS_VARIABLE, Phase,
-    Review, Swarm, Worker,
+    Question, Review, Swarm, Worker,
 };
 use crate::language::workflow::phase::{AllowFailure, Clean, IfNeeds};
 use crate::language::workflow::swarm::OnRedStart;
@@ -162,13 +162,24 @@ impl PhasePreview {
                 }
             }
             Action::Review(review) => self.add_review(review, data),
-            Action::Question(question) => self.add("ask", render(&question.text, data)),
+            Action::Question(question) => self.add_question(question, data),
             Action::Swarm(swarm) => self.add_swarm(swarm, data, project),
             Action::Group(group) => {
                 if let Some(callee) = &group.callee {
                     self.add("uses", &callee.name);
                 }
             }
+        }
+    }
+
+    fn add_question(&mut self, question: &Question, data: &Value) {
+        self.add("ask", render(&question.text, data));
+        if let Some(revised) = &question.revises {
+            self.add("revise", &revised.id);
+        }
+        if let Some(timed) = &question.timed {
+            self.add("wait", humantime::format_duration(timed.wait).to_string());
+            self.add("default", text::show_answer(&timed.answer));
         }
     }
 

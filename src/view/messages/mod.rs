@@ -95,6 +95,13 @@ pub fn for_event(state: &RunState, event: &Event) -> Vec<Message> {
             let text = format!("asks: {}", text::headline(&question.text, 200));
             about_unit(&question.path, text)
         }
+        Event::QuestionAnswered { step, .. } if let Some(answered) = state.answered.get(step) => {
+            let mut text = format!("answered: {}", text::show_answer(&answered.answer.value));
+            if let Some(note) = &answered.answer.note {
+                text += &format!(", with the note: {note}");
+            }
+            about_unit(&answered.question.path, text::headline(&text, 200))
+        }
         Event::NoteAdded { .. } if let Some(note) = state.notes.last() => {
             about_run(super::notes::headline(note))
         }

@@ -9,7 +9,7 @@ use super::{coloured_status, cost, elapsed, indent, swarm};
 use crate::base::text;
 use crate::model::{Conclusion, RunStatus, UnitPath};
 use crate::store::RunState;
-pub use next_steps::{flags_for_a_larger_budget, next_steps};
+pub use next_steps::{describe_default, flags_for_a_larger_budget, next_steps};
 pub(super) use problems::problems;
 pub(super) use work_location::where_the_work_is;
 

@@ -4,7 +4,7 @@ use super::failures::root_failures;
 use super::{EndedUnit, MAX_LISTED, MAX_TEXT_BYTES, final_branch, only_landing_failed};
 use crate::base::text::{self, shell_word};
 use crate::loading::built_in;
-use crate::model::{Budget, Conclusion, PanelVerdict, Question, RunStatus};
+use crate::model::{Budget, Conclusion, NoteUse, PanelVerdict, Question, RunStatus};
 use crate::store::RunState;
 use crate::view::unit_label;
 use crate::view::{indent, table};
@@ -42,7 +42,8 @@ pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
                 "{} asks:\n{text}",
                 unit_label(state, &question.path)
             ));
-            suggestions.push(how_to_answer(id, question));
+            lines.extend(describe_default(question).map(|line| format!("  {line}")));
+            suggestions.extend(how_to_answer(id, question));
         }
     }
     suggestions.extend(match status {
@@ -69,13 +70,28 @@ pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
     lines
 }
 
-fn how_to_answer(run_id: &str, question: &Question) -> Suggestion {
+/// What becomes of a question that nobody answers. None if it waits for ever.
+pub fn describe_default(question: &Question) -> Option<String> {
+    let default = question.default.as_ref()?;
+    let answer = text::headline(&text::show_answer(&default.answer), 200);
+    let time = text::local_time(default.at);
+    Some(format!("With no answer by {time}, it takes: {answer}"))
+}
+
+fn how_to_answer(run_id: &str, question: &Question) -> Vec<Suggestion> {
     let phase = shell_word(&question.path.public());
     let answers = text::headline(&question.placeholder(), 200);
-    Suggestion {
+    let mut suggestions = vec![Suggestion {
         command: format!("flow answer {phase} <{answers}> --run {run_id}"),
         purpose: None,
+    }];
+    if let NoteUse::Revises(_) = question.note_use {
+        suggestions.push(suggest(
+            format!("flow answer {phase} no --note TEXT --run {run_id}"),
+            "have it revised, and be asked again",
+        ));
     }
+    suggestions
 }
 
 fn after_success(state: &RunState) -> Vec<Suggestion> {

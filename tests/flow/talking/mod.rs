@@ -2,6 +2,7 @@
 
 mod interrupted;
 mod notes;
+mod revisions;
 
 use crate::support::*;
 

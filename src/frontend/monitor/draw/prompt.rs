@@ -1,4 +1,4 @@
-//! The dialog in which the user confirms an action, or answers a run's question.
+//! The dialog in which the user confirms an action, answers a run's question or writes a note.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -34,6 +34,14 @@ impl Prompt {
             text: Pager::of(String::new(), text),
             hint: "y does it; any other key does not".to_owned(),
             typed: None,
+        }
+    }
+
+    pub fn note(request: &str) -> Self {
+        Self {
+            text: Pager::of(String::new(), request),
+            hint: "enter sends it; esc sends nothing".to_owned(),
+            typed: Some(String::new()),
         }
     }
 

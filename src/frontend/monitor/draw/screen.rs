@@ -11,13 +11,15 @@ use super::{Overview, Pager, Prompt, feed, header};
 use crate::model::CallId;
 use crate::view::board::Board;
 
-const KEYS: &str = "↑↓ move  enter open  a answer  c cancel  s stop  r resume  ? keys  q quit";
+const KEYS: &str =
+    "↑↓ move  ⏎ open  a answer  t tell  c cancel  s stop  r resume  ? keys  q quit";
 const PAGER_KEYS: &str = "↑↓ scroll  G follow the end  esc back";
 const HELP: &str = "\
 ↑ ↓  j k   move; also PgUp, PgDn, g and G
 enter  f   follow the selected call's output
 enter  v   show the selected run in full
 a          answer a question
+t          send a note to the selected call or run
 c          cancel the selected call
 s          stop the selected run
 r          resume the selected run

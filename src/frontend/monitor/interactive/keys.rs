@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use super::{FinishedOperation, FollowedCall, Session};
 use crate::base::text;
 use crate::frontend::action::Action;
+use crate::frontend::messages;
 use crate::frontend::monitor::draw::{Focus, Pager, Prompt, Target};
 use crate::model::{CallId, RunStatus, StepKey};
 use crate::view;
@@ -17,11 +18,16 @@ use crate::view::log_tail::Tail;
 /// Tests set this variable to have the next key panic, and then see that the terminal is restored.
 const PANIC_AT_KEY: &str = "__FLOW_PANIC_AT_KEY";
 
+#[derive(Clone)]
 pub enum PromptPurpose {
     /// The action is carried out if the person presses `y`.
     Confirm { run: String, action: Action },
     /// The person types the answer to the question with this key.
     Answer { run: String, step: StepKey },
+    /// The person has answered no to that question, and types the note to go with it.
+    NoteWithNo { run: String, step: StepKey },
+    /// The person types a note for the agents under this phase, or for all.
+    Tell { run: String, phase: Option<String> },
 }
 
 impl Session<'_> {
@@ -50,7 +56,7 @@ impl Session<'_> {
         ControlFlow::Continue(())
     }
 
-    /// Pasted text counts only where an answer is being typed.
+    /// Pasted text counts only where an answer or a note is being typed.
     pub(super) fn paste(&mut self, text: &str) {
         if let Focus::Prompt(prompt) = &mut self.screen.focus
             && let Some(typed) = &mut prompt.typed
@@ -92,6 +98,7 @@ impl Session<'_> {
             (KeyCode::Char('c' | 'f'), None) => {
                 self.refuse("Move to a worker or a call that is running first.".to_owned());
             }
+            (KeyCode::Char('t'), _) => self.open_note(run, selected_call),
             (KeyCode::Char('s'), _) => {
                 let question = format!("Stop run {run} once its running calls have ended?");
                 self.confirm(&question, run, Action::Stop {});
@@ -150,6 +157,19 @@ impl Session<'_> {
         });
     }
 
+    /// The note is for the work of the selected call, or else for the whole run.
+    fn open_note(&mut self, run: String, selected_call: Option<CallId>) {
+        let watch = self.monitor.watched.get(&run);
+        let call = watch
+            .zip(selected_call)
+            .and_then(|(watch, id)| watch.state.calls.get(&id));
+        let phase = call.map(|call| call.path.public());
+        let recipients = phase.as_deref().unwrap_or("every agent");
+        let request = format!("A note for {recipients}, in run {run}:");
+        self.screen.focus = Focus::Prompt(Prompt::note(&request));
+        self.prompt_purpose = Some(PromptPurpose::Tell { run, phase });
+    }
+
     fn follow_call(&mut self, run: String, id: CallId) {
         let tail = Tail::default();
         self.followed_call = Some(FollowedCall { run, id, tail });
@@ -171,13 +191,10 @@ impl Session<'_> {
             return;
         };
         match (&self.prompt_purpose, &mut prompt.typed) {
-            (Some(PromptPurpose::Answer { run, step }), Some(typed)) => match code {
+            (Some(purpose), Some(typed)) => match code {
                 KeyCode::Enter => {
-                    let action = Action::Answer {
-                        step: step.clone(),
-                        value: typed.clone(),
-                    };
-                    self.start_action(run.clone(), action);
+                    let (purpose, typed) = (purpose.clone(), typed.clone());
+                    self.submit(purpose, typed);
                 }
                 KeyCode::Char(character) => typed.push(character),
                 KeyCode::Backspace => {
@@ -192,6 +209,39 @@ impl Session<'_> {
             }
             _ => self.return_to_runs(),
         }
+    }
+
+    fn submit(&mut self, purpose: PromptPurpose, typed: String) {
+        match purpose {
+            PromptPurpose::Answer { run, step } => self.submit_answer(run, step, typed),
+            PromptPurpose::NoteWithNo { run, step } => {
+                let note = Some(typed).filter(|note| !note.trim().is_empty());
+                let value = "no".to_owned();
+                self.start_action(run, Action::Answer { step, value, note });
+            }
+            PromptPurpose::Tell { run, phase } => {
+                self.start_action(run, Action::Tell { text: typed, phase });
+            }
+            PromptPurpose::Confirm { .. } => {}
+        }
+    }
+
+    /// Sends the answer, unless it is a no that should have a note.
+    fn submit_answer(&mut self, run: String, step: StepKey, value: String) {
+        let watch = self.monitor.watched.get(&run);
+        let mut questions = watch.into_iter().flat_map(|watch| &watch.state.questions);
+        if let Some(question) = questions.find(|question| question.step == step)
+            && question
+                .parse(&value)
+                .is_ok_and(|it| question.wants_note_with(&it))
+        {
+            let request = messages::request_for_note(question);
+            self.screen.focus = Focus::Prompt(Prompt::note(&request));
+            self.prompt_purpose = Some(PromptPurpose::NoteWithNo { run, step });
+            return;
+        }
+        let note = None;
+        self.start_action(run, Action::Answer { step, value, note });
     }
 
     /// The prompt stays open if the action is refused, so that an answer can be corrected.
