@@ -3,6 +3,7 @@ description: Write a test that is seen to fail because of a bug, and then fix th
 inputs:
   goal: { description: "The bug: what happens, and what should" }
   check: { description: "A shell command that must pass, such as `npm test`", default: "" }
+  can_ask: { description: Whether an agent may stop and ask you a question, type: boolean, default: false }
 
 agents:
   coder: auto
@@ -23,6 +24,7 @@ phases:
     phases:
       write:
         agent: coder
+        can_ask: "{{inputs.can_ask}}"
         continue: write
         prompt: |
           {{#if previous}}
@@ -40,7 +42,7 @@ phases:
           {{inputs.goal}}
 
           Find its cause, and add to the project's tests the smallest one that fails because of it and will pass once
-          it is fixed. Do not fix the bug yet. Nobody is there to answer questions. Give as `command` a shell command
+          it is fixed. Do not fix the bug yet. {{#unless inputs.can_ask}}Nobody is there to answer questions. {{/unless}}Give as `command` a shell command
           that runs just this test, from the project's root.
 
           Once the test is seen to fail, its file may not be edited again. So format and lint it now, as the project requires.
@@ -107,6 +109,7 @@ phases:
   fix:
     needs: gave_up
     agent: coder
+    can_ask: "{{inputs.can_ask}}"
     continue: reproduce
     prompt: |
       Now fix this bug, at its cause and wherever else the same mistake is made:
@@ -120,7 +123,7 @@ phases:
       </output>
 
       Make it pass without weakening it, and change nothing else. Any further tests go in a file that you may change.
-      Nobody is there to answer questions. End with a short account of the cause and the fix.
+      {{#unless inputs.can_ask}}Nobody is there to answer questions. {{/unless}}End with a short account of the cause and the fix.
     message: "Fix: {{inputs.goal}}"
     guard:
       protect: ["{{phases.reproduce.added}}", "{{phases.reproduce.changed_tests}}"]

@@ -4,6 +4,7 @@ inputs:
   goal: { description: What to build }
   count: { description: How many workers, type: integer, default: 3 }
   check: { description: "A shell command that must pass, such as `npm test`", default: "" }
+  can_ask: { description: Whether an agent may stop and ask you a question, type: boolean, default: false }
 
 agents:
   architect: { model: auto, access: read }
@@ -45,6 +46,7 @@ x-panel: &panel
 phases:
   design:
     agent: architect
+    can_ask: "{{inputs.can_ask}}"
     prompt: |
       Design this change to the project in your working directory:
 
@@ -76,6 +78,7 @@ phases:
 
         The person who approved it added: {{phases.approve.note}}{{/if}}
     workers: [{ agent: coder, count: "{{inputs.count}}", prompt: *brief }]
+    can_ask: "{{inputs.can_ask}}"
     queue: { on_red_start: repair }
     check: *check
     review: { candidates: [reviewer], block_on: blocker }
@@ -95,6 +98,7 @@ phases:
     needs: panel
     if: phases.panel.status != 'succeeded'
     agent: coder
+    can_ask: "{{inputs.can_ask}}"
     prompt: |
       This was built in your working directory: {{inputs.goal}}
 
@@ -119,7 +123,7 @@ phases:
       </review>
 
       Check each point against the code, and fix its cause. If a point is mistaken, leave the code alone and say why.
-      Findings marked minor are optional. Nobody is there to answer questions. End with what you changed for each point.
+      Findings marked minor are optional. {{#unless inputs.can_ask}}Nobody is there to answer questions. {{/unless}}End with what you changed for each point.
     message: "Answer the review of: {{inputs.goal}}"
     check: *check
     review: *panel

@@ -6,6 +6,7 @@ inputs:
   tasks: { description: "A folder of task files to do as well, such as `tasks`", default: "" }
   count: { description: How many workers, type: integer, default: 4 }
   check: { description: "A shell command that must pass, such as `npm test`", default: "" }
+  can_ask: { description: Whether an agent may stop and ask you a question, type: boolean, default: false }
 
 agents:
   planner: auto
@@ -27,6 +28,7 @@ phases:
           Your task is a part of this goal: {{inputs.goal}}
 
           {{inputs.spec}}
+    can_ask: "{{inputs.can_ask}}"
     queue: { dir: "{{inputs.tasks}}", on_red_start: repair }
     check: [bash, -e, -o, pipefail, -c, "{{inputs.check}}"]
     review: { candidates: [reviewer], block_on: blocker }

@@ -131,6 +131,19 @@ inline_schema!(
     |_| json_schema!({ "type": ["integer", "string"], "minimum": 1, "pattern": TAG_PATTERN })
 );
 
+/// `true` or `false`, or a template tag that takes it from an input.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged)]
+pub enum Switch {
+    Set(bool),
+    Tag(String),
+}
+
+inline_schema!(
+    Switch,
+    |_| json_schema!({ "type": ["boolean", "string"], "pattern": TAG_PATTERN })
+);
+
 /// A duration above zero as it is written: `90s`, `1h 30m`, or a number of seconds.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]

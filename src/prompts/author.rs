@@ -46,6 +46,16 @@ pub fn act_on_notes() -> String {
     render("act-on-notes", &())
 }
 
+/// The prompt, with the offer to ask a person.
+pub fn may_ask(prompt: &str) -> String {
+    render("may-ask", &json!({ "prompt": prompt.trim_end() }))
+}
+
+/// Gives an agent the answer to its question.
+pub fn answer(answer: &str) -> String {
+    render("answer", &json!({ "answer": answer }))
+}
+
 /// A prompt that sends work back, with the offer to give up.
 pub fn may_give_up(prompt: &str) -> String {
     render("may-give-up", &json!({ "prompt": prompt.trim_end() }))

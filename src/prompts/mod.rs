@@ -16,8 +16,9 @@ use handlebars::Handlebars;
 use serde::Serialize;
 
 pub use author::{
-    CheckFailure, act_on_notes, after_refusal, after_unfinished_work, changes_requested,
-    check_failed, may_give_up, output_again, take_over, with_notes, with_recap, with_schema,
+    CheckFailure, act_on_notes, after_refusal, after_unfinished_work, answer, changes_requested,
+    check_failed, may_ask, may_give_up, output_again, take_over, with_notes, with_recap,
+    with_schema,
 };
 pub use conflict::{conflict, markers_remain, resolve};
 pub use delivery::{attached_diff, by_file, with_answer_file};
@@ -46,6 +47,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "act-on-notes",
         "after-return",
         "agent-files",
+        "answer",
         "answer-file",
         "attached-diff",
         "by-file",
@@ -56,6 +58,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "guard",
         "guard-broken",
         "markers-remain",
+        "may-ask",
         "may-give-up",
         "notes",
         "output-again",

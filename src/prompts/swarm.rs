@@ -38,6 +38,7 @@ pub struct WorkerBrief<'a> {
     /// False when a worker that can plan is called because the queue is empty.
     pub has_task: bool,
     pub can_plan: bool,
+    pub can_ask: bool,
     /// Whether the worker may answer `continue` to get another turn.
     pub may_continue: bool,
     pub is_reviewed: bool,

@@ -210,12 +210,19 @@ impl<'a> Job<'a> {
         } else if may_give_up {
             prompt = prompts::may_give_up(&prompt);
         }
+        if self.spec.action.can_ask {
+            prompt = prompts::may_ask(&prompt);
+        }
         let mut earlier_replies = 0;
         loop {
             let reply = match self.take_turn(&prompt, earlier_replies).await? {
                 Ok(reply) => reply,
                 Err(no_answer) => return Ok(self.fail_unanswered(no_answer, earlier_replies > 0)),
             };
+            if let Some(question) = self.question_in(&reply) {
+                prompt = self.ask_person(question, reply).await?;
+                continue;
+            }
             let outcome = (self.spec.read_reply)(&reply, earlier_replies)?;
             self.note_exit(&reply.outcome);
             rounds::take_reply(&mut self.rounds, reply);

@@ -2,8 +2,10 @@
 //!
 //! A `job` takes some work through its `rounds`. Each round is a `turn` of the agent, then
 //! `checking`, then `reviewing`. A turn goes down the agent's chain of models until one answers,
-//! and `next_model` decides which to ask. `hearing` adds turns for a person's notes.
+//! and `next_model` decides which to ask. `hearing` adds turns for a person's notes, and
+//! `asking` for the answers to the agent's questions.
 
+mod asking;
 mod auto;
 mod checking;
 mod guarding;

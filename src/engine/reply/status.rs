@@ -3,11 +3,13 @@
 
 use std::sync::LazyLock;
 
+use indexmap::IndexSet;
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Statement, json_statements, keyword};
+use crate::base::text;
 
 /// A status of unfinished work, even in something that is not valid JSON, such as `{status: stuck}`
 /// or `STATUS: stuck`.
@@ -16,6 +18,15 @@ static UNFINISHED: LazyLock<Regex> = LazyLock::new(|| {
     let words = "stuck|continue|blocked|failed|partial|incomplete|unfinished|in.progress";
     Regex::new(&format!("(?im){key}({words})")).expect("the pattern is valid")
 });
+
+/// The status of a question at the start of a line, in something that is not valid JSON.
+static ASKING: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"(?im)^[*_`\s{]*["']?status["'*_]*\s*:[*_`\s]*["']?question"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+const MAX_OPTIONS: usize = 20;
+const MAX_OPTION_CHARS: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Status {
@@ -120,6 +131,44 @@ pub fn reason_for_giving_up(reply: &str) -> Option<String> {
     says_stuck(&last_with_status).then(|| read(reply).prose)
 }
 
+/// What an agent asks a person, under `can_ask`.
+#[derive(Debug, PartialEq)]
+pub struct AgentsQuestion {
+    pub text: String,
+    pub options: Vec<String>,
+}
+
+/// The question with which a reply ends its turn, if it does.
+///
+/// An agent that says that it has a question is never taken to be done. If its object lacks the
+/// text, or is not valid JSON, the rest of its reply is the question.
+pub fn question_in(reply: &str) -> Option<AgentsQuestion> {
+    let objects = addressed_objects(reply);
+    let Some(last) = objects.iter().rfind(|object| status_of(object).is_some()) else {
+        return ASKING.is_match(reply).then(|| AgentsQuestion {
+            text: reply.trim().to_owned(),
+            options: Vec::new(),
+        });
+    };
+    let object: Value = serde_json::from_str(last.text).ok()?;
+    if keyword(object["status"].as_str()?) != "question" {
+        return None;
+    }
+    let text = object["question"]
+        .as_str()
+        .filter(|it| !it.trim().is_empty());
+    let options = object["options"].as_array().into_iter().flatten();
+    let options: IndexSet<_> = options
+        .map(|option| text::headline(&text::show(option), MAX_OPTION_CHARS))
+        .filter(|option| !option.is_empty())
+        .take(MAX_OPTIONS)
+        .collect();
+    Some(AgentsQuestion {
+        text: text.map_or_else(|| read(reply).prose, str::to_owned),
+        options: Vec::from_iter(options),
+    })
+}
+
 /// The objects of a reply that may be addressed to flow. One in the middle of a sentence is only
 /// talked about, unless the reply ends with it.
 fn addressed_objects(reply: &str) -> Vec<Statement<'_>> {
@@ -143,6 +192,29 @@ fn is_contradicted(done: &Statement, reply: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_question_is_read_however_it_is_put() {
+        let asked = |reply| question_in(reply).map(|it| (it.text, it.options.join("|")));
+        let expected = |text: &str, options: &str| Some((text.to_owned(), options.to_owned()));
+        let fenced = "Hm.\n```json\n{\"status\": \"Question\", \"question\": \"Which?\", \"options\": [\"a\", 2, \"a\", \" \"]}\n```";
+        assert_eq!(asked(fenced), expected("Which?", "a|2"));
+        assert_eq!(
+            asked("Which?\n{\"status\": \"question\"}"),
+            expected("Which?", "")
+        );
+        let broken = "{status: question, question: Which?}";
+        assert_eq!(asked(broken), expected(broken, ""));
+    }
+
+    #[test]
+    fn a_question_that_is_only_talked_about_is_none() {
+        let mentioned = "I could have said {\"status\": \"question\"} here, but there was no need.";
+        assert_eq!(question_in(mentioned), None);
+        let superseded = "{\"status\": \"question\", \"question\": \"x\"}\n{\"status\": \"done\"}";
+        assert_eq!(question_in(superseded), None);
+        assert_eq!(question_in("Shall I go on?"), None);
+    }
 
     #[track_caller]
     fn check(expected: Option<Status>, replies: &[&str]) {

@@ -2,17 +2,19 @@
 
 use std::rc::Rc;
 
-use futures_util::stream::{self, StreamExt};
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use serde_json::Value;
 
 use crate::base::text;
 use crate::engine::commits::distinct;
 use crate::engine::context::Context;
 use crate::engine::halt::all_or_halt;
+use crate::engine::question::MAX_ASKING_AGENTS;
 use crate::engine::{Abort, Engine, Halt, Width};
 use crate::language::compile::MAX_ITEMS;
 use crate::language::plan::{Action, Each, Items, Phase};
 use crate::model::{CommitId, Conclusion, PhaseResult, PhaseStatus, Segment};
+use crate::store::RunState;
 
 const MAX_ITEM_NAME_CHARS: usize = 40;
 
@@ -37,15 +39,19 @@ impl ItemList<'_> {
     }
 
     /// How many items may be under way at once. Each may hold a worktree, so there are at most
-    /// twice as many as can make a call.
-    fn max_under_way(&self, width: Width) -> usize {
+    /// twice as many as can make a call, besides those whose agents wait for an answer.
+    fn max_under_way(&self, width: Width, state: &RunState) -> usize {
         let calls_at_once = match self.phase.action {
             Action::Command(_) => width.commands,
             Action::Agent(_) | Action::Review(_) | Action::Swarm(_) => width.agents,
             Action::Question(_) | Action::Group(_) => width.agents.max(width.commands),
         };
         let max_parallel = self.each.max_parallel.unwrap_or(u32::MAX);
-        max_parallel.min(2 * calls_at_once) as usize
+        let asking = state
+            .asking_agents()
+            .filter(|it| it.is_in(&self.context.path));
+        let room = 2 * calls_at_once as usize + asking.take(MAX_ASKING_AGENTS).count();
+        room.min(max_parallel as usize)
     }
 }
 
@@ -142,11 +148,26 @@ impl Engine<'_> {
                 .await;
             (index, ended)
         };
-        let mut ended: Vec<_> = stream::iter(0..list.items.len())
-            .map(run)
-            .buffer_unordered(list.max_under_way(self.width))
-            .collect()
-            .await;
+        let mut unstarted = 0..list.items.len();
+        let mut running = FuturesUnordered::new();
+        let mut ended = Vec::new();
+        loop {
+            let room = list.max_under_way(self.width, &self.journal.state());
+            let free = room.saturating_sub(running.len());
+            running.extend(unstarted.by_ref().take(free).map(run));
+            let under_way = running.len();
+            let has_room = |state: &RunState| {
+                (list.max_under_way(self.width, state) > under_way).then_some(())
+            };
+            tokio::select! {
+                biased;
+                item = running.next() => match item {
+                    Some(item) => ended.push(item),
+                    None => break,
+                },
+                () = self.journal.until(has_room), if !unstarted.is_empty() => {}
+            }
+        }
         ended.sort_by_key(|(index, _)| *index);
         all_or_halt(ended.into_iter().map(|(_, item)| item))
     }

@@ -9,6 +9,8 @@ use tokio::time::Instant;
 use super::dispatch::Dispatcher;
 use super::{Coordinator, Halt};
 use crate::engine::halt::Halts;
+use crate::engine::question::MAX_ASKING_AGENTS;
+use crate::model::UnitPath;
 use crate::model::swarm::{AttemptId, SwarmEvent};
 use crate::store::RunState;
 use crate::store::swarm::{Stage, SwarmState};
@@ -81,8 +83,11 @@ impl Coordinator<'_> {
             }
             let needs_tick = is_idle || waits_for_rest || self.folder.is_some();
             let seq = self.state().seq;
-            let has_new_event =
-                |run: &RunState| (run.swarms[&self.context.path].seq != seq).then_some(());
+            let asking = self.engine.journal.state().asking_agents().count();
+            let has_new_event = |run: &RunState| {
+                let has_swarm_event = run.swarms[&self.context.path].seq != seq;
+                (has_swarm_event || run.asking_agents().count() != asking).then_some(())
+            };
             tokio::select! {
                 biased;
                 Some((activity, ended)) = running.next() => match ended {
@@ -99,7 +104,14 @@ impl Coordinator<'_> {
     }
 
     fn dispatcher<'s>(&'s self, state: &'s SwarmState) -> Dispatcher<'s> {
+        let run = self.engine.journal.state();
+        let attempt_at = |path: &UnitPath| {
+            let mut open = state.open.iter().copied();
+            open.find(|id| state.attempt(*id).path == *path)
+        };
+        let asking = run.asking_agents().filter_map(attempt_at);
         Dispatcher {
+            asking: asking.take(MAX_ASKING_AGENTS).collect(),
             swarm: self.swarm,
             state,
             agents_at_once: self.engine.width.agents,

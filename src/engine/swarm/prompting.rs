@@ -111,6 +111,7 @@ impl Coordinator<'_> {
             assignment,
             has_task: attempt.task.is_some(),
             can_plan: worker.can_plan,
+            can_ask: worker.action.can_ask,
             may_continue: worker.max_resumes > 0,
             is_reviewed: worker.action.review.is_some(),
             failures: ends.filter_map(describe_failure).collect(),

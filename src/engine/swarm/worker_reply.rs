@@ -9,6 +9,7 @@ use crate::base::text;
 use crate::engine::agent::job::{FailureCause, JobFailure, ReplyOutcome};
 use crate::engine::agent::turn::Reply;
 use crate::engine::reply::status::{self, Status, WorkerReply};
+use crate::language::plan::Worker;
 use crate::model::CallId;
 use crate::model::swarm::{AttemptId, TaskSource};
 use crate::prompts;
@@ -30,13 +31,8 @@ impl Coordinator<'_> {
         if !read.tasks.is_empty() {
             self.take_proposed_tasks(id, attempt, reply.conversation.last_call, &read.tasks)?;
         }
-        let max_resumes = worker_at(self.swarm, attempt.worker).max_resumes;
-        Ok(outcome_of_status(
-            reply,
-            &read,
-            earlier_replies,
-            max_resumes,
-        ))
+        let worker = worker_at(self.swarm, attempt.worker);
+        Ok(outcome_of_status(reply, &read, earlier_replies, worker))
     }
 
     fn take_proposed_tasks(
@@ -68,12 +64,16 @@ fn outcome_of_status(
     reply: &Reply,
     read: &WorkerReply,
     earlier_replies: u32,
-    max_resumes: u32,
+    worker: &Worker,
 ) -> ReplyOutcome {
+    let max_resumes = worker.max_resumes;
+    let can_ask = worker.action.can_ask;
     let previous_exchange = reply.conversation.exchanges.iter().rev().nth(1);
     let was_asked_for_status = earlier_replies > 0
-        && previous_exchange
-            .is_some_and(|it| status::read(&it.reply).status == Some(Status::Unclear));
+        && previous_exchange.is_some_and(|it| {
+            let was_question = can_ask && status::question_in(&it.reply).is_some();
+            status::read(&it.reply).status == Some(Status::Unclear) && !was_question
+        });
     let error = match read.status {
         // A worker that gives no status is done, unless it has just been asked for one.
         None | Some(Status::Unclear) if was_asked_for_status => {

@@ -100,8 +100,8 @@ impl Compiler<'_> {
         agents
     }
 
-    /// Compiles the keys that agent phases share with swarms: `check`, `review`, `max_rounds` and
-    /// `on_exhausted`. The action has the inherited agent, and no prompt.
+    /// Compiles the keys that agent phases share with swarms, such as `check`, `review` and
+    /// `max_rounds`. The action has the inherited agent, and no prompt.
     pub(super) fn gates(&mut self, phase: &Phase, at: At, inherited: &Inherited) -> AgentAction {
         self.warn_of_unused_on_exhausted(phase, at);
         let max_rounds = self
@@ -114,6 +114,7 @@ impl Compiler<'_> {
         self.scope.variables.pop();
         AgentAction {
             gates: self.with_outer_gates(written),
+            can_ask: self.switch(phase.can_ask.as_ref(), at.key("can_ask")) == Some(true),
             check,
             review: phase
                 .review

@@ -135,6 +135,9 @@ impl Compiler<'_> {
             .map(|review| Rc::new(self.review(review, at.key("review"))));
         let action = AgentAction {
             prompt: self.prompt(worker.prompt_file.as_ref(), worker.prompt.as_deref(), at),
+            can_ask: self
+                .switch(worker.can_ask.as_ref(), at.key("can_ask"))
+                .unwrap_or(gates.can_ask),
             check: gates.check.clone(),
             gates: Digest::of(&(
                 &gates.gates,

@@ -8,7 +8,7 @@ use super::Compiler;
 use crate::base::{globs, text};
 use crate::language::plan::Uses;
 use crate::loading::diagnostic::Code;
-use crate::loading::forms::{Count, Length, Wait};
+use crate::loading::forms::{Count, Length, Switch, Wait};
 use crate::loading::node::At;
 use crate::loading::source::Place;
 use crate::template::Segment;
@@ -61,6 +61,22 @@ impl Compiler<'_> {
             .error(Code::InvalidValue, at.place(), message)
             .help("change the number, or the input that gives it");
         None
+    }
+
+    /// None if the switch is absent or wrong, or comes from an input with no value yet.
+    pub(super) fn switch(&mut self, switch: Option<&Switch>, at: At) -> Option<bool> {
+        let value = match switch? {
+            Switch::Set(is_on) => return Some(*is_on),
+            Switch::Tag(tag) => self.lone_tag(tag, at.place())?,
+        };
+        if !value.is_boolean() {
+            let shown = text::headline(&value.to_string(), 60);
+            let message = format!("this must be true or false, not {shown}");
+            self.diagnostics
+                .error(Code::InvalidValue, at.place(), message)
+                .help("give the input `type: boolean`");
+        }
+        value.as_bool()
     }
 
     pub(super) fn check_glob(&mut self, pattern: &str, at: At) {

@@ -40,6 +40,8 @@ pub struct AgentAction {
     /// The parts of the prompt, in order.
     pub prompt: Vec<Bound<Template>>,
     pub continues: Option<Continues>,
+    /// Whether the agent may end a turn with a question for a person.
+    pub can_ask: bool,
     pub output_schema: Option<OutputSchema>,
     pub check: Option<Rc<Check>>,
     pub review: Option<Rc<Review>>,
@@ -65,6 +67,7 @@ impl AgentAction {
             agents_of_items: Vec::new(),
             prompt: Vec::new(),
             continues: None,
+            can_ask: false,
             output_schema: None,
             check: None,
             review: None,

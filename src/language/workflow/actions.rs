@@ -56,6 +56,7 @@ const ACTION_KEYS: &[(&str, ActionKind)] = &[
 const RESTRICTED_KEYS: &[(&str, &[ActionKind])] = &[
     ("agent", &[Agent]),
     ("continue", &[Agent]),
+    ("can_ask", &[Agent, Swarm]),
     ("check", &[Agent, Swarm]),
     ("review", &[Agent, Swarm, Review]),
     ("guard", &[Agent, Swarm, Group, Call]),

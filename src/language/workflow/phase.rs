@@ -10,7 +10,7 @@ use super::agent::{Agent, Review};
 use super::guard::Guard;
 use super::swarm::{Planner, Queue, Worker};
 use crate::loading::forms::{
-    CommandOr, Count, Env, ID_PATTERN, Length, Named, Strings, Text, TextOrList, Wait,
+    CommandOr, Count, Env, ID_PATTERN, Length, Named, Strings, Switch, Text, TextOrList, Wait,
     inline_schema,
 };
 
@@ -28,6 +28,8 @@ pub struct Phase {
     /// The phase whose conversation goes on: an ancestor, or this phase itself under `repeat`. The ancestor may be a group that has one agent phase.
     #[serde(rename = "continue")]
     pub continues: Option<String>,
+    /// The agent, or each of a swarm's workers, may end a turn with a question for you. The phase then waits, and your answer is its next turn.
+    pub can_ask: Option<Switch>,
     /// A shell script, which is never templated; or a list of a program and its arguments, which are templates.
     pub run: Option<TextOrList>,
     /// What the command reads on its standard input. A template.

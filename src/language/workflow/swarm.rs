@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::{Agent, Review};
 use super::phase::ListOrExpression;
-use crate::loading::forms::{Count, Strings, Wait};
+use crate::loading::forms::{Count, Strings, Switch, Wait};
 
 /// One kind of worker, such as `{ agent: claude, count: 4 }`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -25,6 +25,8 @@ pub struct Worker {
     /// It may add tasks, and is called with no task when the queue is empty.
     #[serde(default)]
     pub can_plan: bool,
+    /// It may end a turn with a question for you, and takes other tasks while that waits. Default: the phase's `can_ask`.
+    pub can_ask: Option<Switch>,
     /// A task with one of these as its `role` goes only to a worker that has it.
     #[serde(default)]
     pub roles: Strings,

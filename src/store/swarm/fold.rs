@@ -345,19 +345,21 @@ impl SwarmState {
         rounds: Option<Rc<Rounds>>,
         at: Timestamp,
     ) {
-        let Some(attempt) = self.attempts.get_mut(id.0) else {
-            return;
-        };
         let was_open = self.open.remove(&id);
         if !was_open {
             return;
         }
+        // A worker has several attempts if it took one while another waited for an answer.
+        let has_same_worker =
+            |other: &AttemptId| self.attempt(*other).worker == self.attempt(id).worker;
+        let other_attempt = self.open.iter().copied().rfind(has_same_worker);
+        let attempt = &mut self.attempts[id.0];
         attempt.stage = Stage::Ended(end.clone());
         attempt.rounds = rounds;
         self.planning.has_news = true;
 
         let worker = &mut self.workers[attempt.worker];
-        worker.attempt = None;
+        worker.attempt = other_attempt;
         worker.rests_since = Some(at);
         worker.breakdown = if end.is_breakdown {
             end.error.clone()

@@ -157,7 +157,7 @@ impl Attempt {
 /// The state of one of a swarm's workers.
 #[derive(Clone, Debug, Default)]
 pub struct WorkerState {
-    /// The attempt that the worker has under way.
+    /// The latest of the attempts that the worker has under way.
     pub attempt: Option<AttemptId>,
     /// How many attempts the worker has begun.
     pub taken: u32,

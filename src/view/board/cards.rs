@@ -84,6 +84,8 @@ pub struct QuestionCard {
     pub text: String,
     /// The answers to choose from. Empty if the answer is free text.
     pub options: Vec<String>,
+    /// Whether any text will do, besides the options.
+    pub takes_text: bool,
 }
 
 #[derive(Serialize)]

@@ -160,5 +160,6 @@ fn question_card(question: &Question) -> QuestionCard {
             AnswerForm::Options(options) => options.clone(),
             AnswerForm::FreeText => Vec::new(),
         },
+        takes_text: question.is_from_agent || question.form == AnswerForm::FreeText,
     }
 }

@@ -187,6 +187,9 @@ impl PhasePreview {
         let agent = &action.agent;
         self.add("agent", agent.describe());
         self.add("access", format!("{:?}", agent.access).to_lowercase());
+        if action.can_ask {
+            self.add("can_ask", "true");
+        }
         let mut prompt = render_prompt(&action.prompt, data);
         if let Some(output_schema) = &action.output_schema {
             prompt = prompts::with_schema(&prompt, &output_schema.schema);
@@ -335,6 +338,9 @@ fn describe_workers(worker: &Worker, count: usize, data: &Value) -> String {
     if let Some(max_tasks) = worker.max_tasks {
         let tasks = text::count(max_tasks as usize, "task");
         facts.push(format!("at most {tasks} each"));
+    }
+    if action.can_ask {
+        facts.push("can ask".to_owned());
     }
     if worker.can_plan {
         facts.push("can plan".to_owned());

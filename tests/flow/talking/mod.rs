@@ -1,5 +1,6 @@
 //! A person talks to a run: notes, follow-ups, revisions, edits by hand, and agents that ask.
 
+mod asking;
 mod interrupted;
 mod notes;
 mod revisions;

@@ -16,6 +16,8 @@ pub struct Dispatcher<'a> {
     pub state: &'a SwarmState,
     /// How many calls to agents can run at once.
     pub agents_at_once: u32,
+    /// The attempts that wait for a person's answer, and let other work take their places.
+    pub asking: Vec<AttemptId>,
 }
 
 /// The definition of the worker at `index`. An attempt outlives a reload that removes its worker,
@@ -130,7 +132,7 @@ impl Dispatcher<'_> {
     /// Open attempts are limited because each may hold a worktree, and because one that waits long
     /// for a slot starts from an old commit.
     fn may_begin_more(&self) -> bool {
-        let max_open = 2 * self.agents_at_once as usize;
+        let max_open = 2 * self.agents_at_once as usize + self.asking.len();
         self.state.planning.asked.is_none() && self.state.open.len() < max_open
     }
 
@@ -147,10 +149,17 @@ impl Dispatcher<'_> {
         })
     }
 
-    /// The active workers that have no attempt under way.
+    /// The active workers that have no attempt under way, or only ones that wait for an answer.
     fn idle_workers(&self) -> impl Iterator<Item = usize> {
-        self.active_workers()
-            .filter(|&index| self.state.workers[index].attempt.is_none())
+        let only_waits = |worker: usize| {
+            let open = self.state.open.iter();
+            open.filter(|id| self.state.attempt(**id).worker == worker)
+                .all(|id| self.asking.contains(id))
+        };
+        self.active_workers().filter(move |&index| {
+            self.state.workers[index].attempt.is_none()
+                || (!self.asking.is_empty() && only_waits(index))
+        })
     }
 
     fn is_resting(&self, worker: usize, now: Timestamp) -> bool {
@@ -163,6 +172,7 @@ impl Dispatcher<'_> {
     /// Whether a worker may be called with no task, to find its own work.
     fn may_explore(&self, worker: usize) -> bool {
         self.worker(worker).can_plan
+            && self.state.workers[worker].attempt.is_none()
             && !self.state.workers[worker].has_stopped_exploring
             && self.state.planning.error.is_none()
     }

@@ -94,6 +94,7 @@ impl TestSwarm {
             swarm: self.definition(),
             state: &self.run.swarms[0],
             agents_at_once: self.agents_at_once,
+            asking: Vec::new(),
         }
     }
 

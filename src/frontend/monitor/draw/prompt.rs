@@ -47,11 +47,9 @@ impl Prompt {
 
     pub fn ask(run_id: &str, question: &QuestionCard) -> Self {
         let title = format!(" {} of run {run_id} asks ", question.phase);
-        let options = if question.options.is_empty() {
-            "any text".to_owned()
-        } else {
-            text::headline(&question.options.join(" / "), 200)
-        };
+        let mut options = question.options.clone();
+        options.extend(question.takes_text.then(|| "any text".to_owned()));
+        let options = text::headline(&options.join(" / "), 200);
         Self {
             text: Pager::of(title, &question.text),
             hint: format!("{options}, then enter; esc leaves it open"),

@@ -11,8 +11,7 @@ use super::{Overview, Pager, Prompt, feed, header};
 use crate::model::CallId;
 use crate::view::board::Board;
 
-const KEYS: &str =
-    "↑↓ move  ⏎ open  a answer  t tell  c cancel  s stop  r resume  ? keys  q quit";
+const KEYS: &str = "↑↓ move  ⏎ open  a answer  t tell  c cancel  s stop  r resume  ? keys  q quit";
 const PAGER_KEYS: &str = "↑↓ scroll  G follow the end  esc back";
 const HELP: &str = "\
 ↑ ↓  j k   move; also PgUp, PgDn, g and G

@@ -16,7 +16,7 @@ interface Surroundings { project: string; machine: { slots: string[]; cap: numbe
 interface PhaseCard {
   path: string; status: string; needs: string[]; started_at: Time | null; ended_at: Time | null; cost_usd: Dollars; detail: string;
 }
-interface QuestionCard { step: string; phase: string; text: string; options: string[] }
+interface QuestionCard { step: string; phase: string; text: string; options: string[]; takes_text: boolean }
 interface ActivityCard {
   name: string; health: string; state: string; model: string; call: number | null; since: Time | null; cost_usd: Dollars;
   last_output_at: Time | null; subject: string; round: number | null; activity: string;

@@ -111,7 +111,7 @@ function question(board, card) {
     { key: card.step, onsubmit: send, tabindex: -1, "data-key": "a" },
     h("h2", {}, `${card.phase} asks`),
     h("pre", {}, card.text),
-    h("div.choices", {}, choices.length ? choices : textInput),
+    h("div.choices", {}, card.takes_text ? [...choices, ...textInput] : choices),
   );
 }
 
