@@ -34,6 +34,8 @@ pub struct Context {
     pub epoch: u64,
     /// Whether a failure that is in the journal is to be tried again.
     pub retries_failure: bool,
+    /// The paths of `resume --only`, to which that is limited.
+    pub retried_paths: Option<Rc<[String]>>,
     /// Whether this phase, or one around it, has `allow_failure`.
     pub may_fail: bool,
     /// The commit at which a repeated agent phase began. Its reviewers see all changes since then.
@@ -111,6 +113,16 @@ impl Context {
             item_count: None,
             ..self.clone()
         }
+    }
+
+    /// Whether `resume --only` leaves the failure of the work at `path` as it is. It does not where
+    /// it names that work, a part of it, or a unit around it.
+    pub fn passes_over(&self, path: &UnitPath) -> bool {
+        let is_related = |named: &String| {
+            path.is_within(named) || UnitPath::default().phase(named).is_within(&path.public())
+        };
+        let named = self.retried_paths.as_deref();
+        named.is_some_and(|named| !named.iter().any(is_related))
     }
 
     /// Makes the work depend on a unit that has ended.

@@ -40,6 +40,7 @@ use crate::store::Journal;
 pub use control::{Control, Stop};
 use halt::{Abort, Halt};
 pub use landing::{landing_target, via};
+pub use run::FailedWork;
 pub use template_data::{base_data, render_command, render_env};
 
 /// Runs one plan. It is handed its runner, its commits, its clock and its random source, so that a

@@ -8,14 +8,24 @@ use crate::base::error::{Category, Error};
 use crate::base::text;
 use crate::model::{Ending, RunStatus};
 
+/// What an engine does about the work that failed the run under an earlier engine.
+#[derive(Clone, Debug, PartialEq)]
+pub enum FailedWork {
+    Retry,
+    /// Only the phases, items and tasks with these paths are tried again. The paths are as users
+    /// write them.
+    RetryOnly(Vec<String>),
+    /// The failure stands, as it would have if the earlier engine had gone on.
+    Keep,
+}
+
 impl Engine<'_> {
-    /// Runs until nothing more can be done. With `retries_failure`, whatever failed the run under
-    /// an earlier engine is tried again.
-    pub async fn run(&self, retries_failure: bool) -> Ending {
+    /// Runs until nothing more can be done.
+    pub async fn run(&self, failed_work: &FailedWork) -> Ending {
         let (settled, ran) = tokio::join!(
             biased;
             self.settle_open_calls(),
-            self.run_until_no_answer_is_new(retries_failure)
+            self.run_until_no_answer_is_new(failed_work)
         );
         let abort = match settled.and(ran) {
             Ok(ending) => return ending,
@@ -42,22 +52,28 @@ impl Engine<'_> {
     }
 
     /// Runs the plan, and runs it again if an answer came after its phase had given up waiting.
-    async fn run_until_no_answer_is_new(&self, mut retries_failure: bool) -> Result<Ending, Abort> {
+    async fn run_until_no_answer_is_new(
+        &self,
+        mut failed_work: &FailedWork,
+    ) -> Result<Ending, Abort> {
         Box::pin(self.recover_own_landing()).await?;
         loop {
             let answers_before = self.control.answer_count();
-            let ended = self.run_plan(retries_failure).await;
+            let ended = self.run_plan(failed_work).await;
             let is_waiting = matches!(ended, Err(Abort::Halt(Halt::Waiting)));
             if !is_waiting || self.control.answer_count() == answers_before {
                 return ended;
             }
-            retries_failure = false;
+            failed_work = &FailedWork::Keep;
         }
     }
 
-    async fn run_plan(&self, retries_failure: bool) -> Result<Ending, Abort> {
+    async fn run_plan(&self, failed_work: &FailedWork) -> Result<Ending, Abort> {
         let base = self.journal.state().origin.base.clone();
-        let root = Context::root(retries_failure);
+        let mut root = Context::root(*failed_work != FailedWork::Keep);
+        if let FailedWork::RetryOnly(paths) = failed_work {
+            root.retried_paths = Some(paths.as_slice().into());
+        }
         let context = Box::pin(self.with_workflow_settings(root)).await?;
         let graph = self
             .run_graph(&context, &self.plan.graph, base.as_slice())

@@ -90,7 +90,8 @@ impl Engine<'_> {
             epoch: context.epoch,
         };
         let inputs = inputs.digest();
-        match decide_about_unit(recorded, &inputs, context.retries_failure) {
+        let retries_failure = context.retries_failure && !context.passes_over(&context.path);
+        match decide_about_unit(recorded, &inputs, retries_failure) {
             UnitDecision::Reuse(ended) => return Ok(Some(ended)),
             UnitDecision::GoOn => {}
             UnitDecision::Start { generation } => {

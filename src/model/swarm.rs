@@ -110,6 +110,9 @@ pub struct SwarmOpening {
     pub max_attempts: u32,
     /// The task folder, from `queue.dir`.
     pub dir: Option<PathBuf>,
+    /// The failed tasks that `resume --only` has named. None if the resume named none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_tasks: Option<Vec<String>>,
 }
 
 /// A check that ran and did not pass.

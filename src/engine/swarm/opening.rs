@@ -39,6 +39,7 @@ impl Coordinator<'_> {
             workers: workers.map(|worker| self.first_model_of(worker)).collect(),
             max_attempts: self.swarm.max_attempts,
             dir: self.swarm.dir.clone(),
+            only_tasks: self.tasks_named_by_resume(),
         }))?;
         if self.state().data_read.as_ref() != Some(&data_read) {
             self.engine.record(Event::SwarmRead {
@@ -48,6 +49,15 @@ impl Coordinator<'_> {
         }
         self.inherit_added_tasks()?;
         Ok(self.open_folder()?)
+    }
+
+    fn tasks_named_by_resume(&self) -> Option<Vec<String>> {
+        let context = self.context;
+        context.retried_paths.as_ref()?;
+        let run = self.engine.journal.state();
+        let ids = run.swarms.get(&context.path)?.tasks.keys();
+        let named = ids.filter(|id| !context.passes_over(&context.path.task(id)));
+        Some(named.cloned().collect())
     }
 
     fn first_model_of(&self, worker: &Worker) -> String {

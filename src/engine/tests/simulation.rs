@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::fake_history::{FakeHistory, Files};
 use super::fake_runner::{Behaviour, FakeRunner, MadeCall};
 use crate::base::clock::Clock;
-use crate::engine::{Control, Engine, Width};
+use crate::engine::{Control, Engine, FailedWork, Width};
 use crate::language::compile::{Bindings, compile};
 use crate::language::plan::{Action, Plan};
 use crate::loading;
@@ -195,7 +195,7 @@ async fn run_or_crash(engine: Engine<'_>, max_events: Option<u64>) -> Option<End
     tokio::select! {
         biased;
         () = engine.journal.until(is_time_to_crash) => None,
-        ending = engine.run(false) => Some(ending),
+        ending = engine.run(&FailedWork::Keep) => Some(ending),
     }
 }
 

@@ -16,12 +16,17 @@ pub struct Args {
     /// Try again what failed the run.
     #[arg(long)]
     retry: bool,
+    /// Try just this phase, item or task again.
+    #[arg(long)]
+    only: Vec<String>,
 }
 
 /// The detached engine. What it prints goes to the run's engine.log.
 pub async fn main(args: Args) -> Result<Exit> {
     let failed_work = if args.retry {
         FailedWork::Retry
+    } else if !args.only.is_empty() {
+        FailedWork::RetryOnly(args.only)
     } else {
         FailedWork::Keep
     };

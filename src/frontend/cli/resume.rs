@@ -17,6 +17,9 @@ pub struct Args {
     /// Redo this phase from its start, and all after it
     #[arg(long, value_name = "PHASE")]
     from: Option<String>,
+    /// Try just this failed phase, item or task again, such as port/each[2]. It may be repeated
+    #[arg(long, value_name = "PATH", conflicts_with = "from")]
+    only: Vec<String>,
     /// Read the workflow's files again, and redo only what changed
     #[arg(long)]
     reload: bool,
@@ -39,6 +42,7 @@ pub async fn main(args: Args) -> Result<Exit> {
     let request = ResumeRequest {
         run: args.run.run,
         redo_from: args.from,
+        only: args.only,
         reloads_files: args.reload,
         agents: args.agents,
         answers_yes: args.yes,

@@ -17,7 +17,7 @@ use crate::service::compiled_run::CompiledRun;
 use crate::service::{Listener, RunError, Runs};
 use crate::store::{RunState, Store};
 
-/// The hidden command of a detached engine: `flow __engine RUN [--retry]`.
+/// The hidden command of a detached engine: `flow __engine RUN [--retry] [--only PATH]...`.
 pub const ENGINE_COMMAND: &str = "__engine";
 
 /// How long a dashboard waits for a detached engine to start.
@@ -32,7 +32,7 @@ impl ReadyRun {
         let store = &self.journal.store;
         let mut state = store.load(&self.journal.state().id)?;
         let log = self.home.run(&state.id).join("engine.log");
-        let mut engine = spawn_engine(&state.id, self.failed_work, self.lock, &log)?;
+        let mut engine = spawn_engine(&state.id, &self.failed_work, self.lock, &log)?;
         let why = match wait_for_startup(&mut engine, store, &mut state, startup_timeout).await? {
             Startup::Started => return Ok(state),
             Startup::Exited(status) => format!("ended while starting ({status})"),
@@ -51,13 +51,17 @@ impl ReadyRun {
     }
 }
 
-fn spawn_engine(run: &str, failed_work: FailedWork, lock: Lock, log: &Path) -> Result<Child> {
+fn spawn_engine(run: &str, failed_work: &FailedWork, lock: Lock, log: &Path) -> Result<Child> {
     let log_file = File::create(log).on("write", log)?;
     let program = environment::own_program().on("find", "flow".as_ref())?;
     let mut command = Command::new(program);
     command.arg0("flow").args([ENGINE_COMMAND, run]);
-    if failed_work == FailedWork::Retry {
-        command.arg("--retry");
+    match failed_work {
+        FailedWork::Retry => _ = command.arg("--retry"),
+        FailedWork::RetryOnly(paths) => {
+            command.args(paths.iter().map(|path| format!("--only={path}")));
+        }
+        FailedWork::Keep => {}
     }
     // The engine inherits the lock as its standard input, so the run is never seen without a
     // holder.

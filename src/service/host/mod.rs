@@ -11,6 +11,7 @@ use super::{Listener, Runs, Update};
 use crate::base::error::Result;
 use crate::base::lock::Lock;
 use crate::engine::Control;
+pub use crate::engine::FailedWork;
 use crate::exec::Runner;
 use crate::machine::Home;
 use crate::model::{Ending, Event, RunStatus};
@@ -25,14 +26,6 @@ const TICK: Duration = Duration::from_millis(100);
 /// The size of a file that is deleted when the run ends, so that even a full disk has room to
 /// record why it ended.
 const RESERVE_BYTES: usize = 256 << 10;
-
-/// What an engine does about the work that failed the run under an earlier engine.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum FailedWork {
-    Retry,
-    /// The failure stands, as it would have if the earlier engine had gone on.
-    Keep,
-}
 
 /// A front end's part in a run whose engine is in this process, such as asking questions and
 /// passing on Ctrl-C.
@@ -138,7 +131,7 @@ impl ReadyRun {
         let engine = self.compiled.build_engine(&self.journal, runner, &control);
         let run = async {
             control.unless_stopped(runner.open()).await;
-            engine.run(self.failed_work == FailedWork::Retry).await
+            engine.run(&self.failed_work).await
         };
         let beside_engine = async {
             tokio::join!(

@@ -2,11 +2,15 @@
 
 mod outlook;
 
+use indexmap::IndexSet;
+
 use super::compiled_run::CompiledRun;
 use super::host::{FailedWork, ReadyRun};
+use super::person::refuse_own_agent;
 use super::start::{Spending, check_rebound_agents};
 use super::{RunError, Runs, Service, find_phase};
 use crate::base::error::{Error, Result};
+use crate::base::text;
 use crate::model::{Event, RunSpec, RunStatus, UnitPath};
 use crate::store::RunState;
 pub use outlook::ResumeOutlook;
@@ -17,6 +21,8 @@ pub struct ResumeRequest {
     pub run: Option<String>,
     /// The path of a phase that is to be redone from its start, with all that follows it.
     pub redo_from: Option<String>,
+    /// The paths of the failed phases, items and tasks to try again. Empty for all of them.
+    pub only: Vec<String>,
     /// Whether the workflow's files are read again, in place of the run's own copy of them.
     pub reloads_files: bool,
     /// The name of an agent, a harness or `auto`, and the models to use in its place from here on.
@@ -51,8 +57,12 @@ impl Service {
     pub async fn resume(&self, request: &ResumeRequest) -> Result<Resumed, RunError> {
         let runs = Runs::open(&self.home)?;
         let id = runs.find(&self.project, request.run.as_deref())?;
+        if !request.only.is_empty() {
+            refuse_own_agent(&id, "resume --only")?;
+        }
         let lock = runs.lock(&id).await?.ok_or_else(|| already_running(&id))?;
         let state = runs.store.load_whole(&id)?;
+        let failed_work = failures_to_retry(&state, &request.only)?;
         let may_redo_work = request.redo_from.is_some() || request.reloads_files;
         if state.status() == RunStatus::Succeeded && !may_redo_work {
             return Ok(Resumed::NothingToDo(Box::new(runs.store.load(&id)?)));
@@ -74,7 +84,7 @@ impl Service {
             .filter(|call| call.request.queue.is_some())
             .count();
         let has_spec_changed = spec != state.run_spec;
-        let run = ReadyRun::new(runs, state, compiled, lock, FailedWork::Retry, listener);
+        let run = ReadyRun::new(runs, state, compiled, lock, failed_work.clone(), listener);
         if has_spec_changed {
             run.journal
                 .append(Event::RunSpecChanged { run_spec: spec })?;
@@ -82,12 +92,15 @@ impl Service {
         if let Some(path) = redone_unit {
             run.journal.append(Event::PhaseRedone { path })?;
         }
-        let outlook = ResumeOutlook::of(
+        let mut outlook = ResumeOutlook::of(
             &run.journal.state(),
             &run.compiled().plan,
             request.redo_from.as_deref(),
             calls_here + calls_on_runners,
         );
+        if let FailedWork::RetryOnly(paths) = failed_work {
+            outlook.retried = paths;
+        }
         let run = Box::new(run);
         Ok(Resumed::NeedsEngine { run, outlook })
     }
@@ -135,6 +148,38 @@ fn already_running(id: &str) -> Error {
     Error::usage(format!("run {id} is already running")).help(help)
 }
 
+/// Refuses a path of `--only` that names no failure which a resume would try again.
+fn failures_to_retry(state: &RunState, only: &[String]) -> Result<FailedWork> {
+    if only.is_empty() {
+        return Ok(FailedWork::Retry);
+    }
+    let failures = state.retryable_failures();
+    let mut paths = IndexSet::new();
+    for written in only {
+        let is_named = |path: &UnitPath| path.is_under(written);
+        let is_outermost = |path: &&UnitPath| {
+            let mut around = path.and_ancestors().skip(1);
+            is_named(path) && !around.any(|it| is_named(&it) && failures.contains(&it))
+        };
+        let named: Vec<_> = failures.iter().filter(is_outermost).collect();
+        if named.is_empty() {
+            find_phase(state, written)?;
+            return Err(has_not_failed(written, &failures));
+        }
+        paths.extend(named.into_iter().map(UnitPath::public));
+    }
+    Ok(FailedWork::RetryOnly(Vec::from_iter(paths)))
+}
+
+fn has_not_failed(written: &str, failures: &[UnitPath]) -> Error {
+    let mut help = format!("`--from {}` redoes it", text::shell_word(written));
+    if !failures.is_empty() {
+        let failed = text::list(failures.iter().map(UnitPath::public), 20);
+        help = format!("these have failed: {failed}");
+    }
+    Error::usage(format!("`{written}` has no failure to try again")).help(help)
+}
+
 /// Gives None for a phase that has not started, since there is nothing of it to redo.
 fn unit_to_redo(state: &RunState, phase: &str) -> Result<Option<UnitPath>> {
     let Some(path) = find_phase(state, phase)?.into_iter().next() else {
@@ -148,7 +193,7 @@ fn unit_to_redo(state: &RunState, phase: &str) -> Result<Option<UnitPath>> {
         path.public()
     );
     Err(Error::usage(message).help(format!(
-        "a plain resume tries failed tasks again, and `--from {}` redoes them all",
+        "`--only` tries a failed task again, and `--from {}` redoes them all",
         path.of_phase()
     )))
 }

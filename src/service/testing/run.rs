@@ -12,7 +12,7 @@ use crate::base::error::{OnPath, Result};
 use crate::base::files::remove_all;
 use crate::base::text::show;
 use crate::base::text_file::MAX_FILE_BYTES;
-use crate::engine::{Control, Stop};
+use crate::engine::{Control, FailedWork, Stop};
 use crate::exec::Mock;
 use crate::git::Repo;
 use crate::language::compile::Bindings;
@@ -172,7 +172,7 @@ impl<'a> TestRun<'a> {
         let mut is_interrupted = false;
         let run_and_answer = async {
             loop {
-                let ending = engine.run(false).await;
+                let ending = engine.run(&FailedWork::Keep).await;
                 let goes_on = person.answer_open_questions()?;
                 if ending.status != RunStatus::Waiting || !goes_on {
                     return Result::<Ending>::Ok(ending);

@@ -2,6 +2,7 @@
 //!
 //! A field whose name ends in `seq` holds the number of an event in the run's journal.
 
+mod failures;
 mod fold;
 mod notes;
 mod questions;

@@ -110,8 +110,14 @@ impl SwarmState {
                     self.is_start_checked = false;
                     self.planning.counted_calls = 0;
                 }
-                if self.is_closed && (has_changed || before.generation != opening.generation) {
-                    self.retry_what_failed();
+                let is_retried =
+                    self.is_closed && (has_changed || before.generation != opening.generation);
+                match &opening.only_tasks {
+                    Some(ids) => self.retry_tasks(|task| ids.contains(&task.task.id)),
+                    None => self.retry_tasks(|_| is_retried),
+                }
+                if is_retried {
+                    self.retry_all_but_tasks();
                 }
             }
             None => {}
@@ -144,17 +150,20 @@ impl SwarmState {
         self.add_tasks(&kept, TaskSource::Person);
     }
 
-    /// Gives another chance to the failed tasks, the workers, a failed start check and a failed
-    /// planner.
-    fn retry_what_failed(&mut self) {
+    /// Gives another chance to the failed tasks that are chosen.
+    fn retry_tasks(&mut self, is_chosen: impl Fn(&TaskState) -> bool) {
         for task in self.tasks.values_mut() {
             // Another repair is added if the check still fails.
-            if task.status == TaskStatus::Failed && !task.is_repair() {
+            if task.status == TaskStatus::Failed && !task.is_repair() && is_chosen(task) {
                 let last_attempt = task.attempts.last().copied();
                 let with_work = last_attempt.filter(|id| self.attempts[id.0].rounds.is_some());
                 task.requeue(with_work, self.seq);
             }
         }
+    }
+
+    /// Gives another chance to the workers, a failed start check and a failed planner.
+    fn retry_all_but_tasks(&mut self) {
         self.workers.fill(WorkerState::default());
         if self.red.is_some() {
             self.is_start_checked = false;

@@ -3,6 +3,7 @@
 mod asking;
 mod interrupted;
 mod notes;
+mod only;
 mod revisions;
 
 use crate::support::*;

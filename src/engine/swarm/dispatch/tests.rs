@@ -48,6 +48,7 @@ impl TestSwarm {
             workers: vec![String::new(); swarm.definition().workers.len()],
             max_attempts: 2,
             dir: None,
+            only_tasks: None,
         }));
         let new_task = |task| NewTask {
             task: Rc::new(Task::read(task).unwrap()),
