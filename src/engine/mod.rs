@@ -16,6 +16,7 @@ mod context;
 mod control;
 mod guard_rules;
 mod halt;
+mod hand_edits;
 mod landing;
 mod notes;
 mod question;

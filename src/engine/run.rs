@@ -92,6 +92,9 @@ impl Engine<'_> {
             }
             ending.commit = Some(joined.commit);
         }
+        if ending.reason.is_none() {
+            self.warn_of_edits_left_out()?;
+        }
         ending.outputs = self
             .evaluate_outputs(&graph.context, &mut ending.reason)
             .await?;

@@ -92,6 +92,11 @@ impl Local {
         }
     }
 
+    /// Keeps every call out of a worktree that is open to a person, and keeps it from being removed.
+    pub fn leave_alone(&self, worktree_id: WorktreeId) {
+        self.pool.lease(worktree_id, None).contents = WorktreeContents::Unsaved;
+    }
+
     pub(super) fn call_dir(&self, call: Call) -> CallDir {
         CallDir(self.settings.home.call(&self.settings.run, call.id))
     }

@@ -38,6 +38,7 @@ use futures_util::future::LocalBoxFuture;
 use crate::base::error::Result;
 use crate::model::{CallId, CommitId, Failure, Model, Outcome, Request, Session, WorktreeId};
 pub use cancellation::Cancellation;
+pub use copied_files::BackgroundCopy;
 pub use launch::SearchPaths;
 pub use limiter::Caps;
 pub use local::{Local, LocalSettings};

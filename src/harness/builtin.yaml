@@ -42,6 +42,7 @@ harnesses:
     api_key_env: ANTHROPIC_API_KEY
     version_args: [--version]
     login_args: [auth, status]
+    open_args: [--resume]
     install: npm install -g @anthropic-ai/claude-code
     login: run `claude` and log in, or set ANTHROPIC_API_KEY
 
@@ -71,6 +72,7 @@ harnesses:
     api_key_env: CODEX_API_KEY
     version_args: [--version]
     login_args: [login, status]
+    open_args: [resume]
     install: npm install -g @openai/codex
     login: run `codex login`
 
@@ -92,6 +94,7 @@ harnesses:
         priority = 999
     api_key_env: GEMINI_API_KEY
     version_args: [--version]
+    open_args: [--resume]
     install: npm install -g @google/gemini-cli
     login: run `gemini` and log in, or set GEMINI_API_KEY
 
@@ -108,6 +111,7 @@ harnesses:
     env:
       OPENCODE_PERMISSION: '{{#if (eq access "read")}}{"edit":"deny","bash":"deny"}{{/if}}'
     version_args: [--version]
+    open_args: [--session]
     install: npm install -g opencode-ai
     login: run `opencode auth login`
 
@@ -131,6 +135,7 @@ harnesses:
         ---
         ${base_prompt}
     version_args: [--version]
+    open_args: [--session]
     install: npm install -g @moonshot-ai/kimi-code
     login: run `kimi login`
 
@@ -144,6 +149,7 @@ harnesses:
       read: [--tools, "read,grep,find,ls"]
       resume: [--session, "{{session}}"]
     version_args: [--version]
+    open_args: [--session]
     install: npm install -g @earendil-works/pi-coding-agent
     login: run `pi` and use /login, or set your provider's API key
 

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use crate::base::environment;
 use crate::harness::written::{PanePrompt, Price, Prices};
 use crate::loading::forms::Strings;
-use crate::model::{Access, ErrorPattern, Format, Model, Transport, Usage};
+use crate::model::{Access, ErrorPattern, Format, Model, Program, Transport, Usage};
 use crate::template::Template;
 
 /// The template of one argument, or of the value of one environment variable.
@@ -53,6 +53,7 @@ pub struct Harness {
     pub api_key_env: Option<String>,
     pub version_args: Option<Strings>,
     pub login_args: Option<Strings>,
+    pub(super) open_args: Option<Strings>,
     pub install: Option<String>,
     pub login: Option<String>,
     /// The `harnesses` of each workflow that it may depend on, outermost first. Empty if only flow
@@ -78,6 +79,15 @@ pub struct Interactive {
 }
 
 impl Harness {
+    /// The command with which a person goes on with a session themselves, if the CLI has one.
+    pub fn command_to_open(&self, session: &str) -> Option<Program> {
+        let mut words = vec![self.program.to_string_lossy().into_owned()];
+        words.extend(self.open_args.as_ref()?.0.iter().cloned());
+        words.push(session.to_owned());
+        // The arguments in `command` are templates for a call, so such a program is not named.
+        self.first_args.is_empty().then_some(Program::Argv(words))
+    }
+
     /// Why it cannot be driven in tmux with this access, if it cannot.
     pub fn why_not_in_tmux(&self, access: Access) -> Option<String> {
         let name = &self.name;

@@ -172,6 +172,7 @@ impl<'a> Resolver<'a> {
         replace_if_given(&mut harness.api_key_env, &written.api_key_env);
         replace_if_given(&mut harness.version_args, &written.version_args);
         replace_if_given(&mut harness.login_args, &written.login_args);
+        replace_if_given(&mut harness.open_args, &written.open_args);
         replace_if_given(&mut harness.install, &written.install);
         replace_if_given(&mut harness.login, &written.login);
     }

@@ -49,6 +49,8 @@ pub struct Harness {
     pub version_args: Option<Strings>,
     /// Arguments that make the program exit 0 if it is logged in, for `flow doctor`.
     pub login_args: Option<Strings>,
+    /// Arguments that, followed by a session's id, let a person go on with that session. `flow open` prints them.
+    pub open_args: Option<Strings>,
     /// What to tell someone who does not have the program.
     pub install: Option<String>,
     /// What to tell someone who is not logged in.

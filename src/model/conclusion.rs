@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Access, Breach, CallId, Caveat, CaveatKind, CommitId, CommittedSecret, Conflict, Model, NoteId,
-    Range, Session, TestComparison, WorktreeId,
+    Access, Breach, CallId, Caveat, CaveatKind, CommitId, CommittedSecret, Conflict, HandEdit,
+    Model, NoteId, Range, Session, TestComparison, WorktreeId,
 };
 use crate::base::digest::Digest;
 use crate::base::text;
@@ -194,6 +194,14 @@ impl Conclusion {
         self.has_failed() && review.is_some_and(ReviewResult::has_objections)
     }
 
+    /// The rounds of an agent's work that has failed.
+    pub fn rounds_to_resume(&self) -> Option<&Rounds> {
+        match &self.resume_point {
+            Some(ResumePoint::Rounds(rounds)) => Some(rounds),
+            _ => None,
+        }
+    }
+
     /// Whether this is a failure that the run has not moved past.
     pub fn is_retried_by_resume(&self) -> bool {
         self.has_failed() && !self.may_fail && self.until.is_none()
@@ -261,6 +269,12 @@ pub struct Rounds {
     /// The latest comparison of the old tests with the new. None if the work changes no test.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test_comparison: Option<TestComparison>,
+    /// The edits by hand that the work holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hand_edits: Vec<HandEdit>,
+    /// What the agent's next prompt begins with, since it does not know of the latest edit by hand.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preface: Option<String>,
 }
 
 /// The state of confirming that the work passes its check in a clean worktree, which holds nothing

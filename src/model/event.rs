@@ -12,8 +12,9 @@ use serde_json::{Map, Value};
 
 use super::swarm::SwarmEvent;
 use super::{
-    Budget, CallId, Caveat, CommitId, Conclusion, ForkPoint, Model, Note, NoteId, Outcome,
-    Question, Recipient, Request, ReviewResult, StepKey, UnitPath, Via, WorktreeId,
+    Budget, CallId, Caveat, CommitId, Conclusion, ForkPoint, HandEdit, Model, Note, NoteId,
+    OpenedWork, Outcome, Question, Recipient, Request, ReviewResult, StepKey, UnitPath, Via,
+    WorktreeId,
 };
 use crate::base::digest::Digest;
 
@@ -157,6 +158,20 @@ pub enum Event {
         #[serde(rename = "sent")]
         note: Note,
         recipients: Vec<Recipient>,
+    },
+    /// `flow open` has handed a worktree to a person. No call may use it until it is closed.
+    WorktreeOpened {
+        opened: OpenedWork,
+    },
+    /// flow has taken that worktree back. `edit` is None if the person changed nothing.
+    WorktreeClosed {
+        worktree_id: WorktreeId,
+        edit: Option<HandEdit>,
+    },
+    /// The work that was opened now goes on from the edit with this commit.
+    HandEditTaken {
+        path: UnitPath,
+        commit: CommitId,
     },
     Swarm {
         path: UnitPath,

@@ -14,6 +14,7 @@ mod event;
 mod failure;
 mod git_folder;
 mod guard;
+mod hand_edit;
 pub mod keeper;
 pub mod lock_file;
 mod model_name;
@@ -33,6 +34,7 @@ mod usage;
 pub use call::RunnerId;
 pub use call::{
     CallId, CallLocation, KeepChanges, Outcome, Program, Request, Role, Session, Work, WorktreeId,
+    WorktreeKind,
 };
 pub use caveat::{Caveat, CaveatKind};
 pub use commit::{CommitId, CommitOrTree, Conflict, ForkPoint, Join, Range, TreeId, Treeish};
@@ -45,6 +47,7 @@ pub use event::{Ending, Event, Landing, Origin, PhaseOutline, Record, RunSpec, R
 pub use failure::{CancelReason, ErrorKind, ErrorPattern, Failure, FailureKind};
 pub use git_folder::{Capture, CaptureRecord, LandingRecord};
 pub use guard::{Breach, BrokenRule, TestComparison, TestVersion};
+pub use hand_edit::{HandEdit, OpenedWork};
 pub use model_name::{AUTO, Model};
 pub use note::{Delivery, Note, NoteId, Recipient};
 pub use order::{Order, OrderId, OrderReply};

@@ -46,6 +46,11 @@ pub fn act_on_notes() -> String {
     render("act-on-notes", &())
 }
 
+/// Tells an agent that a person has edited these files of its work.
+pub fn edited_by_hand(files: &[String]) -> String {
+    render("edited-by-hand", &json!({ "files": text::list(files, 50) }))
+}
+
 /// The prompt, with the offer to ask a person.
 pub fn may_ask(prompt: &str) -> String {
     render("may-ask", &json!({ "prompt": prompt.trim_end() }))

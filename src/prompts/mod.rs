@@ -17,8 +17,8 @@ use serde::Serialize;
 
 pub use author::{
     CheckFailure, act_on_notes, after_refusal, after_unfinished_work, answer, changes_requested,
-    check_failed, may_ask, may_give_up, output_again, take_over, with_notes, with_recap,
-    with_schema,
+    check_failed, edited_by_hand, may_ask, may_give_up, output_again, take_over, with_notes,
+    with_recap, with_schema,
 };
 pub use conflict::{conflict, markers_remain, resolve};
 pub use delivery::{attached_diff, by_file, with_answer_file};
@@ -55,6 +55,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "changes-requested",
         "check-failed",
         "conflict",
+        "edited-by-hand",
         "guard",
         "guard-broken",
         "markers-remain",

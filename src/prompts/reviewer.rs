@@ -38,6 +38,8 @@ pub struct Brief<'a> {
     pub old_tests_output: &'a str,
     /// The part of `diff` that the author made, in files that earlier phases changed too.
     pub own_edits: &'a str,
+    /// The files of the work that a person has edited, as one line.
+    pub edited_by_hand: String,
     /// The patterns of the files that the author may not touch, as one line.
     pub protected: String,
     /// What the workflow says to look for, in place of flow's own list.

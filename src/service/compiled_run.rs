@@ -228,6 +228,9 @@ impl CompiledRun {
             secrets: self.secret_sources.clone(),
             mock: self.mock.take(),
         });
+        for opened in &state.opened_work {
+            local.leave_alone(opened.worktree_id);
+        }
         Ok(match connection {
             Some(connection) => connection.into_runner(local, &self.plan, &busy_queues),
             None => Box::new(local),

@@ -16,6 +16,7 @@ pub mod host;
 pub mod init;
 pub mod library;
 mod mocked_built_ins;
+pub mod open;
 mod orders;
 mod person;
 mod probe;

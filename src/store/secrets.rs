@@ -22,7 +22,7 @@ const SECRETS_TABLE: &str = "
 
 /// The fields of events under which all is text from a person, an agent or a command. The others
 /// are left alone, since a password may happen to be a word such as `succeeded`.
-const TEXT_FIELDS: [&str; 30] = [
+const TEXT_FIELDS: [&str; 31] = [
     "acceptance",
     "answer",
     "body",
@@ -43,6 +43,7 @@ const TEXT_FIELDS: [&str; 30] = [
     "other",
     "output",
     "outputs",
+    "preface",
     "program",
     "prompt",
     "reason",

@@ -1,4 +1,4 @@
-//! What is shown of a person's notes: who is to get each, and who has.
+//! What is shown of a person's part in a run: their notes and who gets each, and their edits.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use super::status::has_engine;
 use crate::base::text;
 use crate::model::{Delivery, RunStatus, UnitPath};
-use crate::store::{NoteState, RunState};
+use crate::store::{HandEditState, NoteState, RunState};
 
 const MAX_NAMED: usize = 5;
 
@@ -68,6 +68,23 @@ pub(super) fn listing(state: &RunState) -> Vec<String> {
         format!("  {} (read by {})", headline(note), text::printable(&names))
     };
     state.notes.iter().map(line).collect()
+}
+
+/// A line for each edit by hand, and for each worktree that is still open.
+pub(super) fn hand_edits(state: &RunState) -> Vec<String> {
+    let mut lines = Vec::new();
+    for HandEditState { opened, edit, .. } in &state.hand_edits {
+        let files = text::list(&edit.changed, MAX_NAMED);
+        let line = format!("Edited by hand in {}: {files}", opened.path.public());
+        lines.push(format!("  {}", text::headline(&line, 300)));
+    }
+    for opened in &state.opened_work {
+        let phase = text::printable(&opened.path.public()).into_owned();
+        lines.push(format!(
+            "  {phase} is open to you, and a resume takes your edits"
+        ));
+    }
+    lines
 }
 
 /// The notes that no agent had, though the run has succeeded. That happens where all who were to

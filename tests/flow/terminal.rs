@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::support::*;
 
-/// `flow run` on a pseudo-terminal, with everything that it has printed so far.
+/// A command of flow's on a pseudo-terminal, with everything that it has printed so far.
 struct Terminal {
     keyboard: File,
     screen: Arc<Mutex<Vec<u8>>>,
@@ -18,6 +18,10 @@ struct Terminal {
 
 impl Terminal {
     fn run(project: &Project) -> Self {
+        Self::start(project, &["run"])
+    }
+
+    fn start(project: &Project, args: &[&str]) -> Self {
         let mut master = 0;
         let mut slave = 0;
         let mut size = libc::winsize {
@@ -40,7 +44,7 @@ impl Terminal {
         };
         let mut command = project.command(FLOW);
         command
-            .arg("run")
+            .args(args)
             .env("TERM", "xterm")
             .stdin(slave.try_clone().unwrap())
             .stdout(slave.try_clone().unwrap())
@@ -135,6 +139,18 @@ phases:
         .sees("\nBuild B?\r\n[y/n]")
         .types("y\n")
         .exits(0);
+}
+
+#[test]
+fn open_gives_a_shell_whose_edits_a_resume_takes() {
+    let project = Project::new();
+    project.run("phases: { test: { run: '[ -e fixed ]' } }", 1);
+    Terminal::start(&project, &["open"])
+        .sees("This is a shell there")
+        .types("touch fixed; exit 7\n")
+        .sees("flow resume")
+        .exits(0);
+    project.flow(&["resume"]).exits(0);
 }
 
 #[test]

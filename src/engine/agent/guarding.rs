@@ -34,8 +34,15 @@ impl Job<'_> {
         }
         let findings = self.inspect_change(start, &head).await?;
         let (allowed, standing) = self.context.guard.split_allowed(findings.breaches);
+        let (by_hand, standing) = self.split_made_by_hand(standing, &head).await?;
         if !standing.is_empty() {
             return self.send_back_for(standing, start).map(Some);
+        }
+        if !by_hand.is_empty() {
+            let text = format!("an edit by hand broke the guard: {}", describe(&by_hand));
+            self.rounds
+                .caveats
+                .push(Caveat::new(CaveatKind::Waived, text));
         }
         if !allowed.is_empty() {
             let text = format!("`--allow` let it break the guard: {}", describe(&allowed));

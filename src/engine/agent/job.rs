@@ -169,6 +169,7 @@ impl<'a> Job<'a> {
         self.engine.control.set_decided(&self.context.path, false);
         self.skip_turn_for_allowed_breaches();
         loop {
+            self.take_hand_edits()?;
             self.context.calls.preferred_worktree = self.rounds.worktree_id;
             let progress = match self.rounds.next.clone() {
                 NextStep::Turn {
@@ -185,7 +186,9 @@ impl<'a> Job<'a> {
                 Progress::Succeeded => None,
                 Progress::Failed(failure) => Some(failure),
             };
-            if !self.hear_notes_before_ending(failure.as_ref()) {
+            let goes_on = self.waiting_hand_edit().is_some()
+                || self.hear_notes_before_ending(failure.as_ref());
+            if !goes_on {
                 self.engine.control.set_decided(&self.context.path, true);
                 return Ok(failure);
             }
@@ -202,6 +205,7 @@ impl<'a> Job<'a> {
         if follows_unfinished_work {
             prompt = prompts::after_unfinished_work(&prompt);
         }
+        prompt = prompts::join(self.rounds.preface.clone().into_iter().chain([prompt]));
         prompt = self.escalate_if_due(prompt)?;
         let is_sent_back = self.rounds.done > 0 || self.rounds.confirmation.had_free_turn;
         let may_give_up = is_sent_back && self.output_schema().is_none();
@@ -215,6 +219,9 @@ impl<'a> Job<'a> {
         }
         let mut earlier_replies = 0;
         loop {
+            if self.waiting_hand_edit().is_some() {
+                return Ok(Progress::GoOn);
+            }
             let reply = match self.take_turn(&prompt, earlier_replies).await? {
                 Ok(reply) => reply,
                 Err(no_answer) => return Ok(self.fail_unanswered(no_answer, earlier_replies > 0)),

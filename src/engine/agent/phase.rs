@@ -114,10 +114,8 @@ impl Engine<'_> {
         };
         let basis = basis.digest();
         let failure = context.unit.earlier_failure.as_ref();
-        match failure.and_then(|failure| failure.resume_point.as_ref()) {
-            Some(ResumePoint::Rounds(earlier)) if earlier.basis == basis => {
-                rounds::resume(Rounds::clone(earlier), action)
-            }
+        match failure.and_then(|failure| failure.rounds_to_resume()) {
+            Some(earlier) if earlier.basis == basis => rounds::resume(earlier.clone(), action),
             _ => Rounds {
                 basis,
                 conversation,

@@ -105,6 +105,7 @@ impl Job<'_> {
             background: &self.background,
             reply: &rounds.reply,
             conversation: rounds.conversation.as_ref(),
+            hand_edits: &rounds.hand_edits,
             passed_check,
             is_unconfirmed: rounds.is_unconfirmed(),
             test_comparison: rounds.test_comparison.as_ref(),

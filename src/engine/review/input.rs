@@ -129,6 +129,10 @@ impl Engine<'_> {
             test_caveats: test_caveats.iter().map(Caveat::message).collect(),
             old_tests_output: comparison.map_or("", |it| &it.old_tests_output),
             own_edits: &own_edits,
+            edited_by_hand: {
+                let edits = author.into_iter().flat_map(|author| author.hand_edits);
+                text::list(edits.flat_map(|edit| &edit.changed), MAX_LISTED_FILES)
+            },
             protected: match author {
                 Some(_) => text::list(&context.guard.protect, MAX_LISTED_FILES),
                 None => String::new(),

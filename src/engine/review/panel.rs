@@ -10,8 +10,8 @@ use crate::engine::halt::all_or_halt;
 use crate::engine::{Abort, Engine, Halt};
 use crate::language::plan::{Review, Timeouts};
 use crate::model::{
-    CallId, CommitId, Conversation, Event, NoteId, PanelInputs, PanelVerdict, ReviewResult,
-    SeatAnswer, StepKey, StepOwner, TestComparison,
+    CallId, CommitId, Conversation, Event, HandEdit, NoteId, PanelInputs, PanelVerdict,
+    ReviewResult, SeatAnswer, StepKey, StepOwner, TestComparison,
 };
 
 /// Work that is put to a panel.
@@ -37,6 +37,7 @@ pub struct Author<'a> {
     pub background: &'a str,
     pub reply: &'a str,
     pub conversation: Option<&'a Conversation>,
+    pub hand_edits: &'a [HandEdit],
     /// The command of the check that the work has passed.
     pub passed_check: Option<&'a str>,
     /// Whether the check passed only in the author's own worktree.

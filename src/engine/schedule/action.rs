@@ -32,12 +32,16 @@ impl Engine<'_> {
                 with_commits(agent.await?, start)
             }
             Action::Command(action) => {
-                let command = Box::pin(self.run_command(&context, phase, action, start));
-                with_commits(command.await?, start)
+                let edited = self.edited_start(&context, start)?;
+                let command = self.run_command(&context, phase, action, edited.as_ref().or(start));
+                let ended = Box::pin(command).await?;
+                with_commits(self.with_edit(&context, ended, edited), start)
             }
             Action::Review(review) => {
-                let review = Box::pin(self.run_review(&context, phase, review, start));
-                with_commits(review.await?, start)
+                let edited = self.edited_start(&context, start)?;
+                let review = self.run_review(&context, phase, review, edited.as_ref().or(start));
+                let ended = Box::pin(review).await?;
+                with_commits(self.with_edit(&context, ended, edited), start)
             }
             Action::Question(question) => {
                 let question = Box::pin(self.run_question(&context, question, start));

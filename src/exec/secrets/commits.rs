@@ -21,15 +21,27 @@ impl Local {
         range: &Range,
         merged_in: &[CommitId],
     ) -> Result<Vec<CommittedSecret>> {
-        let guarded = Secrets::look_up(&self.settings.secrets, &request.env).guarded;
-        let mut committed = Vec::new();
         let Some(repo) = &self.settings.repo else {
-            return Ok(committed);
+            return Ok(Vec::new());
         };
-        if guarded.is_empty() || range.from == range.to {
+        let secrets = Secrets::look_up(&self.settings.secrets, &request.env);
+        secrets.committed_in(repo, range, merged_in).await
+    }
+}
+
+impl Secrets {
+    /// The guarded secrets in the commits of `range` that did not come with `merged_in`.
+    pub async fn committed_in(
+        self,
+        repo: &Repo,
+        range: &Range,
+        merged_in: &[CommitId],
+    ) -> Result<Vec<CommittedSecret>> {
+        let mut committed = Vec::new();
+        if self.guarded.is_empty() || range.from == range.to {
             return Ok(committed);
         }
-        let masker = Masker::new(Vec::from_iter(guarded));
+        let masker = Masker::new(Vec::from_iter(self.guarded));
         let mut stream = MaskedStream::new(&masker);
         let mut search = |chunk: &[u8]| _ = stream.push(chunk);
         repo.read_new_objects(range, merged_in, &mut search).await?;

@@ -22,6 +22,7 @@ mod init;
 mod list;
 mod lock;
 mod logs;
+mod open;
 mod prompt;
 mod resume;
 mod run;
@@ -81,6 +82,8 @@ enum Command {
     Answer(answer::Args),
     /// Send a note to a run's agents
     Tell(tell::Args),
+    /// Open a shell on a phase's work, to fix it by hand before a resume
+    Open(open::Args),
     /// Stop a run once its running calls have ended
     Stop(stop::StopArgs),
     /// End a run's calls now, or just one of them
@@ -166,6 +169,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Resume(args) => resume::main(args).await,
         Command::Answer(args) => answer::main(args).await,
         Command::Tell(args) => tell::main(args).await,
+        Command::Open(args) => open::main(args).await,
         Command::Stop(args) => stop::stop(args).await,
         Command::Kill(args) => stop::kill(args).await,
         Command::Status(args) => list::status(&args),

@@ -84,6 +84,12 @@ fn print_outlook(state: &RunState, outlook: &ResumeOutlook, request: &ResumeRequ
         let calls = text::count(outlook.collected_calls, "call");
         say(format!("collecting {calls} that ended meanwhile"));
     }
+    if !outlook.edited.is_empty() {
+        say(format!(
+            "taking your edits of {}",
+            text::list(&outlook.edited, 10)
+        ));
+    }
     if !outlook.retried.is_empty() {
         say(format!(
             "trying again: {}",

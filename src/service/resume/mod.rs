@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 
 use super::compiled_run::CompiledRun;
 use super::host::{FailedWork, ReadyRun};
+use super::open::find_edits;
 use super::person::refuse_own_agent;
 use super::start::{Spending, check_rebound_agents};
 use super::{RunError, Runs, Service, find_phase};
@@ -64,7 +65,12 @@ impl Service {
         let state = runs.store.load_whole(&id)?;
         let failed_work = failures_to_retry(&state, &request.only)?;
         let may_redo_work = request.redo_from.is_some() || request.reloads_files;
-        if state.status() == RunStatus::Succeeded && !may_redo_work {
+        let has_succeeded = state.status() == RunStatus::Succeeded;
+        let has_untaken_edit = state
+            .hand_edits
+            .last()
+            .is_some_and(|it| it.seq > state.engine_seq);
+        if has_succeeded && !may_redo_work && state.opened_work.is_empty() && !has_untaken_edit {
             return Ok(Resumed::NothingToDo(Box::new(runs.store.load(&id)?)));
         }
         let redone_unit = match &request.redo_from {
@@ -77,6 +83,11 @@ impl Service {
             CompiledRun::of_stored_run(&runs.home, &state, &mut spec, listener).await?;
         check_rebound_agents(&compiled, &request.agents)?;
         compiled.lock_task_folders()?;
+        let is_chosen = |path: &UnitPath| match &failed_work {
+            FailedWork::RetryOnly(paths) => paths.iter().any(|named| path.is_within(named)),
+            _ => true,
+        };
+        let edits = find_edits(&runs.home, &compiled, &state, is_chosen).await?;
 
         let calls_here = runs.calls_with_keepers(&state).len();
         let calls_on_runners = state
@@ -88,6 +99,10 @@ impl Service {
         if has_spec_changed {
             run.journal
                 .append(Event::RunSpecChanged { run_spec: spec })?;
+        }
+        for (worktree_id, edit) in edits {
+            run.journal
+                .append(Event::WorktreeClosed { worktree_id, edit })?;
         }
         if let Some(path) = redone_unit {
             run.journal.append(Event::PhaseRedone { path })?;

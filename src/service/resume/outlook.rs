@@ -20,6 +20,8 @@ pub struct ResumeOutlook {
     /// The top-level phases that were named or edited, and the ended phases that follow anything
     /// which runs again.
     pub redone: Vec<String>,
+    /// The work that goes on from a person's edit.
+    pub edited: Vec<String>,
     pub succeeded_calls: usize,
     /// The calls that are still running, which the new engine will wait for.
     pub adopted_calls: usize,
@@ -40,8 +42,13 @@ impl ResumeOutlook {
     ) -> Self {
         let calls = state.calls.values();
         let mut copies = state.run_spec.files.iter();
+        let new_edits = state
+            .hand_edits
+            .iter()
+            .filter(|it| it.seq > state.engine_seq);
         let mut outlook = Self {
             succeeded_calls: calls.filter(|call| call.status() == "succeeded").count(),
+            edited: new_edits.map(|it| it.opened.path.public()).collect(),
             adopted_calls,
             collected_calls: state.running_calls().count().saturating_sub(adopted_calls),
             budget: state.run_spec.budget.or(plan.budget),

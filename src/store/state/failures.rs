@@ -5,15 +5,16 @@ use crate::model::UnitPath;
 use crate::store::swarm::TaskStatus;
 
 impl RunState {
-    /// Whether the unit or the task at `path` belongs to the run as it now is, and no unit around it
-    /// has come to an end that a resume leaves as it is.
-    fn is_in_unfinished_work(&self, path: &UnitPath) -> bool {
-        let is_unfinished = |around: UnitPath| {
-            let ended = self.conclusion(&around);
-            ended.is_none_or(|ended| ended.is_retried_by_resume())
-        };
+    /// Whether the unit or the task at `path` belongs to the workflow as it now is.
+    pub fn can_go_on_with(&self, path: &UnitPath) -> bool {
         self.phases.iter().any(|id| path.is_within(id))
-            && path.and_ancestors().skip(1).all(is_unfinished)
+    }
+
+    /// Whether the unit at `path` has not ended, or has ended in a failure that a resume tries
+    /// again.
+    pub fn is_unfinished(&self, path: &UnitPath) -> bool {
+        let ended = self.conclusion(path);
+        ended.is_none_or(|ended| ended.is_retried_by_resume())
     }
 
     /// The phases and items that have failed, and then the tasks. A phase that holds a failure is
@@ -36,7 +37,9 @@ impl RunState {
                 }
             }
         }
-        failures.retain(|path| self.is_in_unfinished_work(path));
+        failures.retain(|path| {
+            self.can_go_on_with(path) && path.and_ancestors().all(|it| self.is_unfinished(&it))
+        });
         failures
     }
 }

@@ -132,6 +132,11 @@ impl RunState {
             Event::NoteAdded { note, recipients } => {
                 self.add_note(note.clone(), recipients.clone())
             }
+            Event::WorktreeOpened { opened } => self.opened_work.push(opened.clone()),
+            Event::WorktreeClosed { worktree_id, edit } => {
+                self.close_worktree(*worktree_id, edit.as_ref())
+            }
+            Event::HandEditTaken { commit, .. } => self.mark_hand_edit_taken(commit),
             Event::Swarm { path, change } => self.swarm_mut(path).apply(path, change, seq, at),
             Event::SwarmRead { path, data } => self.swarm_mut(path).data_read = Some(data.clone()),
             Event::SwarmCarriedOver {
@@ -314,6 +319,8 @@ fn may_come_after_time_without_engine(event: &Event) -> bool {
             | Event::RunSpecChanged { .. }
             | Event::PhaseRedone { .. }
             | Event::NoteAdded { .. }
+            | Event::WorktreeOpened { .. }
+            | Event::WorktreeClosed { .. }
             | Event::RunEnded { .. }
     )
 }

@@ -4,6 +4,7 @@
 
 mod failures;
 mod fold;
+mod hand_edits;
 mod notes;
 mod questions;
 
@@ -18,11 +19,12 @@ use serde_json::Value;
 use super::swarm::{Figures, SwarmState};
 use crate::base::digest::Digest;
 use crate::model::{
-    Budget, CallId, CommitId, Conclusion, Ending, Failure, FailureKind, Landing, NoteId, Origin,
-    Outcome, PhaseOutline, Question, Range, Request, ReviewResult, RunSpec, RunStatus, StepKey,
-    UnitPath, Usage, WorktreeId,
+    Budget, CallId, CommitId, Conclusion, Ending, Failure, FailureKind, Landing, NoteId,
+    OpenedWork, Origin, Outcome, PhaseOutline, Question, Range, Request, ReviewResult, RunSpec,
+    RunStatus, StepKey, UnitPath, Usage, WorktreeId,
 };
 
+pub use hand_edits::HandEditState;
 pub use notes::NoteState;
 use questions::AnsweredQuestion;
 
@@ -169,6 +171,9 @@ pub struct RunState {
     /// When each question with a `default` takes it. A resume does not put that off.
     pub answer_deadlines: HashMap<StepKey, Timestamp>,
     pub notes: Vec<NoteState>,
+    /// The work whose worktrees are open to a person.
+    pub opened_work: Vec<OpenedWork>,
+    pub hand_edits: Vec<HandEditState>,
     /// A message for each time that a later model of a chain took over.
     pub swaps: Vec<String>,
     pub notices: Vec<String>,

@@ -101,6 +101,15 @@ impl SwarmState {
         }
     }
 
+    /// Has a failed task go on from its last attempt, whose work a person has edited.
+    pub(in crate::store) fn requeue_edited_task(&mut self, id: &str, seq: u64) {
+        if let Some(task) = self.tasks.get_mut(id)
+            && matches!(task.status, TaskStatus::Failed | TaskStatus::Pending)
+        {
+            task.requeue(task.attempts.last().copied(), seq);
+        }
+    }
+
     fn open(&mut self, opening: &SwarmOpening) {
         match self.opening.take() {
             Some(before) if before.basis != opening.basis => self.begin_afresh(),

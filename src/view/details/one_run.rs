@@ -21,6 +21,7 @@ pub fn run(state: &RunState, status: RunStatus) -> String {
         lines.push(indent(&line, "  "));
     }
     lines.extend(notes::listing(state));
+    lines.extend(notes::hand_edits(state));
     lines.extend([String::new(), unit_table(state, status), String::new()]);
     lines.extend(swarm::sections(state, usize::MAX));
     if !state.calls.is_empty() {

@@ -102,6 +102,13 @@ pub fn for_event(state: &RunState, event: &Event) -> Vec<Message> {
             }
             about_unit(&answered.question.path, text::headline(&text, 200))
         }
+        Event::WorktreeOpened { opened } => {
+            about_unit(&opened.path, "opened, to be edited by hand".to_owned())
+        }
+        Event::HandEditTaken { path, commit } => about_unit(
+            path,
+            format!("going on from the edit by hand, commit {}", commit.short()),
+        ),
         Event::NoteAdded { .. } if let Some(note) = state.notes.last() => {
             about_run(super::notes::headline(note))
         }

@@ -4,8 +4,9 @@ use super::failures::root_failures;
 use super::{EndedUnit, MAX_LISTED, MAX_TEXT_BYTES, final_branch, only_landing_failed};
 use crate::base::text::{self, shell_word};
 use crate::loading::built_in;
-use crate::model::{Budget, Conclusion, NoteUse, PanelVerdict, Question, RunStatus};
+use crate::model::{Budget, Conclusion, NoteUse, PanelVerdict, Question, Role, RunStatus};
 use crate::store::RunState;
+use crate::store::swarm::TaskStatus;
 use crate::view::unit_label;
 use crate::view::{indent, table};
 
@@ -131,10 +132,37 @@ fn after_failure(state: &RunState) -> Vec<Suggestion> {
             "go on, after mending the workflow or the cause",
         )];
     };
-    vec![
-        how_to_inspect(state, first_failure),
-        how_to_retry(state, &fatal_failures),
-    ]
+    let mut suggestions = vec![how_to_inspect(state, first_failure)];
+    suggestions.extend(how_to_help(state, first_failure));
+    suggestions.push(how_to_retry(state, &fatal_failures));
+    suggestions
+}
+
+/// What a person can do for failed work before they resume it.
+fn how_to_help(state: &RunState, failure: EndedUnit) -> Vec<Suggestion> {
+    let id = &state.id;
+    let has_called = |role| {
+        let mut calls = state.calls.values();
+        calls.any(|call| call.request.role == role && call.path.is_in(failure.path))
+    };
+    let swarm = state.swarms.get(failure.path);
+    let has_failed_task = swarm.is_some_and(|it| {
+        it.live_tasks()
+            .any(|task| task.status == TaskStatus::Failed)
+    });
+    let has_author = has_called(Role::Agent) || has_failed_task;
+    let can_be_opened = has_author
+        || (swarm.is_none() && (has_called(Role::Command) || has_called(Role::Reviewer)));
+
+    let mut suggestions = Vec::new();
+    if has_author {
+        let tell = format!("flow tell TEXT --run {id}");
+        suggestions.push(suggest(tell, "give its agent a hint for the next try"));
+    }
+    if can_be_opened && state.origin.base.is_some() {
+        suggestions.push(suggest(format!("flow open {id}"), "fix it by hand"));
+    }
+    suggestions
 }
 
 fn how_to_inspect(state: &RunState, failure: EndedUnit) -> Suggestion {

@@ -1,6 +1,7 @@
 //! A person talks to a run: notes, follow-ups, revisions, edits by hand, and agents that ask.
 
 mod asking;
+mod by_hand;
 mod interrupted;
 mod notes;
 mod only;

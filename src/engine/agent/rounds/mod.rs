@@ -56,6 +56,8 @@ pub fn begin(
         committed_secrets: Vec::new(),
         is_escalated: false,
         test_comparison: None,
+        hand_edits: Vec::new(),
+        preface: None,
     }
 }
 
@@ -107,6 +109,7 @@ pub fn take_reply(rounds: &mut Rounds, reply: Reply) {
     take_commit(rounds, &outcome);
     rounds.worktree_id = outcome.worktree_id;
     rounds.conversation = Some(reply.conversation);
+    rounds.preface = None;
     rounds.reply = outcome.output.clone();
     rounds.output = outcome.output.clone().into();
     rounds.confirmation.leftovers = outcome.leftovers.clone();
