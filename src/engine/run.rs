@@ -69,20 +69,34 @@ impl Engine<'_> {
     }
 
     async fn run_plan(&self, failed_work: &FailedWork) -> Result<Ending, Abort> {
-        let base = self.journal.state().origin.base.clone();
         let mut root = Context::root(*failed_work != FailedWork::Keep);
         if let FailedWork::RetryOnly(paths) = failed_work {
             root.retried_paths = Some(paths.as_slice().into());
         }
         let context = Box::pin(self.with_workflow_settings(root)).await?;
+        let follow_up = self.journal.state().follow_ups.last().cloned();
+        let mut ending = match follow_up {
+            Some(follow_up) => Box::pin(self.run_follow_up(&context, &follow_up)).await?,
+            None => self.run_workflow(&context).await?,
+        };
+        ending.status = match ending.reason {
+            None => RunStatus::Succeeded,
+            Some(_) => RunStatus::Failed,
+        };
+        Ok(ending)
+    }
+
+    /// Runs the phases, and lands their work. The ending has no status yet.
+    async fn run_workflow(&self, context: &Context) -> Result<Ending, Halt> {
+        let base = self.journal.state().origin.base.clone();
         let graph = self
-            .run_graph(&context, &self.plan.graph, base.as_slice())
+            .run_graph(context, &self.plan.graph, base.as_slice())
             .await?;
         let mut ending = Ending {
             reason: graph.failure,
             ..Ending::default()
         };
-        if let Some(joined) = self.join(&context, &graph.passed_on).await? {
+        if let Some(joined) = self.join(context, &graph.passed_on).await? {
             if let Some(conflict) = &joined.conflict {
                 let reason = format!("the phases' work cannot be joined: {conflict}");
                 ending.reason.get_or_insert(reason);
@@ -98,19 +112,25 @@ impl Engine<'_> {
         ending.outputs = self
             .evaluate_outputs(&graph.context, &mut ending.reason)
             .await?;
-        if ending.commit.is_some() && ending.commit != base {
-            Box::pin(self.land(&graph.context, &mut ending)).await?;
-        }
-        ending.status = match ending.reason {
-            None => RunStatus::Succeeded,
-            Some(_) => RunStatus::Failed,
-        };
+        self.land_if_changed(&graph.context, &mut ending).await?;
         Ok(ending)
+    }
+
+    pub(super) async fn land_if_changed(
+        &self,
+        context: &Context,
+        ending: &mut Ending,
+    ) -> Result<(), Halt> {
+        let base = self.journal.state().origin.base.clone();
+        if ending.commit.is_some() && ending.commit != base {
+            Box::pin(self.land(context, ending)).await?;
+        }
+        Ok(())
     }
 
     /// The workflow's `outputs`. One that cannot be evaluated is null, and becomes the run's
     /// `failure` if it has none yet.
-    async fn evaluate_outputs(
+    pub(super) async fn evaluate_outputs(
         &self,
         context: &Context,
         failure: &mut Option<String>,

@@ -177,6 +177,21 @@ impl Conclusion {
         }
     }
 
+    /// Fills in the commits of work from `start`, which is passed on only if it succeeded.
+    pub fn with_commits(mut self, start: Option<&CommitId>) -> Self {
+        let result = &mut self.result;
+        result.start = start.cloned();
+        if result.commit.is_none() {
+            result.commit = start.cloned();
+        }
+        let passed_on = match result.status {
+            PhaseStatus::Succeeded => result.commit.clone(),
+            _ => start.cloned(),
+        };
+        self.passed_on = Vec::from_iter(passed_on);
+        self
+    }
+
     /// Turns the conclusion into a failure with this error.
     pub fn fail(&mut self, error: String) {
         self.result.status = PhaseStatus::Failed;

@@ -116,6 +116,11 @@ pub fn with_notes(prompt: Digest, notes: &[NoteId]) -> Digest {
     }
 }
 
+/// The definitions of the phases whose agent, check and panel a follow-up has.
+pub fn of_follow_up_gates(fingerprints: &[&Digest]) -> Digest {
+    Digest::of(&fingerprints)
+}
+
 /// The two commits whose conflict a resolver is to resolve.
 pub fn of_conflicting_commits(heads: &[CommitId; 2]) -> Digest {
     Digest::of(heads)

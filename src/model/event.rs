@@ -12,9 +12,9 @@ use serde_json::{Map, Value};
 
 use super::swarm::SwarmEvent;
 use super::{
-    Budget, CallId, Caveat, CommitId, Conclusion, ForkPoint, HandEdit, Model, Note, NoteId,
-    OpenedWork, Outcome, Question, Recipient, Request, ReviewResult, StepKey, UnitPath, Via,
-    WorktreeId,
+    Budget, CallId, Caveat, CommitId, Conclusion, FollowUp, ForkPoint, HandEdit, Model, Note,
+    NoteId, OpenedWork, Outcome, Question, Recipient, Request, ReviewResult, StepKey, UnitPath,
+    Via, WorktreeId,
 };
 use crate::base::digest::Digest;
 
@@ -173,6 +173,11 @@ pub enum Event {
         path: UnitPath,
         commit: CommitId,
     },
+    /// A person has asked for one more change. From here on, the workflow's phases stand as they
+    /// are, and only the latest follow-up runs.
+    FollowUpAdded {
+        follow_up: FollowUp,
+    },
     Swarm {
         path: UnitPath,
         change: SwarmEvent,
@@ -235,7 +240,8 @@ pub struct PhaseOutline {
     pub is_discarded: bool,
 }
 
-/// What is settled when a run starts, and no resume changes.
+/// What is settled when a run starts. No resume changes it, and only a follow-up on a new branch
+/// does.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Origin {
     pub workflow: String,

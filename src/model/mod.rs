@@ -12,6 +12,7 @@ mod cool_down;
 pub mod digests;
 mod event;
 mod failure;
+mod follow_up;
 mod git_folder;
 mod guard;
 mod hand_edit;
@@ -45,6 +46,7 @@ pub use conclusion::{
 pub use cool_down::CoolDown;
 pub use event::{Ending, Event, Landing, Origin, PhaseOutline, Record, RunSpec, RunStatus};
 pub use failure::{CancelReason, ErrorKind, ErrorPattern, Failure, FailureKind};
+pub use follow_up::{FollowUp, Restart, RestartCause};
 pub use git_folder::{Capture, CaptureRecord, LandingRecord};
 pub use guard::{Breach, BrokenRule, TestComparison, TestVersion};
 pub use hand_edit::{HandEdit, OpenedWork};

@@ -280,6 +280,11 @@ impl StepKey {
         Self::in_unit(owner, "merge", &(ours, theirs))
     }
 
+    /// The merge of a follow-up's `commit` with a tip of the run's branch.
+    pub fn join_with_branch(owner: StepOwner<'_>, tip: &CommitId, commit: &CommitId) -> Self {
+        Self::in_unit(owner, "join-branch", &(tip, commit))
+    }
+
     /// The merge commit that holds the files in which an agent has resolved a conflict.
     pub fn resolved_merge(owner: StepOwner<'_>, resolved: &CommitId) -> Self {
         Self::in_unit(owner, "seal", resolved)

@@ -36,6 +36,8 @@ pub enum Segment<'a> {
     Batch(u32),
     /// `join[digest]`: the merge of several phases' commits, named by a digest of them.
     Join(&'a str),
+    /// `continue[1]`: a follow-up, which counts as a top-level phase.
+    FollowUp(u32),
     /// `land[pr]`: a part of the run's landing.
     Landing(&'a str),
     /// Any other text that ends in `]`, such as `each[x]` typed by a user.
@@ -63,13 +65,14 @@ impl<'a> Segment<'a> {
             "planner" => parse_number(name).map(Self::Planner),
             "merge" => parse_number(name).map(Self::Batch),
             "join" => Some(Self::Join(name)),
+            "continue" => parse_number(name).map(Self::FollowUp),
             "land" => Some(Self::Landing(name)),
             _ => None,
         }
     }
 
     pub fn is_phase(self) -> bool {
-        matches!(self, Self::Phase(_))
+        matches!(self, Self::Phase(_) | Self::FollowUp(_))
     }
 
     /// Whether the segment is a try or a pass.
@@ -98,6 +101,7 @@ impl fmt::Display for Segment<'_> {
             Self::Planner(number) => write!(formatter, "planner[{number}]"),
             Self::Batch(number) => write!(formatter, "merge[{number}]"),
             Self::Join(digest) => write!(formatter, "join[{digest}]"),
+            Self::FollowUp(number) => write!(formatter, "continue[{number}]"),
             Self::Landing(name) => write!(formatter, "land[{name}]"),
         }
     }

@@ -5,6 +5,7 @@
 mod author;
 mod conflict;
 mod delivery;
+mod follow_up;
 mod guard;
 mod persona;
 mod reviewer;
@@ -22,6 +23,7 @@ pub use author::{
 };
 pub use conflict::{conflict, markers_remain, resolve};
 pub use delivery::{attached_diff, by_file, with_answer_file};
+pub use follow_up::{EarlierWork, FollowUpBrief, earlier_work, follow_up};
 pub use guard::{guard_broken, with_check, with_guard};
 pub use persona::{Persona, with_persona};
 pub use reviewer::{
@@ -55,7 +57,9 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "changes-requested",
         "check-failed",
         "conflict",
+        "earlier-work",
         "edited-by-hand",
+        "follow-up",
         "guard",
         "guard-broken",
         "markers-remain",

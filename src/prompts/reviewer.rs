@@ -15,6 +15,8 @@ pub struct Brief<'a> {
     pub task: &'a str,
     /// What all of a swarm's workers were told, of which `task` is only a part.
     pub background: &'a str,
+    /// For a follow-up: what the run did before.
+    pub earlier_work: &'a str,
     pub guidance: Vec<Guidance>,
     pub block_on: Option<Severity>,
     /// The author's own account of the work.

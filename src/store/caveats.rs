@@ -48,9 +48,9 @@ impl RunState {
     /// The caveats of all the work that has passed so far, and of the landing.
     pub fn caveats(&self) -> Vec<Caveat> {
         let top_level: HashSet<&str> = self.phases.iter().map(String::as_str).collect();
-        let is_in_workflow = |path: &UnitPath| match path.segments().next() {
-            Some(Segment::Phase(id)) => top_level.contains(id),
-            _ => false,
+        let is_in_workflow = |path: &UnitPath| {
+            let outermost = path.as_str().split('/').next();
+            outermost.is_some_and(|id| top_level.contains(id))
         };
         let mut caveats = IndexSet::new();
         for (path, unit) in self.units.iter().filter(|(path, _)| is_in_workflow(path)) {

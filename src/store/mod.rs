@@ -12,4 +12,4 @@ pub mod task_folder;
 pub use database::{RunRow, Store};
 pub use journal::Journal;
 pub use orders::OrderProgress;
-pub use state::{CallState, HandEditState, NoteState, PanelRecord, RunState, Unit};
+pub use state::{CallState, FollowUpState, HandEditState, NoteState, PanelRecord, RunState, Unit};

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::status::{self, ActiveUnits, DAMAGED, UnitStatus};
 use crate::model::{Caveat, PhaseResult, Question, Recipient, RunStatus, UnitPath};
-use crate::store::{CallState, NoteState, RunRow, RunState};
+use crate::store::{CallState, FollowUpState, NoteState, RunRow, RunState};
 
 /// One run in full, with the result of each top-level phase.
 pub fn run(state: &RunState, status: RunStatus) -> Value {
@@ -33,8 +33,18 @@ pub fn run(state: &RunState, status: RunStatus) -> Value {
         "unpriced_calls": state.unpriced_calls,
         "caveats": caveats,
         "notes": state.notes.iter().map(note).collect::<Value>(),
+        "follow_ups": state.follow_ups.iter().map(follow_up).collect::<Value>(),
         "outputs": ending.outputs,
         "phases": phases,
+    })
+}
+
+/// The result of a follow-up is under `phases`, by its `path`.
+fn follow_up(own: &FollowUpState) -> Value {
+    json!({
+        "path": own.path,
+        "text": own.follow_up.text,
+        "phase": own.follow_up.source.public(),
     })
 }
 

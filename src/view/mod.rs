@@ -7,6 +7,7 @@ mod call_label;
 pub mod details;
 pub mod dry_run;
 pub mod feed;
+pub mod follow_ups;
 mod format;
 pub mod graph;
 pub mod json;

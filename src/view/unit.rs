@@ -25,7 +25,7 @@ pub fn unit_label(state: &RunState, path: &UnitPath) -> String {
 
 /// Whether a path ends in a part of a phase, such as `each[2]`, `try[1]` or `task[a]`.
 pub(super) fn is_part_of_phase(path: &UnitPath) -> bool {
-    path.name().ends_with(']')
+    !path.last_segment().is_phase()
 }
 
 /// Short facts about a result, such as `3 rounds` and `2 files changed`, and then its error.

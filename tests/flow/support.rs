@@ -38,7 +38,10 @@ case $2 in
     printf %s "$body" >"$NOTES/body"
     [ ! -e "$NOTES/gh-fails" ] || { echo 'HTTP 502' >&2; exit 1; }
     echo $url ;;
-  view) cat "$NOTES/body" ;;
+  view)
+    [ "$5" = state ] || { cat "$NOTES/body"; exit; }
+    [ ! -e "$NOTES/gh-is-down" ] || { echo 'HTTP 503' >&2; exit 1; }
+    echo "{\"state\": \"$(cat "$NOTES/state" 2>/dev/null || echo OPEN)\"}" ;;
   edit)
     [ ! -e "$NOTES/gh-is-down" ] || { echo 'HTTP 503' >&2; exit 1; }
     printf %s "$body" >"$NOTES/body" ;;

@@ -10,7 +10,7 @@ use crate::engine::check::{CheckOutcome, CheckReport, CheckRequest, missing_file
 use crate::engine::test_comparison::CheckedChange;
 use crate::language::workflow::phase::Clean;
 use crate::model::swarm::FailedCheck;
-use crate::model::{CallLocation, Caveat, CaveatKind, CheckName, NextStep, Outcome, Role};
+use crate::model::{CallLocation, Caveat, CaveatKind, CheckName, Gate, NextStep, Outcome, Role};
 use crate::prompts::{self, CheckFailure};
 
 impl Job<'_> {
@@ -84,7 +84,8 @@ impl Job<'_> {
             holder: needs_own_worktree.then_some(self.context.path.as_str()),
             earlier: self.rounds.test_comparison.as_ref(),
         };
-        let comparison = self.engine.compare_tests(&self.context, &change).await?;
+        let context = self.context_of(Gate::Check);
+        let comparison = self.engine.compare_tests(&context, &change).await?;
         if let Some(comparison) = &comparison {
             self.rounds.caveats.extend_from_slice(&comparison.caveats);
         }
@@ -157,7 +158,8 @@ impl Job<'_> {
 
     async fn run_check(&self, request: CheckRequest<'_>) -> Result<CheckReport, Abort> {
         let check = self.spec.action.check.as_deref();
-        self.engine.run_check(&self.context, check, request).await
+        let context = self.context_of(Gate::Check);
+        self.engine.run_check(&context, check, request).await
     }
 
     /// Runs a check that has passed in the agent's worktree again, in a clean one.
@@ -182,8 +184,9 @@ impl Job<'_> {
             return Ok(false);
         };
         let check = self.spec.action.check.as_deref();
+        let context = self.context_of(Gate::Check);
         self.engine
-            .start_fails_when_clean(&self.context, check, start, self.spec.timeouts)
+            .start_fails_when_clean(&context, check, start, self.spec.timeouts)
             .await
     }
 

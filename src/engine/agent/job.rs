@@ -1,6 +1,8 @@
 //! A job: an agent works, the check runs, the panel reviews, and what they find goes back to the
 //! agent for another round.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::rounds;
@@ -48,10 +50,21 @@ pub struct Job<'a> {
     pub spare_rounds: u32,
     /// The start of the task, if that is only the goal which a worker's own task is a part of.
     pub background: String,
+    /// For a follow-up: what the run did before, as reviewers are told it.
+    pub earlier_work: String,
+    pub borrowed_gates: BorrowedGates,
     /// The exit code of the agent's latest call, or of a check that has failed since.
     pub exit_code: Option<i32>,
     /// The standard error of that same call.
     pub stderr: Option<String>,
+}
+
+/// The context of each phase whose check or panel a follow-up has, if that is not the phase of its
+/// agent.
+#[derive(Default)]
+pub struct BorrowedGates {
+    pub check: Option<Box<Context>>,
+    pub review: Option<Box<Context>>,
 }
 
 /// What a reply means for its round.
@@ -149,6 +162,8 @@ impl<'a> Job<'a> {
             last_round: rounds::last_round(&rounds, spec.action.max_rounds),
             spare_rounds: 0,
             background: String::new(),
+            earlier_work: String::new(),
+            borrowed_gates: BorrowedGates::default(),
             spec,
             rounds,
             exit_code: None,
@@ -367,6 +382,22 @@ impl<'a> Job<'a> {
             cause,
             error: no_answer.error,
             is_permanent: no_answer.is_permanent,
+        })
+    }
+
+    /// The context in which the check or the review runs.
+    pub(super) fn context_of(&self, gate: Gate) -> Cow<'_, Context> {
+        let lender = match gate {
+            Gate::Check => &self.borrowed_gates.check,
+            Gate::Review => &self.borrowed_gates.review,
+        };
+        let Some(lender) = lender else {
+            return Cow::Borrowed(&self.context);
+        };
+        Cow::Owned(Context {
+            scope: lender.scope.clone(),
+            calls: lender.calls.clone(),
+            ..self.context.clone()
         })
     }
 

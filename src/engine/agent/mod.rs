@@ -13,7 +13,7 @@ mod hand_edits;
 mod hearing;
 pub mod job;
 mod next_model;
-mod phase;
+pub mod phase;
 mod request;
 mod reviewing;
 pub mod rounds;

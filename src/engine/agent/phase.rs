@@ -9,12 +9,21 @@ use super::rounds;
 use super::turn::Reply;
 use crate::engine::context::Context;
 use crate::engine::reply::output;
-use crate::engine::{Abort, Engine};
+use crate::engine::{Abort, Engine, Halt};
 use crate::language::compile::CHECK_INPUT;
 use crate::language::plan::{AgentAction, Continues, OutputSchema, Phase};
 use crate::model::digests::RoundsBasis;
 use crate::model::{Access, CommitId, Conclusion, Conversation, ResumePoint, Role, Rounds};
 use crate::prompts;
+
+/// How a job begins.
+pub struct FirstTurn<'a> {
+    /// What was asked, without flow's own wording.
+    pub task: &'a str,
+    pub prompt: String,
+    /// The conversation that the job continues.
+    pub conversation: Option<Conversation>,
+}
 
 impl Engine<'_> {
     pub(in crate::engine) async fn run_agent(
@@ -30,7 +39,12 @@ impl Engine<'_> {
             return Err(Abort::Fail("its prompt renders as nothing".to_owned()));
         }
         let message = self.commit_message(context, phase, start).await?;
-        let rounds = self.begin_or_resume_rounds(context, action, &task, start);
+        let first_turn = FirstTurn {
+            task: &task,
+            prompt: task.clone(),
+            conversation: self.continued_conversation(context, action),
+        };
+        let rounds = self.begin_or_resume_rounds(context, action, first_turn, start);
         let read_reply = |reply: &Reply, earlier_replies| {
             let schema = action.output_schema.as_ref();
             Ok(read_output(&reply.outcome.output, schema, earlier_replies))
@@ -46,19 +60,11 @@ impl Engine<'_> {
             may_do_nothing: false,
         };
         let mut job = Job::new(self, context, spec, rounds);
-        let ended = job.run().await;
+        let ended = job.run_to_conclusion().await;
         if phase.is_continued {
             self.reserve_worktree_of_conversation(context, &job.rounds);
         }
-        let failure = match ended {
-            Ok(failure) => failure,
-            Err(Abort::Fail(error)) => Some(JobFailure {
-                is_permanent: true,
-                ..JobFailure::error(error)
-            }),
-            Err(halt) => return Err(halt),
-        };
-        Ok(conclusion_of(job, failure))
+        Ok(ended?)
     }
 
     /// The action, with the agent that its tag names if it has one.
@@ -96,14 +102,18 @@ impl Engine<'_> {
 
     /// The rounds with which the unit failed before a resume, if they were for this same task.
     /// Otherwise, new ones.
-    fn begin_or_resume_rounds(
+    pub(in crate::engine) fn begin_or_resume_rounds(
         &self,
         context: &Context,
         action: &AgentAction,
-        task: &str,
+        first_turn: FirstTurn<'_>,
         start: Option<&CommitId>,
     ) -> Rounds {
-        let conversation = self.continued_conversation(context, action);
+        let FirstTurn {
+            task,
+            prompt,
+            conversation,
+        } = first_turn;
         let basis = RoundsBasis {
             epoch: context.epoch,
             files: context.starting_files(start),
@@ -119,7 +129,12 @@ impl Engine<'_> {
             _ => Rounds {
                 basis,
                 conversation,
-                ..rounds::begin(context, action, &self.with_check_named(action, task), start)
+                ..rounds::begin(
+                    context,
+                    action,
+                    &self.with_check_named(action, &prompt),
+                    start,
+                )
             },
         }
     }
@@ -182,8 +197,23 @@ fn read_output(reply: &str, schema: Option<&OutputSchema>, earlier_replies: u32)
     }
 }
 
-fn conclusion_of(job: Job, failure: Option<JobFailure>) -> Conclusion {
-    let rounds = job.rounds;
+impl Job<'_> {
+    /// Runs a job that is the whole of its unit.
+    pub(in crate::engine) async fn run_to_conclusion(&mut self) -> Result<Conclusion, Halt> {
+        let failure = match self.run().await {
+            Ok(failure) => failure,
+            Err(Abort::Fail(error)) => Some(JobFailure {
+                is_permanent: true,
+                ..JobFailure::error(error)
+            }),
+            Err(Abort::Halt(halt)) => return Err(halt),
+        };
+        Ok(conclusion_of(self, failure))
+    }
+}
+
+fn conclusion_of(job: &Job, failure: Option<JobFailure>) -> Conclusion {
+    let rounds = job.rounds.clone();
     let is_permanent = failure.as_ref().is_some_and(|failure| failure.is_permanent);
     let mut conclusion = Conclusion::from_error(failure.map(|failure| failure.error));
     conclusion.is_permanent = is_permanent;
@@ -197,7 +227,7 @@ fn conclusion_of(job: Job, failure: Option<JobFailure>) -> Conclusion {
         result.commit = rounds.head.clone();
     }
     result.exit_code = job.exit_code;
-    result.stderr = job.stderr;
+    result.stderr.clone_from(&job.stderr);
     result.rounds = Some(rounds.done);
     result.review = rounds.reviews.last().map(|(_, review)| review.clone());
     if has_failed {

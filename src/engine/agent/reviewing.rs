@@ -9,7 +9,8 @@ use crate::engine::{Abort, Halt};
 use crate::language::plan::Review;
 use crate::language::workflow::phase::OnExhausted;
 use crate::model::{
-    AnswerForm, Caveat, CaveatKind, Finding, NoteUse, Question, Range, SeatAnswer, StepKey, Treeish,
+    AnswerForm, Caveat, CaveatKind, Finding, Gate, NoteUse, Question, Range, SeatAnswer, StepKey,
+    Treeish,
 };
 
 /// How many findings are shown to a person who is asked to accept unapproved work.
@@ -60,9 +61,8 @@ impl Job<'_> {
             return Ok(Some(range));
         };
         let submission = self.submission(None, Vec::new());
-        let reviewed = self
-            .engine
-            .range_to_review(&self.context, review, &submission);
+        let context = self.context_of(Gate::Review);
+        let reviewed = self.engine.range_to_review(&context, review, &submission);
         let history = self.engine.history()?;
         if let Some(reviewed) = reviewed.await?
             && let Some(since) = history.resolve(reviewed.from.revision()).await?
@@ -81,16 +81,20 @@ impl Job<'_> {
         let round = self.rounds.done;
         // A resume may review a round again, and the new review then replaces the old one.
         self.rounds.reviews.retain(|(earlier, _)| *earlier < round);
-        let context = &self.context;
         let check = self.spec.action.check.as_deref();
         let passed_check = self
             .engine
-            .check_program(context, check, self.rounds.head.as_ref())
+            .check_program(
+                &self.context_of(Gate::Check),
+                check,
+                self.rounds.head.as_ref(),
+            )
             .await?;
         let passed_check = passed_check.map(|program| program.to_string());
         let submission = self.submission(passed_check.as_deref(), answers);
+        let context = self.context_of(Gate::Review);
         self.engine
-            .run_panel(context, self.spec.timeouts, review, submission)
+            .run_panel(&context, self.spec.timeouts, review, submission)
             .await
     }
 
@@ -103,6 +107,7 @@ impl Job<'_> {
         let author = Author {
             task: &self.spec.task,
             background: &self.background,
+            earlier_work: &self.earlier_work,
             reply: &rounds.reply,
             conversation: rounds.conversation.as_ref(),
             hand_edits: &rounds.hand_edits,

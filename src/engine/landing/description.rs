@@ -86,8 +86,12 @@ impl Engine<'_> {
         })
     }
 
-    /// `land.title`, or else the input `goal`, or else the workflow's description.
+    /// A follow-up's request, or else `land.title`, or else the input `goal`, or else the
+    /// workflow's description.
     async fn landing_title(&self, context: &Context, result: &CommitId) -> Result<String, Abort> {
+        if let Some(follow_up) = self.latest_follow_up() {
+            return Ok(text::headline(&follow_up.text, 72));
+        }
         let plan = self.plan;
         let own_title = self
             .render_optional(context, plan.land.title.as_ref(), Some(result))
@@ -109,7 +113,9 @@ impl Engine<'_> {
     fn default_body(&self, title: &str) -> String {
         let run = self.journal.state().id.clone();
         let signature = format!("Made by flow, in run {run} of {}.", self.plan.name);
-        let goal = self.goal_input().filter(|goal| goal != title);
+        let restart = self.journal.state().latest_restart().cloned();
+        let goal = restart.map(|it| it.follow_up.text).or(self.goal_input());
+        let goal = goal.filter(|goal| goal != title);
         prompts::join(goal.into_iter().chain([self.list_phases(), signature]))
     }
 
@@ -138,10 +144,12 @@ impl Engine<'_> {
     fn list_phases(&self) -> String {
         let state = self.journal.state();
         let mut lines = Vec::new();
+        // A new branch holds only the follow-ups since it began.
+        let since = state.latest_restart().map_or(0, |restart| restart.seq);
         for (path, unit) in &state.units {
             let is_in_workflow = state.phases.iter().any(|id| path.is_within(id));
             let Some(ended) = &unit.ended else { continue };
-            if path.is_repetition() || !is_in_workflow {
+            if path.is_repetition() || !is_in_workflow || unit.started_seq < since {
                 continue;
             }
             let result = &ended.result;
@@ -152,6 +160,9 @@ impl Engine<'_> {
                     .map(describe_approval)
                     .unwrap_or_default();
                 lines.push(format!("- {}: {}{approval}", path.public(), result.status));
+            }
+            if let Some(own) = state.follow_up_at(path) {
+                lines.push(format!("  - {}", text::headline(&own.follow_up.text, 200)));
             }
             if let Some(swarm) = state.swarms.get(path) {
                 lines.extend(swarm.live_tasks().map(|task| describe_task(swarm, task)));

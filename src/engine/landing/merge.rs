@@ -13,7 +13,7 @@ use crate::model::{Caveat, CaveatKind, CommitId, Event, Landing, Range, Role, St
 use crate::store::CallState;
 
 /// How many times the branch may move on while the commit that would land on it is checked.
-const MAX_RACES: usize = 5;
+pub(super) const MAX_RACES: usize = 5;
 /// How often a lock that another holds is tried.
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How long the user's own git may hold a checkout's index.
@@ -65,8 +65,13 @@ impl Engine<'_> {
                     from: tip.clone(),
                     to: commit.clone(),
                 };
-                if self.fast_forward(&lock, work, &into, &range).await? == FastForward::Overtaken {
-                    continue;
+                match self.fast_forward(&lock, &into, &range).await? {
+                    Ok(FastForward::Overtaken) => continue,
+                    Ok(_) => {}
+                    Err(error) => {
+                        let why = error.to_string();
+                        return Err(self.refusal(work, &into, &why, "clear the way and ").await);
+                    }
                 }
             }
             return Ok(self.record(Event::Landed {
@@ -80,7 +85,7 @@ impl Engine<'_> {
         Err(self.refusal(work, &into, "it keeps moving", "").await)
     }
 
-    async fn wait_for_landing_lock(&self) -> Result<LandingLock<'_>, Halt> {
+    pub(super) async fn wait_for_landing_lock(&self) -> Result<LandingLock<'_>, Halt> {
         let began = Instant::now();
         let mut has_told = false;
         loop {
@@ -102,8 +107,11 @@ impl Engine<'_> {
     /// Undoes a landing of this run that a crash cut short. A resume does this first, since it may
     /// take long to come to its landing, or never get there.
     pub(in crate::engine) async fn recover_own_landing(&self) -> Result<(), Abort> {
-        let has_begun_landing = !self.journal.state().prepared_landings.is_empty();
-        let (Some(repo), true) = (self.repo, has_begun_landing) else {
+        let may_have_begun_landing = {
+            let state = self.journal.state();
+            !state.prepared_landings.is_empty() || !state.follow_ups.is_empty()
+        };
+        let (Some(repo), true) = (self.repo, may_have_begun_landing) else {
             return Ok(());
         };
         // A run that has the lock has already done this.
@@ -113,7 +121,7 @@ impl Engine<'_> {
         }
     }
 
-    async fn recover_landings(&self, lock: &LandingLock<'_>) -> Result<(), Abort> {
+    pub(super) async fn recover_landings(&self, lock: &LandingLock<'_>) -> Result<(), Abort> {
         let began = Instant::now();
         while let Some(pid) = lock.leftover_process() {
             if began.elapsed() >= MAX_WAIT_FOR_EARLIER_GIT {
@@ -232,14 +240,13 @@ impl Engine<'_> {
     }
 
     /// Moves the user's branch over `range`. It waits while the user's own git holds the index, so
-    /// it never gives `IndexLocked`.
-    async fn fast_forward(
+    /// it never gives `IndexLocked`. The inner error says why the branch is unchanged.
+    pub(super) async fn fast_forward(
         &self,
         lock: &LandingLock<'_>,
-        work: &FinishedWork<'_>,
         into: &str,
         range: &Range,
-    ) -> Result<FastForward, Abort> {
+    ) -> Result<Result<FastForward, Error>, Abort> {
         let began = Instant::now();
         let error = loop {
             match lock
@@ -255,7 +262,7 @@ impl Engine<'_> {
                         .sleep_unless_stopped(LOCK_POLL_INTERVAL)
                         .await?
                 }
-                Ok(outcome) => return Ok(outcome),
+                Ok(outcome) => return Ok(Ok(outcome)),
                 Err(error) => break error,
             }
         };
@@ -269,9 +276,7 @@ impl Engine<'_> {
             );
             return Err(Abort::Fail(why));
         }
-        Err(self
-            .refusal(work, into, &error.to_string(), "clear the way and ")
-            .await)
+        Ok(Err(error))
     }
 
     /// The failure of a merge that changed nothing. `first` says what the user must do before they

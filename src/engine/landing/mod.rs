@@ -1,5 +1,6 @@
 //! Puts a run's result on its branch, and then lands it as `land` says.
 
+mod added_commits;
 mod description;
 mod merge;
 mod pull_request;
@@ -14,8 +15,8 @@ use crate::base::digest::Digest;
 use crate::base::error::Category;
 use crate::language::plan::Plan;
 use crate::model::{
-    CallLocation, Caveat, CaveatKind, CommitId, Conclusion, Ending, Event, Origin, Role, RunSpec,
-    Segment, StepKey, UnitPath, Via,
+    CallLocation, Caveat, CaveatKind, CommitId, Conclusion, Ending, Event, FollowUp, Origin, Role,
+    RunSpec, Segment, StepKey, UnitPath, Via,
 };
 use crate::store::{CallState, RunState};
 
@@ -62,11 +63,15 @@ impl Engine<'_> {
         let (Some(result), Some(_)) = (ending.commit.clone(), self.repo) else {
             return Ok(());
         };
-        let base = self.journal.state().origin.base.clone();
+        let follow_up = self.latest_follow_up();
+        let base = match &follow_up {
+            Some(follow_up) => follow_up.start.clone(),
+            None => self.journal.state().origin.base.clone(),
+        };
         let mut commit = result.clone();
         if self.plan.land.squash
             && ending.reason.is_none()
-            && let Some(base) = &base
+            && let Some(base) = base.as_ref().filter(|base| **base != result)
         {
             match self.squash(context, &result, base).await {
                 Ok(squashed) => commit = squashed,
@@ -77,19 +82,28 @@ impl Engine<'_> {
                 Err(Abort::Halt(halt)) => return Err(halt),
             }
         }
-        let branch = match self.put_on_branch(&commit).await {
-            Ok(branch) => branch,
+        let placed = match &follow_up {
+            // The branch may be public, so a commit that a resume would replace must stay off it.
+            Some(_) if ending.reason.is_some() => return Ok(()),
+            Some(follow_up) => self.add_to_branch(context, follow_up, &commit).await,
+            None => (self.put_on_branch(&commit).await).map(|branch| (branch, commit.clone())),
+        };
+        let (branch, tip) = match placed {
+            Ok(placed) => placed,
             Err(Abort::Fail(why)) => {
+                ending.is_unlanded = follow_up.is_some();
                 ending.reason = Some(why);
                 return Ok(());
             }
             Err(Abort::Halt(halt)) => return Err(halt),
         };
+        // The branch had newer commits, so the result is its merge with them.
+        let result = if tip == commit { result } else { tip.clone() };
         if ending.reason.is_none() {
             let work = FinishedWork {
                 context,
                 result: &result,
-                commit: &commit,
+                commit: &tip,
                 branch: &branch,
             };
             ending
@@ -98,8 +112,12 @@ impl Engine<'_> {
             self.land_from_branch(&work, ending).await?;
         }
         ending.branch = Some(branch);
-        ending.commit = Some(commit);
+        ending.commit = Some(tip);
         Ok(())
+    }
+
+    fn latest_follow_up(&self) -> Option<FollowUp> {
+        Some(self.journal.state().follow_ups.last()?.follow_up.clone())
     }
 
     /// The caveat for a result that flow merged from parts which were checked, if no check runs on

@@ -8,9 +8,10 @@ use serde::Deserialize;
 
 use super::pull_request_body::fit_body;
 use super::{Abort, Engine, FinishedWork, Halt};
+use crate::base::error::Error;
 use crate::base::text::{self, shell_word};
 use crate::engine::context::Context;
-use crate::git::PullRequestRemotes;
+use crate::git::{PullRequestRemotes, Replaces};
 use crate::model::{
     CallLocation, CommitId, Event, Landing, Limits, Outcome, Program, Request, Role, StepKey, Work,
 };
@@ -223,19 +224,16 @@ impl Engine<'_> {
             return Ok(());
         }
         self.control.ensure_not_stopping()?;
-        let mut outcome = repo
-            .push(remote, branch, work.commit, pushed.as_ref())
-            .await;
-        // An engine that died may have pushed an earlier result without recording that.
-        let unpushed = self.journal.state().unpushed_commits(work.commit);
-        for earlier in unpushed {
-            if outcome.is_err() && self.control.ensure_not_stopping().is_ok() {
-                outcome = repo
-                    .push(remote, branch, work.commit, Some(&earlier))
+        let outcome = match self.latest_follow_up() {
+            Some(_) => {
+                repo.push(remote, branch, work.commit, Replaces::Nothing)
                     .await
-                    .or(outcome);
             }
-        }
+            None => {
+                self.push_over_own_commits(work, remote, pushed.as_ref())
+                    .await
+            }
+        };
         if let Err(error) = outcome {
             self.control.ensure_not_stopping()?;
             let push = format!("git push {} {}", shell_word(remote), shell_word(branch));
@@ -249,6 +247,26 @@ impl Engine<'_> {
             branch: branch.to_owned(),
             commit: work.commit.clone(),
         })?)
+    }
+
+    /// Pushes the work in place of whatever flow pushed before. `pushed` is the latest on record.
+    async fn push_over_own_commits(
+        &self,
+        work: &FinishedWork<'_>,
+        remote: &str,
+        pushed: Option<&CommitId>,
+    ) -> Result<(), Error> {
+        let repo = self.repository()?;
+        let push = |tip| repo.push(remote, work.branch, work.commit, Replaces::Tip(tip));
+        let mut outcome = push(pushed).await;
+        // An engine that died may have pushed an earlier result without recording that.
+        let unpushed = self.journal.state().unpushed_commits(work.commit);
+        for earlier in &unpushed {
+            if outcome.is_err() && self.control.ensure_not_stopping().is_ok() {
+                outcome = push(Some(earlier)).await.or(outcome);
+            }
+        }
+        outcome
     }
 
     /// The address of a pull request that already exists for this work. A `gh` that failed or was

@@ -23,7 +23,8 @@ impl Engine<'_> {
         };
         let state = self.journal.state();
         let mut guidance = Vec::new();
-        for note in &state.notes {
+        let since = state.start_of_guidance(path);
+        for note in state.notes.iter().filter(|note| note.seq > since) {
             let is_own = own_notes.contains(&note.id);
             if is_own || (spans_other_work && !note.heard_by.is_empty()) {
                 guidance.push(Guidance {
@@ -41,7 +42,8 @@ impl Engine<'_> {
             } else {
                 note_in_result(question, &answered.answer)
             };
-            if let Some(text) = text.filter(|_| is_own || spans_other_work) {
+            let is_relevant = is_own || (spans_other_work && since == 0);
+            if let Some(text) = text.filter(|_| is_relevant) {
                 guidance.push(Guidance {
                     phase: (!is_own).then(|| question.path.public()),
                     question: question.is_from_agent.then(|| question.text.clone()),

@@ -25,7 +25,10 @@ pub fn find(
         note,
         found: IndexMap::new(),
     };
-    search.visit_graph(&plan.graph, &UnitPath::default(), Delivery::NextTurn);
+    match state.follow_ups.last() {
+        Some(latest) => search.visit_follow_up(&latest.path),
+        None => search.visit_graph(&plan.graph, &UnitPath::default(), Delivery::NextTurn),
+    }
     search.found.into_values().collect()
 }
 
@@ -68,6 +71,12 @@ impl Search<'_> {
             Some(Some(_)) => return None,
         };
         Some(own.max(soonest))
+    }
+
+    fn visit_follow_up(&mut self, path: &UnitPath) {
+        if let Some(delivery) = self.delivery_in(path, false, Delivery::NextTurn) {
+            self.add(path, delivery, false);
+        }
     }
 
     fn visit_graph(&mut self, graph: &Graph, outer: &UnitPath, soonest: Delivery) {

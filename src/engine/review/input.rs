@@ -116,6 +116,7 @@ impl Engine<'_> {
                 _ => task,
             },
             background,
+            earlier_work: author.map_or("", |author| author.earlier_work),
             guidance: self.guidance_for(&context.path, review, submission),
             block_on: review.block_on,
             reply: reply.trim_end(),

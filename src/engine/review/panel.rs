@@ -35,6 +35,8 @@ pub struct Author<'a> {
     pub task: &'a str,
     /// The start of `task`, if that is only the goal which a worker's own task is a part of.
     pub background: &'a str,
+    /// For a follow-up: what the run did before.
+    pub earlier_work: &'a str,
     pub reply: &'a str,
     pub conversation: Option<&'a Conversation>,
     pub hand_edits: &'a [HandEdit],

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::engine::context::Context;
 use crate::engine::{Abort, Engine};
 use crate::language::plan::{Action, Group, Phase, PhaseRef};
-use crate::model::{CommitId, Conclusion, Conversation, PhaseStatus};
+use crate::model::{CommitId, Conclusion, Conversation};
 
 pub struct ActionOutcome {
     pub conclusion: Conclusion,
@@ -29,23 +29,23 @@ impl Engine<'_> {
         let conclusion = match &phase.action {
             Action::Agent(action) => {
                 let agent = Box::pin(self.run_agent(&context, phase, action, start));
-                with_commits(agent.await?, start)
+                agent.await?.with_commits(start)
             }
             Action::Command(action) => {
                 let edited = self.edited_start(&context, start)?;
                 let command = self.run_command(&context, phase, action, edited.as_ref().or(start));
                 let ended = Box::pin(command).await?;
-                with_commits(self.with_edit(&context, ended, edited), start)
+                self.with_edit(&context, ended, edited).with_commits(start)
             }
             Action::Review(review) => {
                 let edited = self.edited_start(&context, start)?;
                 let review = self.run_review(&context, phase, review, edited.as_ref().or(start));
                 let ended = Box::pin(review).await?;
-                with_commits(self.with_edit(&context, ended, edited), start)
+                self.with_edit(&context, ended, edited).with_commits(start)
             }
             Action::Question(question) => {
                 let question = Box::pin(self.run_question(&context, question, start));
-                with_commits(question.await?, start)
+                question.await?.with_commits(start)
             }
             Action::Swarm(swarm) => Box::pin(self.run_swarm(&context, phase, swarm, start)).await?,
             Action::Group(group) => {
@@ -117,19 +117,4 @@ fn conversation_of(group: &Group, context: &Context) -> Option<Conversation> {
     let depth = context.scope.graphs.len() - 1;
     let conclusion = context.scope.conclusion(PhaseRef { depth, index })?;
     conclusion.conversation.clone()
-}
-
-/// Fills in the commits of an action whose work is passed on only if it succeeded.
-fn with_commits(mut conclusion: Conclusion, start: Option<&CommitId>) -> Conclusion {
-    let result = &mut conclusion.result;
-    result.start = start.cloned();
-    if result.commit.is_none() {
-        result.commit = start.cloned();
-    }
-    let passed_on = match result.status {
-        PhaseStatus::Succeeded => result.commit.clone(),
-        _ => start.cloned(),
-    };
-    conclusion.passed_on = Vec::from_iter(passed_on);
-    conclusion
 }

@@ -12,7 +12,7 @@ use crate::model::{CommitId, digests};
 
 impl Engine<'_> {
     /// The context in which the phases of a called workflow run.
-    pub(super) async fn callee_context(
+    pub(in crate::engine) async fn callee_context(
         &self,
         caller: &Context,
         callee: &Callee,

@@ -16,6 +16,7 @@ mod doctor_project;
 mod engine;
 mod events;
 mod flags;
+mod follow_up;
 mod graph;
 mod import;
 mod init;
@@ -82,6 +83,8 @@ enum Command {
     Answer(answer::Args),
     /// Send a note to a run's agents
     Tell(tell::Args),
+    /// Ask a run that has succeeded for one more change, on the same branch
+    Continue(follow_up::Args),
     /// Open a shell on a phase's work, to fix it by hand before a resume
     Open(open::Args),
     /// Stop a run once its running calls have ended
@@ -169,6 +172,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Resume(args) => resume::main(args).await,
         Command::Answer(args) => answer::main(args).await,
         Command::Tell(args) => tell::main(args).await,
+        Command::Continue(args) => follow_up::main(args).await,
         Command::Open(args) => open::main(args).await,
         Command::Stop(args) => stop::stop(args).await,
         Command::Kill(args) => stop::kill(args).await,

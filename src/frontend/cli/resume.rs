@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::base::text;
 use crate::frontend::terminal::run_display::RunDisplay;
 use crate::frontend::{messages, terminal};
-use crate::service::resume::{ResumeOutlook, ResumeRequest, Resumed};
+use crate::service::resume::{ResumeOutlook, ResumeRequest, Resumed, SpecChanges};
 use crate::store::RunState;
 use crate::view;
 
@@ -20,6 +20,15 @@ pub struct Args {
     /// Try just this failed phase, item or task again, such as port/each[2]. It may be repeated
     #[arg(long, value_name = "PATH", conflicts_with = "from")]
     only: Vec<String>,
+    #[command(flatten)]
+    changes: ChangeFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
+}
+
+/// The flags that `flow continue` has too.
+#[derive(clap::Args)]
+pub struct ChangeFlags {
     /// Read the workflow's files again, and redo only what changed
     #[arg(long)]
     reload: bool,
@@ -33,8 +42,18 @@ pub struct Args {
     guard: AllowFlag,
     #[command(flatten)]
     spending: SpendingFlags,
-    #[command(flatten)]
-    engine: EngineFlags,
+}
+
+impl From<ChangeFlags> for SpecChanges {
+    fn from(flags: ChangeFlags) -> Self {
+        Self {
+            reloads_files: flags.reload,
+            agents: flags.agents,
+            answers_yes: flags.yes,
+            allow: flags.guard.allow,
+            spending: flags.spending.into(),
+        }
+    }
 }
 
 pub async fn main(args: Args) -> Result<Exit> {
@@ -43,11 +62,7 @@ pub async fn main(args: Args) -> Result<Exit> {
         run: args.run.run,
         redo_from: args.from,
         only: args.only,
-        reloads_files: args.reload,
-        agents: args.agents,
-        answers_yes: args.yes,
-        allow: args.guard.allow,
-        spending: args.spending.into(),
+        changes: args.changes.into(),
     };
     match service.resume(&request).await {
         Ok(Resumed::NeedsEngine { run, outlook }) => {
@@ -56,7 +71,11 @@ pub async fn main(args: Args) -> Result<Exit> {
         }
         Ok(Resumed::NothingToDo(state)) => {
             let message = messages::already_succeeded(&state.id);
-            terminal::say(format!("{message} --from PHASE redoes part of it.\n"));
+            if state.follow_ups.is_empty() {
+                terminal::say(format!("{message} --from PHASE redoes part of it.\n"));
+            } else {
+                terminal::say(format!("{message}\n"));
+            }
             display.show_ending(&state, None);
             Ok(Exit::Success)
         }
@@ -98,7 +117,7 @@ fn print_outlook(state: &RunState, outlook: &ResumeOutlook, request: &ResumeRequ
     }
     if !outlook.redone.is_empty() {
         say(format!("redoing {}", text::list(&outlook.redone, 10)));
-    } else if request.reloads_files {
+    } else if request.changes.reloads_files && state.follow_ups.is_empty() {
         say("no phase that has run was edited".to_owned());
     }
     if let Some(flags) = view::summary::flags_for_a_larger_budget(state, outlook.budget) {

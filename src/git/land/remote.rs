@@ -9,7 +9,7 @@ use crate::git::Repo;
 use crate::git::command::Git;
 use crate::model::CommitId;
 
-const PUSH_TIMEOUT: Duration = Duration::from_secs(1800);
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(1800);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The remotes that a pull request involves.
@@ -24,6 +24,15 @@ pub struct PullRequestRemotes {
     pub fork_owner: Option<String>,
     /// Whether there are other repositories that `gh` could take for the base's.
     pub is_ambiguous: bool,
+}
+
+/// What a push may take the place of.
+#[derive(Clone, Copy)]
+pub enum Replaces<'a> {
+    /// The push only adds commits.
+    Nothing,
+    /// The branch must be at this commit, where flow left it, or be absent if there is none.
+    Tip(Option<&'a CommitId>),
 }
 
 /// A repository on a forge, such as GitHub.
@@ -184,21 +193,57 @@ impl Repo {
             .map(|(id, _)| CommitId::new(id.to_owned())))
     }
 
-    /// Pushes `commit` to the remote's `branch`. That must be at `expected_tip`, where flow left
-    /// it, or be absent if there is none. The user's hooks run, since Git LFS uploads from one.
+    /// Fetches a remote's branch to the ref `kept_at`, and gives its tip. None if there is no such
+    /// branch.
+    pub async fn fetch_branch(
+        &self,
+        remote: &str,
+        branch: &str,
+        kept_at: &str,
+    ) -> Result<Option<CommitId>> {
+        if self.remote_tip(remote, branch).await?.is_none() {
+            return Ok(None);
+        }
+        let fetch = Git::for_remote(&self.root)
+            .args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"])
+            .args(["--recurse-submodules=no", "--", remote])
+            .arg(format!("+refs/heads/{branch}:{kept_at}"));
+        tokio::time::timeout(TRANSFER_TIMEOUT, fetch.run())
+            .await
+            .map_err(|_| Error::new("git fetch did not finish in 30 minutes"))??;
+        self.resolve(kept_at).await
+    }
+
+    /// As [`fetch_branch`](Self::fetch_branch), from the address that the remote is pushed to.
+    pub async fn fetch_pushed_branch(
+        &self,
+        remote: &str,
+        branch: &str,
+        kept_at: &str,
+    ) -> Result<Option<CommitId>> {
+        let address = self
+            .config_value(&format!("remote.{remote}.pushurl"))
+            .await?;
+        self.fetch_branch(address.as_deref().unwrap_or(remote), branch, kept_at)
+            .await
+    }
+
+    /// Pushes `commit` to the remote's `branch`. The user's hooks run, since Git LFS uploads from
+    /// one.
     pub async fn push(
         &self,
         remote: &str,
         branch: &str,
         commit: &CommitId,
-        expected_tip: Option<&CommitId>,
+        replaces: Replaces<'_>,
     ) -> Result<()> {
-        let expected = expected_tip.map_or("", CommitId::as_str);
-        let push = Git::for_remote(&self.root)
-            .args(["push", "--quiet", "--no-follow-tags"])
-            .arg(format!("--force-with-lease=refs/heads/{branch}:{expected}"))
-            .args(["--", remote, &format!("{commit}:refs/heads/{branch}")]);
-        tokio::time::timeout(PUSH_TIMEOUT, push.run())
+        let mut push = Git::for_remote(&self.root).args(["push", "--quiet", "--no-follow-tags"]);
+        if let Replaces::Tip(tip) = replaces {
+            let tip = tip.map_or("", CommitId::as_str);
+            push = push.arg(format!("--force-with-lease=refs/heads/{branch}:{tip}"));
+        }
+        let push = push.args(["--", remote, &format!("{commit}:refs/heads/{branch}")]);
+        tokio::time::timeout(TRANSFER_TIMEOUT, push.run())
             .await
             .map_err(|_| Error::new("git push did not finish in 30 minutes"))??;
         Ok(())

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Action, AgentAction, Bound, Env, Guard};
 use crate::base::digest::Digest;
 use crate::language::workflow::phase::{AllowFailure, IfNeeds, PhaseBudget};
-use crate::model::{Conclusion, Limits};
+use crate::model::{Access, Conclusion, Limits};
 use crate::template::{Expression, Template};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -59,6 +59,12 @@ impl Graph {
             }
         }
         entries
+    }
+
+    /// The phase with this id, among those directly in the graph.
+    pub fn index_of(&self, id: &str) -> Option<NodeIndex> {
+        let mut indices = self.dag.node_indices();
+        indices.find(|index| self.dag[*index].id == id)
     }
 
     /// The index and the action of its agent phase, if it has exactly one. A phase that continues
@@ -129,6 +135,16 @@ impl Phase {
         match &self.each.as_ref()?.items {
             Items::Listed(items) => Some(items.len()),
             Items::Computed(_) => None,
+        }
+    }
+
+    /// The first of the phase's agents that may change files: its own, or one of its workers.
+    pub fn first_writer(&self) -> Option<&AgentAction> {
+        let may_write = |action: &&AgentAction| action.agent.access != Access::Read;
+        match &self.action {
+            Action::Agent(action) => Some(&**action).filter(may_write),
+            Action::Swarm(swarm) => swarm.worker_kinds().map(|it| &it.action).find(may_write),
+            _ => None,
         }
     }
 

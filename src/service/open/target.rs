@@ -220,7 +220,7 @@ fn nothing_to_open(state: &RunState, phase: Option<&str>) -> Error {
     let why = match find_phase(state, phase) {
         Err(unknown) => return unknown,
         Ok(found) if found.iter().any(|path| !state.can_go_on_with(path)) => {
-            "a follow-up has been built on it"
+            "once a run has a follow-up, finished work stands"
         }
         Ok(found)
             if found

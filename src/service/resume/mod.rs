@@ -24,6 +24,12 @@ pub struct ResumeRequest {
     pub redo_from: Option<String>,
     /// The paths of the failed phases, items and tasks to try again. Empty for all of them.
     pub only: Vec<String>,
+    pub changes: SpecChanges,
+}
+
+/// What a resume or a follow-up changes about a run from here on.
+#[derive(Default)]
+pub struct SpecChanges {
     /// Whether the workflow's files are read again, in place of the run's own copy of them.
     pub reloads_files: bool,
     /// The name of an agent, a harness or `auto`, and the models to use in its place from here on.
@@ -64,7 +70,8 @@ impl Service {
         let lock = runs.lock(&id).await?.ok_or_else(|| already_running(&id))?;
         let state = runs.store.load_whole(&id)?;
         let failed_work = failures_to_retry(&state, &request.only)?;
-        let may_redo_work = request.redo_from.is_some() || request.reloads_files;
+        let may_redo_work = request.redo_from.is_some()
+            || (request.changes.reloads_files && state.follow_ups.is_empty());
         let has_succeeded = state.status() == RunStatus::Succeeded;
         let has_untaken_edit = state
             .hand_edits
@@ -78,10 +85,10 @@ impl Service {
             None => None,
         };
         let listener = &self.listener;
-        let mut spec = request.applied_to(state.run_spec.clone());
+        let mut spec = request.changes.applied_to(state.run_spec.clone());
         let mut compiled =
             CompiledRun::of_stored_run(&runs.home, &state, &mut spec, listener).await?;
-        check_rebound_agents(&compiled, &request.agents)?;
+        check_rebound_agents(&compiled, &request.changes.agents)?;
         compiled.lock_task_folders()?;
         let is_chosen = |path: &UnitPath| match &failed_work {
             FailedWork::RetryOnly(paths) => paths.iter().any(|named| path.is_within(named)),
@@ -145,8 +152,8 @@ impl Service {
     }
 }
 
-impl ResumeRequest {
-    fn applied_to(&self, mut spec: RunSpec) -> RunSpec {
+impl SpecChanges {
+    pub(super) fn applied_to(&self, mut spec: RunSpec) -> RunSpec {
         spec.agents.extend(self.agents.clone());
         spec.yes |= self.answers_yes;
         spec.allow.extend(self.allow.clone());
@@ -200,6 +207,17 @@ fn unit_to_redo(state: &RunState, phase: &str) -> Result<Option<UnitPath>> {
     let Some(path) = find_phase(state, phase)?.into_iter().next() else {
         return Ok(None);
     };
+    if !state.follow_ups.is_empty() && !state.can_go_on_with(&path) {
+        let message = format!(
+            "`{}` cannot be redone: once a run has a follow-up, finished work stands",
+            path.public()
+        );
+        let help = format!(
+            "ask for a change with: flow continue TEXT --run {}",
+            state.id
+        );
+        return Err(Error::usage(message).help(help));
+    }
     if state.units.contains_key(&path) {
         return Ok(Some(path));
     }

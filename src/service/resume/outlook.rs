@@ -56,6 +56,10 @@ impl ResumeOutlook {
                 .any(|(path, copy)| read_text(path).is_ok_and(|text| text != *copy)),
             ..Self::default()
         };
+        if !state.follow_ups.is_empty() {
+            outlook.sort_after_follow_up(state, redo_from);
+            return outlook;
+        }
         outlook.sort_top_level_phases(state, &plan.graph, redo_from);
         for path in failures_in_unfinished_phases(state, &plan.graph) {
             if !outlook.redone.iter().any(|id| path.is_within(id)) {
@@ -63,6 +67,20 @@ impl ResumeOutlook {
             }
         }
         outlook
+    }
+
+    /// Everything stands, but for a latest follow-up that has not passed.
+    fn sort_after_follow_up(&mut self, state: &RunState, redo_from: Option<&str>) {
+        for id in &state.phases {
+            let path = UnitPath::default().phase(id);
+            if !state.can_go_on_with(&path) {
+                self.kept.push(id.clone());
+            } else if redo_from.is_some() {
+                self.redone.push(id.clone());
+            } else if state.conclusion(&path).is_some() {
+                self.retried.push(id.clone());
+            }
+        }
     }
 
     /// Puts each phase that has ended in `kept`, `retried` or `redone`.

@@ -5,9 +5,15 @@ use crate::model::UnitPath;
 use crate::store::swarm::TaskStatus;
 
 impl RunState {
-    /// Whether the unit or the task at `path` belongs to the workflow as it now is.
+    /// Whether the unit or the task at `path` belongs to the workflow as it now is, and no
+    /// follow-up has been built on it.
     pub fn can_go_on_with(&self, path: &UnitPath) -> bool {
-        self.phases.iter().any(|id| path.is_within(id))
+        if self.follow_ups.is_empty() {
+            self.phases.iter().any(|id| path.is_within(id))
+        } else {
+            self.unfinished_follow_up()
+                .is_some_and(|it| it.path == *path)
+        }
     }
 
     /// Whether the unit at `path` has not ended, or has ended in a failure that a resume tries

@@ -24,6 +24,7 @@ impl RunState {
         match &record.event {
             Event::RunStarted { origin, run_spec } => {
                 self.origin = origin.clone();
+                self.first_branch.clone_from(&origin.branch);
                 self.run_spec = run_spec.clone();
                 self.started_at = at;
             }
@@ -44,6 +45,7 @@ impl RunState {
                 self.outline = outline.clone();
                 self.workflow_budget = *budget;
                 self.copied_paths = copied_paths.clone();
+                self.list_follow_ups_as_phases();
             }
             Event::Stopping { reason } => self.stopping = Some(reason.clone()),
             Event::Healed { .. } => {
@@ -137,6 +139,7 @@ impl RunState {
                 self.close_worktree(*worktree_id, edit.as_ref())
             }
             Event::HandEditTaken { commit, .. } => self.mark_hand_edit_taken(commit),
+            Event::FollowUpAdded { follow_up } => self.add_follow_up(follow_up),
             Event::Swarm { path, change } => self.swarm_mut(path).apply(path, change, seq, at),
             Event::SwarmRead { path, data } => self.swarm_mut(path).data_read = Some(data.clone()),
             Event::SwarmCarriedOver {
@@ -319,6 +322,7 @@ fn may_come_after_time_without_engine(event: &Event) -> bool {
             | Event::RunSpecChanged { .. }
             | Event::PhaseRedone { .. }
             | Event::NoteAdded { .. }
+            | Event::FollowUpAdded { .. }
             | Event::WorktreeOpened { .. }
             | Event::WorktreeClosed { .. }
             | Event::RunEnded { .. }

@@ -4,6 +4,7 @@
 
 mod failures;
 mod fold;
+mod follow_ups;
 mod hand_edits;
 mod notes;
 mod questions;
@@ -24,6 +25,7 @@ use crate::model::{
     RunStatus, StepKey, UnitPath, Usage, WorktreeId,
 };
 
+pub use follow_ups::FollowUpState;
 pub use hand_edits::HandEditState;
 pub use notes::NoteState;
 use questions::AnsweredQuestion;
@@ -143,7 +145,7 @@ pub struct RunState {
     pub pid: Option<u32>,
     /// The event with which the latest engine started.
     pub engine_seq: u64,
-    /// The ids of the top-level phases.
+    /// The ids of the top-level phases, and then the paths of the follow-ups.
     pub phases: Vec<String>,
     /// The description of each phase that has one, by the path of its definition.
     pub descriptions: BTreeMap<String, String>,
@@ -174,6 +176,9 @@ pub struct RunState {
     /// The work whose worktrees are open to a person.
     pub opened_work: Vec<OpenedWork>,
     pub hand_edits: Vec<HandEditState>,
+    pub follow_ups: Vec<FollowUpState>,
+    /// The value that `origin.branch` had when the run started.
+    pub first_branch: String,
     /// A message for each time that a later model of a chain took over.
     pub swaps: Vec<String>,
     pub notices: Vec<String>,

@@ -23,11 +23,18 @@ impl RunState {
 
     /// The notes for the agents of the unit at `path`, less those in `heard`.
     pub fn notes_for(&self, path: &UnitPath, heard: &[NoteId]) -> Vec<NoteId> {
-        let notes = self.notes.iter();
+        let since = self.start_of_guidance(path);
+        let notes = self.notes.iter().filter(|it| it.seq > since);
         notes
             .filter(|it| it.note.is_for(path) && !heard.contains(&it.id))
             .map(|it| it.id)
             .collect()
+    }
+
+    /// The event after which a person's words bear on the unit at `path`. What they said before
+    /// they asked for a follow-up was about other work.
+    pub fn start_of_guidance(&self, path: &UnitPath) -> u64 {
+        self.follow_up_at(path).map_or(0, |it| it.seq)
     }
 
     /// The text of each of these notes, in the order in which they were sent.

@@ -112,6 +112,9 @@ pub fn for_event(state: &RunState, event: &Event) -> Vec<Message> {
         Event::NoteAdded { .. } if let Some(note) = state.notes.last() => {
             about_run(super::notes::headline(note))
         }
+        Event::FollowUpAdded { .. } if let Some(latest) = state.follow_ups.last() => {
+            about_run(super::follow_ups::headline(latest))
+        }
         Event::Swarm { path, change } if let Some(swarm) = state.swarms.get(path) => {
             swarm::for_event(path, swarm, change)
         }

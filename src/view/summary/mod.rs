@@ -24,7 +24,10 @@ const MAX_SEARCHED: usize = 1000;
 
 /// The whole summary. `changes` is git's count of what the branch changes, if the caller has it.
 pub fn closing(state: &RunState, status: RunStatus, changes: Option<&str>) -> String {
-    let mut lines = swarm::sections(state, MAX_TASKS);
+    let mut lines = Vec::new();
+    if state.follow_ups.is_empty() {
+        lines.extend(swarm::sections(state, MAX_TASKS));
+    }
     lines.extend(outputs(state, status));
     lines.push(headline(state, status));
     lines.extend(problems(state, status));
@@ -60,17 +63,20 @@ pub(super) fn headline(state: &RunState, status: RunStatus) -> String {
 /// The workflow's `outputs`, followed by an empty line.
 ///
 /// A run that succeeded with neither outputs nor a branch shows its last phase's output instead.
+/// So does one with a follow-up, since its outputs are about the earlier work.
 pub(super) fn outputs(state: &RunState, status: RunStatus) -> Vec<String> {
     let Some(ending) = &state.ending else {
         return Vec::new();
     };
     let mut lines = Vec::new();
+    let is_followed_up = !state.follow_ups.is_empty();
     for (name, value) in &ending.outputs {
-        if !value.is_null() {
+        if !value.is_null() && !is_followed_up {
             lines.push(labelled(name, &text::show(value)));
         }
     }
-    if ending.outputs.is_empty() && ending.branch.is_none() && status == RunStatus::Succeeded {
+    let has_nothing_else = ending.outputs.is_empty() && ending.branch.is_none();
+    if (is_followed_up || has_nothing_else) && status == RunStatus::Succeeded {
         lines.extend(last_phase_output(state));
     }
     if !lines.is_empty() {
@@ -82,7 +88,7 @@ pub(super) fn outputs(state: &RunState, status: RunStatus) -> Vec<String> {
 /// The output of the top-level phase that ended last, if it is text and is not blank.
 fn last_phase_output(state: &RunState) -> Option<String> {
     let last = ended_units(state)
-        .filter(|unit| unit.path.depth() == 0)
+        .filter(|unit| unit.path.depth() == 0 && unit.path.last_segment().is_phase())
         .max_by_key(|unit| unit.conclusion.result.ended_at)?;
     let output = last.conclusion.result.output.as_str()?.trim_end();
     if output.is_empty() {

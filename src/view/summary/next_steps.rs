@@ -4,7 +4,9 @@ use super::failures::root_failures;
 use super::{EndedUnit, MAX_LISTED, MAX_TEXT_BYTES, final_branch, only_landing_failed};
 use crate::base::text::{self, shell_word};
 use crate::loading::built_in;
-use crate::model::{Budget, Conclusion, NoteUse, PanelVerdict, Question, Role, RunStatus};
+use crate::model::{
+    Budget, Conclusion, KeepChanges, NoteUse, PanelVerdict, Question, Role, RunStatus,
+};
 use crate::store::RunState;
 use crate::store::swarm::TaskStatus;
 use crate::view::unit_label;
@@ -97,11 +99,23 @@ fn how_to_answer(run_id: &str, question: &Question) -> Vec<Suggestion> {
 
 fn after_success(state: &RunState) -> Vec<Suggestion> {
     let id = &state.id;
+    let mut calls = state.calls.values();
+    let has_writer = calls.any(|call| {
+        matches!(call.request.role, Role::Agent | Role::Worker)
+            && call.request.keep != KeepChanges::Nothing
+    });
+    let follow_up = has_writer.then(|| {
+        suggest(
+            format!("flow continue TEXT --run {id}"),
+            "ask for one more change",
+        )
+    });
     let Some(branch) = final_branch(state) else {
-        let command = format!("flow logs {id}");
-        return vec![suggest(command, "see what was said and done")];
+        let logs = suggest(format!("flow logs {id}"), "see what was said and done");
+        return [logs].into_iter().chain(follow_up).collect();
     };
     let mut suggestions = vec![suggest(format!("flow diff {id}"), "read the changes")];
+    suggestions.extend(follow_up);
     if state.landing.is_none() {
         let merge = format!("git merge {}", shell_word(branch));
         if state.origin.base_is_snapshot {

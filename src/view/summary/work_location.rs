@@ -52,7 +52,7 @@ fn after_success(state: &RunState, branch: &str, changes: &str) -> String {
 
 fn without_final_branch(state: &RunState, status: RunStatus) -> Option<String> {
     let refs = format!("refs/flow/{}/", state.id);
-    if !status.is_finished()
+    if (!status.is_finished() || !state.follow_ups.is_empty())
         && let Some((branch, _)) = &state.branch
     {
         return Some(format!(

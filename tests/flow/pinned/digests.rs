@@ -649,3 +649,10 @@ phases:
     );
     insta::assert_snapshot!(stored_digests(&project));
 }
+
+#[test]
+fn notes_revisions_questions_and_follow_ups() {
+    let project = project_with_fixed_commits();
+    talk_to_a_run(&project);
+    insta::assert_snapshot!(stored_digests(&project));
+}

@@ -181,6 +181,17 @@ phases:
 }
 
 #[test]
+fn a_follow_up() {
+    let project = project_with_fixed_commits();
+    stand_in_for_claude(&project, "echo line >>work; echo Done.");
+    project.run("phases: { build: { prompt: Build it. } }", 0);
+    insta::assert_snapshot!(
+        "continue_a_run",
+        json_of(&project, &["continue", "More."], 0)
+    );
+}
+
+#[test]
 fn a_run_that_fails_again() {
     let project = project_with_fixed_commits();
     project.run(

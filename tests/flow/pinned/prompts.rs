@@ -584,3 +584,28 @@ esac"#,
         .exits(0);
     insta::assert_snapshot!(sorted_prompts(&project));
 }
+
+#[test]
+fn notes_revisions_questions_and_follow_ups() {
+    let project = project_with_fixed_commits();
+    talk_to_a_run(&project);
+    insta::assert_snapshot!(prompts(&project));
+}
+
+#[test]
+fn a_follow_up_to_a_swarm_whose_pull_request_was_closed() {
+    let project = project_with_fixed_commits();
+    stand_in_for_claude(&project, "echo line >>work; echo Done.");
+    let workflow = "
+phases:
+  team:
+    workers: [{ prompt: Build the parser. }]
+    queue: { tasks: [Read the tokens] }
+land: { via: pr }
+";
+    project.on_github().run(workflow, 0);
+    fs::remove_file(project.notes.join("prompts")).unwrap();
+    fs::write(project.notes.join("state"), "CLOSED").unwrap();
+    project.flow(&["continue", "Use a crate."]).exits(0);
+    insta::assert_snapshot!(prompts(&project));
+}

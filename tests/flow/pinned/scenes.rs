@@ -144,3 +144,53 @@ phases:
         0,
     );
 }
+
+/// A person revises a design, sends a note, answers an agent, edits its work, and asks for a
+/// follow-up, during which they commit on the branch.
+pub fn talk_to_a_run(project: &Project) {
+    let script = format!(
+        r#"
+[ $FLOW_ROLE != reviewer ] || {{ {APPROVE}; return; }}
+echo line >>work
+case "$FLOW_PHASE $FLOW_ROUND $prompt" in
+  *'Use tabs.'*) echo '{{"status": "question", "question": "How wide?"}}' ;;
+  *'Add a flag.'*) echo '{{"status": "question", "question": "Which flag?"}}' ;;
+  'build 3'*) touch passes; echo Fixed. ;;
+  *) echo Done. ;;
+esac"#
+    );
+    stand_in_for_claude(project, &script);
+    let workflow = "
+phases:
+  design: { prompt: Design it. }
+  approve: { needs: design, ask: Build it?, revise: design }
+  build:
+    needs: approve
+    prompt: Build it.
+    can_ask: true
+    check: test -e passes
+    review: {}
+    max_rounds: 1
+land: { branch: feature }
+";
+    project.run(workflow, 3);
+    project
+        .flow(&["answer", "approve", "no", "--note", "Smaller."])
+        .exits(3);
+    project
+        .flow(&["tell", "Use tabs.", "--phase", "build"])
+        .exits(0);
+    project.flow(&["answer", "approve", "yes"]).exits(3);
+    project.flow(&["answer", "build", "Four."]).exits(1);
+    let dir = project.flow(&["open"]).exits(0).stdout;
+    fs::write(format!("{}/by-hand", dir.trim()), "").unwrap();
+    project.flow(&["resume"]).exits(0);
+
+    project.git(&["switch", "-q", "feature"]);
+    project.write("before", "").commit();
+    project.flow(&["continue", "Add a flag."]).exits(3);
+    project.write("meanwhile", "").commit();
+    project
+        .flow(&["answer", "continue[1]", "Verbose."])
+        .exits(0);
+}

@@ -2,6 +2,8 @@
 
 mod asking;
 mod by_hand;
+mod follow_up_landing;
+mod follow_ups;
 mod interrupted;
 mod notes;
 mod only;

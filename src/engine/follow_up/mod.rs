@@ -1,0 +1,193 @@
+//! Runs a follow-up: one more job, for an agent whose phase has finished.
+//!
+//! `source` chooses that agent, and `gates` the check and the panel. `past_context` gives their
+//! templates the data that they had. `landing/added_commits.rs` puts the result on the branch.
+
+mod earlier_work;
+mod gates;
+mod past_context;
+mod source;
+
+use std::rc::Rc;
+
+use super::agent::job::{Job, JobSpec, ReplyOutcome};
+use super::agent::phase::FirstTurn;
+use super::budget::UnitBudget;
+use super::context::Context;
+use super::{Abort, Engine, Halt};
+use crate::base::digest::Digest;
+use crate::base::text;
+use crate::model::task::Task;
+use crate::model::{Conclusion, Conversation, Ending, KeepChanges, RestartCause, Role, UnitPath};
+use crate::prompts::{self, FollowUpBrief};
+use crate::store::FollowUpState;
+pub use source::choose_source;
+
+const MAX_SUBJECT_CHARS: usize = 72;
+
+/// A request as a commit message. A first line that is too long for a subject goes in the body.
+pub(super) fn commit_message_for(request: &str) -> String {
+    let subject = text::headline(request, MAX_SUBJECT_CHARS);
+    if subject == request {
+        subject
+    } else {
+        format!("{subject}\n\n{request}")
+    }
+}
+
+impl Engine<'_> {
+    /// Runs the latest follow-up, and lands it. No phase of the workflow runs.
+    pub(super) async fn run_follow_up(
+        &self,
+        root: &Context,
+        own: &FollowUpState,
+    ) -> Result<Ending, Halt> {
+        let ended = self.follow_up_unit(root, own).await?;
+        let mut ending = Ending {
+            commit: ended.passed_on.first().cloned(),
+            ..Ending::default()
+        };
+        if ended.has_failed() {
+            let error = ended.error_in_one_line();
+            ending.reason = Some(format!("`{}` failed: {error}", own.path));
+            return Ok(ending);
+        }
+        let top = UnitPath::default();
+        let context = self.with_finished_graph(root.clone(), &self.plan.graph, &top);
+        // A reload may have added an output whose phase never ran, which is no fault of this work.
+        ending.outputs = self.evaluate_outputs(&context, &mut None).await?;
+        self.land_if_changed(&context, &mut ending).await?;
+        Ok(ending)
+    }
+
+    async fn follow_up_unit(
+        &self,
+        root: &Context,
+        own: &FollowUpState,
+    ) -> Result<Rc<Conclusion>, Halt> {
+        // Its commits may be on the branch already, so it stands even if the workflow has changed.
+        let recorded = self.journal.state().conclusion(&own.path).cloned();
+        if let Some(passed) = recorded.filter(|ended| !ended.has_failed()) {
+            return Ok(passed);
+        }
+        let start = &own.follow_up.start;
+        let body = async |context: &Context| Box::pin(self.make_change(context, own)).await;
+        let context = root.at(own.path.clone());
+        self.run_unit(context, &Digest::default(), start.as_slice(), body)
+            .await
+    }
+
+    async fn make_change(
+        &self,
+        own_context: &Context,
+        own: &FollowUpState,
+    ) -> Result<Conclusion, Abort> {
+        let follow_up = &own.follow_up;
+        let start = follow_up.start.as_ref();
+        let task = Task {
+            id: own.path.to_string().replace('[', "-").replace(']', ""),
+            summary: text::headline(&follow_up.text, MAX_SUBJECT_CHARS),
+            description: follow_up.text.clone(),
+            ..Task::default()
+        };
+        let source = self
+            .past_context(own_context, &follow_up.source, &task)
+            .await?;
+        let writer = source.phase.first_writer().ok_or_else(|| {
+            let phase = follow_up.source.public();
+            Abort::Fail(format!(
+                "`{phase}` no longer has an agent that may change files"
+            ))
+        })?;
+        let past_start = self.past_start(&follow_up.source);
+        let action = self.with_agent_resolved(&source.context, writer, past_start.as_ref());
+        let mut action = action.await?.into_owned();
+        action.output_schema = None;
+        let borrowed = self
+            .choose_gates(own_context, source.phase, &task, &mut action)
+            .await?;
+
+        let mut context = source.context.clone();
+        context
+            .budgets
+            .extend(source.phase.budget.map(|limits| UnitBudget {
+                limits,
+                path: own.path.clone(),
+                started_seq: context.unit.started_seq,
+            }));
+        let earlier_work = prompts::earlier_work(&self.earlier_work(own, &source, &action).await?);
+        let first_turn = self.first_turn_of(own, &earlier_work, action.can_ask);
+        let rounds = self.begin_or_resume_rounds(&context, &action, first_turn, start);
+        let message = Some(commit_message_for(&follow_up.text));
+        let spec = JobSpec {
+            role: Role::Agent,
+            action: &action,
+            timeouts: source.phase.timeouts,
+            task: follow_up.text.clone(),
+            start,
+            keep: KeepChanges::Commit { message },
+            read_reply: &|_, _| Ok(ReplyOutcome::Done(None)),
+            may_do_nothing: false,
+        };
+        let mut job = Job::new(self, &context, spec, rounds);
+        job.borrowed_gates = borrowed;
+        job.earlier_work = earlier_work;
+        let mut conclusion = job.run_to_conclusion().await?.with_commits(start);
+        if !conclusion.has_failed()
+            && (start.is_none() || conclusion.result.commit.as_ref() != start)
+        {
+            let caveat = self.caveat_for_weaker_gates(follow_up, &source, &action);
+            conclusion.result.caveats.extend(caveat);
+        }
+        Ok(conclusion)
+    }
+
+    fn first_turn_of<'f>(
+        &self,
+        own: &'f FollowUpState,
+        earlier_work: &str,
+        can_ask: bool,
+    ) -> FirstTurn<'f> {
+        let follow_up = &own.follow_up;
+        let conversation = self.conversation_to_continue(own);
+        let state = self.journal.state();
+        let last_call = conversation
+            .as_ref()
+            .and_then(|it| state.calls.get(&it.last_call));
+        let restart = state
+            .latest_restart()
+            .filter(|restart| last_call.is_none_or(|call| call.seq < restart.seq));
+        let restart = restart.and_then(|it| it.follow_up.restart.as_ref());
+        let prompt = prompts::follow_up(&FollowUpBrief {
+            request: &follow_up.text,
+            earlier_work: if conversation.is_none() {
+                earlier_work
+            } else {
+                ""
+            },
+            have_files_changed: last_call.is_some_and(|it| it.commit() != follow_up.start.as_ref()),
+            is_earlier_work_dropped: restart.is_some_and(|it| it.cause == RestartCause::Closed),
+            can_ask,
+        });
+        FirstTurn {
+            task: &follow_up.text,
+            prompt,
+            conversation,
+        }
+    }
+
+    /// The source's conversation, as the latest follow-up with the same source left it.
+    fn conversation_to_continue(&self, own: &FollowUpState) -> Option<Conversation> {
+        let state = self.journal.state();
+        let source = &own.follow_up.source;
+        let earlier = state.follow_ups.iter().rfind(|earlier| {
+            earlier.follow_up.source == *source && state.has_passed(&earlier.path)
+        });
+        let unit = match earlier {
+            Some(earlier) => &earlier.path,
+            None if own.follow_up.is_one_of_several => return None,
+            None => source,
+        };
+        state.conclusion(unit)?.conversation.clone()
+    }
+}

@@ -1,0 +1,130 @@
+//! Adds a follow-up's commits to the run's branch.
+//!
+//! People may have committed on that branch, pushed to it, or checked it out. So it only ever
+//! fast-forwards, and its checkouts move with it as in `land: merge`.
+
+use super::merge::MAX_RACES;
+use super::{Abort, Context, Engine, via};
+use crate::base::text::{self, shell_word};
+use crate::git::{self, FastForward};
+use crate::model::{CommitId, Event, FollowUp, Range, StepKey, Via};
+
+impl Engine<'_> {
+    /// Gives the branch's name and its new tip, which holds `commit`.
+    pub(super) async fn add_to_branch(
+        &self,
+        context: &Context,
+        follow_up: &FollowUp,
+        commit: &CommitId,
+    ) -> Result<(String, CommitId), Abort> {
+        let repo = self.repository()?;
+        let Some((branch, _)) = self.journal.state().branch.clone() else {
+            return Ok((self.put_on_branch(commit).await?, commit.clone()));
+        };
+        let refuse = |why: &str| {
+            Abort::Fail(format!(
+                "cannot add to the branch {branch}, which is unchanged: {why}\n\
+                 To finish by hand, run: git switch {} && git merge {}",
+                shell_word(&branch),
+                commit.short()
+            ))
+        };
+        let published = self.published_tip(&branch).await?;
+        let lock = self.wait_for_landing_lock().await?;
+        self.recover_landings(&lock).await?;
+        for _ in 0..MAX_RACES {
+            let tip = repo.branch_tip(&branch).await?;
+            if let (Some(tip), Some(earlier_tip)) = (&tip, &follow_up.branch_tip)
+                && !repo.contains(tip, earlier_tip).await?
+            {
+                return Err(rewritten(&branch, follow_up, commit));
+            }
+            let mut joined = commit.clone();
+            for other in tip.iter().chain(&published) {
+                joined = self
+                    .join_tips(context, other, &joined)
+                    .await?
+                    .map_err(|files| {
+                        let files = text::list(files, 10);
+                        refuse(&format!("it has moved on, and conflicts in {files}"))
+                    })?;
+            }
+            let Some(tip) = tip.filter(|tip| *tip != joined) else {
+                return Ok((self.put_on_branch(&joined).await?, joined));
+            };
+            let range = Range {
+                from: tip,
+                to: joined,
+            };
+            match self.fast_forward(&lock, &branch, &range).await? {
+                Ok(FastForward::Overtaken) => {}
+                Ok(_) => {
+                    self.record(Event::BranchMade {
+                        branch: branch.clone(),
+                        commit: range.to.clone(),
+                    })?;
+                    return Ok((branch, range.to));
+                }
+                Err(error) => return Err(refuse(&error.to_string())),
+            }
+        }
+        Err(refuse("it keeps moving"))
+    }
+
+    /// Fetches the branch of the run's pull request. None if the run has pushed none.
+    async fn published_tip(&self, branch: &str) -> Result<Option<CommitId>, Abort> {
+        let (id, has_pushed) = {
+            let state = self.journal.state();
+            let is_proposed = via(self.plan, &state.run_spec) == Via::Pr;
+            (state.id.clone(), is_proposed && state.pushed.is_some())
+        };
+        if !has_pushed {
+            return Ok(None);
+        }
+        let repo = self.repository()?;
+        let Some(remotes) = repo.pull_request_remotes(&self.target()?).await? else {
+            return Ok(None);
+        };
+        let kept_at = git::run_ref(&id, "published");
+        let fetched = repo
+            .fetch_pushed_branch(&remotes.push, branch, &kept_at)
+            .await;
+        fetched.map_err(|error| Abort::Fail(format!("cannot fetch from {}: {error}", remotes.push)))
+    }
+
+    /// A commit that holds both, or else the files in conflict.
+    async fn join_tips(
+        &self,
+        context: &Context,
+        tip: &CommitId,
+        commit: &CommitId,
+    ) -> Result<Result<CommitId, Vec<String>>, Abort> {
+        let join = async || {
+            let commits = std::slice::from_ref(commit);
+            let join = self
+                .history()?
+                .join(tip, commits, "Merge a follow-up")
+                .await?;
+            self.keep_commit("join", &join.commit).await?;
+            Ok(join)
+        };
+        let step = StepKey::join_with_branch(context.step_owner(), tip, commit);
+        let mut join = self.run_step(step, join).await?;
+        Ok(match join.conflicts.pop() {
+            Some((_, files)) => Err(files),
+            None => Ok(join.commit),
+        })
+    }
+}
+
+fn rewritten(branch: &str, follow_up: &FollowUp, commit: &CommitId) -> Abort {
+    let start = follow_up.start.as_ref().unwrap_or(commit);
+    Abort::Fail(format!(
+        "cannot add to the branch {branch}, which is unchanged: it has been rewritten since the \
+         follow-up began, and a merge would bring back what was dropped\n\
+         To take only the follow-up, run: git switch {} && git cherry-pick {}..{}",
+        shell_word(branch),
+        start.short(),
+        commit.short()
+    ))
+}

@@ -1,0 +1,42 @@
+//! A follow-up: one more change that a person asks of a run which has succeeded.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CommitId, ForkPoint, UnitPath};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FollowUp {
+    /// What the person asked for.
+    pub text: String,
+    /// The unit whose agent makes the change.
+    pub source: UnitPath,
+    /// Whether that agent did only one part of its phase, as in a swarm or for one of several
+    /// items. It then begins a new conversation, and is told of all the parts.
+    pub is_one_of_several: bool,
+    /// The commit that the change starts from. None in a run without isolation.
+    pub start: Option<CommitId>,
+    /// Where the run's branch was in the user's repository. None if it did not exist.
+    pub branch_tip: Option<CommitId>,
+    /// Set if the change cannot be added to the run's branch, and `start` is the tip of the branch
+    /// that the run lands on.
+    pub restart: Option<Restart>,
+}
+
+/// The new branch that a run goes on with, from a follow-up on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Restart {
+    pub cause: RestartCause,
+    /// The branch that the run lands on.
+    pub into: String,
+    pub new_branch: String,
+    /// The new value of `Origin::fork_point`.
+    pub fork_point: Option<ForkPoint>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RestartCause {
+    Merged,
+    /// The pull request was closed, so the branch that the run lands on lacks the earlier work.
+    Closed,
+}

@@ -1,0 +1,133 @@
+//! Adds a follow-up to a run that has succeeded.
+
+mod start;
+
+use super::compiled_run::CompiledRun;
+use super::host::{FailedWork, ReadyRun};
+use super::open::find_edits;
+use super::person::{read_words, refuse_own_agent};
+use super::resume::SpecChanges;
+use super::start::check_rebound_agents;
+use super::{RunError, Runs, Service, find_phase};
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::engine::choose_source;
+use crate::git::History;
+use crate::model::{Event, FollowUp, RunStatus};
+use crate::store::RunState;
+
+pub struct FollowUpRequest {
+    /// A run's id, or a unique prefix of it. None means the project's latest run.
+    pub run: Option<String>,
+    pub text: String,
+    /// The path of the phase whose agent makes the change. None for the last that changed files.
+    pub phase: Option<String>,
+    pub changes: SpecChanges,
+}
+
+/// A run with a follow-up on record. The caller must give it an engine.
+pub struct FollowedUp {
+    pub run: Box<ReadyRun>,
+    /// What the person should know about where the change starts.
+    pub notices: Vec<String>,
+}
+
+impl Service {
+    pub async fn follow_up(&self, request: &FollowUpRequest) -> Result<FollowedUp, RunError> {
+        let runs = Runs::open(&self.home)?;
+        let id = runs.find(&self.project, request.run.as_deref())?;
+        refuse_own_agent(&id, "continue")?;
+        let text = read_words(&request.text, "the follow-up")?;
+        let lock = runs.lock(&id).await?.ok_or_else(|| is_live(&id, &text))?;
+        let state = runs.store.load_whole(&id)?;
+        let mut notices = Vec::from_iter(check_has_succeeded(&state, &text)?);
+        let phase = request.phase.as_deref().map(|it| it.trim_end_matches('/'));
+        if let Some(phase) = phase.filter(|it| state.outline.iter().all(|known| known.path != *it))
+        {
+            find_phase(&state, phase)?;
+        }
+
+        let listener = &self.listener;
+        let mut spec = request.changes.applied_to(state.run_spec.clone());
+        let compiled = CompiledRun::of_stored_run(&runs.home, &state, &mut spec, listener).await?;
+        check_rebound_agents(&compiled, &request.changes.agents)?;
+        let history = compiled.repo.as_deref().map(|repo| repo as &dyn History);
+        let source = choose_source(&compiled.plan, &state, history, phase).await?;
+        let opened = find_edits(&runs.home, &compiled, &state, |_| true).await?;
+        if opened.iter().any(|(_, edit)| edit.is_some()) {
+            let message = format!("run {id} has edits by hand, which a follow-up would leave out");
+            let help = format!("`flow resume {id}` takes them first");
+            return Err(Error::usage(message).help(help).into());
+        }
+        let start = start::find(&compiled, &state, &mut notices).await?;
+
+        let has_spec_changed = spec != state.run_spec;
+        let run = ReadyRun::new(runs, state, compiled, lock, FailedWork::Keep, listener);
+        if has_spec_changed {
+            run.journal
+                .append(Event::RunSpecChanged { run_spec: spec })?;
+        }
+        for (worktree_id, edit) in opened {
+            run.journal
+                .append(Event::WorktreeClosed { worktree_id, edit })?;
+        }
+        let follow_up = FollowUp {
+            text,
+            source: source.path,
+            is_one_of_several: source.is_one_of_several,
+            start: start.commit,
+            branch_tip: start.branch_tip,
+            restart: start.restart,
+        };
+        run.journal.append(Event::FollowUpAdded { follow_up })?;
+        let run = Box::new(run);
+        Ok(FollowedUp { run, notices })
+    }
+}
+
+fn tell_command(id: &str, text: &str) -> String {
+    format!("flow tell {} --run {id}", text::shell_text(text))
+}
+
+fn is_live(id: &str, text: &str) -> Error {
+    Error::usage(format!(
+        "run {id} is live, and takes a follow-up only once it has succeeded"
+    ))
+    .help(format!(
+        "to tell its agents now, run: {}",
+        tell_command(id, text)
+    ))
+}
+
+/// Refuses a run that has work to finish first. A follow-up that has failed may be given up, and
+/// this then gives the notice that says so.
+fn check_has_succeeded(state: &RunState, text: &str) -> Result<Option<String>> {
+    let id = &state.id;
+    let is_unlanded = state.ending.as_ref().is_some_and(|it| it.is_unlanded);
+    let is_off_branch = state.ending.as_ref().is_some_and(|it| it.branch.is_none());
+    let standing = match (state.status(), state.follow_ups.last()) {
+        (RunStatus::Succeeded, _) => return Ok(None),
+        // A follow-up that the branch holds cannot be given up. It only has to be landed.
+        (RunStatus::Failed, Some(latest)) if is_off_branch => {
+            return Ok(Some(format!(
+                "`{}` is not on the branch, and is given up; what it did is under refs/flow/{id}/",
+                latest.path
+            )));
+        }
+        (RunStatus::Failed, _) if is_unlanded => {
+            let help = format!("`flow resume {id}` tries landing again");
+            return Err(Error::usage(format!("run {id} has not landed yet")).help(help));
+        }
+        (RunStatus::Waiting, _) => {
+            let help = format!("`flow view {id}` shows the question, and how to answer it");
+            return Err(Error::usage(format!("run {id} is waiting for an answer")).help(help));
+        }
+        (RunStatus::Failed, _) => "has failed",
+        _ => "has not finished",
+    };
+    let message = format!("run {id} {standing}, and takes a follow-up only once it has succeeded");
+    Err(Error::usage(message).help(format!(
+        "to go on with it, run: flow resume {id}\nto give its agents these words first, run: {}",
+        tell_command(id, text)
+    )))
+}

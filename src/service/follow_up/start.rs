@@ -1,0 +1,245 @@
+//! Finds the commit that a follow-up starts from: the tip of the run's branch, or that of the
+//! branch which the run lands on.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::base::error::{Error, Result};
+use crate::base::text::{self, shell_word};
+use crate::engine::{base_data, landing_target};
+use crate::git::{self, Repo};
+use crate::model::{CommitId, ForkPoint, Landing, Range, Restart, RestartCause};
+use crate::service::compiled_run::CompiledRun;
+use crate::store::RunState;
+
+const GH_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The fields are those of `FollowUp`.
+#[derive(Default)]
+pub struct Start {
+    pub commit: Option<CommitId>,
+    pub branch_tip: Option<CommitId>,
+    pub restart: Option<Restart>,
+}
+
+/// What `gh pr view --json state` prints.
+#[derive(Deserialize)]
+#[serde(tag = "state", rename_all = "UPPERCASE")]
+enum PullRequestState {
+    Open,
+    Merged,
+    Closed,
+}
+
+pub async fn find(
+    compiled: &CompiledRun,
+    state: &RunState,
+    notices: &mut Vec<String>,
+) -> Result<Start> {
+    let (Some(repo), Some((branch, last_tip))) = (&compiled.repo, &state.branch) else {
+        return Ok(Start {
+            commit: state.origin.base.clone(),
+            ..Start::default()
+        });
+    };
+    let data = base_data(&compiled.plan, &state.id, &state.origin);
+    let search = Search {
+        repo,
+        state,
+        branch,
+        last_tip,
+        local_tip: repo.branch_tip(branch).await?,
+        into: landing_target(&compiled.plan, &state.origin, &data).ok(),
+    };
+    let start = match &state.landing {
+        Some(Landing::Proposed { url, .. }) => search.for_pull_request(url.as_deref()).await?,
+        _ => search.for_local_branch().await?,
+    };
+    if let Some(commit) = &start.commit {
+        let name = git::run_ref(&state.id, &format!("start-{}", commit.short()));
+        repo.keep(&name, commit).await?;
+    }
+    let restart = start.restart.as_ref();
+    let starts_from = restart.map_or(branch, |restart| &restart.into);
+    notices.extend(uncommitted_changes_notice(compiled, repo, starts_from).await);
+    Ok(start)
+}
+
+struct Search<'a> {
+    repo: &'a Repo,
+    state: &'a RunState,
+    branch: &'a str,
+    /// Where flow last left the branch.
+    last_tip: &'a CommitId,
+    /// Where the branch is now. None if it has been deleted.
+    local_tip: Option<CommitId>,
+    /// The branch that the run lands on, or else began on.
+    into: Option<String>,
+}
+
+impl Search<'_> {
+    fn present_tip(&self) -> &CommitId {
+        self.local_tip.as_ref().unwrap_or(self.last_tip)
+    }
+
+    fn on_same_branch(&self, commit: &CommitId) -> Start {
+        Start {
+            commit: Some(commit.clone()),
+            branch_tip: self.local_tip.clone(),
+            restart: None,
+        }
+    }
+
+    fn on_new_branch(
+        &self,
+        commit: CommitId,
+        restart: (RestartCause, &str),
+        fork_point: Option<ForkPoint>,
+    ) -> Start {
+        let (cause, into) = restart;
+        let number = self.state.follow_ups.len() + 1;
+        let restart = Restart {
+            cause,
+            into: into.to_owned(),
+            new_branch: format!("{}-continue-{number}", self.state.first_branch),
+            fork_point,
+        };
+        Start {
+            commit: Some(commit),
+            branch_tip: None,
+            restart: Some(restart),
+        }
+    }
+
+    async fn for_local_branch(&self) -> Result<Start> {
+        if let Some(into) = self.into.as_deref().filter(|into| *into != self.branch)
+            && let Some(target) = self.repo.branch_tip(into).await?
+            && self.is_merged_into(&target).await?
+        {
+            let fork_point = ForkPoint {
+                branch: into.to_owned(),
+                commit: target.clone(),
+            };
+            return Ok(self.on_new_branch(target, (RestartCause::Merged, into), Some(fork_point)));
+        }
+        Ok(self.on_same_branch(self.present_tip()))
+    }
+
+    /// Whether flow or the person has merged, squashed or rebased the whole branch into `target`.
+    async fn is_merged_into(&self, target: &CommitId) -> Result<bool> {
+        let tip = self.present_tip();
+        let is_landed = matches!(self.state.landing, Some(Landing::Merged { .. }));
+        if (is_landed && tip == self.last_tip) || self.repo.contains(target, tip).await? {
+            return Ok(true);
+        }
+        if self.repo.merge_base(target, tip).await?.is_none() {
+            return Ok(false);
+        }
+        let merge = self.repo.merge_trees(target, tip).await?;
+        let added = self
+            .repo
+            .changed(&Range::between(target, &merge.tree))
+            .await?;
+        Ok(merge.conflict.is_none() && added.is_empty())
+    }
+
+    async fn for_pull_request(&self, url: Option<&str>) -> Result<Start> {
+        let repo = self.repo;
+        let no_remote =
+            || Error::usage("the run's pull request has no remote any more").help("add it again");
+        let into = self.into.as_deref().ok_or_else(no_remote)?;
+        let remotes = repo
+            .pull_request_remotes(into)
+            .await?
+            .ok_or_else(no_remote)?;
+        let kept_at = git::run_ref(&self.state.id, "published");
+        let cause = match pull_request_state(repo, url.unwrap_or(self.branch)).await? {
+            PullRequestState::Merged => RestartCause::Merged,
+            PullRequestState::Closed => RestartCause::Closed,
+            PullRequestState::Open => {
+                let fetched = repo.fetch_pushed_branch(&remotes.push, self.branch, &kept_at);
+                return self.from_newer_of_tips(&remotes.push, fetched.await?).await;
+            }
+        };
+        let remote = &remotes.base;
+        let target = repo.fetch_branch(remote, into, &kept_at).await?;
+        let target = target.ok_or_else(|| {
+            Error::usage(format!(
+                "{remote} no longer has the branch {into} to start from"
+            ))
+            .help("start a new run")
+        })?;
+        Ok(self.on_new_branch(target, (cause, into), None))
+    }
+
+    async fn from_newer_of_tips(&self, remote: &str, published: Option<CommitId>) -> Result<Start> {
+        let local = self.present_tip();
+        let Some(published) = published else {
+            return Ok(self.on_same_branch(local));
+        };
+        if self.repo.contains(local, &published).await? {
+            return Ok(self.on_same_branch(local));
+        }
+        if self.local_tip.is_none() || self.repo.contains(&published, local).await? {
+            return Ok(self.on_same_branch(&published));
+        }
+        let message = format!(
+            "the branch {} and its copy on {remote} each have commits that the other lacks",
+            self.branch
+        );
+        let branch = shell_word(self.branch);
+        Err(Error::usage(message).help(format!(
+            "to keep both, run: git switch {branch} && git pull --no-rebase {} {branch}\n\
+             to keep only the remote's, delete your own: git branch -D {branch}",
+            shell_word(remote)
+        )))
+    }
+}
+
+async fn pull_request_state(repo: &Repo, pull_request: &str) -> Result<PullRequestState> {
+    let cannot_tell = |why: &str| {
+        let why = text::headline(why, 500);
+        Error::usage(format!(
+            "`gh` cannot tell whether {pull_request} is still open: {why}"
+        ))
+        .help("nothing was started; try again once `gh pr view` works")
+    };
+    let mut gh = tokio::process::Command::new("gh");
+    gh.args(["pr", "view", pull_request, "--json", "state"]);
+    gh.current_dir(&repo.root)
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
+    let output = tokio::time::timeout(GH_TIMEOUT, gh.output())
+        .await
+        .map_err(|_| cannot_tell("it did not answer in a minute"))?
+        .map_err(|error| cannot_tell(&error.to_string()))?;
+    if !output.status.success() {
+        return Err(cannot_tell(&String::from_utf8_lossy(&output.stderr)));
+    }
+    serde_json::from_slice(&output.stdout).map_err(|error| cannot_tell(&error.to_string()))
+}
+
+/// A checkout that cannot be read is reported when the follow-up lands, so it is passed over here.
+async fn uncommitted_changes_notice(
+    compiled: &CompiledRun,
+    repo: &Repo,
+    branch: &str,
+) -> Option<String> {
+    let checkout = repo.checkout_of(branch).await.ok()??;
+    let mut paths = Repo::discover(&checkout)
+        .await
+        .ok()??
+        .uncommitted()
+        .await
+        .ok()?;
+    paths.retain(|path| {
+        !compiled.copied_files.contains(path)
+            && !compiled.workflow_files.contains(&checkout.join(path))
+    });
+    (!paths.is_empty()).then(|| {
+        let paths = text::list(paths, 3);
+        format!("uncommitted changes on {branch} are not part of this follow-up ({paths})")
+    })
+}

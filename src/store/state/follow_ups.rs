@@ -1,0 +1,93 @@
+//! The follow-ups of a run. Views show each as one more top-level phase.
+
+use super::RunState;
+use crate::model::{FollowUp, PhaseOutline, Segment, UnitPath};
+
+#[derive(Clone, Debug)]
+pub struct FollowUpState {
+    /// The event with which the follow-up was added.
+    pub seq: u64,
+    pub path: UnitPath,
+    pub follow_up: FollowUp,
+}
+
+impl RunState {
+    pub fn follow_up_at(&self, path: &UnitPath) -> Option<&FollowUpState> {
+        self.follow_ups.iter().find(|it| it.path == *path)
+    }
+
+    /// Whether the unit at `path` has ended, and has not failed.
+    pub fn has_passed(&self, path: &UnitPath) -> bool {
+        self.conclusion(path).is_some_and(|it| !it.has_failed())
+    }
+
+    /// The latest follow-up, unless it has passed. It is the only work that a resume goes on with.
+    pub fn unfinished_follow_up(&self) -> Option<&FollowUpState> {
+        let latest = self.follow_ups.last()?;
+        (!self.has_passed(&latest.path)).then_some(latest)
+    }
+
+    /// The follow-up with which the run's present branch began. None if that is its first branch.
+    pub fn latest_restart(&self) -> Option<&FollowUpState> {
+        let mut follow_ups = self.follow_ups.iter();
+        follow_ups.rfind(|it| it.follow_up.restart.is_some())
+    }
+
+    pub(super) fn add_follow_up(&mut self, follow_up: &FollowUp) {
+        if let Some(restart) = &follow_up.restart {
+            self.origin.base.clone_from(&follow_up.start);
+            self.origin.base_is_snapshot = false;
+            self.origin.branch.clone_from(&restart.new_branch);
+            self.origin.fork_point.clone_from(&restart.fork_point);
+            self.forget_branch();
+        }
+        if let Some(given_up) = self.unfinished_follow_up().map(|it| it.path.to_string()) {
+            self.phases.retain(|id| *id != given_up);
+            self.outline.retain(|phase| phase.path != given_up);
+        }
+        let number = self.follow_ups.len() as u32 + 1;
+        let state = FollowUpState {
+            seq: self.seq,
+            path: UnitPath::default().join(Segment::FollowUp(number)),
+            follow_up: follow_up.clone(),
+        };
+        self.list_as_phase(&state);
+        self.follow_ups.push(state);
+        // If no engine starts after this, the run must be seen to have crashed, and not to have
+        // succeeded.
+        self.ending = None;
+        self.ended_at = None;
+    }
+
+    fn forget_branch(&mut self) {
+        self.branch = None;
+        self.prepared_branch_tips.clear();
+        self.unpushed.clear();
+        self.proposed_branch = None;
+        self.pushed = None;
+        self.landing = None;
+    }
+
+    /// Adds the follow-ups to the phases that a new engine has listed. One that failed, and that
+    /// another has taken the place of, is left out.
+    pub(super) fn list_follow_ups_as_phases(&mut self) {
+        let count = self.follow_ups.len();
+        for (index, state) in self.follow_ups.clone().iter().enumerate() {
+            if index + 1 == count || self.has_passed(&state.path) {
+                self.list_as_phase(state);
+            }
+        }
+    }
+
+    fn list_as_phase(&mut self, state: &FollowUpState) {
+        let id = state.path.to_string();
+        self.outline.push(PhaseOutline {
+            path: id.clone(),
+            needs: Vec::from_iter(self.phases.last().cloned()),
+            is_discarded: false,
+        });
+        let description = state.follow_up.text.clone();
+        self.descriptions.insert(id.clone(), description);
+        self.phases.push(id);
+    }
+}
