@@ -45,13 +45,23 @@ impl FakeRunner<'_> {
         tokio::time::sleep(Duration::from_millis(milliseconds)).await;
     }
 
-    fn run_program(&self, request: &Request) -> MadeCall {
+    fn run_program(&self, id: CallId, request: &Request) -> MadeCall {
         let start = request.start.as_ref().unwrap();
         let starting_files = self.history.files(start);
         let mut files = Files::clone(&starting_files);
         let mut outcome = Outcome {
             commit: Some(start.clone()),
             ran: true,
+            session: request.work.model().map(|_| Session {
+                call: id,
+                id: request
+                    .work
+                    .session()
+                    .map_or(id.to_string(), |it| it.id.clone()),
+                worktree_id: None,
+                totals: Default::default(),
+                runner: None,
+            }),
             ..Outcome::default()
         };
         match (self.behaviour)(request, &mut files) {
@@ -90,10 +100,10 @@ impl Runner for FakeRunner<'_> {
     ) -> LocalBoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
             self.take_some_time().await;
-            if !on_start(None)? {
+            if call.cancellation.reason().is_some() || !on_start(None)? {
                 return Ok(Outcome::not_run(CancelReason::WithRun.failure()));
             }
-            let made = self.run_program(call.request);
+            let made = self.run_program(call.id, call.request);
             let earlier = self.made.borrow_mut().insert(call.id, made);
             assert!(earlier.is_none(), "call {} was made twice", call.id);
             self.settle(call, None).await
@@ -107,7 +117,15 @@ impl Runner for FakeRunner<'_> {
     ) -> LocalBoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
             self.take_some_time().await;
-            Ok(self.made.borrow()[&call.id].outcome.clone())
+            let mut made = self.made.borrow_mut();
+            let outcome = &mut made.get_mut(&call.id).unwrap().outcome;
+            // A program may have finished just before the signal to end it came.
+            if let Some(reason) = call.cancellation.reason()
+                && self.random.borrow_mut().u8(..4) > 0
+            {
+                outcome.failure = Some(reason.failure());
+            }
+            Ok(outcome.clone())
         })
     }
 

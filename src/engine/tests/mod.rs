@@ -5,6 +5,7 @@
 
 mod fake_history;
 mod fake_runner;
+mod note_property;
 mod panel_property;
 mod phase_budgets;
 mod scheduler_property;

@@ -1,5 +1,6 @@
 //! Runs a workflow in memory, on a paused clock that jumps ahead whenever everything is waiting.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -11,11 +12,11 @@ use tokio::time::Instant;
 use super::fake_history::{FakeHistory, Files};
 use super::fake_runner::{Behaviour, FakeRunner, MadeCall};
 use crate::base::clock::Clock;
-use crate::engine::{Control, Engine, FailedWork, Width};
+use crate::engine::{Control, Engine, FailedWork, Stop, Width};
 use crate::language::compile::{Bindings, compile};
 use crate::language::plan::{Action, Plan};
 use crate::loading;
-use crate::model::{Ending, Event, Model, Origin, PhaseResult, RunSpec, UnitPath};
+use crate::model::{Ending, Event, Model, Note, Origin, PhaseResult, RunSpec, RunStatus, UnitPath};
 use crate::store::{Journal, RunState, Store};
 
 const RUN: &str = "simulated";
@@ -43,6 +44,21 @@ pub struct Circumstances {
     pub agents_at_once: u32,
     /// For each engine that crashes, how many events it journals first. Each crash is resumed.
     pub crashes: Vec<u64>,
+    /// What a person does during the run, in order. Each stop is resumed.
+    pub interventions: Vec<Intervention>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Intervention {
+    /// It comes once the run has this many events, and after the intervention before it.
+    pub after_events: u64,
+    pub act: Act,
+}
+
+#[derive(Clone, Debug)]
+pub enum Act {
+    Tell(Note),
+    Stop(Stop),
 }
 
 impl Circumstances {
@@ -51,6 +67,7 @@ impl Circumstances {
             seed: 0,
             agents_at_once: 4,
             crashes: Vec::new(),
+            interventions: Vec::new(),
         }
     }
 
@@ -61,6 +78,7 @@ impl Circumstances {
             seed,
             agents_at_once,
             crashes,
+            interventions: Vec::new(),
         })
     }
 }
@@ -157,6 +175,7 @@ async fn run_to_the_end(
         })
         .unwrap();
     let mut crashes = circumstances.crashes.iter();
+    let mut interventions = VecDeque::from_iter(&circumstances.interventions);
     let ending = loop {
         journal.append(engine_started(plan)).unwrap();
         let engine = Engine {
@@ -173,12 +192,17 @@ async fn run_to_the_end(
             },
             random: random.fork().into(),
         };
-        if let Some(ending) = run_or_crash(engine, crashes.next().copied()).await {
+        let ending = run_or_crash(engine, crashes.next().copied(), &mut interventions).await;
+        if let Some(ending) = ending.filter(|ending| ending.status != RunStatus::Stopped) {
             break ending;
         }
         // The next engine knows only what was stored.
         let state = journal.store.load(RUN).unwrap();
         journal = Journal::with_clock(journal.store, state, Box::new(clock));
+        // Some notes are sent while the run has no engine.
+        if let Some(next) = interventions.pop_front_if(|_| random.u8(..4) == 0) {
+            next.carry_out(plan, &journal, &Control::default());
+        }
     };
     FinishedRun {
         ending,
@@ -189,13 +213,36 @@ async fn run_to_the_end(
 }
 
 /// Runs an engine. It gives None if the engine was dropped, once it had journaled `max_events`.
-async fn run_or_crash(engine: Engine<'_>, max_events: Option<u64>) -> Option<Ending> {
+async fn run_or_crash(
+    engine: Engine<'_>,
+    max_events: Option<u64>,
+    interventions: &mut VecDeque<&Intervention>,
+) -> Option<Ending> {
     let first_seq = engine.journal.state().seq;
     let is_time_to_crash = |state: &RunState| (state.seq - first_seq >= max_events?).then_some(());
+    let intervene = async {
+        while let Some(&next) = interventions.front() {
+            let is_due = |state: &RunState| (state.seq >= next.after_events).then_some(());
+            engine.journal.until(is_due).await;
+            interventions.pop_front();
+            next.carry_out(engine.plan, engine.journal, engine.control);
+        }
+        std::future::pending().await
+    };
     tokio::select! {
         biased;
         () = engine.journal.until(is_time_to_crash) => None,
         ending = engine.run(&FailedWork::Keep) => Some(ending),
+        never = intervene => never,
+    }
+}
+
+impl Intervention {
+    fn carry_out(&self, plan: &Plan, journal: &Journal, control: &Control) {
+        match &self.act {
+            Act::Tell(note) => drop(control.add_note(journal, plan, note.clone()).unwrap()),
+            Act::Stop(how) => control.stop(*how, "a person stopped it"),
+        }
     }
 }
 
