@@ -212,3 +212,64 @@ fn a_newer_format_is_refused_and_left_untouched() {
     }
     assert!(std::fs::read(&path).unwrap() == before);
 }
+
+#[test]
+fn version_1_of_a_crashed_run_takes_a_note_and_repeats_no_call() {
+    let project = restore("v1", "phases");
+    project.sign("go");
+    project
+        .flow(&["tell", "Use tabs."])
+        .exits(0)
+        .says("group/build");
+    let run = project.flow(&["resume", "--json"]).exits(0).json();
+    assert_eq!(run["notes"][0]["read_by"], json!(["group/build"]));
+    assert_eq!(
+        project.lines("calls"),
+        [
+            "group/build agent 2 resumes session-group/build",
+            "group/build reviewer 2",
+            "group/polish agent 1 resumes session-group/build"
+        ]
+    );
+}
+
+#[test]
+fn version_1_of_a_finished_run_is_continued_in_its_conversation_with_its_gates() {
+    let project = restore("v1", "phases");
+    let finished = &project.flow(&["list", "--json"]).json()[1];
+    let id = finished["id"].as_str().unwrap();
+    let run = project.flow(&["continue", "More.", "--run", id, "--json"]);
+    let run = run.exits(0).json();
+    assert_eq!(run["branch"], finished["branch"]);
+    assert_eq!(run["outputs"], json!({ "rounds": 2 }));
+    assert_eq!(
+        project.show(&run["branch"], "continue1"),
+        "round 1\nround 2"
+    );
+    assert_eq!(
+        project.lines("calls")[..2],
+        [
+            "continue[1] agent 1 resumes session-group/polish",
+            "continue[1] reviewer 1"
+        ]
+    );
+}
+
+#[test]
+fn version_1_of_a_swarm_and_of_a_merged_run_are_continued() {
+    let project = restore("v1-swarm", "swarm");
+    let id = project.flow(&["list", "--json"]).json()[1]["id"].clone();
+    let claude = std::fs::read_to_string(project.root.join("bin/claude")).unwrap();
+    project.program("claude", &claude.replace(r#">>"$FLOW_TASK""#, ">>more"));
+    project
+        .flow(&["continue", "More.", "--run", id.as_str().unwrap()])
+        .exits(0);
+    assert_eq!(project.lines("calls"), ["agent none 1", "reviewer none 1"]);
+
+    let project = restore("v1-setbacks", "setbacks");
+    let id = stored_run(&project, "merge")["id"].clone();
+    project
+        .flow(&["continue", "More.", "--run", id.as_str().unwrap()])
+        .exits(0);
+    assert_eq!(project.read("continue[1]"), "round 1\n");
+}

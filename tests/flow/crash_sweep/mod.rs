@@ -6,6 +6,8 @@
 //! `coder`, `careless`, `reviewer`, `planner` and `worker`, the folder `tasks` and a remote. It must give the
 //! same result in whatever order its parallel parts run.
 
+mod talking;
+
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -18,7 +20,7 @@ macro_rules! sweeps {
     ($($name:ident),*) => {$(
         #[test]
         fn $name() {
-            sweep(include_str!(concat!("../sweep/", stringify!($name), ".yaml")));
+            sweep_workflow(include_str!(concat!("../../sweep/", stringify!($name), ".yaml")));
         }
     )*};
 }
@@ -112,11 +114,7 @@ fn run(workflow: &str, crash_after: Option<usize>) -> Option<EndState> {
         "tasks/pending/filed.md",
         "---\ndepends_on: [left, right]\n---\nLast.",
     );
-    let mut command = project.command(FLOW);
-    command
-        .args(["run", "--json", "--yes"])
-        .envs(crash_after.map(|writes| ("__FLOW_CRASH_AFTER", writes.to_string())));
-    let mut ran = Running::start(&mut command).finish();
+    let mut ran = flow_until_crash(&project, &["run", "--json", "--yes"], crash_after);
     if let Some(writes) = crash_after {
         if ran.code.is_some() {
             return None;
@@ -129,7 +127,15 @@ fn run(workflow: &str, crash_after: Option<usize>) -> Option<EndState> {
             ran.all()
         );
     }
-    let run = ran.exits(0).json();
+    Some(end_state(&project, &ran.exits(0).json(), crash_after))
+}
+
+fn flow_until_crash(project: &Project, args: &[&str], crash_after: Option<usize>) -> Ran {
+    let crash = crash_after.map(|writes| ("__FLOW_CRASH_AFTER", writes.to_string()));
+    Running::start(project.command(FLOW).args(args).envs(crash)).finish()
+}
+
+fn end_state(project: &Project, run: &Value, crash_after: Option<usize>) -> EndState {
     project.await_no_processes();
     assert!(
         project.worktrees().is_empty(),
@@ -143,9 +149,9 @@ fn run(workflow: &str, crash_after: Option<usize>) -> Option<EndState> {
     // After a crash flow may look for its pull request before it opens one.
     calls.retain(|call| call != "gh pr list");
     calls.sort();
-    Some(EndState {
-        tree: branch_tree(&project, &run),
-        files_in_history: files_in_history(&project, &run),
+    EndState {
+        tree: branch_tree(project, run),
+        files_in_history: files_in_history(project, run),
         main: [
             project.git(&["rev-parse", "main^{tree}"]),
             project.git(&["rev-list", "--first-parent", "--count", "main"]),
@@ -157,10 +163,10 @@ fn run(workflow: &str, crash_after: Option<usize>) -> Option<EndState> {
         trays: project.trays(),
         pr_url: run["pr_url"].clone(),
         outputs: run["outputs"].clone(),
-        statuses: statuses(&run),
+        statuses: statuses(run),
         calls,
         counted_calls: run["calls"].clone(),
-    })
+    }
 }
 
 fn files_in_history(project: &Project, run: &Value) -> String {
@@ -170,17 +176,26 @@ fn files_in_history(project: &Project, run: &Value) -> String {
     Vec::from_iter(files).join(" ")
 }
 
-fn sweep(workflow: &str) {
+fn sweep_workflow(workflow: &str) {
     let expected = run(workflow, None).unwrap();
+    let crashes = sweep(&expected, |writes| run(workflow, Some(writes)));
+    assert!(
+        crashes > 3 * expected.calls.len(),
+        "the engine was hardly ever killed"
+    );
+}
+
+/// Has `run` crash after each number of writes in turn, and gives how many crashes there were.
+fn sweep(expected: &EndState, run: impl Fn(usize) -> Option<EndState> + Sync) -> usize {
     let next = AtomicUsize::new(1);
     let crashes = AtomicUsize::new(0);
     let work = || {
         loop {
             let writes = next.fetch_add(1, Ordering::Relaxed);
-            let Some(result) = run(workflow, Some(writes)) else {
+            let Some(result) = run(writes) else {
                 break;
             };
-            assert_eq!(result, expected, "after a crash at write {writes}");
+            assert_eq!(result, *expected, "after a crash at write {writes}");
             crashes.fetch_add(1, Ordering::Relaxed);
         }
     };
@@ -189,8 +204,5 @@ fn sweep(workflow: &str) {
             scope.spawn(work);
         }
     });
-    assert!(
-        crashes.into_inner() > 3 * expected.calls.len(),
-        "the engine was hardly ever killed"
-    );
+    crashes.into_inner()
 }
