@@ -435,6 +435,34 @@ phases:
 
 #[test]
 #[ignore = "needs the Temporal CLI"]
+fn a_note_ends_a_call_on_a_runner_and_a_follow_up_goes_there_too() {
+    let project = Project::new();
+    project.agent(
+        "bot",
+        r#"note calls $RUNNER
+        case $prompt in
+          *the-change*) touch changed ;;
+          *the-note*) touch noted ;;
+          *) touch begun; note held; await never ;;
+        esac; echo ok"#,
+    );
+    let pool = Pool::started(&project);
+    let _runner = pool.runner("one");
+    project.workflow("phases: { a: { runs_on: pool, agent: bot, prompt: x } }");
+    let engine = project.spawn(&["run"]);
+    project.await_lines("held", 1);
+    project.flow(&["tell", "--now", "the-note"]).exits(0);
+    engine.finish().exits(0);
+    let run = project
+        .flow(&["continue", "the-change", "--json"])
+        .exits(0)
+        .json();
+    assert_eq!(project.files(&run["branch"]), ["begun", "changed", "noted"]);
+    assert_eq!(project.lines("calls"), ["one", "one", "one"]);
+}
+
+#[test]
+#[ignore = "needs the Temporal CLI"]
 fn stop_and_kill_reach_a_runner_and_keep_its_work() {
     let project = Project::new();
     project.agent(

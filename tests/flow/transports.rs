@@ -188,6 +188,21 @@ fn an_http_call_survives_the_engines_death() {
 }
 
 #[test]
+fn a_note_ends_an_http_call_and_goes_in_the_next_request() {
+    let project = Project::new();
+    let response = format!("{STREAM_START}{STREAM_END}");
+    project.workflow(&(serve(&project, &["", &response]) + ONE_PROMPT));
+    let running = with_key(&project, &["run"]);
+    project.await_lines("requests", 1);
+    project.flow(&["tell", "--now", "the-note"]).exits(0);
+    wait_until("the next call", || running.stderr().contains("with 1 note"));
+    project.sign("go");
+    running.finish().exits(0);
+    assert_has(&project.lines("requests")[1], "the-prompt");
+    assert_has(&project.lines("requests")[1], "the-note");
+}
+
+#[test]
 fn a_seat_with_no_tools_has_no_answer_to_a_long_diff() {
     let project = Project::new();
     let phases = r#"
@@ -355,6 +370,30 @@ phases:
         "setup: it exited without writing its answer",
     );
     assert_has(&run["phases"]["limit"]["error"], "quota");
+    assert!(project.processes().is_empty());
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn in_tmux_a_note_ends_the_call_and_the_next_has_its_task_and_its_files() {
+    let project = Project::new();
+    project.real_tool("tmux");
+    let script = r#"case $(cat "$1") in
+          *the-prompt*the-note*) touch noted; printf 'Done.\n## DONE\n' >"$FLOW_ANSWER_FILE" ;;
+          *) touch begun; note held ;;
+        esac; await never"#;
+    let workflow = r#"
+harnesses:
+  tui: { command: [tui, "{{prompt_file}}"], transport: tmux, tmux: { errors: "^ERROR.*" } }
+phases:
+  work: { agent: tui, prompt: the-prompt }
+"#;
+    project.program("tui", script).workflow(workflow);
+    let running = project.spawn(&["run", "--json"]);
+    project.await_lines("held", 1);
+    project.flow(&["tell", "--now", "the-note"]).exits(0);
+    let run = running.finish().exits(0).json();
+    assert_eq!(project.files(&run["branch"]), ["begun", "noted"]);
     assert!(project.processes().is_empty());
 }
 

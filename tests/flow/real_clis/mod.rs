@@ -3,6 +3,7 @@
 
 mod claude;
 mod reviewers;
+mod talking;
 
 use std::process::Command;
 use std::sync::Mutex;
