@@ -59,7 +59,7 @@ phases:
     assert_eq!(
         keys(&run),
         "id workflow status reason pid started_at ended_at base branch commit pr_url \
-         calls cost_usd unpriced_calls caveats outputs phases"
+         calls cost_usd unpriced_calls caveats notes follow_ups outputs phases"
     );
     assert_eq!(
         keys(&run["phases"]["a"]),

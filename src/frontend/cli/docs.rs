@@ -28,6 +28,7 @@ const PAGES: &[Page] = pages![
     "python": "From `flow init` to a checked branch, with uv, Poetry or pip",
     "node": "The same with npm, pnpm, yarn or bun",
     "rust": "The same with Cargo",
+    "talking": "Notes, edits by hand, and follow-ups",
     "workflows": "The built-in workflows, and their inputs",
     "project": "The project file: one check and setup for every workflow",
     "guards": "Protected files, old tests on new code, secrets",

@@ -81,7 +81,10 @@ impl Progress {
             // On a terminal, a running call has its live line, and a question is asked directly.
             Event::CallStarted { .. } | Event::QuestionAsked { .. } => self.live_area.is_some(),
             // The command that hosts the engine reports these in its own words.
-            Event::EngineStarted { .. } | Event::Stopping { .. } | Event::RunEnded { .. } => true,
+            Event::EngineStarted { .. }
+            | Event::FollowUpAdded { .. }
+            | Event::Stopping { .. }
+            | Event::RunEnded { .. } => true,
             _ => false,
         };
         if is_shown_elsewhere {
@@ -118,7 +121,13 @@ impl Progress {
         for call in state.running_calls().take(max_calls) {
             lines.push(format!("{spinner} {}", live_line(&self.home, state, call)));
         }
-        let totals = totals_line(state, lines.len());
+        let mut totals = totals_line(state, lines.len());
+        if state
+            .running_calls()
+            .any(|call| call.request.role.is_author())
+        {
+            totals += " · `flow tell TEXT` sends the agents a note";
+        }
         lines.push(style(totals).dim().for_stderr().to_string());
         let max_width = usize::from(width).saturating_sub(1);
         let fitted: Vec<_> = lines

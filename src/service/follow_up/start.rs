@@ -160,7 +160,7 @@ impl Search<'_> {
             PullRequestState::Closed => RestartCause::Closed,
             PullRequestState::Open => {
                 let fetched = repo.fetch_pushed_branch(&remotes.push, self.branch, &kept_at);
-                return self.from_newer_of_tips(&remotes.push, fetched.await?).await;
+                return self.at_newer_of_tips(&remotes.push, fetched.await?).await;
             }
         };
         let remote = &remotes.base;
@@ -174,7 +174,7 @@ impl Search<'_> {
         Ok(self.on_new_branch(target, (cause, into), None))
     }
 
-    async fn from_newer_of_tips(&self, remote: &str, published: Option<CommitId>) -> Result<Start> {
+    async fn at_newer_of_tips(&self, remote: &str, published: Option<CommitId>) -> Result<Start> {
         let local = self.present_tip();
         let Some(published) = published else {
             return Ok(self.on_same_branch(local));
