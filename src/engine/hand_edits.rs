@@ -4,7 +4,7 @@
 use super::context::Context;
 use super::{Engine, Halt};
 use crate::base::text;
-use crate::model::{Caveat, CaveatKind, CommitId, Conclusion, Event, Role};
+use crate::model::{Caveat, CaveatKind, CommitId, Conclusion, Event, HandEdit, Role};
 use crate::store::{CallState, HandEditState};
 
 impl Engine<'_> {
@@ -68,17 +68,38 @@ impl Engine<'_> {
         conclusion
     }
 
-    /// Warns of each edit that no work went on from, as when its phase was redone from the start.
-    pub(super) fn warn_of_edits_left_out(&self) -> Result<(), Halt> {
-        let edits = self.journal.state().hand_edits.clone();
-        for state in edits.iter().filter(|state| !state.is_taken) {
+    /// Warns of each edit that `result` lacks, as when its phase was redone from the start, or its
+    /// task was tried afresh.
+    pub(super) async fn warn_of_edits_left_out(
+        &self,
+        result: Option<&CommitId>,
+    ) -> Result<(), Halt> {
+        let Some(result) = result else { return Ok(()) };
+        let mut edits = self.journal.state().hand_edits.clone();
+        // Edits from before a follow-up were judged when their own work ended.
+        let since = self.journal.state().follow_ups.last().map(|it| it.seq);
+        edits.retain(|state| Some(state.seq) > since);
+        for state in &edits {
+            if self.holds_edit(result, &state.edit).await? {
+                continue;
+            }
             self.notice_once(format!(
-                "{}your edit of `{}` is not in the result, since that work began afresh; it is kept at {}",
+                "{}your edit of `{}` is not in the result; it is kept at {}",
                 text::WARNING,
                 state.opened.path.public(),
                 state.edit.kept_at
             ))?;
         }
         Ok(())
+    }
+
+    async fn holds_edit(&self, result: &CommitId, edit: &HandEdit) -> Result<bool, Halt> {
+        let history = self.history()?;
+        if history.contains(result, &edit.commit).await? {
+            return Ok(true);
+        }
+        // Commits that held a secret are replaced by one with the same files.
+        let differing = history.changed(&edit.commit, result).await?;
+        Ok(!edit.changed.iter().any(|file| differing.contains(file)))
     }
 }

@@ -42,7 +42,9 @@ use crate::store::Journal;
 pub use control::{Control, Stop};
 pub use follow_up::choose_source;
 use halt::{Abort, Halt};
-pub use landing::{landing_target, via};
+pub use landing::{
+    PullRequestState, agents_commits_on, landing_target, refuse_agents_commits, via,
+};
 pub use run::FailedWork;
 pub use template_data::{base_data, render_command, render_env};
 

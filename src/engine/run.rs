@@ -107,7 +107,7 @@ impl Engine<'_> {
             ending.commit = Some(joined.commit);
         }
         if ending.reason.is_none() {
-            self.warn_of_edits_left_out()?;
+            Box::pin(self.warn_of_edits_left_out(ending.commit.as_ref())).await?;
         }
         ending.outputs = self
             .evaluate_outputs(&graph.context, &mut ending.reason)

@@ -15,7 +15,7 @@ use super::launch::SearchPaths;
 use super::limiter::Caps;
 use super::mock::Mock;
 use super::setup::Setup;
-use super::worktree_pool::{WorktreeContents, WorktreeLease, WorktreePool};
+use super::worktree_pool::{PERSON, WorktreeContents, WorktreeLease, WorktreePool};
 use super::{Call, OnStart, Runner};
 use crate::base::error::Result;
 use crate::base::text;
@@ -95,6 +95,12 @@ impl Local {
     /// Keeps every call out of a worktree that is open to a person, and keeps it from being removed.
     pub fn leave_alone(&self, worktree_id: WorktreeId) {
         self.pool.lease(worktree_id, None).contents = WorktreeContents::Unsaved;
+    }
+
+    /// Keeps checks and reviews out of a worktree in which a person's editor may still be open.
+    /// They would discard whatever it saves. Only a conversation that began there may return.
+    pub fn avoid_persons_worktree(&self, worktree_id: WorktreeId) {
+        self.pool.hold(worktree_id, PERSON);
     }
 
     pub(super) fn call_dir(&self, call: Call) -> CallDir {
@@ -289,6 +295,19 @@ impl Local {
             if self.rescue(&mut lease).await?
                 && let Some(worktree) = self.worktree(worktree_id)
             {
+                let here = std::env::current_dir().ok();
+                let path = worktree.path.canonicalize().ok();
+                if here
+                    .zip(path)
+                    .is_some_and(|(here, path)| here.starts_with(path))
+                {
+                    self.warn(&format!(
+                        "kept {}, since you are in it; go back to {} before you merge",
+                        worktree.path.display(),
+                        self.settings.project.display()
+                    ));
+                    continue;
+                }
                 worktree.move_to(&home.trash()).await?;
                 lease.contents = WorktreeContents::Nothing;
             }

@@ -4,11 +4,11 @@
 use super::Call;
 use super::checkout::or_workspace_failure;
 use super::local::Local;
-use super::worktree_pool::{WorktreeContents, WorktreeLease};
+use super::worktree_pool::{PERSON, WorktreeContents, WorktreeLease};
 use crate::base::error::Result;
 use crate::git::{self, Author, CaptureRequest, Repo, Worktree};
 use crate::model::keeper::Report;
-use crate::model::{CommitId, KeepChanges};
+use crate::model::{CommitId, KeepChanges, WorktreeId};
 
 impl Local {
     /// Commits whatever a worktree of unknown contents holds. Says whether the worktree can then be
@@ -19,8 +19,8 @@ impl Local {
             && let Some(base) = &self.settings.base
             && let Some(worktree) = self.worktree(lease.worktree_id)
         {
-            let number = lease.worktree_id.0;
-            lease.contents = self.save_found_work(repo, base, &worktree, number).await?;
+            let id = lease.worktree_id;
+            lease.contents = self.save_found_work(repo, base, &worktree, id).await?;
         }
         Ok(lease.contents != WorktreeContents::Unsaved)
     }
@@ -31,14 +31,15 @@ impl Local {
         repo: &Repo,
         base: &CommitId,
         worktree: &Worktree<'_>,
-        worktree_number: u32,
+        worktree_id: WorktreeId,
     ) -> Result<WorktreeContents> {
         let run = &self.settings.run;
         let path = worktree.path.display();
+        let was_a_persons = self.pool.release_one(worktree_id, PERSON);
         worktree.wait_for_earlier_git().await?;
         let head = worktree.head().await?.unwrap_or_else(|| base.clone());
         let now = jiff::Timestamp::now().as_millisecond();
-        let ref_name = git::run_ref(run, &format!("rescued-{worktree_number}-{now}"));
+        let ref_name = git::run_ref(run, &format!("rescued-{}-{now}", worktree_id.0));
         let request = CaptureRequest {
             start: &head,
             author: Author::Command,
@@ -59,7 +60,14 @@ impl Local {
         };
         if commit != head || !repo.is_kept(&git::run_refs(run), &head).await? {
             repo.keep(&ref_name, &commit).await?;
-            self.queue_notice(format!("found work in {path} and saved it as {ref_name}"));
+            if was_a_persons {
+                self.warn(&format!(
+                    "files in {path} were changed after flow had taken your edits. \
+                     Those changes are not in the result, and are saved as {ref_name}"
+                ));
+            } else {
+                self.queue_notice(format!("found work in {path} and saved it as {ref_name}"));
+            }
         }
         Ok(WorktreeContents::Clean(commit))
     }

@@ -142,6 +142,7 @@ impl Local {
             );
             outcome.failure = Some(Failure::new(FailureKind::Workspace, message));
         }
+        outcome.moved_branches = self.tips_of(&capture.moved_branches).await?;
         outcome.commit = Some(capture.commit.clone());
         outcome.refusal = capture.refusal;
         outcome.abandoned = capture.abandoned;
@@ -156,6 +157,18 @@ impl Local {
         outcome.failure = Some(cannot_be_committed(&reason, worktree));
         outcome.refusal = None;
         Ok(WorktreeContents::Unsaved)
+    }
+
+    async fn tips_of(&self, branches: &[String]) -> Result<Vec<(String, CommitId)>> {
+        let mut tips = Vec::new();
+        for branch in branches {
+            if let Some(repo) = &self.settings.repo
+                && let Some(tip) = repo.branch_tip(branch).await?
+            {
+                tips.push((branch.clone(), tip));
+            }
+        }
+        Ok(tips)
     }
 
     /// Tells the user of anything that a call did with git besides committing its own work.

@@ -7,6 +7,9 @@ use tokio::sync::Notify;
 
 use crate::model::{CallLocation, CommitId, Request, WorktreeId};
 
+/// The holder of a worktree that a person has edited. No unit's path can be this.
+pub const PERSON: &str = "a person";
+
 /// What a worktree is known to hold.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum WorktreeContents {
@@ -148,6 +151,13 @@ impl WorktreePool {
         let mut entries = self.entries.borrow_mut();
         let entry = entries.entry(worktree_id).or_default();
         entry.holders.insert(holder.to_owned());
+    }
+
+    /// Ends one reservation of one worktree, and says whether there was one.
+    pub fn release_one(&self, worktree_id: WorktreeId, holder: &str) -> bool {
+        let mut entries = self.entries.borrow_mut();
+        let entry = entries.get_mut(&worktree_id);
+        entry.is_some_and(|entry| entry.holders.remove(holder))
     }
 
     pub fn release(&self, holder: &str) {

@@ -204,6 +204,13 @@ impl Home {
         }
     }
 
+    /// The id of the run that has its worktree in `dir`, if one does.
+    pub fn run_of_worktree(&self, dir: &Path) -> Option<String> {
+        let (run, number) = parse_worktree_name(dir.file_name()?)?;
+        let worktree = self.worktree(&run, number).canonicalize().ok()?;
+        (worktree == dir.canonicalize().ok()?).then_some(run)
+    }
+
     /// The worktrees on disk, each as the id of its run and its number, in order.
     pub fn list_worktrees(&self) -> Vec<(String, u32)> {
         let inside = self.inside_worktrees();

@@ -378,6 +378,9 @@ pub struct Outcome {
     /// The secrets in an agent's commits, counting those of its earlier calls.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub committed_secrets: Vec<CommittedSecret>,
+    /// Each branch of the user's that the call committed on, with the tip that it left there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub moved_branches: Vec<(String, CommitId)>,
     /// Whether a rule of a mock answered in the program's place.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_mocked: bool,

@@ -39,4 +39,6 @@ pub enum RestartCause {
     Merged,
     /// The pull request was closed, so the branch that the run lands on lacks the earlier work.
     Closed,
+    /// flow merged the work, and the person has since taken it out again.
+    Undone,
 }

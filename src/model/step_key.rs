@@ -334,6 +334,11 @@ impl StepKey {
         Self::in_unit(owner, &format!("find-{state}"), &(branch, commit))
     }
 
+    /// The lookup of whether a pull request is open, before a follow-up's `commit` is pushed.
+    pub fn read_pull_request_state(owner: StepOwner<'_>, commit: &CommitId) -> Self {
+        Self::in_unit(owner, "state", commit)
+    }
+
     /// The reading of a description. A description may change back and forth, so the answer holds
     /// only since the event `started_seq`, with which the unit last started.
     pub fn read_description(owner: StepOwner<'_>, started_seq: u64) -> Self {

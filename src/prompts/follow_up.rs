@@ -26,7 +26,7 @@ pub struct FollowUpBrief<'a> {
     pub earlier_work: &'a str,
     /// Whether the change starts from another commit than the agent's last.
     pub have_files_changed: bool,
-    /// Whether the run's pull request was closed without being merged.
+    /// Whether the run's pull request was closed, or its merge was undone.
     pub is_earlier_work_dropped: bool,
     pub can_ask: bool,
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::compiled_run::CompiledRun;
 use super::host::{FailedWork, ReadyRun};
+use super::open::refuse_waiting_edits;
 use super::orders::{self, OrderOutcome};
 use super::person::{read_words, refuse_own_agent};
 use super::{RunError, Runs, Service, Update, find_phase};
@@ -108,6 +109,7 @@ impl Service {
         let listener = &self.listener;
         let mut spec = state.run_spec.clone();
         let compiled = CompiledRun::of_stored_run(&runs.home, &state, &mut spec, listener).await?;
+        refuse_waiting_edits(&runs.home, &compiled, &state, "an answer").await?;
         listener.send(Update::Continuing { state: &state });
         let run = ReadyRun::new(runs, state, compiled, lock, FailedWork::Keep, listener);
         Ok(run)

@@ -228,6 +228,9 @@ impl CompiledRun {
             secrets: self.secret_sources.clone(),
             mock: self.mock.take(),
         });
+        for worktree_id in &state.closed_worktrees {
+            local.avoid_persons_worktree(*worktree_id);
+        }
         for opened in &state.opened_work {
             local.leave_alone(opened.worktree_id);
         }

@@ -42,7 +42,11 @@ impl Runs {
         }
     }
 
+    /// In one of flow's own worktrees, as after `flow open`, this is the run of that worktree.
     fn latest(&self, project: &Project) -> Result<String> {
+        if let Some(run) = self.home.run_of_worktree(&project.root) {
+            return Ok(run);
+        }
         match self.store.runs(Some(&project.root), Some(1))?.pop() {
             Some(row) => Ok(row.id),
             None => Err(

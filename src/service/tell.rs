@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
 use crate::base::text;
 use crate::engine::Control;
-use crate::model::{Note, Order, RunStatus};
+use crate::model::{Note, NoteUse, Order, Question, RunStatus};
 use crate::store::{Journal, NoteState, RunState};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -103,10 +103,17 @@ fn why_nobody_gets_it(state: &RunState, status: RunStatus, note: &Note) -> Error
         Some(phase) => format!("of `{phase}` in run {id}"),
         None => format!("of run {id}"),
     };
-    let follow_up = format!("flow continue {} --run {id}", text::shell_text(&note.text));
+    let words = text::shell_text(&note.text);
+    let follow_up = format!("flow continue {words} --run {id}");
+    let revises_it = |question: &&Question| matches!(&question.note_use, NoteUse::Revises(path) if note.is_for(path));
+    let is_unlanded = state.ending.as_ref().is_some_and(|it| it.is_unlanded);
     let help = match status {
+        _ if let Some(question) = state.questions.iter().find(revises_it) => {
+            let phase = text::shell_word(&question.path.public());
+            format!("to have it revised, run: flow answer {phase} no --note {words} --run {id}")
+        }
         RunStatus::Succeeded => format!("the run has succeeded; to add a change, run: {follow_up}"),
-        RunStatus::Failed if note.phase.is_none() => {
+        RunStatus::Failed if note.phase.is_none() && !is_unlanded => {
             format!("`flow open {id}` lets you fix it by hand, and `flow resume {id}` tries again")
         }
         _ => format!("once the run has succeeded, add a change with: {follow_up}"),

@@ -23,11 +23,12 @@ pub fn opening(state: &RunState) -> Vec<String> {
     let start = follow_up.start.as_ref().map(|start| start.short());
     match (start, &follow_up.restart, &state.branch) {
         (Some(start), Some(restart), _) => {
-            let why = match restart.cause {
-                RestartCause::Merged => "the work has been merged",
-                RestartCause::Closed => "the pull request was closed",
-            };
             let (into, branch) = (&restart.into, &restart.new_branch);
+            let why = match restart.cause {
+                RestartCause::Merged => "the work has been merged".to_owned(),
+                RestartCause::Closed => "the pull request was closed".to_owned(),
+                RestartCause::Undone => format!("{into} no longer has the work"),
+            };
             lines.push(format!(
                 "  from {into} at {start}, on the new branch {branch}, since {why}"
             ));
@@ -40,6 +41,22 @@ pub fn opening(state: &RunState) -> Vec<String> {
         .iter()
         .map(|line| text::printable(line).into_owned())
         .collect()
+}
+
+/// A line for each follow-up that was given up, since the table of phases leaves those out.
+pub(super) fn given_up(state: &RunState) -> Vec<String> {
+    let is_listed = |own: &&FollowUpState| state.phases.iter().any(|id| id == own.path.as_str());
+    let given_up = state.follow_ups.iter().filter(|own| !is_listed(own));
+    given_up
+        .map(|own| format!("  {} (given up)", headline(own)))
+        .collect()
+}
+
+/// Says that the latest follow-up changed nothing, if so. The run's count of changes hides that.
+pub(super) fn lack_of_change(state: &RunState) -> Option<String> {
+    let ended = state.conclusion(&state.follow_ups.last()?.path)?;
+    let is_unchanged = !ended.has_failed() && ended.result.changed.as_ref()?.is_empty();
+    is_unchanged.then(|| "  The follow-up changed no file.".to_owned())
 }
 
 /// Such as `Follow-up continue[1]: Add a flag.`

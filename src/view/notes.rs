@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::status::has_engine;
 use crate::base::text;
-use crate::model::{Delivery, RunStatus, UnitPath};
+use crate::model::{Delivery, OpenedWork, RunStatus, UnitPath};
 use crate::store::{HandEditState, NoteState, RunState};
 
 const MAX_NAMED: usize = 5;
@@ -14,15 +14,16 @@ const MAX_NAMED: usize = 5;
 /// The sentences that tell the sender of a note who gets it, and when.
 pub fn receipt(state: &RunState, status: RunStatus, note: &NoteState) -> Vec<String> {
     let mut lines = vec![format!("Run {} has note {}.", state.id, note.id.0)];
-    lines.extend(recipients(note));
-    if !has_engine(state, status) {
+    let is_live = has_engine(state, status);
+    lines.extend(recipients(note, is_live));
+    if !is_live {
         lines.push("The run is not live, so the note waits for it to go on.".to_owned());
     }
     lines
 }
 
 /// A sentence for each time at which some agents get the note.
-fn recipients(note: &NoteState) -> Vec<String> {
+fn recipients(note: &NoteState, is_live: bool) -> Vec<String> {
     let mut names = BTreeMap::<Delivery, Vec<String>>::new();
     for recipient in &note.recipients {
         let phase = text::printable(&recipient.phase);
@@ -35,7 +36,9 @@ fn recipients(note: &NoteState) -> Vec<String> {
     }
     let sentence = |(delivery, names)| {
         let when = match delivery {
-            Delivery::NextTurn if note.note.ends_calls => "Now, ending any call of the author's",
+            Delivery::NextTurn if note.note.ends_calls && is_live => {
+                "Now, cutting short any running turn"
+            }
             Delivery::NextTurn => "Before the work can pass",
             Delivery::InPrompt => "On starting",
             Delivery::OnRetry => "When a resume tries it again",
@@ -70,7 +73,7 @@ pub(super) fn listing(state: &RunState) -> Vec<String> {
     state.notes.iter().map(line).collect()
 }
 
-/// A line for each edit by hand, and for each worktree that is still open.
+/// A line for each edit by hand.
 pub(super) fn hand_edits(state: &RunState) -> Vec<String> {
     let mut lines = Vec::new();
     for HandEditState { opened, edit, .. } in &state.hand_edits {
@@ -78,13 +81,17 @@ pub(super) fn hand_edits(state: &RunState) -> Vec<String> {
         let line = format!("Edited by hand in {}: {files}", opened.path.public());
         lines.push(format!("  {}", text::headline(&line, 300)));
     }
-    for opened in &state.opened_work {
-        let phase = text::printable(&opened.path.public()).into_owned();
-        lines.push(format!(
-            "  {phase} is open to you, and a resume takes your edits"
-        ));
-    }
     lines
+}
+
+/// A line for each worktree that is still open.
+pub(super) fn opened_work(state: &RunState) -> Vec<String> {
+    let line = |opened: &OpenedWork| {
+        let phase = text::printable(&opened.path.public()).into_owned();
+        let id = &state.id;
+        format!("  {phase} is open to you. Edits there count only after `flow resume {id}`.")
+    };
+    state.opened_work.iter().map(line).collect()
 }
 
 /// The notes that no agent had, though the run has succeeded. That happens where all who were to

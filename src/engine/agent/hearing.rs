@@ -8,6 +8,7 @@ use super::rounds;
 use crate::engine::Halt;
 use crate::engine::notes::takes_notes;
 use crate::model::{CallId, Gate, Role, StepKey};
+use crate::store::HandEditState;
 
 impl Job<'_> {
     /// Sends the work back for its notes before `gate`, so that no check or review is paid for on
@@ -61,9 +62,15 @@ impl Job<'_> {
     /// Whether an earlier engine made a call for this job, at `gate` or after it.
     fn has_gone_on_to(&self, gate: Gate) -> bool {
         let state = self.engine.journal.state();
+        // The calls before an edit by hand were for other files.
+        let is_in_work = |state: &&HandEditState| {
+            let mut edits = self.rounds.hand_edits.iter();
+            edits.any(|edit| edit.commit == state.edit.commit)
+        };
+        let edited_seq = state.hand_edits.iter().rfind(is_in_work).map(|it| it.seq);
         let latest_first = state.calls.values().rev();
         latest_first
-            .take_while(|call| Some(call.id) > self.last_call())
+            .take_while(|call| Some(call.id) > self.last_call() && Some(call.seq) > edited_seq)
             .filter(|call| call.path == self.context.path)
             .any(|call| gate == Gate::Check || call.request.role != Role::Check)
     }

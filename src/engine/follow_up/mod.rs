@@ -52,6 +52,7 @@ impl Engine<'_> {
             ending.reason = Some(format!("`{}` failed: {error}", own.path));
             return Ok(ending);
         }
+        self.warn_of_edits_left_out(ending.commit.as_ref()).await?;
         let top = UnitPath::default();
         let context = self.with_finished_graph(root.clone(), &self.plan.graph, &top);
         // A reload may have added an output whose phase never ran, which is no fault of this work.
@@ -166,7 +167,7 @@ impl Engine<'_> {
                 ""
             },
             have_files_changed: last_call.is_some_and(|it| it.commit() != follow_up.start.as_ref()),
-            is_earlier_work_dropped: restart.is_some_and(|it| it.cause == RestartCause::Closed),
+            is_earlier_work_dropped: restart.is_some_and(|it| it.cause != RestartCause::Merged),
             can_ask,
         });
         FirstTurn {

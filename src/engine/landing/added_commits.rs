@@ -5,9 +5,11 @@
 
 use super::merge::MAX_RACES;
 use super::{Abort, Context, Engine, via};
+use crate::base::error::Error;
 use crate::base::text::{self, shell_word};
-use crate::git::{self, FastForward};
+use crate::git::{self, FastForward, Repo};
 use crate::model::{CommitId, Event, FollowUp, Range, StepKey, Via};
+use crate::store::RunState;
 
 impl Engine<'_> {
     /// Gives the branch's name and its new tip, which holds `commit`.
@@ -38,6 +40,11 @@ impl Engine<'_> {
                 && !repo.contains(tip, earlier_tip).await?
             {
                 return Err(rewritten(&branch, follow_up, commit));
+            }
+            if let Some(tip) = &tip {
+                let strays = agents_commits_on(&self.journal.state(), &branch);
+                let refusal = refuse_agents_commits(repo, &branch, tip, commit, strays).await;
+                refusal.map_err(|error| Abort::Fail(error.to_string()))?;
             }
             let mut joined = commit.clone();
             for other in tip.iter().chain(&published) {
@@ -115,6 +122,44 @@ impl Engine<'_> {
             None => Ok(join.commit),
         })
     }
+}
+
+/// The commits that the run's own agents have put on `branch` themselves.
+pub fn agents_commits_on(state: &RunState, branch: &str) -> Vec<CommitId> {
+    let local_calls = state
+        .calls
+        .values()
+        .filter(|call| call.request.queue.is_none());
+    let outcomes = local_calls.filter_map(|call| call.outcome.as_ref());
+    let moves = outcomes.flat_map(|outcome| &outcome.moved_branches);
+    let on_branch = moves.filter(|(moved, _)| moved == branch);
+    on_branch.map(|(_, tip)| tip.clone()).collect()
+}
+
+/// Refuses a `tip` that holds one of an agent's `commits` which is not in `passed`. Such a commit
+/// would be taken for the person's, and so get past the guard and the review.
+pub async fn refuse_agents_commits(
+    repo: &Repo,
+    branch: &str,
+    tip: &CommitId,
+    passed: &CommitId,
+    commits: Vec<CommitId>,
+) -> Result<(), Error> {
+    for commit in commits {
+        if repo.contains(tip, &commit).await? && !repo.contains(passed, &commit).await? {
+            let good = repo.merge_base(passed, &commit).await?;
+            let good = good.as_ref().unwrap_or(passed).short();
+            let commit = commit.short();
+            let message = format!(
+                "an agent committed on the branch {branch} itself, and nothing has judged its commit {commit}"
+            );
+            return Err(Error::usage(message).help(format!(
+                "to take it off, run: git rebase --onto {good} {commit} {}",
+                shell_word(branch)
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn rewritten(branch: &str, follow_up: &FollowUp, commit: &CommitId) -> Abort {

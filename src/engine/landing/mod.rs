@@ -20,6 +20,9 @@ use crate::model::{
 };
 use crate::store::{CallState, RunState};
 
+pub use added_commits::{agents_commits_on, refuse_agents_commits};
+pub use pull_request::PullRequestState;
+
 /// How a run lands. A mocked run makes up its work, so that goes no further than a branch unless
 /// the command line says so.
 pub fn via(plan: &Plan, run_spec: &RunSpec) -> Via {

@@ -73,6 +73,15 @@ struct ListedPullRequest {
     head_ref_oid: CommitId,
 }
 
+/// What `gh pr view --json state` prints.
+#[derive(Deserialize)]
+#[serde(tag = "state", rename_all = "UPPERCASE")]
+pub enum PullRequestState {
+    Open,
+    Merged,
+    Closed,
+}
+
 /// The last web address in what `gh` printed.
 fn last_address(printed: &str) -> Option<String> {
     printed
@@ -108,6 +117,7 @@ impl Engine<'_> {
             .await?;
         self.refuse_to_publish_dropped_commits(work, &into, published.as_ref())
             .await?;
+        self.refuse_closed_pull_request(work).await?;
         self.push_branch(work, &remotes.push, &destination).await?;
         let is_proposed = self.journal.state().proposed_branch.as_deref() == Some(work.branch);
         let superseded = if is_proposed {
@@ -203,6 +213,27 @@ impl Engine<'_> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Fails a follow-up whose pull request was closed while it was made.
+    async fn refuse_closed_pull_request(&self, work: &FinishedWork<'_>) -> Result<(), Abort> {
+        let url = self.journal.state().pr_url().map(str::to_owned);
+        let (Some(url), Some(_)) = (url, self.latest_follow_up()) else {
+            return Ok(());
+        };
+        let step = StepKey::read_pull_request_state(work.context.step_owner(), work.commit);
+        let viewed = self
+            .gh(work.context, &step, &["view", &url, "--json", "state"])
+            .await?;
+        let why = match serde_json::from_str(&viewed.output) {
+            Ok(PullRequestState::Open | PullRequestState::Merged) => return Ok(()),
+            Ok(PullRequestState::Closed) => format!("{url} has been closed; reopen it first"),
+            Err(_) => format!(
+                "`gh` cannot tell whether {url} is open {}",
+                describe_failure(&viewed)
+            ),
+        };
+        Err(Abort::Fail(format!("nothing was pushed: {why}")))
     }
 
     async fn push_branch(

@@ -60,6 +60,12 @@ fn describe(opened: &Opened) -> String {
             "  To talk to its agent yourself, run there: {command}"
         ));
     }
+    if let Some(branch) = &opened.moved_branch {
+        lines.push(format!(
+            "  {branch} has commits of yours that are not here, so a resume would end on another branch. \
+             To keep them, commit on {branch}, or use `flow continue`."
+        ));
+    }
     lines.join("\n")
 }
 

@@ -2,7 +2,7 @@
 
 use super::Repo;
 use crate::base::error::Result;
-use crate::model::CommitId;
+use crate::model::{CommitId, Range};
 
 impl Repo {
     /// Whether `commit` is `tip` or one of its ancestors.
@@ -32,6 +32,21 @@ impl Repo {
             .text()
             .await?;
         Ok(count.parse().unwrap_or_default())
+    }
+
+    /// The commits on the first-parent line of `range` that change the file `path`, oldest first.
+    pub async fn commits_changing(&self, range: &Range, path: &str) -> Result<Vec<CommitId>> {
+        let listing = self
+            .git()
+            .args(["rev-list", "--first-parent", "--reverse"])
+            .arg(format!("{}..{}", range.from, range.to))
+            .args(["--", &format!(":(literal,top){path}")])
+            .text()
+            .await?;
+        Ok(listing
+            .lines()
+            .map(|id| CommitId::new(id.to_owned()))
+            .collect())
     }
 
     /// The newest ancestor of `commit` at which `branch` has ever been, as far as its reflog tells.

@@ -4,7 +4,7 @@ mod start;
 
 use super::compiled_run::CompiledRun;
 use super::host::{FailedWork, ReadyRun};
-use super::open::find_edits;
+use super::open::refuse_waiting_edits;
 use super::person::{read_words, refuse_own_agent};
 use super::resume::SpecChanges;
 use super::start::check_rebound_agents;
@@ -13,7 +13,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::engine::choose_source;
 use crate::git::History;
-use crate::model::{Event, FollowUp, RunStatus};
+use crate::model::{Event, FollowUp, OpenedWork, RunStatus};
 use crate::store::RunState;
 
 pub struct FollowUpRequest {
@@ -53,12 +53,8 @@ impl Service {
         check_rebound_agents(&compiled, &request.changes.agents)?;
         let history = compiled.repo.as_deref().map(|repo| repo as &dyn History);
         let source = choose_source(&compiled.plan, &state, history, phase).await?;
-        let opened = find_edits(&runs.home, &compiled, &state, |_| true).await?;
-        if opened.iter().any(|(_, edit)| edit.is_some()) {
-            let message = format!("run {id} has edits by hand, which a follow-up would leave out");
-            let help = format!("`flow resume {id}` takes them first");
-            return Err(Error::usage(message).help(help).into());
-        }
+        refuse_waiting_edits(&runs.home, &compiled, &state, "a follow-up").await?;
+        let opened = state.opened_work.clone();
         let start = start::find(&compiled, &state, &mut notices).await?;
 
         let has_spec_changed = spec != state.run_spec;
@@ -67,7 +63,8 @@ impl Service {
             run.journal
                 .append(Event::RunSpecChanged { run_spec: spec })?;
         }
-        for (worktree_id, edit) in opened {
+        for OpenedWork { worktree_id, .. } in opened {
+            let edit = None;
             run.journal
                 .append(Event::WorktreeClosed { worktree_id, edit })?;
         }

@@ -4,17 +4,19 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use serde::Deserialize;
-
 use crate::base::error::{Error, Result};
 use crate::base::text::{self, shell_word};
-use crate::engine::{base_data, landing_target};
+use crate::engine::{
+    PullRequestState, agents_commits_on, base_data, landing_target, refuse_agents_commits,
+};
 use crate::git::{self, Repo};
 use crate::model::{CommitId, ForkPoint, Landing, Range, Restart, RestartCause};
 use crate::service::compiled_run::CompiledRun;
 use crate::store::RunState;
 
 const GH_TIMEOUT: Duration = Duration::from_secs(60);
+/// How many commits are tried as the one into which the person squashed the branch.
+const MAX_SQUASH_CANDIDATES: usize = 20;
 
 /// The fields are those of `FollowUp`.
 #[derive(Default)]
@@ -22,15 +24,6 @@ pub struct Start {
     pub commit: Option<CommitId>,
     pub branch_tip: Option<CommitId>,
     pub restart: Option<Restart>,
-}
-
-/// What `gh pr view --json state` prints.
-#[derive(Deserialize)]
-#[serde(tag = "state", rename_all = "UPPERCASE")]
-enum PullRequestState {
-    Open,
-    Merged,
-    Closed,
 }
 
 pub async fn find(
@@ -58,6 +51,10 @@ pub async fn find(
         _ => search.for_local_branch().await?,
     };
     if let Some(commit) = &start.commit {
+        if start.restart.is_none() {
+            let strays = agents_commits_on(state, branch);
+            refuse_agents_commits(repo, branch, commit, last_tip, strays).await?;
+        }
         let name = git::run_ref(&state.id, &format!("start-{}", commit.short()));
         repo.keep(&name, commit).await?;
     }
@@ -116,33 +113,65 @@ impl Search<'_> {
     async fn for_local_branch(&self) -> Result<Start> {
         if let Some(into) = self.into.as_deref().filter(|into| *into != self.branch)
             && let Some(target) = self.repo.branch_tip(into).await?
-            && self.is_merged_into(&target).await?
+            && let Some(cause) = self.cause_of_restart(&target).await?
         {
             let fork_point = ForkPoint {
                 branch: into.to_owned(),
                 commit: target.clone(),
             };
-            return Ok(self.on_new_branch(target, (RestartCause::Merged, into), Some(fork_point)));
+            return Ok(self.on_new_branch(target, (cause, into), Some(fork_point)));
         }
         Ok(self.on_same_branch(self.present_tip()))
     }
 
-    /// Whether flow or the person has merged, squashed or rebased the whole branch into `target`.
-    async fn is_merged_into(&self, target: &CommitId) -> Result<bool> {
+    /// Why the run's branch is finished with. None if it has work that never reached `target`.
+    async fn cause_of_restart(&self, target: &CommitId) -> Result<Option<RestartCause>> {
         let tip = self.present_tip();
-        let is_landed = matches!(self.state.landing, Some(Landing::Merged { .. }));
-        if (is_landed && tip == self.last_tip) || self.repo.contains(target, tip).await? {
+        if self.is_merged_into(target, tip).await? {
+            return Ok(Some(RestartCause::Merged));
+        }
+        Ok(match &self.state.landing {
+            Some(Landing::Merged { commit, .. }) if tip == self.last_tip => {
+                let is_there = self.is_merged_into(target, commit).await?;
+                Some(if is_there {
+                    RestartCause::Merged
+                } else {
+                    RestartCause::Undone
+                })
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether all the work of `tip` has been merged, squashed or rebased into `target`.
+    async fn is_merged_into(&self, target: &CommitId, tip: &CommitId) -> Result<bool> {
+        let repo = self.repo;
+        let Some(fork) = repo.merge_base(target, tip).await? else {
+            return Ok(false);
+        };
+        if fork == *tip {
             return Ok(true);
         }
-        if self.repo.merge_base(target, tip).await?.is_none() {
-            return Ok(false);
+        // The same lines may have been changed again since, so older commits are tried too.
+        let mut candidates = Vec::new();
+        if let Some(file) = repo.changed(&Range::between(&fork, tip)).await?.first() {
+            let since_fork = Range {
+                from: fork,
+                to: target.clone(),
+            };
+            candidates = repo.commits_changing(&since_fork, file).await?;
+            candidates.truncate(MAX_SQUASH_CANDIDATES);
         }
-        let merge = self.repo.merge_trees(target, tip).await?;
-        let added = self
-            .repo
-            .changed(&Range::between(target, &merge.tree))
-            .await?;
-        Ok(merge.conflict.is_none() && added.is_empty())
+        for candidate in [target].into_iter().chain(&candidates) {
+            let merge = repo.merge_trees(candidate, tip).await?;
+            let added = repo
+                .changed(&Range::between(candidate, &merge.tree))
+                .await?;
+            if merge.conflict.is_none() && added.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn for_pull_request(&self, url: Option<&str>) -> Result<Start> {

@@ -29,6 +29,32 @@ pub async fn find_edits(
     Ok(edits)
 }
 
+/// Refuses to do `what` while an opened worktree holds an edit, which only a resume takes.
+pub async fn refuse_waiting_edits(
+    home: &Home,
+    compiled: &CompiledRun,
+    state: &RunState,
+    what: &str,
+) -> Result<()> {
+    let edits = find_edits(home, compiled, state, |_| true).await?;
+    let edited = state.opened_work.iter().zip(edits);
+    let edited = edited.filter(|(_, (_, edit))| edit.is_some());
+    let phases: Vec<_> = edited
+        .map(|(opened, _)| format!("`{}`", opened.path.public()))
+        .collect();
+    if phases.is_empty() {
+        return Ok(());
+    }
+    let phases = text::list(phases, 5);
+    Err(Error::usage(format!(
+        "{phases} has edits by hand, which {what} would leave out"
+    ))
+    .help(format!(
+        "`flow resume {}` checks and reviews them first",
+        state.id
+    )))
+}
+
 async fn commit_edit(
     repo: &Repo,
     worktree: &Worktree<'_>,

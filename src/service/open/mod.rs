@@ -16,7 +16,7 @@ use crate::model::{Event, OpenedWork, Program, WorktreeId, WorktreeKind};
 use crate::store::{Journal, RunState};
 use target::Target;
 
-pub(super) use edits::find_edits;
+pub(super) use edits::{find_edits, refuse_waiting_edits};
 
 pub struct OpenRequest {
     /// A run's id, or a unique prefix of it. None means the project's latest run.
@@ -36,6 +36,8 @@ pub struct Opened {
     pub conversation_command: Option<Program>,
     /// The command of `workspace.setup`, which flow does not run here.
     pub setup: Option<Program>,
+    /// The run's branch, if it has commits of the person's, which the worktree lacks.
+    pub moved_branch: Option<String>,
 }
 
 impl Service {
@@ -85,12 +87,26 @@ impl Service {
             was_open,
             conversation_command: conversation_command(&compiled, &target, opened.worktree_id),
             setup: compiled.setup_program(&state)?,
+            moved_branch: moved_branch(repo, &state).await?,
         };
         if already_open.is_none() {
             Journal::new(runs.store, state).append(Event::WorktreeOpened { opened })?;
         }
         Ok(result)
     }
+}
+
+/// A follow-up builds on the person's commits, so they are at risk only before there is one.
+async fn moved_branch(repo: &Repo, state: &RunState) -> Result<Option<String>> {
+    let Some((branch, last_tip)) = state
+        .branch
+        .as_ref()
+        .filter(|_| state.follow_ups.is_empty())
+    else {
+        return Ok(None);
+    };
+    let tip = repo.branch_tip(branch).await?;
+    Ok(tip.filter(|tip| tip != last_tip).map(|_| branch.clone()))
 }
 
 fn still_running(id: &str) -> Error {

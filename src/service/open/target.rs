@@ -212,6 +212,13 @@ fn refuse_if_busy(state: &RunState, path: &UnitPath) -> Result<()> {
 
 fn nothing_to_open(state: &RunState, phase: Option<&str>) -> Error {
     let id = &state.id;
+    if !state.follow_ups.is_empty() && state.unfinished_follow_up().is_none() {
+        let message =
+            format!("run {id} has a follow-up that has passed, so its finished work stands");
+        return Error::usage(message).help(format!(
+            "commit on its branch yourself, or run: flow continue TEXT --run {id}"
+        ));
+    }
     let Some(phase) = phase else {
         return Error::usage(format!("run {id} has no work that can be opened"))
             .help("only a phase that has made a call, or a task that has failed, can be");

@@ -78,6 +78,8 @@ impl RunState {
                 notes,
             } => self.open_call(*id, path, step, request, notes),
             Event::CallStarted { id, worktree_id } => {
+                self.closed_worktrees
+                    .retain(|closed| Some(*closed) != *worktree_id);
                 if let Some(call) = self.calls.get_mut(id) {
                     call.worktree_id = *worktree_id;
                     call.started_at = Some(at);

@@ -26,6 +26,7 @@ impl RunState {
     }
 
     pub(super) fn close_worktree(&mut self, worktree_id: WorktreeId, edit: Option<&HandEdit>) {
+        self.closed_worktrees.insert(worktree_id);
         let is_closed = |opened: &mut OpenedWork| opened.worktree_id == worktree_id;
         let opened = self.opened_work.extract_if(.., is_closed).next();
         let (Some(opened), Some(edit)) = (opened, edit) else {

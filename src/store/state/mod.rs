@@ -175,6 +175,8 @@ pub struct RunState {
     pub notes: Vec<NoteState>,
     /// The work whose worktrees are open to a person.
     pub opened_work: Vec<OpenedWork>,
+    /// The worktrees that were open to a person, and in which no call has run since.
+    pub closed_worktrees: BTreeSet<WorktreeId>,
     pub hand_edits: Vec<HandEditState>,
     pub follow_ups: Vec<FollowUpState>,
     /// The value that `origin.branch` had when the run started.

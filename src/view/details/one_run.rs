@@ -22,6 +22,7 @@ pub fn run(state: &RunState, status: RunStatus) -> String {
     }
     lines.extend(notes::listing(state));
     lines.extend(notes::hand_edits(state));
+    lines.extend(crate::view::follow_ups::given_up(state));
     lines.extend([String::new(), unit_table(state, status), String::new()]);
     lines.extend(swarm::sections(state, usize::MAX));
     if !state.calls.is_empty() {

@@ -56,7 +56,8 @@ pub fn for_event(state: &RunState, event: &Event) -> Vec<Message> {
             vec![Message::about_run(notice.level, notice.text)]
         }
         Event::PhaseStarted { path, .. }
-            if state.units.get(path).is_some_and(|unit| unit.has_changed) =>
+            if state.follow_ups.is_empty()
+                && state.units.get(path).is_some_and(|unit| unit.has_changed) =>
         {
             let text = "redoing it, since it or something before it has changed";
             about_unit(path, text.to_owned())

@@ -149,6 +149,13 @@ fn after_failure(state: &RunState) -> Vec<Suggestion> {
     let mut suggestions = vec![how_to_inspect(state, first_failure)];
     suggestions.extend(how_to_help(state, first_failure));
     suggestions.push(how_to_retry(state, &fatal_failures));
+    if fatal_failures.len() > 1 {
+        let path = shell_word(&first_failure.path.public());
+        suggestions.push(suggest(
+            format!("flow resume {id} --only {path}"),
+            "try just that one again",
+        ));
+    }
     suggestions
 }
 

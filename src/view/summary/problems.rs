@@ -10,7 +10,7 @@ use crate::model::{PhaseStatus, RunStatus, UnitPath};
 use crate::store::RunState;
 use crate::store::swarm::{SwarmState, TaskStatus};
 use crate::view::notice::{Level, Notice};
-use crate::view::{indent, notes, status, swarm};
+use crate::view::{follow_ups, indent, notes, status, swarm};
 
 /// Failures, the reason that the run ended, blocked phases, swapped models, denials and caveats.
 pub fn problems(state: &RunState, status: RunStatus) -> Vec<String> {
@@ -35,6 +35,8 @@ pub fn problems(state: &RunState, status: RunStatus) -> Vec<String> {
     lines.extend(model_swaps(state));
     lines.extend(denials(state));
     lines.extend(caveats(state));
+    lines.extend(follow_ups::lack_of_change(state));
+    lines.extend(notes::opened_work(state));
     for note in notes::missed(state, status).take(MAX_LISTED) {
         lines.push(format!(
             "  No agent came to read this. {}",
@@ -68,6 +70,10 @@ fn swarm_problems(state: &RunState, swarm: &SwarmState) -> Vec<String> {
 }
 
 fn blocked_phases(state: &RunState) -> Option<String> {
+    // The failure that blocked a phase may have been tried again since, and not have ended yet.
+    if !ended_units(state).any(|unit| unit.conclusion.has_failed()) {
+        return None;
+    }
     let blocked: IndexSet<_> = ended_units(state)
         .filter(|unit| unit.conclusion.result.status == PhaseStatus::Blocked)
         .map(|unit| unit.path.public())

@@ -52,7 +52,13 @@ fn after_success(state: &RunState, branch: &str, changes: &str) -> String {
 
 fn without_final_branch(state: &RunState, status: RunStatus) -> Option<String> {
     let refs = format!("refs/flow/{}/", state.id);
-    if (!status.is_finished() || !state.follow_ups.is_empty())
+    if let (Some((branch, _)), Some(follow_up)) = (&state.branch, state.follow_ups.last()) {
+        return Some(format!(
+            "flow has not added {} to the branch {branch}. Its work is under {refs}",
+            follow_up.path
+        ));
+    }
+    if status != RunStatus::Succeeded
         && let Some((branch, _)) = &state.branch
     {
         return Some(format!(

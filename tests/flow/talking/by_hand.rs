@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::{claude, prompts};
-use crate::helpers::{caveat_kinds, flow_with_env, with_identity};
+use crate::helpers::{caveat_kinds, flow_in, flow_with_env, with_identity};
 use crate::support::*;
 
 const NEEDS_A_FIX: &str = "
@@ -245,4 +245,114 @@ fn an_edit_that_cannot_be_taken_is_refused_or_kept() {
     let redone = project.flow(&["resume", "--from", "build"]).exits(0);
     redone.says("your edit of `build` is not in the result");
     assert!(project.keeps("mine"));
+}
+
+#[test]
+fn an_answer_is_refused_while_an_edit_waits_and_an_open_worktree_is_named_at_the_end() {
+    let project = project();
+    let workflow = "
+phases:
+  build: { agent: claude, prompt: Build it. }
+  ship: { needs: build, ask: Ship it? }
+";
+    project.run(workflow, 3);
+    fs::write(open(&project, &[]).join("answer"), "right").unwrap();
+    project
+        .flow(&["answer", "ship", "yes"])
+        .exits(2)
+        .says("flow resume");
+    project.flow(&["resume"]).exits(3);
+
+    open(&project, &[]);
+    let ended = project.flow(&["answer", "ship", "yes", "--json"]).exits(0);
+    let run = ended.says("build is open to you").json();
+    assert_eq!(project.show(&run["branch"], "answer"), "right");
+}
+
+#[test]
+fn what_is_saved_after_the_resume_began_is_kept_and_warned_of() {
+    let project = project();
+    let check = "check: grep -q right answer && note checking && await go";
+    project.run(
+        &NEEDS_A_FIX.replace("check: grep -q right answer", check),
+        1,
+    );
+    let dir = open(&project, &[]);
+    fs::write(dir.join("answer"), "right").unwrap();
+    let running = project.spawn(&["resume"]);
+    project.await_lines("checking", 1);
+    fs::write(dir.join("second-thought"), "").unwrap();
+    project.sign("go");
+    running
+        .finish()
+        .exits(0)
+        .says("Warning: files in")
+        .says("are not in the result");
+    assert!(project.keeps("second-thought"));
+}
+
+#[test]
+fn commands_find_the_run_from_inside_its_worktree_and_leave_that_folder_in_place() {
+    let project = project();
+    project.run(NEEDS_A_FIX, 1);
+    let dir = open(&project, &[]);
+    fs::write(dir.join("answer"), "right").unwrap();
+    flow_in(&project, &dir, &["resume"])
+        .exits(0)
+        .says("since you are in it");
+    flow_in(&project, &dir, &["diff"]).exits(0).says("+right");
+    project.flow(&["cleanup"]).exits(0);
+    assert!(project.worktrees().is_empty());
+}
+
+#[test]
+fn an_edit_that_a_later_attempt_did_not_start_from_is_warned_of() {
+    let project = Project::new();
+    let script = r#"
+[ ! -e mine ] || { echo '{"status": "stuck"}'; exit; }
+if [ -e "$NOTES/able" ]; then touch whole; else touch half; fi
+echo Done."#;
+    project.agent("worker", script);
+    let workflow = "
+phases:
+  team:
+    workers: [{ agent: worker }]
+    queue: { tasks: [Do it] }
+    check: '[ ! -e half ]'
+";
+    project.run(workflow, 1);
+    fs::write(open(&project, &[]).join("mine"), "").unwrap();
+    project.sign("able");
+    project
+        .flow(&["resume"])
+        .exits(0)
+        .says("is not in the result");
+}
+
+#[test]
+fn a_note_is_heard_before_an_edit_of_interrupted_work_is_reviewed() {
+    let project = project();
+    claude(
+        &project,
+        r#"[ -e mine ] || { note held; await never; }; echo right >answer"#,
+    );
+    let running = project.workflow(NEEDS_A_FIX).spawn(&["run"]);
+    project.await_lines("held", 1);
+    running.signal(libc::SIGINT).exits(130);
+    project.flow(&["tell", "Use tabs."]).exits(0);
+    let dir = open(&project, &[]);
+    fs::write(dir.join("mine"), "").unwrap();
+    fs::write(dir.join("answer"), "right").unwrap();
+    project.flow(&["resume"]).exits(0);
+    assert_eq!(project.lines("reviews").len(), 1);
+}
+
+#[test]
+fn opening_says_that_it_lacks_the_persons_commits_on_the_branch() {
+    let project = project();
+    let run = project.run("phases: { build: { agent: claude, prompt: Build it. } }", 0);
+    project.flow(&["open"]).exits(0).omits("commits of yours");
+    project.git(&["switch", "-q", run["branch"].as_str().unwrap()]);
+    project.write("mine", "").commit();
+    project.flow(&["open"]).exits(0).says("commits of yours");
 }

@@ -166,8 +166,7 @@ fn the_same_pull_request_gets_the_change_on_top_of_what_others_pushed() {
     push_from_elsewhere(&project, &branch, "before");
     project.sign("slow");
     let running = project.spawn(&["continue", "More."]);
-    project.await_status("running");
-    project.await_lines("calls", 3);
+    wait_until("the follow-up's call", || prompts(&project).len() == 2);
     push_from_elsewhere(&project, &branch, "meanwhile");
     project.sign("go");
     running.finish().exits(0);
@@ -223,8 +222,80 @@ fn a_pull_request_that_is_merged_or_closed_is_followed_by_a_new_one() {
         assert_has(project.note("gh.create"), "--title\0More.");
         assert!(!project.note("body").contains("build"));
         assert_eq!(
-            prompts(&project)[1].contains("was closed"),
+            prompts(&project)[1].contains("does not hold that work"),
             state == "CLOSED"
         );
     }
+}
+
+#[test]
+fn what_an_agent_committed_on_the_branch_is_never_taken_for_the_persons() {
+    for fails in [true, false] {
+        let project = Project::new();
+        let branch = succeeded(&project, "via: branch");
+        let last_tip = project.git(&["rev-parse", &branch]);
+        let script = format!(
+            "git checkout -q {branch}; touch smuggled; git add .; git commit -qm Smuggled
+             git checkout -q --detach {last_tip}; touch honest; ! {fails} || exit 1"
+        );
+        claude(&project, &script);
+        project.flow(&["continue", "More."]).exits(1);
+        claude(&project, "touch honest");
+        let again: &[&str] = if fails {
+            &["continue", "Again."]
+        } else {
+            &["resume"]
+        };
+        let refused = project.flow(again).says("an agent committed on");
+        assert_ne!(refused.code, Some(0));
+
+        project.git(&["branch", "-f", &branch, &last_tip]);
+        project.flow(again).exits(0);
+        assert!(!subjects(&project, &branch).contains(&"Smuggled".to_owned()));
+    }
+}
+
+#[test]
+fn a_squash_is_noticed_though_its_lines_have_changed_since() {
+    let project = Project::new();
+    let branch = succeeded(&project, "via: branch");
+    project.git(&["merge", "-q", "--squash", &branch]);
+    project.git(&["commit", "-qm", "Squashed"]);
+    commit_file(&project, "work");
+    assert_eq!(
+        follow_up(&project)["branch"],
+        format!("{branch}-continue-1")
+    );
+}
+
+#[test]
+fn an_agent_is_told_that_the_person_has_undone_its_merge() {
+    let project = Project::new();
+    succeeded(&project, "via: merge");
+    project.git(&["reset", "-q", "--hard", "HEAD^"]);
+    project
+        .flow(&["continue", "More."])
+        .exits(0)
+        .says("no longer has the work");
+    assert_has(&prompts(&project)[1], "does not hold that work");
+    assert_eq!(project.read("work"), "continue[1]\n");
+}
+
+#[test]
+fn a_pull_request_that_is_closed_meanwhile_gets_no_push() {
+    let project = Project::new();
+    project.on_github();
+    let branch = succeeded(&project, "via: pr");
+    project.sign("slow");
+    let running = project.spawn(&["continue", "More."]);
+    wait_until("the follow-up's call", || prompts(&project).len() == 2);
+    fs::write(project.notes.join("state"), "CLOSED").unwrap();
+    project.sign("go");
+    running.finish().exits(1).says("has been closed");
+    assert_eq!(subjects(&project, &format!("origin/{branch}")).len(), 1);
+    project.flow(&["tell", "Late."]).exits(2).omits("flow open");
+
+    fs::write(project.notes.join("state"), "OPEN").unwrap();
+    project.flow(&["resume"]).exits(0).omits("redoing it");
+    assert_eq!(subjects(&project, &format!("origin/{branch}")).len(), 2);
 }

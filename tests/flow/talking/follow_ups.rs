@@ -79,7 +79,7 @@ fn a_follow_up_that_fails_leaves_the_branch_and_can_be_told_opened_and_resumed()
     let first = project.run(REVIEWED, 0);
     project.sign("red");
     let failed = project.flow(&["continue", "Add a flag."]).exits(1);
-    failed.says("is as the run last left it").says("flow open");
+    failed.says("has not added continue[1]").says("flow open");
     let branch = first["branch"].as_str().unwrap();
     assert_eq!(project.git(&["rev-parse", branch]), first["commit"]);
 
@@ -126,6 +126,7 @@ fn another_follow_up_takes_the_place_of_one_that_failed() {
         .exits(0);
     let run = again.says("is given up").json();
     assert!(run["phases"].get("continue[1]").is_none());
+    project.flow(&["view"]).says("A bad idea. (given up)");
     let files = project.git(&["ls-tree", "--name-only", run["branch"].as_str().unwrap()]);
     assert!(files.contains("continue2") && !files.contains("continue1"));
     assert!(!prompts(&project)[2].contains("bad idea"));
@@ -342,4 +343,19 @@ fn a_run_that_only_reviews_has_no_agent_to_continue() {
         .flow(&["continue", "Fix it."])
         .exits(2)
         .says("flow prompt");
+}
+
+#[test]
+fn a_follow_up_that_changes_nothing_says_so_and_cannot_be_opened() {
+    let project = project();
+    project.run(REVIEWED, 0);
+    claude(&project, "");
+    project
+        .flow(&["continue", "More."])
+        .exits(0)
+        .says("The follow-up changed no file.");
+    project
+        .flow(&["open"])
+        .exits(2)
+        .says("finished work stands");
 }

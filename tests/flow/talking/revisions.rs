@@ -217,3 +217,19 @@ tests:
         "no agent can get the note `Late.`"
     );
 }
+
+#[test]
+fn a_note_for_work_that_awaits_approval_is_pointed_to_the_answer() {
+    let project = Project::new();
+    claude(&project, "");
+    let workflow = "
+phases:
+  design: { agent: claude, prompt: Design it. }
+  approve: { needs: design, ask: Build it?, revise: design }
+";
+    project.run(workflow, 3);
+    let refused = project
+        .flow(&["tell", "Smaller.", "--phase", "design"])
+        .exits(2);
+    refused.says("flow answer approve no --note Smaller.");
+}
