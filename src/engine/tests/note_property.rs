@@ -116,6 +116,11 @@ fn new_part_of_prompt(request: &Request) -> &str {
     prompt.rsplit("</earlier_turns>").next().unwrap()
 }
 
+/// The name is in lower case, since a worker's prompt lists files, and must not seem to hold a note.
+fn file_for_note(work: &str, note: &str) -> String {
+    format!("{work} {}", note.to_lowercase())
+}
+
 /// An author adds a file for its round, and one for each note in its prompt.
 fn play(gates: Gates, request: &Request, files: &mut Files) -> Result<String, Failure> {
     if request.role == Role::Reviewer {
@@ -128,7 +133,7 @@ fn play(gates: Gates, request: &Request, files: &mut Files) -> Result<String, Fa
         files.insert(format!("{work} round {}", request.round), String::new());
         let words = new_part_of_prompt(request).split_whitespace();
         for note in words.filter(|word| word.starts_with("NOTE-")) {
-            files.insert(format!("{work} {note}"), String::new());
+            files.insert(file_for_note(&work, note), String::new());
         }
     }
     Ok("Done.".to_owned())
@@ -159,7 +164,7 @@ fn check_note_for_work(run: &FinishedRun, note: &NoteState, work: &str) {
     if is_addressed && run.state.calls.values().any(later_call) {
         assert!(is_promised, "{work} went on without {text}");
     }
-    let file = format!("{work} {text}");
+    let file = file_for_note(work, text);
     assert_eq!(run.final_files().contains_key(&file), is_promised, "{file}");
     let mut reviews = answered.filter(|call| call.request.role == Role::Reviewer);
     if let Some(approval) = reviews.next_back().filter(|_| is_promised) {
