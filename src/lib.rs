@@ -39,6 +39,12 @@ pub unsafe fn main() -> ExitCode {
             return keeper::main(dir.into()).into();
         }
         (Some(command), None) if command == keeper::COMMAND => return keeper::fork_server_main(),
+        (Some(command), Some(socket)) if command == keeper::sandbox::entry::COMMAND => {
+            return keeper::sandbox::entry::main(&socket);
+        }
+        (Some(command), Some(targets)) if command == exec::sandbox::probe::COMMAND => {
+            return exec::sandbox::probe::main(&targets);
+        }
         (Some(command), Some(instructions)) if command == client::COMMAND => {
             return client::main(instructions.as_ref());
         }

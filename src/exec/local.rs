@@ -51,6 +51,8 @@ pub struct LocalSettings {
     pub search_paths: SearchPaths,
     pub secrets: SecretSources,
     pub mock: Option<Mock>,
+    /// None if the run's calls are not confined.
+    pub sandbox: Option<super::sandbox::Sandbox>,
 }
 
 /// Makes one run's calls on this machine.
@@ -275,6 +277,7 @@ impl Local {
         if let Some(lease) = &lease
             && let Some(worktree) = self.worktree(lease.worktree_id)
         {
+            self.disable_nested_repositories(&worktree.path).await?;
             worktree.wait_for_earlier_git().await?;
             if self
                 .is_lost_after_restoring(call, &report, &worktree)

@@ -5,7 +5,8 @@
 //! 1. `admission` waits for a slot under the run's caps and the machine's.
 //! 2. `checkout` takes a worktree from the `worktree_pool`, and makes it hold the starting commit.
 //! 3. `setup` runs `workspace.setup` there, if it is due.
-//! 4. `program` applies the `reviewer_guard`, builds a `launch`, and has a `keeper` run it.
+//! 4. `program` applies the `reviewer_guard`, builds a `launch`, gives that its `sandbox`, and has a
+//!    `keeper` run it.
 //! 5. `outcome` turns the keeper's report into the call's outcome, and `saving` commits its work.
 //!
 //! `remote` sends a call to another machine, where a `Local` does the same.
@@ -28,6 +29,7 @@ mod read_file;
 pub mod remote;
 mod rescue;
 mod reviewer_guard;
+pub mod sandbox;
 mod saving;
 mod secrets;
 mod setup;

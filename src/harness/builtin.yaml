@@ -43,6 +43,22 @@ harnesses:
     version_args: [--version]
     login_args: [auth, status]
     open_args: [--resume]
+    sandbox:
+      hosts: [api.anthropic.com, claude.ai, console.anthropic.com, platform.claude.com]
+      state:
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/projects/
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/.credentials.json
+      settings:
+        - ${CLAUDE_CONFIG_DIR:-~}/.claude.json
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/CLAUDE.md
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/agents
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/commands
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/hooks
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/plugins
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/skills
+      env: [ANTHROPIC_*, CLAUDE_*, DISABLE_AUTOUPDATER, DISABLE_TELEMETRY]
+      url_env: [ANTHROPIC_BASE_URL]
+      url_files: ["${CLAUDE_CONFIG_DIR:-~/.claude}/settings.json"]
     install: npm install -g @anthropic-ai/claude-code
     login: run `claude` and log in, or set ANTHROPIC_API_KEY
 
@@ -53,8 +69,9 @@ harnesses:
       always: [exec, --json, -c, approval_policy=never, --skip-git-repo-check, -C, "{{dir}}"]
       model: [-m, "{{model}}"]
       effort: [-c, 'model_reasoning_effort={{#if (eq effort "max")}}xhigh{{else}}{{effort}}{{/if}}']
-      read: [-s, read-only]
-      write: [-s, workspace-write, -c, sandbox_workspace_write.network_access=true]
+      # codex's own sandbox cannot start inside flow's.
+      read: [-s, "{{#if sandboxed}}danger-full-access{{else}}read-only{{/if}}"]
+      write: [-s, "{{#if sandboxed}}danger-full-access{{else}}workspace-write{{/if}}", -c, sandbox_workspace_write.network_access=true]
       full: [-s, danger-full-access]
       resume: [resume, "{{session}}"]
       last: ["-"]
@@ -73,6 +90,17 @@ harnesses:
     version_args: [--version]
     login_args: [login, status]
     open_args: [resume]
+    sandbox:
+      hosts: [api.openai.com, auth.openai.com, chatgpt.com]
+      state:
+        - ${CODEX_HOME:-~/.codex}/sessions/
+        - ${CODEX_HOME:-~/.codex}/auth.json
+      settings:
+        - ${CODEX_HOME:-~/.codex}/AGENTS.md
+        - ${CODEX_HOME:-~/.codex}/rules
+      env: [CODEX_*, OPENAI_*]
+      url_env: [OPENAI_BASE_URL]
+      url_files: ["${CODEX_HOME:-~/.codex}/config.toml"]
     install: npm install -g @openai/codex
     login: run `codex login`
 
@@ -95,6 +123,19 @@ harnesses:
     api_key_env: GEMINI_API_KEY
     version_args: [--version]
     open_args: [--resume]
+    sandbox:
+      hosts: [generativelanguage.googleapis.com, cloudcode-pa.googleapis.com, oauth2.googleapis.com, www.googleapis.com]
+      state:
+        - ${GEMINI_CLI_HOME:-~}/.gemini/tmp/
+        - ${GEMINI_CLI_HOME:-~}/.gemini/oauth_creds.json
+        - ${GEMINI_CLI_HOME:-~}/.gemini/google_accounts.json
+      settings:
+        - ${GEMINI_CLI_HOME:-~}/.gemini/settings.json
+        - ${GEMINI_CLI_HOME:-~}/.gemini/GEMINI.md
+        - ${GEMINI_CLI_HOME:-~}/.gemini/extensions
+        - ${GEMINI_CLI_HOME:-~}/.gemini/policies
+      env: [GEMINI_*, GOOGLE_API_KEY, GOOGLE_CLOUD_PROJECT]
+      url_env: [GOOGLE_GEMINI_BASE_URL]
     install: npm install -g @google/gemini-cli
     login: run `gemini` and log in, or set GEMINI_API_KEY
 
@@ -112,6 +153,14 @@ harnesses:
       OPENCODE_PERMISSION: '{{#if (eq access "read")}}{"edit":"deny","bash":"deny"}{{/if}}'
     version_args: [--version]
     open_args: [--session]
+    sandbox:
+      hosts: [opencode.ai, models.dev, api.anthropic.com, api.openai.com, generativelanguage.googleapis.com, openrouter.ai]
+      state: ["${XDG_DATA_HOME:-~/.local/share}/opencode/"]
+      settings: ["${XDG_DATA_HOME:-~/.local/share}/opencode/bin"]
+      env: [OPENCODE_*, XDG_CONFIG_HOME, XDG_DATA_HOME, ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY, GEMINI_API_KEY]
+      url_files:
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.json
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.jsonc
     install: npm install -g opencode-ai
     login: run `opencode auth login`
 
@@ -136,6 +185,13 @@ harnesses:
         ${base_prompt}
     version_args: [--version]
     open_args: [--session]
+    sandbox:
+      hosts: [api.kimi.com, auth.kimi.com, api.moonshot.ai, api.moonshot.cn]
+      state:
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/sessions/
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/credentials/
+      env: [KIMI_*]
+      url_files: ["${KIMI_CODE_HOME:-~/.kimi-code}/config.toml"]
     install: npm install -g @moonshot-ai/kimi-code
     login: run `kimi login`
 
@@ -150,6 +206,17 @@ harnesses:
       resume: [--session, "{{session}}"]
     version_args: [--version]
     open_args: [--session]
+    sandbox:
+      hosts: [api.anthropic.com, api.openai.com, generativelanguage.googleapis.com, openrouter.ai]
+      state:
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/sessions/
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/auth.json
+      settings:
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/settings.json
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/AGENTS.md
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/extensions
+      env: [PI_*, ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY, GEMINI_API_KEY]
+      url_files: ["${PI_CODING_AGENT_DIR:-~/.pi/agent}/models.json"]
     install: npm install -g @earendil-works/pi-coding-agent
     login: run `pi` and use /login, or set your provider's API key
 

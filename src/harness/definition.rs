@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 
 use crate::base::environment;
-use crate::harness::written::{PanePrompt, Price, Prices};
+use crate::harness::written::{PanePrompt, Price, Prices, SandboxNeeds};
 use crate::loading::forms::Strings;
 use crate::model::{Access, ErrorPattern, Format, Model, Program, Transport, Usage};
 use crate::template::Template;
@@ -54,6 +54,7 @@ pub struct Harness {
     pub version_args: Option<Strings>,
     pub login_args: Option<Strings>,
     pub(super) open_args: Option<Strings>,
+    pub sandbox: SandboxNeeds,
     pub install: Option<String>,
     pub login: Option<String>,
     /// The `harnesses` of each workflow that it may depend on, outermost first. Empty if only flow

@@ -17,6 +17,8 @@ pub struct InvocationInputs<'a> {
     pub access: Access,
     /// Whether the folder holds work that must not configure the agent.
     pub is_guarded: bool,
+    /// Whether flow's sandbox confines the agent.
+    pub is_sandboxed: bool,
     pub session: Option<&'a str>,
     pub prompt: &'a str,
     /// A file that holds the prompt.
@@ -69,6 +71,7 @@ impl Harness {
             "effort": turn.model.effort,
             "access": turn.access,
             "guarded": turn.is_guarded,
+            "sandboxed": turn.is_sandboxed,
             "session": turn.session,
             "prompt": prompt,
             "prompt_file": turn.prompt_file.to_string_lossy(),

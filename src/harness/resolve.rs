@@ -4,23 +4,24 @@ use std::path::{Path, PathBuf};
 
 use super::definition::{ArgGroups, ArgTemplate, Harness, Interactive};
 use super::registry::Registry;
-use super::written::{self, Harnesses};
+use super::written::{self, Harnesses, SandboxNeeds};
 use crate::base::paths::suggest_file;
 use crate::base::text;
 use crate::loading::diagnostic::{Code, Diagnostics};
 use crate::loading::files::Files;
 use crate::loading::forms::Strings;
 use crate::loading::node::At;
-use crate::model::AUTO;
+use crate::model::{AUTO, HostRule};
 use crate::template::{Segment, Template};
 
 /// The variables that a harness's templates can use.
-const VARIABLES: [&str; 10] = [
+const VARIABLES: [&str; 11] = [
     "answer_file",
     "model",
     "effort",
     "access",
     "guarded",
+    "sandboxed",
     "session",
     "prompt",
     "prompt_file",
@@ -168,6 +169,7 @@ impl<'a> Resolver<'a> {
         if let Some(prices) = &written.prices {
             harness.prices = prices.clone();
         }
+        self.apply_sandbox(&mut harness.sandbox, &written.sandbox, at.key("sandbox"));
         replace_if_given(&mut harness.lineage, &written.lineage);
         replace_if_given(&mut harness.api_key_env, &written.api_key_env);
         replace_if_given(&mut harness.version_args, &written.version_args);
@@ -175,6 +177,27 @@ impl<'a> Resolver<'a> {
         replace_if_given(&mut harness.open_args, &written.open_args);
         replace_if_given(&mut harness.install, &written.install);
         replace_if_given(&mut harness.login, &written.login);
+    }
+
+    fn apply_sandbox(&mut self, needs: &mut SandboxNeeds, written: &SandboxNeeds, at: At) {
+        for (index, host) in written.hosts.0.iter().enumerate() {
+            if let Err(problem) = host.parse::<HostRule>() {
+                let place = at.key("hosts").item(index).place();
+                self.diagnostics
+                    .error(Code::InvalidValue, place, format!("`{host}` {problem}"))
+                    .help("write it as in api.example.com, *.example.com or localhost:8080");
+            }
+        }
+        for (list, added) in [
+            (&mut needs.hosts, &written.hosts),
+            (&mut needs.state, &written.state),
+            (&mut needs.settings, &written.settings),
+            (&mut needs.env, &written.env),
+            (&mut needs.url_env, &written.url_env),
+            (&mut needs.url_files, &written.url_files),
+        ] {
+            list.0.extend_from_slice(&added.0);
+        }
     }
 
     fn apply_command(&mut self, harness: &mut Harness, command: &Strings, at: At) {

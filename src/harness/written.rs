@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::loading::forms::{Env, Named, Strings};
 use crate::model::{ErrorPattern, Format, Transport};
 
-/// An agent program. Its arguments and `env` values are templates over `model`, `effort`, `access`, `guarded`, `session`, `prompt`, `prompt_file`, `dir` and `files`.
+/// An agent program. Its arguments and `env` values are templates over `model`, `effort`, `access`, `guarded`, `sandboxed`, `session`, `prompt`, `prompt_file`, `dir` and `files`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Harness {
@@ -51,10 +51,37 @@ pub struct Harness {
     pub login_args: Option<Strings>,
     /// Arguments that, followed by a session's id, let a person go on with that session. `flow open` prints them.
     pub open_args: Option<Strings>,
+    /// What the program needs inside the sandbox. Each list adds to that of the harness which this one extends.
+    #[serde(default)]
+    pub sandbox: SandboxNeeds,
     /// What to tell someone who does not have the program.
     pub install: Option<String>,
     /// What to tell someone who is not logged in.
     pub login: Option<String>,
+}
+
+/// A path may start with `~/`, and may hold `${VARIABLE:-default}`.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SandboxNeeds {
+    /// The hosts that it must reach.
+    #[serde(default)]
+    pub hosts: Strings,
+    /// The paths of its sessions and its login, which it may write. One that ends in `/` is made if it is missing.
+    #[serde(default)]
+    pub state: Strings,
+    /// The paths of its settings, hooks and plugins, which it may only read.
+    #[serde(default)]
+    pub settings: Strings,
+    /// The inherited variables that it sees. A name may end in `*`.
+    #[serde(default)]
+    pub env: Strings,
+    /// The variables that may hold the address of its API, which it may then reach.
+    #[serde(default)]
+    pub url_env: Strings,
+    /// The files of settings that may hold such an address, as `base_url` or `baseURL`.
+    #[serde(default)]
+    pub url_files: Strings,
 }
 
 pub type Harnesses = Named<Harness>;

@@ -187,6 +187,12 @@ impl Home {
         self.dir.join("worktrees")
     }
 
+    /// The folder of the package caches that one project's sandboxed calls share.
+    pub fn sandbox_caches(&self, project: &Path) -> PathBuf {
+        let name = crate::base::digest::Digest::of(&project.to_string_lossy());
+        self.dir.join("sandbox-caches").join(name.as_str())
+    }
+
     /// The folder of worktrees that hold no work, and are being deleted.
     pub fn trash(&self) -> PathBuf {
         self.dir.join("trash")

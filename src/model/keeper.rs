@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ErrorPattern, Failure, FailureKind, Format, Limits, SecretSources, Usage};
+use super::{
+    ErrorPattern, Failure, FailureKind, Format, Limits, SandboxPolicy, SecretSources, Usage,
+};
 
 /// The version of the JSON files in a call's folder. flow refuses a file with a higher one.
 pub const CALL_FILE_VERSION: u32 = 1;
@@ -49,6 +51,9 @@ pub struct Launch {
     pub reading: OutputMode,
     /// The folder of lock files from which the keeper takes a number for `FLOW_SLOT`.
     pub slots: PathBuf,
+    /// What the program is confined to. None if it is not confined.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxPolicy>,
 }
 
 impl Launch {

@@ -109,6 +109,7 @@ impl Service {
         let listener = &self.listener;
         let mut spec = state.run_spec.clone();
         let compiled = CompiledRun::of_stored_run(&runs.home, &state, &mut spec, listener).await?;
+        compiled.check_sandbox(&runs.home, &state.origin).await?;
         refuse_waiting_edits(&runs.home, &compiled, &state, "an answer").await?;
         listener.send(Update::Continuing { state: &state });
         let run = ReadyRun::new(runs, state, compiled, lock, FailedWork::Keep, listener);

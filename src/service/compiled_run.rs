@@ -201,6 +201,7 @@ impl CompiledRun {
 
     /// Builds what makes the run's calls. The mock, if there is one, moves into it.
     pub fn build_runner(&mut self, home: &Home, state: &RunState) -> Result<Box<dyn Runner>> {
+        self.check_can_be_confined(&state.origin)?;
         // A reloaded workflow may no longer name a queue on which a call is still running.
         let busy_queues: Vec<_> = state
             .running_calls()
@@ -226,6 +227,7 @@ impl CompiledRun {
             setup: self.render_setup(state)?,
             search_paths: self.search_paths(state),
             secrets: self.secret_sources.clone(),
+            sandbox: self.sandbox(home),
             mock: self.mock.take(),
         });
         for worktree_id in &state.closed_worktrees {

@@ -36,6 +36,8 @@ pub struct DoctorRequest<'a> {
 
 pub struct Diagnosis<'a> {
     pub git_version: Result<String>,
+    /// Why the sandbox cannot work on this machine, if it cannot.
+    pub sandbox: Result<()>,
     pub harnesses: Vec<HarnessReport<'a>>,
     /// The model that `auto` stands for at this moment.
     pub auto: Option<&'a Model>,
@@ -115,6 +117,7 @@ pub async fn diagnose<'a>(home: &Home, request: DoctorRequest<'a>) -> Result<Dia
         runners::run_checks(home, request.project, user.temporal(), request.queues).await;
     Ok(Diagnosis {
         git_version,
+        sandbox: super::sandbox::probe_machine(home).await,
         harnesses,
         auto,
         runner_checks,
@@ -239,6 +242,7 @@ async fn query(home: &Home, harness: &Harness, args: Option<&Strings>) -> Option
     let Strings(args) = args?.clone();
     let scratch = tempfile::tempdir().ok()?;
     let launch = Launch {
+        sandbox: None,
         program,
         args,
         dir: scratch.path().to_owned(),
@@ -264,6 +268,7 @@ fn example_invocation(harness: &Harness) -> Invocation {
         effort: Some("EFFORT".to_owned()),
     };
     let turn = InvocationInputs {
+        is_sandboxed: false,
         model: &model,
         access: Access::Write,
         is_guarded: false,

@@ -27,6 +27,7 @@ pub mod resume;
 #[cfg_attr(not(feature = "temporal"), path = "runners_absent.rs")]
 pub mod runners;
 mod runs;
+mod sandbox;
 mod secrets;
 pub mod start;
 pub mod stop;

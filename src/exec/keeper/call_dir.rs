@@ -43,6 +43,11 @@ impl CallDir {
         self.0.join("log")
     }
 
+    /// The file that lists each host which a sandboxed program asked for.
+    pub(super) fn hosts(&self) -> PathBuf {
+        self.0.join("hosts")
+    }
+
     /// The folder of the `workspace.setup` that ran before this call.
     pub fn setup(&self) -> Self {
         Self(self.0.join("setup"))

@@ -12,6 +12,7 @@ mod fork_server;
 mod process;
 mod process_tree;
 mod recorder;
+pub mod sandbox;
 mod signals;
 mod supervisor;
 

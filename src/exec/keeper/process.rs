@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use super::call_dir::CallDir;
+use super::sandbox::{self, Confinement};
 use super::supervisor::supervise;
 use super::{process_tree, signals};
 use crate::base::error::{Category, Error, OnPath, Result};
@@ -62,7 +63,13 @@ fn run(dir: &CallDir, launch: &Launch) -> Result<Report> {
     let signal_pipe = signals::watch().on("watch signals for", &dir.0)?;
     let slot = SlotNumber::take_lowest(&launch.slots)?;
     match spawn(dir, launch, slot.number) {
-        Ok(child) => supervise(child, signal_pipe, dir, launch),
+        Ok((child, confinement)) => {
+            let mut report = supervise(child, signal_pipe, dir, launch)?;
+            if let Some(confinement) = confinement {
+                confinement.add_refusals_to(&mut report);
+            }
+            Ok(report)
+        }
         Err(error) => {
             let program = launch.program.display();
             let reason = explain_spawn_error(launch, &error);
@@ -90,7 +97,11 @@ impl SlotNumber {
     }
 }
 
-fn spawn(dir: &CallDir, launch: &Launch, slot_number: u32) -> io::Result<Child> {
+fn spawn(
+    dir: &CallDir,
+    launch: &Launch,
+    slot_number: u32,
+) -> io::Result<(Child, Option<Confinement>)> {
     // The input is a file and not a pipe, so that the program can read it at its own pace and
     // always finds its end.
     let stdin = if launch.takes_input {
@@ -105,16 +116,21 @@ fn spawn(dir: &CallDir, launch: &Launch, slot_number: u32) -> io::Result<Child> 
     command
         .args(&launch.args)
         .current_dir(&launch.dir)
-        .process_group(0)
         .envs(launch.env.iter().cloned())
         .envs(search_paths(launch)?)
         .env("PWD", &launch.dir)
         .env("FLOW_SLOT", slot_number.to_string())
-        .env(process_tree::MARKER, &dir.0)
+        .env(process_tree::MARKER, &dir.0);
+    if let Some(policy) = &launch.sandbox {
+        let (child, confinement) = sandbox::spawn(&command, stdin, policy, dir)?;
+        return Ok((child, Some(confinement)));
+    }
+    command
+        .process_group(0)
         .stdin(stdin)
         .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
+        .stderr(Stdio::piped());
+    Ok((command.spawn()?, None))
 }
 
 /// The whole value of each variable that the launch puts folders in front of.
@@ -139,6 +155,9 @@ fn explain_spawn_error(launch: &Launch, error: &io::Error) -> String {
     let explanation = match error.kind() {
         io::ErrorKind::NotFound if has_shebang_with_crlf(&launch.dir.join(program)) => {
             "its `#!` line ends in a carriage return; save it with Unix line endings"
+        }
+        io::ErrorKind::NotFound if launch.sandbox.is_some() => {
+            "it or its interpreter is not in the sandbox; `sandbox.read` adds paths"
         }
         io::ErrorKind::NotFound if program.is_absolute() && program.exists() => {
             "its interpreter was not found"

@@ -42,6 +42,10 @@ pub fn for_agent(context: &LaunchContext, mut turn: AgentTurn) -> Result<CallLau
     {
         return Err(CannotLaunch::because(reason));
     }
+    if turn.transport == Transport::Tmux && context.is_sandboxed {
+        let reason = "`transport: tmux` does not work in the sandbox".to_owned();
+        return Err(CannotLaunch::because(reason));
+    }
     let files_dir = context.call_dir.0.join(FILES_DIR);
     let mut inputs = Vec::new();
     let has_files = turn.sends_prompt_as_files || !harness.files.is_empty();
@@ -135,6 +139,7 @@ impl AgentTurn<'_> {
             model: self.model,
             access: self.access,
             is_guarded: self.is_guarded,
+            is_sandboxed: context.is_sandboxed,
             session: self.session.map(|session| session.id.as_str()),
             prompt: pointer_to_prompt.as_ref().unwrap_or(&self.prompt),
             prompt_file: &prompt_file,

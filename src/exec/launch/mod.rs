@@ -29,10 +29,6 @@ pub struct CallLaunch {
     /// The program, its arguments, its environment and its working folder.
     pub launch: Launch,
     /// The paths that the program reads, and those that it writes. They are not stored.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "nothing confines a program to them")
-    )]
     pub paths: PathAccess,
     /// What must be written in the call's folder before the program starts, in order.
     pub inputs: Vec<LaunchInput>,
@@ -42,7 +38,7 @@ pub struct CallLaunch {
 /// holds.
 ///
 /// What any program needs of the machine is not listed: itself, the system's files, its toolchain,
-/// a temporary folder, and a CLI's own login. Nothing enforces these lists.
+/// a temporary folder, and a CLI's own login. A sandbox adds those, and enforces the whole.
 #[derive(Debug, Default)]
 pub struct PathAccess {
     /// The paths that the program is meant only to read.
@@ -114,6 +110,8 @@ pub struct LaunchContext<'a> {
     pub hidden_variables: Vec<String>,
     /// The id of the call's slot under the machine's caps, which a `flow run` inside it may borrow.
     pub machine_slot_id: Option<u64>,
+    /// Whether flow's sandbox will confine the program.
+    pub is_sandboxed: bool,
 }
 
 /// The part of a launch in which commands and agents differ.
@@ -150,6 +148,7 @@ impl LaunchContext<'_> {
             limits: self.request.limits,
             reading: spec.output_mode,
             slots: self.slot_numbers_dir.clone(),
+            sandbox: None,
         }
     }
 

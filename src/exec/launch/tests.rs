@@ -62,6 +62,7 @@ impl Fixture {
 
     fn context(&self) -> LaunchContext<'_> {
         LaunchContext {
+            is_sandboxed: false,
             run: "run1",
             request: &self.request,
             call_dir: &self.call_dir,

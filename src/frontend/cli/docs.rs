@@ -32,6 +32,7 @@ const PAGES: &[Page] = pages![
     "workflows": "The built-in workflows, and their inputs",
     "project": "The project file: one check and setup for every workflow",
     "guards": "Protected files, old tests on new code, secrets",
+    "sandbox": "Confining agents, commands and checks, and what that does not stop",
     "language": "Every key, templates and expressions, checks and reviews",
     "swarms": "Workers, the planner, tasks, the merge queue",
     "landing": "Branches, merges and pull requests",

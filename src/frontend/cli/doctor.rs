@@ -86,12 +86,21 @@ struct Findings<'a> {
 
 impl Findings<'_> {
     /// What keeps flow from working. A missing harness is not among these, since a user needs only
-    /// one.
+    /// one, and nor is a sandbox that cannot work, since a run that asks for it is refused.
     fn problems(&self) -> Vec<String> {
         let mut results = vec![&self.diagnosis.git_version, &self.state_folder];
         results.extend(self.diagnosis.runner_checks.iter().map(|it| &it.result));
         let errors = results.into_iter().filter_map(|it| it.as_ref().err());
         errors.map(ToString::to_string).collect()
+    }
+
+    fn describe_sandbox(&self) -> String {
+        match &self.diagnosis.sandbox {
+            Ok(()) => {
+                "refuses a read, a write and a connection; `sandbox: true` turns it on".to_owned()
+            }
+            Err(error) => text::headline(&format!("optional; {error}").replace('\n', "; "), 600),
+        }
     }
 
     fn exit(&self) -> Exit {
@@ -118,6 +127,7 @@ impl Findings<'_> {
             "git": diagnosis.git_version.as_ref().ok(),
             "state": self.home.dir.to_string_lossy(),
             "config": self.home.config_path.to_string_lossy(),
+            "sandbox": { "ok": diagnosis.sandbox.is_ok(), "note": self.describe_sandbox() },
             "auto": diagnosis.auto,
             "harnesses": diagnosis.harnesses,
             "problems": self.problems(),
@@ -136,6 +146,11 @@ impl Findings<'_> {
             row_of("git", &diagnosis.git_version),
             row_of("state", &self.state_folder),
             row("config", self.is_config_valid, config),
+            row(
+                "sandbox",
+                diagnosis.sandbox.is_ok(),
+                self.describe_sandbox(),
+            ),
         ];
         for check in &diagnosis.runner_checks {
             let note = text::headline(&text_of(&check.result), 600);

@@ -49,6 +49,9 @@ pub struct Options {
     /// A shell command that prepares each worktree, such as 'npm ci'. An empty one turns setup off
     #[arg(long, value_name = "COMMAND")]
     pub setup: Option<String>,
+    /// Confine every agent, command, check and setup, whatever the workflow says
+    #[arg(long)]
+    pub sandbox: bool,
     /// Show the plan and its prompts, and run nothing
     #[arg(long, conflicts_with = "detach")]
     pub dry_run: bool,
@@ -107,6 +110,7 @@ impl Options {
             },
             land: self.land,
             setup: self.setup.clone(),
+            requires_sandbox: self.sandbox,
             allow: self.guard.allow.clone(),
             mock: self.mock.clone(),
             spending: self.spending.into(),

@@ -30,6 +30,7 @@ mod question;
 mod references;
 mod review;
 mod runs_on;
+mod sandbox;
 mod scope;
 mod setting_sources;
 mod settings;
@@ -84,6 +85,8 @@ pub struct Bindings<'a> {
     /// The command of `--setup`. A blank one turns setup off.
     pub setup: Option<&'a str>,
     pub project_file: Option<&'a Path>,
+    /// Whether `--sandbox` was given.
+    pub sandbox: bool,
 }
 
 impl<'a> Bindings<'a> {
@@ -94,6 +97,7 @@ impl<'a> Bindings<'a> {
             inputs_are_stored: true,
             agents: &spec.agents,
             setup: spec.setup.as_deref(),
+            sandbox: spec.sandbox,
             project_file: spec.project_file.as_deref(),
         }
     }
@@ -186,6 +190,9 @@ struct SharedState {
     secrets: SecretNames,
     /// Each `guard` and `secrets` that covers the phase which is being compiled, as it is written.
     enclosing_guards: Vec<Value>,
+    has_sandbox: bool,
+    /// Whether the flag, the project file or the user's config asks for the sandbox.
+    is_sandbox_required: bool,
     phase_count: usize,
 }
 
@@ -204,6 +211,8 @@ impl SharedState {
             project_check: None,
             secrets: SecretNames::default(),
             enclosing_guards: Vec::new(),
+            has_sandbox: false,
+            is_sandbox_required: false,
             phase_count: 0,
         }
     }
@@ -335,6 +344,7 @@ impl<'a> Compiler<'a> {
         let workflow = &self.workflow.value;
         let root = self.workflow.at();
         self.check_named_agents();
+        self.check_own_sandbox();
         for key in ["env", "harnesses", "workspace"] {
             if let Some(at) = root.get(key) {
                 self.record_named_files(at);
@@ -367,6 +377,7 @@ impl<'a> Compiler<'a> {
         let notify = self.notify();
         let budget = self.budget();
         let concurrency = self.concurrency();
+        let sandbox = self.sandbox();
         let body = self.body(None);
         let mut land_layers = self.layers();
         if body.graph.only_reviews() {
@@ -399,6 +410,7 @@ impl<'a> Compiler<'a> {
             env: body.env,
             guard: body.guard,
             secrets: self.shared.secrets.clone(),
+            sandbox,
             workspace,
             land,
             notify,

@@ -68,7 +68,8 @@ impl Compiler<'_> {
         Some(queue)
     }
 
-    /// Records the files that are named by those keys of a phase that may reach a runner.
+    /// Records the files that are named by those keys of a phase that may reach a runner, or
+    /// run in the sandbox.
     pub(super) fn record_named_files_of_phase(
         &mut self,
         kind: Option<ActionKind>,
@@ -81,7 +82,7 @@ impl Compiler<'_> {
                 Some(ActionKind::Group) => key == "env",
                 _ => has_queue,
             };
-            if may_reach_runner {
+            if may_reach_runner || self.shared.has_sandbox {
                 self.record_named_files(at.key(key));
             }
         }

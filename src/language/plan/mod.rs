@@ -17,7 +17,7 @@ use crate::base::digest::Digest;
 use crate::harness::Registry;
 use crate::language::workflow::root::{Concurrency, Input, Isolation};
 use crate::machine::MachineCaps;
-use crate::model::{Budget, Limits, Via};
+use crate::model::{Budget, Limits, SandboxSettings, Via};
 use crate::template::{Expression, Template};
 pub use action::*;
 pub use agent_tag::*;
@@ -33,9 +33,8 @@ pub struct Plan {
     pub is_built_in: bool,
     /// The folder of the workflow's file, and then those of the workflows that it calls.
     pub dirs: Vec<PathBuf>,
-    /// The files below `$FLOW_WORKFLOW_DIR` that runners may need. Each is the folder of the
+    /// The files below `$FLOW_WORKFLOW_DIR` that runners and sandboxes may need. Each is the folder of the
     /// workflow that names it, and a path in that folder.
-    #[cfg_attr(not(feature = "temporal"), expect(dead_code))]
     pub named_files: Vec<(PathBuf, String)>,
     pub declared_inputs: IndexMap<String, Input>,
     /// The values of the inputs.
@@ -50,6 +49,8 @@ pub struct Plan {
     /// The workflow's own guard, joined with the project file's.
     pub guard: Guard,
     pub secrets: SecretNames,
+    /// None if the run's calls are not confined.
+    pub sandbox: Option<SandboxSettings>,
     pub workspace: Workspace,
     pub land: Land,
     /// The workflow's `notify` command, then the user's.

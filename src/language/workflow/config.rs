@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::agent::Agent;
+use super::sandbox::Sandbox;
 use crate::harness::written::Harnesses;
 use crate::loading::forms::{Named, Strings, TextOrList};
 
@@ -30,6 +31,8 @@ pub struct Config {
     pub auto: Option<Strings>,
     /// A command, run with the event as JSON on standard input when any run ends, stops or waits for an answer.
     pub notify: Option<TextOrList>,
+    /// Confines the agents, commands, checks and setups of every run. No workflow can then widen that, or turn it off.
+    pub sandbox: Option<Sandbox>,
     /// How `runs_on` and `flow runner` reach each other.
     pub temporal: Option<Temporal>,
 }

@@ -11,4 +11,5 @@ pub mod land;
 pub mod phase;
 pub mod project;
 pub mod root;
+pub mod sandbox;
 pub mod swarm;

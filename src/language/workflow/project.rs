@@ -8,6 +8,7 @@ use super::guard::Guard;
 use super::land::Land;
 use super::phase::Clean;
 use super::root::{Budget, Concurrency, Workspace};
+use super::sandbox::Sandbox;
 use crate::loading::forms::{CommandOr, Env, Length, Named, Strings, TextOrList};
 
 /// How one project is built, checked and guarded, for every workflow that runs in it. A workflow's own settings take precedence, unless it is built in.
@@ -25,6 +26,8 @@ pub struct ProjectFile {
     pub workspace: Workspace,
     /// Rules for every agent's change. A workflow can add to its lists, and cannot take from them.
     pub guard: Option<Guard>,
+    /// Confines every agent, command, check and setup to its worktree. No workflow can then widen that, or turn it off.
+    pub sandbox: Option<Sandbox>,
     /// More variables whose values are masked in logs and kept out of commits. `"!NAME"` exempts one.
     #[serde(default)]
     pub secrets: Strings,

@@ -9,6 +9,7 @@ use super::agent::Agent;
 use super::guard::Guard;
 use super::land::Land;
 use super::phase::Phase;
+use super::sandbox::Sandbox;
 use crate::harness::written::Harness;
 use crate::loading::forms::{
     CommandOr, Count, Env, Length, Named, Strings, Text, TextOrList, Wait, present,
@@ -55,6 +56,8 @@ pub struct Workflow {
     pub workspace: Workspace,
     /// Rules for every agent's change. Its lists are joined with the project file's.
     pub guard: Option<Guard>,
+    /// Confines every agent, command, check and setup to its worktree. Default: `false`.
+    pub sandbox: Option<Sandbox>,
     /// More variables whose values are masked in logs and kept out of commits. `"!NAME"` exempts one.
     #[serde(default)]
     pub secrets: Strings,

@@ -51,6 +51,7 @@ impl Service {
         let mut spec = request.changes.applied_to(state.run_spec.clone());
         let compiled = CompiledRun::of_stored_run(&runs.home, &state, &mut spec, listener).await?;
         check_rebound_agents(&compiled, &request.changes.agents)?;
+        compiled.check_sandbox(&runs.home, &state.origin).await?;
         let history = compiled.repo.as_deref().map(|repo| repo as &dyn History);
         let source = choose_source(&compiled.plan, &state, history, phase).await?;
         refuse_waiting_edits(&runs.home, &compiled, &state, "a follow-up").await?;

@@ -114,6 +114,7 @@ impl<'a> Notifier<'a> {
         env.push(("FLOW_RUN".to_owned(), run));
         env.push(("FLOW_WORKFLOW_DIR".to_owned(), workflow_dir));
         let launch = Launch {
+            sandbox: None,
             program,
             args,
             dir: origin.project,

@@ -89,6 +89,7 @@ impl Service {
         let mut compiled =
             CompiledRun::of_stored_run(&runs.home, &state, &mut spec, listener).await?;
         check_rebound_agents(&compiled, &request.changes.agents)?;
+        compiled.check_sandbox(&runs.home, &state.origin).await?;
         compiled.lock_task_folders()?;
         let is_chosen = |path: &UnitPath| match &failed_work {
             FailedWork::RetryOnly(paths) => paths.iter().any(|named| path.is_within(named)),
@@ -145,6 +146,7 @@ impl Service {
         let mut compiled =
             CompiledRun::of_stored_run(&runs.home, &state, &mut spec, listener).await?;
         compiled.lock_task_folders()?;
+        compiled.check_sandbox(&runs.home, &state.origin).await?;
         let number = state.heals.len() as u32 + 1;
         let run = ReadyRun::new(runs, state, compiled, lock, FailedWork::Keep, listener);
         run.journal.append(Event::Healed { number })?;

@@ -22,6 +22,7 @@ use super::{RunError, Runs, Service, Update, probe, runners};
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::text;
 use crate::engine::{base_data, via};
+use crate::exec::sandbox::Sandbox;
 use crate::loading::built_in;
 use crate::model::{Budget, Event, Origin, RunSpec, Via};
 use crate::store::RunState;
@@ -52,6 +53,7 @@ pub struct StartRequest {
     pub base: BaseChoice,
     /// Overrides the workflow's `land`.
     pub land: Option<Via>,
+    pub requires_sandbox: bool,
     /// Overrides `workspace.setup`. A blank command turns it off.
     pub setup: Option<String>,
     /// Globs of the files for which the guard is lifted.
@@ -107,8 +109,14 @@ impl Service {
         let data = base_data(plan, &draft.id, &draft.origin);
         let settings = setting_flags::with_flags(&plan.settings, request);
         let via = via(plan, &draft.spec);
+        draft.compiled.check_can_be_confined(&draft.origin)?;
+        let mut preview = Preview::of(plan, &data, &self.project.root, via, settings);
+        preview.sandbox = draft
+            .compiled
+            .sandbox(&self.home)
+            .map(Sandbox::into_shared_policy);
         Ok(DryRun {
-            preview: Preview::of(plan, &data, &self.project.root, via, settings),
+            preview,
             notices: draft.notices,
         })
     }
@@ -120,6 +128,10 @@ impl Service {
         self.check_machine(&mut draft)?;
         draft.compiled.lock_task_folders()?;
         let runs = Runs::open(&self.home)?;
+        draft
+            .compiled
+            .check_sandbox(&runs.home, &draft.origin)
+            .await?;
         if request.probes_models {
             let plan = &draft.compiled.plan;
             let data = base_data(plan, &draft.id, &draft.origin);
@@ -185,6 +197,7 @@ impl Service {
             agents: request.agents.clone(),
             land: request.land,
             setup: request.setup.clone(),
+            sandbox: request.requires_sandbox,
             allow: request.allow.clone(),
             mock: mock.as_deref().map(absolute).transpose()?,
             yes: request.answers_yes,

@@ -69,10 +69,16 @@ impl Service {
         let home = Runs::open(&self.home)?.home;
         // The call needs a run's folder for its files, though no run is recorded.
         let run_dir = home.run(&draft.id);
-        let list_of_changes = run_dir.join("changes");
+        let findings_dir = run_dir.join("findings");
+        let list_of_changes = findings_dir.join("changes");
         let (request, check) = check_request(&draft, &commit, &list_of_changes)?;
         let compiled = &mut draft.compiled;
+        compiled.check_sandbox(&home, &draft.origin).await?;
         compiled.find_secrets(&draft.id, &draft.origin).await?;
+        std::fs::create_dir_all(&findings_dir).on("make", &findings_dir)?;
+        if let Some(sandbox) = &mut compiled.plan.sandbox {
+            sandbox.write.push(findings_dir);
+        }
         let setup = compiled.setup_program(&state)?;
         let runner = compiled.build_runner(&home, &state)?;
 

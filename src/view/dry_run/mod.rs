@@ -3,6 +3,7 @@
 
 mod phase;
 mod placeholders;
+mod sandbox;
 
 use std::path::Path;
 
@@ -27,6 +28,9 @@ pub struct Preview {
     /// The models that would resolve merge conflicts.
     resolver: Option<String>,
     land: Via,
+    /// The part of the sandbox's policy that all calls share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<crate::model::SandboxPolicy>,
     /// The run's settings, each with the file or the flag that it comes from.
     settings: Vec<Setting>,
 }
@@ -48,6 +52,7 @@ impl Preview {
             phases: preview_graph(&plan.graph, "", data, project),
             resolver: resolver.map(|action| action.agent.describe()),
             land,
+            sandbox: None,
             settings,
         }
     }
@@ -65,6 +70,7 @@ impl Preview {
         if self.land != Via::Branch {
             paragraphs.push(format!("land: {}", self.land));
         }
+        paragraphs.extend(self.sandbox.as_ref().map(sandbox::describe));
         if !self.settings.is_empty() {
             let lines: Vec<_> = self.settings.iter().map(describe_setting).collect();
             paragraphs.push(format!("settings:\n{}", lines.join("\n")));

@@ -13,6 +13,7 @@ const PLACEHOLDERS: &[(&str, &str)] = &[
         r#"("(?:pid|bytes|seconds|\w+_seconds|\w+_ms|nanos)": ?)[\d.e-]+"#,
         "${1}[number]",
     ),
+    (r#"(on this machine: )[^"]+"#, "${1}[reason]"),
     (r"with pid \d+", "with pid [number]"),
     (r" in \d[\d.m ]*s\b", " in [duration]"),
     (r#"("git": )"[^"]+""#, r#"${1}"[version]""#),

@@ -1,0 +1,131 @@
+//! Runs a keeper's program inside its sandbox.
+//!
+//! The keeper starts `bubblewrap`, which starts flow again inside new namespaces. That process, in
+//! `entry`, listens on the sandbox's own loopback, hands the sockets back to the keeper, and then
+//! becomes the program. The keeper's `proxy` accepts on those sockets, and is the only way out.
+
+mod addresses;
+mod bubblewrap;
+pub mod entry;
+mod handover;
+mod http;
+mod proxy;
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use indexmap::IndexMap;
+use rustix::io::{FdFlags, fcntl_setfd};
+
+use super::call_dir::CallDir;
+use super::process_tree::MARKER;
+use crate::base::text;
+use crate::model::keeper::Report;
+use crate::model::{Destination, HostRule, SandboxPolicy};
+pub use bubblewrap::find_bubblewrap;
+use handover::{Instructions, Started};
+use proxy::Proxy;
+
+/// A program that runs in its sandbox, for as long as this process lives.
+pub struct Confinement {
+    proxy: Proxy,
+}
+
+/// Starts `program` under `policy`. Only the program, the arguments, the variables and the working
+/// folder of `program` are used.
+pub fn spawn(
+    program: &Command,
+    stdin: Stdio,
+    policy: &SandboxPolicy,
+    dir: &CallDir,
+) -> io::Result<(Child, Confinement)> {
+    let mut local: Vec<Destination> = Vec::new();
+    for destination in policy.hosts.iter().filter_map(HostRule::local_destination) {
+        if local.iter().all(|other| other.port != destination.port) {
+            local.push(destination);
+        }
+    }
+    let instructions = Instructions {
+        program: program.get_program().to_owned(),
+        args: program.get_args().map(ToOwned::to_owned).collect(),
+        env: variables_of(program, policy),
+        local_ports: local.iter().map(|it| it.port).collect(),
+    };
+
+    let (socket, inner_socket) = UnixStream::pair()?;
+    fcntl_setfd(&inner_socket, FdFlags::empty())?;
+    let working_dir = program.get_current_dir().unwrap_or("/".as_ref());
+    // bubblewrap itself runs outside the sandbox, so it gets none of the program's variables.
+    let mut child = bubblewrap::command(policy, working_dir)?
+        .args([entry::COMMAND, &inner_socket.as_raw_fd().to_string()])
+        .env_clear()
+        .env(MARKER, &dir.0)
+        .process_group(0)
+        .stdin(stdin)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    drop(inner_socket);
+
+    match handover::start(&socket, &instructions) {
+        Some(Started::Program(listeners)) => {
+            let proxy = Proxy::start(policy.hosts.clone(), dir, listeners, local);
+            Ok((child, Confinement { proxy }))
+        }
+        Some(Started::CannotRun(error)) => {
+            child.wait()?;
+            Err(error)
+        }
+        None => {
+            let mut printed = String::new();
+            if let Some(mut stderr) = child.stderr.take() {
+                stderr.read_to_string(&mut printed)?;
+            }
+            child.wait()?;
+            let why = text::headline(&printed, 500);
+            Err(io::Error::other(format!(
+                "its sandbox cannot be made: {why}"
+            )))
+        }
+    }
+}
+
+/// The inherited variables that the policy lets in, with the command's own changes applied.
+fn variables_of(program: &Command, policy: &SandboxPolicy) -> Vec<(OsString, OsString)> {
+    let mut variables: IndexMap<_, _> = std::env::vars_os()
+        .filter(|(name, _)| name.to_str().is_some_and(|name| policy.inherits(name)))
+        .collect();
+    for (name, value) in program.get_envs() {
+        match value {
+            Some(value) => variables.insert(name.to_owned(), value.to_owned()),
+            None => variables.shift_remove(name),
+        };
+    }
+    Vec::from_iter(variables)
+}
+
+impl Confinement {
+    /// Adds the refused hosts to a report's denials, and to its failure, which they may explain.
+    pub fn add_refusals_to(&self, report: &mut Report) {
+        let refused = self.proxy.rules_to_admit_refused();
+        if refused.is_empty() {
+            return;
+        }
+        let hosts = text::list(&refused, 10);
+        let quoted: Vec<_> = refused.iter().map(|rule| format!("\"{rule}\"")).collect();
+        let way_to_allow = format!(
+            "`sandbox: {{ network: [{}] }}` allows that",
+            quoted.join(", ")
+        );
+        report
+            .denials
+            .push(format!("a connection to {hosts} ({way_to_allow})"));
+        if let Some(failure) = &mut report.failure {
+            failure.message += &format!(", after the sandbox refused {hosts} ({way_to_allow})");
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What a sandboxed program may do, as data. `exec/sandbox/` makes it, and a keeper enforces it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::HostRule;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SandboxPolicy {
+    /// Each rule holds for all that is below its path, unless a longer path has another. What no
+    /// rule covers is not there at all.
+    pub paths: BTreeMap<PathBuf, PathRule>,
+    /// The names of the inherited variables that the program sees. A `*` at the end of one stands
+    /// for any text.
+    pub inherited_variables: Vec<String>,
+    pub hosts: Vec<HostRule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PathRule {
+    Read,
+    Write,
+    /// The program finds it empty, and cannot write to it.
+    Hide,
+    /// The program finds an empty folder, whose contents are thrown away afterwards.
+    Scratch,
+    /// The program reads this other file in its place.
+    Replace(PathBuf),
+}
+
+impl SandboxPolicy {
+    /// The rule that holds for `path`. None if no rule covers it.
+    pub fn rule_for(&self, path: &Path) -> Option<&PathRule> {
+        path.ancestors().find_map(|path| self.paths.get(path))
+    }
+
+    pub fn inherits(&self, variable: &str) -> bool {
+        let matches = |name: &String| match name.strip_suffix('*') {
+            Some(start) => variable.starts_with(start),
+            None => name == variable,
+        };
+        self.inherited_variables.iter().any(matches)
+    }
+}
+
+/// What a run's `sandbox` keys add to every call's policy.
+#[derive(Clone, Debug, Default)]
+pub struct SandboxSettings {
+    pub hosts: Vec<HostRule>,
+    /// Absolute paths.
+    pub read: Vec<PathBuf>,
+    /// Absolute paths.
+    pub write: Vec<PathBuf>,
+    pub variables: Vec<String>,
+}
