@@ -42,6 +42,8 @@ mod rounds;
 #[cfg(feature = "temporal")]
 mod runners;
 mod runs_on;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod search_paths;
 mod secrets;
 mod sharing;

@@ -3,6 +3,7 @@
 
 mod claude;
 mod reviewers;
+mod sandbox;
 mod talking;
 
 use std::process::Command;

@@ -1,0 +1,130 @@
+//! A run that cannot be confined never starts, and a workflow cannot loosen what its user asked for.
+
+use super::project;
+use crate::support::*;
+
+const NOTES_A_CALL: &str = "phases: { a: { run: note calls } }";
+
+fn is_refused(project: &Project, workflow: &str, words: &str) {
+    project
+        .workflow(workflow)
+        .flow(&["run", "--sandbox"])
+        .exits(2)
+        .says(words);
+    assert_eq!(project.note("calls"), "");
+}
+
+#[test]
+fn a_bubblewrap_that_is_missing_or_forbidden_is_refused_with_the_fix() {
+    let project = Project::new();
+    is_refused(&project, NOTES_A_CALL, "apt install bubblewrap");
+    project.program(
+        "bwrap",
+        "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1",
+    );
+    is_refused(&project, NOTES_A_CALL, "uid map");
+    is_refused(&project, NOTES_A_CALL, "AppArmor");
+}
+
+#[test]
+fn a_bubblewrap_that_confines_nothing_is_caught_by_the_probe() {
+    let project = Project::new();
+    let skip_flags = format!(r#"while [ "$1" != -- ]; do shift; done; shift 2; exec {FLOW} "$@""#);
+    project.program("bwrap", &skip_flags);
+    is_refused(&project, NOTES_A_CALL, "a hidden file could be read");
+}
+
+#[test]
+fn what_cannot_be_confined_is_refused_by_name() {
+    let project = Project::new();
+    let in_place = format!("workspace: {{ isolation: none }}\n{NOTES_A_CALL}");
+    is_refused(&project, &in_place, "without worktrees");
+    project.program("claude", "note calls").program("tmux", "");
+    let in_tmux = "phases: { a: { prompt: x, agent: { model: claude, transport: tmux } } }";
+    is_refused(&project, in_tmux, "transport: tmux");
+    project.write(".gitmodules", "").commit();
+    is_refused(&project, NOTES_A_CALL, "submodules");
+}
+
+#[test]
+fn mistakes_under_sandbox_are_reported_with_their_fix() {
+    let project = Project::new();
+    let keys = "sandbox: { network: [pyhton, 'https://a.example', localhost], read: [data] }";
+    let validated = project
+        .workflow(&format!("{keys}\n{NOTES_A_CALL}"))
+        .flow(&["validate"]);
+    validated
+        .exits(2)
+        .says("`python`")
+        .says("is not a host")
+        .says("needs a port")
+        .says("whole path");
+
+    project.write("called.yaml", format!("sandbox: true\n{NOTES_A_CALL}"));
+    project.workflow("phases: { a: { uses: ./called.yaml } }");
+    project
+        .flow(&["validate"])
+        .exits(2)
+        .says("its caller has none");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_workflow_cannot_turn_off_or_widen_the_sandbox_of_the_project_file() {
+    let project = project();
+    project
+        .write("../private", "secret")
+        .project_file("sandbox: true");
+    let phases = "phases: { a: { run: cat ~/private } }";
+    for own in ["false", "{ read: ~/private }"] {
+        project.workflow(&format!("sandbox: {own}\n{phases}"));
+        project
+            .flow(&["run"])
+            .exits(1)
+            .says("is ignored")
+            .omits("secret");
+    }
+    let harness = "harnesses: { bot: { command: [cat], sandbox: { settings: ~/private } } }";
+    project.workflow(&format!("{harness}\n{phases}"));
+    project
+        .flow(&["run"])
+        .exits(2)
+        .says("cannot widen the sandbox");
+
+    project.project_file("sandbox: { read: ~/private }");
+    assert_eq!(project.run(phases, 0)["phases"]["a"]["output"], "secret");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_flag_holds_for_a_resume_which_probes_again() {
+    let project = project();
+    project
+        .write("../private", "secret")
+        .workflow("phases: { a: { run: cat ~/private } }");
+    project.flow(&["run", "--sandbox"]).exits(1);
+    project.flow(&["resume"]).exits(1).omits("secret");
+    std::fs::remove_file(project.root.join("bin/bwrap")).unwrap();
+    project.flow(&["resume"]).exits(2).says("not installed");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_dry_run_shows_the_policy_and_doctor_tries_it() {
+    let project = project();
+    project.project_file("sandbox: { network: go }\ncheck: touch made; test ! -e ~/private");
+    project.write("../private", "").workflow(NOTES_A_CALL);
+    let dry_run = project.flow(&["run", "--dry-run"]).exits(0);
+    dry_run
+        .says("network: proxy.golang.org")
+        .says(project.dir.to_str().unwrap());
+    assert_eq!(
+        project.flow(&["doctor", "--json"]).json()["sandbox"]["ok"],
+        true
+    );
+    let trial = project
+        .flow(&["doctor", "--project", "--json"])
+        .exits(0)
+        .json();
+    assert_eq!(trial["unignored"][0], "made");
+}
