@@ -35,6 +35,19 @@ impl CompiledRun {
             return Ok(());
         };
         self.check_can_be_confined(origin)?;
+        // What a call wrote there would go to a folder that is thrown away.
+        let mut writable = self
+            .plan
+            .sandbox
+            .iter()
+            .flat_map(|settings| &settings.write);
+        if let Some(missing) = writable.find(|path| !path.exists()) {
+            let message = format!(
+                "`sandbox.write` names {}, which does not exist",
+                missing.display()
+            );
+            return Err(Error::usage(message).help("make it first"));
+        }
         // flow's own git looks into submodules, and would obey what a call had written there.
         if let (Some(repo), Some(base)) = (&self.repo, &origin.base)
             && repo.read(base, ".gitmodules", 1).await?.is_some()

@@ -18,6 +18,7 @@ use super::launch::{CallLaunch, LaunchInput};
 use super::local::Local;
 use crate::base::blocking::run_blocking;
 use crate::base::error::{OnPath, Result};
+use crate::base::text;
 use crate::harness::Harness;
 use crate::machine::Home;
 use crate::model::{PathRule, SandboxPolicy, SandboxSettings};
@@ -241,6 +242,14 @@ impl Local {
             return Ok(());
         }
         let worktree = worktree.to_owned();
-        run_blocking(move || nested_repositories::disable(&worktree).on("search", &worktree)).await
+        let disable = move || nested_repositories::disable(&worktree).on("search", &worktree);
+        let disabled = run_blocking(disable).await?;
+        if !disabled.is_empty() {
+            let folders = text::list(disabled.iter().map(|it| it.to_string_lossy()), 5);
+            self.queue_notice(format!(
+                "the sandbox disabled the repository in {folders}, since flow's own git would obey its config"
+            ));
+        }
+        Ok(())
     }
 }

@@ -6,11 +6,12 @@
 use std::fs;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Moves each `.git` below the worktree's own into a folder that git ignores. Nothing of a sandbox
-/// may be running in the worktree.
-pub fn disable(worktree: &Path) -> io::Result<()> {
+/// may be running in the worktree. It gives the folders that had one, relative to the worktree.
+pub fn disable(worktree: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut disabled = Vec::new();
     let mut folders = vec![worktree.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in entries_of(&folder)? {
@@ -18,13 +19,14 @@ pub fn disable(worktree: &Path) -> io::Result<()> {
             if entry.file_name().eq_ignore_ascii_case(".git") {
                 if folder != worktree {
                     set_aside(&path, &folder)?;
+                    disabled.extend(folder.strip_prefix(worktree).map(Path::to_owned));
                 }
             } else if entry.file_type()?.is_dir() {
                 folders.push(path);
             }
         }
     }
-    Ok(())
+    Ok(disabled)
 }
 
 fn set_aside(git_entry: &Path, folder: &Path) -> io::Result<()> {

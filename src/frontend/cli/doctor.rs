@@ -96,9 +96,7 @@ impl Findings<'_> {
 
     fn describe_sandbox(&self) -> String {
         match &self.diagnosis.sandbox {
-            Ok(()) => {
-                "refuses a read, a write and a connection; `sandbox: true` turns it on".to_owned()
-            }
+            Ok(()) => "works here: it refused a read, a write and a connection".to_owned(),
             Err(error) => text::headline(&format!("optional; {error}").replace('\n', "; "), 600),
         }
     }

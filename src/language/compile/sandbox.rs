@@ -32,6 +32,11 @@ const PRESETS: [(&str, &[&str]); 5] = [
     ),
 ];
 
+/// A port of this machine is opened inside the sandbox too, by a process with no privileges.
+fn needs_privilege(rule: &HostRule) -> bool {
+    rule.local_destination().is_some_and(|it| it.port < 1024)
+}
+
 impl<'a> Compiler<'a> {
     /// The `sandbox` of the user's config and of the project file, where they turn it on.
     fn users_sandboxes(&self) -> Vec<(&'a Sandbox, At<'a>)> {
@@ -131,6 +136,11 @@ impl<'a> Compiler<'a> {
         let (problem, help) = match written.parse() {
             Ok(HostRule::Host { .. }) if is_bare_word => {
                 ("is not a preset", text::suggest(written, presets))
+            }
+            Ok(rule) if needs_privilege(&rule) => {
+                let help =
+                    "nothing in the sandbox may listen there; have the server use a higher port";
+                ("is a port below 1024", help.to_owned())
             }
             Ok(rule) => return vec![rule],
             Err(problem) => {

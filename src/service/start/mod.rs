@@ -132,6 +132,11 @@ impl Service {
             .compiled
             .check_sandbox(&runs.home, &draft.origin)
             .await?;
+        if draft.compiled.plan.sandbox.is_some() {
+            let notice = "calls run in the sandbox, where most of your files, variables and ports \
+                          are not there; --dry-run shows what is";
+            draft.notices.push(notice.to_owned());
+        }
         if request.probes_models {
             let plan = &draft.compiled.plan;
             let data = base_data(plan, &draft.id, &draft.origin);

@@ -96,6 +96,7 @@ impl Service {
         let facts = trial_advice::Facts {
             ecosystem: Ecosystem::of_project(&files),
             workspace: &compiled.plan.workspace,
+            is_sandboxed: compiled.plan.sandbox.is_some(),
             has_uncopied_env_file: files.is_ignored(".env")
                 && !compiled.copied_files.contains(".env"),
         };

@@ -30,6 +30,7 @@ pub struct Facts<'a> {
     pub workspace: &'a Workspace,
     /// Whether the checkout has an ignored `.env` that worktrees do not get.
     pub has_uncopied_env_file: bool,
+    pub is_sandboxed: bool,
 }
 
 pub fn problem(outcome: &Outcome, has_check: bool, facts: &Facts) -> Option<Problem> {
@@ -62,6 +63,14 @@ pub fn problem(outcome: &Outcome, has_check: bool, facts: &Facts) -> Option<Prob
         }
         (_, Step::Setup) => fix_for_setup(&output),
         (_, Step::Check) => fix_for_check(&output, facts),
+    };
+    let fix = if facts.is_sandboxed {
+        format!(
+            "it ran in the sandbox. If it needs a host, a port, a file or a variable of yours, \
+             add that under `sandbox` in {PROJECT_FILE}; see `flow docs sandbox`. Otherwise, {fix}"
+        )
+    } else {
+        fix
     };
     Some(Problem {
         step,

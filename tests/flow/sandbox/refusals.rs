@@ -128,3 +128,31 @@ fn a_dry_run_shows_the_policy_and_doctor_tries_it() {
         .json();
     assert_eq!(trial["unignored"][0], "made");
 }
+
+#[test]
+fn a_low_port_or_a_missing_path_to_write_is_refused_before_anything_is_lost() {
+    let project = Project::new();
+    project.project_file("sandbox: { network: 'localhost:80' }");
+    is_refused(&project, NOTES_A_CALL, "below 1024");
+    project.project_file("sandbox: { write: ~/missing }");
+    is_refused(&project, NOTES_A_CALL, "does not exist");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_run_and_a_failed_trial_say_that_the_sandbox_is_on() {
+    let project = project();
+    project
+        .write("../private", "")
+        .project_file("sandbox: true\ncheck: cat ~/private");
+    project
+        .flow(&["doctor", "--project"])
+        .exits(1)
+        .says("ran in the sandbox");
+    project.workflow("phases: { a: { run: git init -q nested } }");
+    project
+        .flow(&["run"])
+        .exits(0)
+        .says("run in the sandbox")
+        .says("disabled the repository in nested");
+}
