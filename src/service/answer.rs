@@ -6,7 +6,7 @@ use super::compiled_run::CompiledRun;
 use super::host::{FailedWork, ReadyRun};
 use super::open::refuse_waiting_edits;
 use super::orders::{self, OrderOutcome};
-use super::person::{read_words, refuse_own_agent};
+use super::person::{refuse_own_agent, validate_words};
 use super::{RunError, Runs, Service, Update, find_phase};
 use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
@@ -144,7 +144,10 @@ impl AnswerRequest {
     /// Finds the open question, and reads the text as an answer to it. This changes nothing.
     pub fn read(&self, state: &RunState) -> Result<(Question, Answer)> {
         let (question, value) = self.read_value(state)?;
-        let note = self.note.as_ref().map(|note| read_words(note, "the note"));
+        let note = self
+            .note
+            .as_ref()
+            .map(|note| validate_words(note, "the note"));
         let note = note.transpose()?;
         Ok((question, Answer { value, note }))
     }

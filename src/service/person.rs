@@ -1,4 +1,4 @@
-//! Checks what comes from a person, and that it does.
+//! Checks the text that a person sends to a run, and refuses such commands from the run's agents.
 
 use crate::base::error::{Error, Result};
 use crate::model::Role;
@@ -24,7 +24,7 @@ pub(super) fn refuse_own_agent(run: &str, command: &str) -> Result<()> {
 }
 
 /// A person's words for an agent, without the space around them. `what` names them in an error.
-pub(super) fn read_words(written: &str, what: &str) -> Result<String> {
+pub(super) fn validate_words(written: &str, what: &str) -> Result<String> {
     let words = written.trim().replace("\r\n", "\n");
     if words.is_empty() {
         return Err(Error::usage(format!("{what} is empty")).help("say what the agent should do"));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::compiled_run::CompiledRun;
 use super::orders::{self, OrderOutcome};
-use super::person::{read_words, refuse_own_agent};
+use super::person::{refuse_own_agent, validate_words};
 use super::{RunError, Runs, Service, find_phase};
 use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
@@ -39,7 +39,7 @@ impl Service {
         refuse_own_agent(&id, "tell")?;
         let note = Note {
             receipt: fastrand::u64(1..1 << 53),
-            text: read_words(&request.text, "the note")?,
+            text: validate_words(&request.text, "the note")?,
             phase: request
                 .phase
                 .as_ref()

@@ -15,7 +15,7 @@ const FINISHED_BY_HAND: &str = "A person finished this work by hand.";
 impl Job<'_> {
     /// The next edit that was made on the work as it now is.
     pub(super) fn waiting_hand_edit(&self) -> Option<HandEditState> {
-        let last_call = self.rounds.conversation.as_ref().map(|it| it.last_call);
+        let last_call = self.last_call();
         let is_waiting = |state: &&HandEditState| {
             let after_call = state.opened.after_call;
             let is_held = |held: &HandEdit| held.commit == state.edit.commit;
@@ -79,8 +79,8 @@ impl Job<'_> {
         })
     }
 
-    /// Parts the breaches that are a person's own, and that no agent has touched since, from the
-    /// others. A secret is never let through.
+    /// Splits the breaches in two. The first list holds those in files that a person edited and no
+    /// agent has changed since. The second holds the rest, and every secret.
     pub(super) async fn split_made_by_hand(
         &self,
         mut breaches: Vec<Breach>,

@@ -55,7 +55,7 @@ impl Job<'_> {
                 .is_empty()
     }
 
-    fn last_call(&self) -> Option<CallId> {
+    pub(super) fn last_call(&self) -> Option<CallId> {
         Some(self.rounds.conversation.as_ref()?.last_call)
     }
 

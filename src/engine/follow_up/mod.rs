@@ -26,7 +26,7 @@ pub use source::choose_source;
 const MAX_SUBJECT_CHARS: usize = 72;
 
 /// A request as a commit message. A first line that is too long for a subject goes in the body.
-pub(super) fn commit_message_for(request: &str) -> String {
+fn commit_message_for(request: &str) -> String {
     let subject = text::headline(request, MAX_SUBJECT_CHARS);
     if subject == request {
         subject

@@ -5,7 +5,7 @@ mod start;
 use super::compiled_run::CompiledRun;
 use super::host::{FailedWork, ReadyRun};
 use super::open::refuse_waiting_edits;
-use super::person::{read_words, refuse_own_agent};
+use super::person::{refuse_own_agent, validate_words};
 use super::resume::SpecChanges;
 use super::start::check_rebound_agents;
 use super::{RunError, Runs, Service, find_phase};
@@ -37,7 +37,7 @@ impl Service {
         let runs = Runs::open(&self.home)?;
         let id = runs.find(&self.project, request.run.as_deref())?;
         refuse_own_agent(&id, "continue")?;
-        let text = read_words(&request.text, "the follow-up")?;
+        let text = validate_words(&request.text, "the follow-up")?;
         let lock = runs.lock(&id).await?.ok_or_else(|| is_live(&id, &text))?;
         let state = runs.store.load_whole(&id)?;
         let mut notices = Vec::from_iter(check_has_succeeded(&state, &text)?);

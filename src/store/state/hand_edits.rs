@@ -32,7 +32,7 @@ impl RunState {
         let (Some(opened), Some(edit)) = (opened, edit) else {
             return;
         };
-        self.have_work_go_on(&opened.path);
+        self.reopen_edited_work(&opened.path);
         self.hand_edits.push(HandEditState {
             seq: self.seq,
             opened,
@@ -41,9 +41,9 @@ impl RunState {
         });
     }
 
-    /// Sees to it that the next engine comes to the unit or the attempt at `path`. A failure needs
+    /// Makes the next engine run the unit or the attempt at `path` again. A failure needs
     /// nothing, since a resume tries it again.
-    fn have_work_go_on(&mut self, path: &UnitPath) {
+    fn reopen_edited_work(&mut self, path: &UnitPath) {
         let is_retried = |unit: UnitPath| {
             let ended = self.conclusion(&unit);
             ended.is_some_and(|ended| ended.is_retried_by_resume())

@@ -1,4 +1,4 @@
-//! A run's questions, and what their answers set in motion.
+//! A run's questions, and how each answer changes the run's state.
 
 use super::RunState;
 use crate::model::{Answer, Note, NoteUse, Question, StepKey, UnitPath};
