@@ -42,6 +42,14 @@ pub fn tidy(path: &Path) -> PathBuf {
     tidied
 }
 
+/// Puts the home folder in the place of a `~` at the start of a path, if the home folder is known.
+pub fn expand_home(written: &Path) -> PathBuf {
+    match (written.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(below_home), Some(home)) => home.join(below_home),
+        _ => written.to_owned(),
+    }
+}
+
 /// Whether a path is inside `root`, both as it is written and with its links followed.
 ///
 /// A broken link counts as outside, since its target might be created there later.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::definition::{ArgGroups, ArgTemplate, Harness, Interactive};
 use super::registry::Registry;
 use super::written::{self, Harnesses, SandboxNeeds};
-use crate::base::paths::suggest_file;
+use crate::base::paths::{expand_home, suggest_file};
 use crate::base::text;
 use crate::loading::diagnostic::{Code, Diagnostics};
 use crate::loading::files::Files;
@@ -322,12 +322,10 @@ fn problem_with_url(url: &str, written: &written::Harness) -> Option<&'static st
 
 /// The path of a program that a file in `dir` names. A bare name is kept, to be looked up on PATH.
 fn program_path(dir: &Path, program: &str) -> PathBuf {
-    if let Some(rest) = program.strip_prefix("~/")
-        && let Some(home) = std::env::home_dir()
-    {
-        home.join(rest)
-    } else if program.contains('/') {
-        dir.join(program).components().collect()
+    if program.contains('/') {
+        dir.join(expand_home(program.as_ref()))
+            .components()
+            .collect()
     } else {
         PathBuf::from(program)
     }

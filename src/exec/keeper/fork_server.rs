@@ -10,8 +10,7 @@
 
 use std::cell::RefCell;
 use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
@@ -20,16 +19,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitCode, Stdio};
 
-use rustix::io::{Errno, FdFlags, fcntl_setfd, retry_on_intr};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
-};
+use rustix::net::SendFlags;
 
+use super::descriptors;
 use crate::base::environment;
-
-/// Room for the three descriptors that one message can carry.
-const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(3));
 
 thread_local! {
     /// The engine's fork server, which is started by the first call.
@@ -84,39 +77,8 @@ pub fn start_keeper(dir: &Path, locks: &[BorrowedFd]) -> io::Result<UnixStream> 
 
 /// Returns once the server has the descriptors. After an error, it has forked no keeper for them.
 fn send_descriptors(mut server: &UnixStream, descriptors: &[BorrowedFd]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(descriptors));
-    let one_byte = [IoSlice::new(&[0])];
-    retry_on_intr(|| sendmsg(server, &one_byte, &mut control, SendFlags::empty()))?;
+    descriptors::send(server, descriptors)?;
     server.read_exact(&mut [0])
-}
-
-/// Waits for the descriptors of the next call. Gives None once the engine is gone, and an empty
-/// list if a signal cut the wait short.
-fn receive_descriptors() -> Option<Vec<OwnedFd>> {
-    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let mut byte = [0];
-    let mut buffers = [IoSliceMut::new(&mut byte)];
-    match recvmsg(io::stdin(), &mut buffers, &mut control, RecvFlags::empty()) {
-        Ok(message) if message.bytes > 0 => {}
-        Err(Errno::INTR) => return Some(Vec::new()),
-        _ => return None,
-    }
-    // The engine may be gone, or be an older one that reads no acknowledgements.
-    let _ = rustix::net::send(io::stdin(), &[0], SendFlags::DONTWAIT);
-    let mut descriptors = Vec::new();
-    for message in control.drain() {
-        if let RecvAncillaryMessage::ScmRights(received) = message {
-            descriptors.extend(received);
-        }
-    }
-    for descriptor in &descriptors {
-        // The call's program must not inherit the locks, which say that the keeper is alive.
-        let _ = fcntl_setfd(descriptor, FdFlags::CLOEXEC);
-    }
-    Some(descriptors)
 }
 
 /// The fork server's main function. Its standard input is the socket to the engine.
@@ -124,7 +86,9 @@ pub fn main() -> ExitCode {
     // With SIGCHLD ignored, the system reaps the keepers. Each of them sets a handler of its own.
     // SAFETY: ignoring a signal installs no handler.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
-    while let Some(mut descriptors) = receive_descriptors() {
+    while let Some(mut descriptors) = descriptors::receive(io::stdin()) {
+        // The engine may be gone, or be an older one that reads no acknowledgements.
+        let _ = rustix::net::send(io::stdin(), &[0], SendFlags::DONTWAIT);
         if descriptors.is_empty() {
             continue;
         }

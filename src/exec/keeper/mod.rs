@@ -8,6 +8,7 @@
 
 mod call_dir;
 mod client;
+mod descriptors;
 mod fork_server;
 mod process;
 mod process_tree;

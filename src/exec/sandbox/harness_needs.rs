@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::machine::without_dots;
+use crate::base::paths::{expand_home, tidy};
 use crate::harness::Harness;
 use crate::model::keeper::Launch;
 use crate::model::{Destination, HostRule, PathRule, SandboxPolicy};
@@ -34,11 +34,8 @@ pub fn add(harness: &Harness, launch: &Launch, policy: &mut SandboxPolicy) {
     let path_of = |written: &String| {
         let expand = |found: &Captures| value_of(&found[1]).unwrap_or(found[2].to_owned());
         let expanded = VARIABLE.replace_all(written, expand);
-        let path = match expanded.strip_prefix("~/") {
-            Some(in_home) => std::env::home_dir()?.join(in_home),
-            None => PathBuf::from(&*expanded),
-        };
-        path.is_absolute().then(|| without_dots(&path))
+        let path = expand_home(Path::new(&*expanded));
+        path.is_absolute().then(|| tidy(&path))
     };
 
     for written in &needs.state.0 {

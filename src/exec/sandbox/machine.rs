@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::env;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+
+use crate::base::paths::tidy;
 
 pub const SYSTEM_FOLDERS: &[&str] = &[
     "/bin",
@@ -130,7 +132,7 @@ pub fn toolchain_paths(home: Option<&Path>) -> BTreeSet<PathBuf> {
 
 /// What must be readable for a program to run: each link on the way to it, and its installation.
 pub fn paths_of_program(program: &Path) -> Vec<PathBuf> {
-    let follow = |path: &PathBuf| Some(without_dots(&path.parent()?.join(path.read_link().ok()?)));
+    let follow = |path: &PathBuf| Some(tidy(&path.parent()?.join(path.read_link().ok()?)));
     let steps = std::iter::successors(Some(program.to_owned()), follow).take(MAX_LINKS);
     // A link to a folder is no program, and could lead to anything of the user's.
     let files = steps.filter(|path| path.is_file());
@@ -150,15 +152,4 @@ fn installation_around(folder: &Path) -> Option<PathBuf> {
         .parent()
         .filter(|it| folder.ends_with("bin") && !it.ends_with(".local"))?;
     prefix.join("lib").is_dir().then(|| prefix.to_owned())
-}
-
-pub fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(plain.pop()),
-            other => plain.push(other),
-        }
-    }
-    plain
 }

@@ -18,6 +18,7 @@ use super::launch::{CallLaunch, LaunchInput};
 use super::local::Local;
 use crate::base::blocking::run_blocking;
 use crate::base::error::{OnPath, Result};
+use crate::base::paths::tidy;
 use crate::base::text;
 use crate::harness::Harness;
 use crate::machine::Home;
@@ -112,13 +113,13 @@ impl Sandbox {
             settings
                 .read
                 .iter()
-                .map(|path| (machine::without_dots(path), PathRule::Read)),
+                .map(|path| (tidy(path), PathRule::Read)),
         );
         policy.paths.extend(
             settings
                 .write
                 .iter()
-                .map(|path| (machine::without_dots(path), PathRule::Write)),
+                .map(|path| (tidy(path), PathRule::Write)),
         );
         let variables = [machine::PLAIN_VARIABLES, machine::LOCATION_VARIABLES].concat();
         policy
@@ -135,7 +136,7 @@ impl Sandbox {
 
     /// Makes a path readable, unless that would show the whole of a hidden folder.
     fn add_readable(&self, policy: &mut SandboxPolicy, path: PathBuf) {
-        let path = machine::without_dots(&path);
+        let path = tidy(&path);
         let Ok(real) = path.canonicalize() else {
             return;
         };

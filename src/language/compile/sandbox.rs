@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::Compiler;
+use crate::base::paths::expand_home;
 use crate::base::text;
 use crate::language::workflow::sandbox::{Sandbox, SandboxMap};
 use crate::loading::diagnostic::Code;
@@ -161,10 +162,7 @@ impl<'a> Compiler<'a> {
     fn sandbox_paths(&mut self, written: &Strings, at: At) -> Vec<PathBuf> {
         let mut paths = Vec::new();
         for (index, written) in written.0.iter().enumerate() {
-            let path = match (written.strip_prefix("~/"), std::env::home_dir()) {
-                (Some(in_home), Some(home)) => home.join(in_home),
-                _ => PathBuf::from(written),
-            };
+            let path = expand_home(written.as_ref());
             if path.is_absolute() && path.parent().is_some() {
                 paths.push(path);
             } else {

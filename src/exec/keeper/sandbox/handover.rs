@@ -4,20 +4,14 @@
 //! then starts the program, which closes the socket. If it cannot, it sends the number of the error.
 
 use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use rustix::io::retry_on_intr;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
-};
 use serde::{Deserialize, Serialize};
 
-const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(1));
+use crate::exec::keeper::descriptors;
 
 /// They go over the socket, since any process on the machine can read bubblewrap's arguments.
 #[derive(Serialize, Deserialize)]
@@ -47,7 +41,7 @@ pub fn start(mut socket: &UnixStream, instructions: &Instructions) -> Option<Sta
         .write_all(&serde_json::to_vec(instructions).ok()?)
         .ok()?;
     socket.shutdown(Shutdown::Write).ok()?;
-    let receive = || receive_descriptor(socket).map(TcpListener::from);
+    let receive = || descriptors::receive(socket)?.pop().map(TcpListener::from);
     let local = instructions.local_ports.iter().map(|_| receive());
     let listeners = Listeners {
         local: local.collect::<Option<_>>()?,
@@ -62,18 +56,6 @@ pub fn start(mut socket: &UnixStream, instructions: &Instructions) -> Option<Sta
     })
 }
 
-fn receive_descriptor(socket: &UnixStream) -> Option<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let mut byte = [0];
-    let mut buffers = [IoSliceMut::new(&mut byte)];
-    retry_on_intr(|| recvmsg(socket, &mut buffers, &mut control, RecvFlags::empty())).ok()?;
-    match control.drain().next()? {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    }
-}
-
 pub fn read_instructions(mut socket: &UnixStream) -> io::Result<Instructions> {
     let mut json = Vec::new();
     socket.read_to_end(&mut json)?;
@@ -82,16 +64,7 @@ pub fn read_instructions(mut socket: &UnixStream) -> io::Result<Instructions> {
 
 pub fn send_listeners(socket: &UnixStream, listeners: &Listeners) -> io::Result<()> {
     for listener in listeners.local.iter().chain([&listeners.proxy]) {
-        let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        let descriptors = [listener.as_fd()];
-        control.push(SendAncillaryMessage::ScmRights(&descriptors));
-        sendmsg(
-            socket,
-            &[IoSlice::new(&[0])],
-            &mut control,
-            SendFlags::empty(),
-        )?;
+        descriptors::send(socket, &[listener.as_fd()])?;
     }
     Ok(())
 }
