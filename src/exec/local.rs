@@ -274,10 +274,10 @@ impl Local {
             wait_for(&dir.setup()).await?;
         }
         let mut report = wait_for(&dir).await?;
+        self.tell_of_disabled_repositories(&report);
         if let Some(lease) = &lease
             && let Some(worktree) = self.worktree(lease.worktree_id)
         {
-            self.disable_nested_repositories(&worktree.path).await?;
             worktree.wait_for_earlier_git().await?;
             if self
                 .is_lost_after_restoring(call, &report, &worktree)

@@ -171,8 +171,7 @@ impl Local {
                 return Ok(Report::not_run(FailureKind::Setup, reason));
             }
         };
-        let sandbox = self.sandbox_for(call.request);
-        if let Some(sandbox) = sandbox {
+        if let Some(sandbox) = self.sandbox_for(call.request) {
             let harness = self.harness_of(call.request);
             let workflow_dir = self.settings.workflow_dirs.get(call.request.workflow);
             let workflow_dir = workflow_dir.map(PathBuf::as_path);
@@ -182,10 +181,7 @@ impl Local {
         let slot_lock = options.machine_slot.and_then(Ticket::share);
         let keeper = Keeper::start(&options.call_dir, &call_launch.launch, slot_lock).await?;
         let report = keeper.finish(call.cancellation.cancelled()).await?;
-        if sandbox.is_some() {
-            self.disable_nested_repositories(options.working_dir)
-                .await?;
-        }
+        self.tell_of_disabled_repositories(&report);
         Ok(report)
     }
 

@@ -99,6 +99,9 @@ pub struct Report {
     pub totals: Option<Usage>,
     /// What the agent tried to do and its CLI refused.
     pub denials: Vec<String>,
+    /// The folders of the worktree in which a sandboxed program left a repository of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disabled_repositories: Vec<String>,
     /// None unless a keeper saw the program end.
     pub ended_at: Option<jiff::Timestamp>,
     /// False if the program never started.

@@ -9,6 +9,7 @@ use tokio::net::UnixStream;
 
 use super::call_dir::CallDir;
 use super::process::EXIT_DISK_FULL;
+use super::sandbox::nested_repositories;
 use super::{fork_server, process_tree};
 use crate::base::blocking::run_blocking;
 use crate::base::error::{Category, Error, OnPath, Result};
@@ -137,7 +138,7 @@ impl Keeper {
             return Ok(Report::not_run(FailureKind::Transient, message));
         }
         let dir = self.dir.clone();
-        run_blocking(move || process_tree::kill_marked(&dir)).await;
+        let disabled_repositories = run_blocking(move || clean_up_after_lost_keeper(&dir)).await?;
         let failure = match connection.map(KeeperConnection::exit_code) {
             None => Failure::new(FailureKind::Interrupted, "it was lost before it finished"),
             Some(None) => Failure::new(FailureKind::Unknown, "its keeper process was killed"),
@@ -153,7 +154,18 @@ impl Keeper {
         Ok(Report {
             failure: Some(failure),
             ran: self.dir.lock().exists(),
+            disabled_repositories,
             ..Report::default()
         })
+    }
+}
+
+/// Does what a keeper does last. It gives the folders whose repository was disabled.
+fn clean_up_after_lost_keeper(dir: &CallDir) -> Result<Vec<String>> {
+    process_tree::kill_marked(dir);
+    // A launch that cannot be read was never run.
+    match dir.launch() {
+        Ok(Some(launch)) => nested_repositories::disable_after(&launch),
+        Ok(None) | Err(_) => Ok(Vec::new()),
     }
 }

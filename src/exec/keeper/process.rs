@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use super::call_dir::CallDir;
-use super::sandbox::{self, Confinement};
+use super::sandbox::{self, Confinement, nested_repositories};
 use super::supervisor::supervise;
 use super::{process_tree, signals};
 use crate::base::error::{Category, Error, OnPath, Result};
@@ -47,7 +47,7 @@ fn run_and_write_report(dir: &CallDir) -> Result<()> {
     }
     let result = run(dir, &launch);
     let _ = fs::remove_file(&reserve);
-    let report = match result {
+    let mut report = match result {
         Ok(report) => report,
         Err(error) if error.category == Category::DiskFull => return Err(error),
         Err(error) => Report {
@@ -56,6 +56,8 @@ fn run_and_write_report(dir: &CallDir) -> Result<()> {
             ..Report::not_run(FailureKind::Unknown, error.to_string())
         },
     };
+    // A report tells the engine that its git may look at the worktree, so this must come first.
+    report.disabled_repositories = nested_repositories::disable_after(&launch)?;
     dir.write_report(&report, is_agent)
 }
 

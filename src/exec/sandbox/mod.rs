@@ -4,7 +4,6 @@
 
 mod harness_needs;
 mod machine;
-mod nested_repositories;
 pub mod probe;
 
 use std::fs;
@@ -16,12 +15,11 @@ use regex::Regex;
 use super::keeper::CallDir;
 use super::launch::{CallLaunch, LaunchInput};
 use super::local::Local;
-use crate::base::blocking::run_blocking;
-use crate::base::error::{OnPath, Result};
 use crate::base::paths::tidy;
 use crate::base::text;
 use crate::harness::Harness;
 use crate::machine::Home;
+use crate::model::keeper::Report;
 use crate::model::{PathRule, SandboxPolicy, SandboxSettings};
 
 /// Each variable that moves a package cache, with that cache's folder among the project's.
@@ -237,20 +235,12 @@ impl Sandbox {
 }
 
 impl Local {
-    /// Makes a worktree in which a sandboxed program may have run safe for flow's own git.
-    pub(super) async fn disable_nested_repositories(&self, worktree: &Path) -> Result<()> {
-        if self.settings.sandbox.is_none() {
-            return Ok(());
-        }
-        let worktree = worktree.to_owned();
-        let disable = move || nested_repositories::disable(&worktree).on("search", &worktree);
-        let disabled = run_blocking(disable).await?;
-        if !disabled.is_empty() {
-            let folders = text::list(disabled.iter().map(|it| it.to_string_lossy()), 5);
+    pub(super) fn tell_of_disabled_repositories(&self, report: &Report) {
+        if !report.disabled_repositories.is_empty() {
+            let folders = text::list(&report.disabled_repositories, 5);
             self.queue_notice(format!(
                 "the sandbox disabled the repository in {folders}, since flow's own git would obey its config"
             ));
         }
-        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! What a sandboxed program can read, write and signal.
 
 use std::fs;
+use std::path::Path;
 
 use super::{project, sandbox_with};
 use crate::helpers::flow_with_env;
@@ -77,12 +78,9 @@ fn without_the_sandbox_each_of_those_attempts_succeeds() {
     assert_eq!(project.note("could").matches("agent: ").count(), 14);
 }
 
-#[test]
-#[ignore = "needs bubblewrap"]
-fn flows_own_git_obeys_no_repository_that_a_call_made() {
-    let project = project();
-    let marker = project.root.join("escaped");
-    let script = format!(
+/// A script that makes a repository whose config has git run a command, which makes `marker`.
+fn planting_a_repository(marker: &Path) -> String {
+    format!(
         r#"
 git init -q nested; cd nested
 echo '* filter=planted' >.gitattributes; echo one >file
@@ -91,10 +89,18 @@ git config filter.planted.clean 'touch {marker}; cat'
 git config core.fsmonitor 'touch {marker}'
 echo two >file; cd ..
 if echo 'gitdir: nested/.git' >.git || mv .git moved; then note rewritten; fi
+note planted
 echo done"#,
         marker = marker.display()
-    );
-    project.agent("bot", &script);
+    )
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn flows_own_git_obeys_no_repository_that_a_call_made() {
+    let project = project();
+    let marker = project.root.join("escaped");
+    project.agent("bot", &planting_a_repository(&marker));
     let phases =
         "phases: { a: { agent: bot, prompt: x }, b: { needs: a, run: touch nested/file } }";
     let run = project.run(&(sandbox_with(&project, "") + phases), 0);
@@ -105,6 +111,41 @@ echo done"#,
         project.files(&run["branch"]),
         ["nested/.gitattributes", "nested/file"]
     );
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_planted_repository_is_disabled_even_if_the_engine_or_the_keeper_is_lost() {
+    for loses_keeper in [false, true] {
+        let project = project();
+        let marker = project.root.join("escaped");
+        let plant = planting_a_repository(&marker);
+        project.agent(
+            "bot",
+            &format!("[ -e nested ] || {{ {plant}; }}; await go; echo done"),
+        );
+        let phases =
+            "phases: { a: { agent: bot, prompt: x }, b: { needs: a, run: touch nested/file } }";
+        project.workflow(&(sandbox_with(&project, "") + phases));
+        let running = project.spawn(&["run"]);
+        project.await_lines("planted", 1);
+        project.flow(&["diff"]).exits(0);
+        running.signal(libc::SIGKILL);
+        if loses_keeper {
+            for pid in project.processes() {
+                signal(pid, libc::SIGKILL);
+            }
+        }
+        project.sign("go");
+        // The new engine has no sandbox, and so no reason of its own to distrust the worktree.
+        project.workflow(phases);
+        let resumed = project.flow(&["resume", "--reload", "--json"]);
+        assert!(!marker.exists());
+        assert_eq!(
+            project.show(&resumed.exits(0).json()["branch"], "nested/file"),
+            "two"
+        );
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod bubblewrap;
 pub mod entry;
 mod handover;
 mod http;
+pub mod nested_repositories;
 mod proxy;
 
 use std::ffi::OsString;
