@@ -55,11 +55,13 @@ pub struct Harness {
     pub login_args: Option<Strings>,
     pub(super) open_args: Option<Strings>,
     pub sandbox: SandboxNeeds,
+    /// The fixed values that flow and the user's config give its variables. Unlike a workflow's,
+    /// they may lead the sandbox to another path or host.
+    pub users_variables: IndexMap<String, String>,
     pub install: Option<String>,
     pub login: Option<String>,
     /// The `harnesses` of each workflow that it may depend on, outermost first. Empty if only flow
     /// and the user's config define it.
-    #[cfg_attr(not(feature = "temporal"), expect(dead_code))]
     pub layers: Vec<std::rc::Rc<Layer>>,
 }
 

@@ -104,6 +104,17 @@ impl Harness {
         })
     }
 
+    /// Lets the sandbox go by the variables that the definition has now. That is only for one which
+    /// no workflow has changed, since a workflow must not widen the sandbox.
+    pub(super) fn let_sandbox_use_variables(&mut self) {
+        self.sandbox.env.0.extend(self.api_key_env.clone());
+        let fixed_values = self.env.iter().filter_map(|(name, value)| {
+            let text = value.template.render_without_files(&json!({})).ok()?;
+            Some((name.clone(), text))
+        });
+        self.users_variables = fixed_values.collect();
+    }
+
     /// The arguments of each group that applies to a turn, in order.
     fn grouped_args(&self, turn: &InvocationInputs) -> Vec<&ArgTemplate> {
         let groups = match turn.answer_file {

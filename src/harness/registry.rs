@@ -148,11 +148,11 @@ impl Registry {
                 ..Harness::default()
             });
         }
-        for harness in harnesses {
-            let harness = Harness {
-                layers: self.layers.clone(),
-                ..harness
-            };
+        for mut harness in harnesses {
+            harness.layers.clone_from(&self.layers);
+            if self.layers.is_empty() {
+                harness.let_sandbox_use_variables();
+            }
             let name = harness.name.clone();
             self.harnesses.insert(name, Rc::new(harness));
         }

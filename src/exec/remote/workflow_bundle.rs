@@ -180,7 +180,8 @@ impl BundledHarness {
                 text: json!({ "harnesses": written }).to_string(),
             });
             if let Some(layer) = Document::<Config>::load(source, ignored) {
-                registry.add_layer(&layer.value.harnesses, layer.at().key("harnesses"), ignored);
+                let at = layer.at().key("harnesses");
+                registry.add_workflows_layer(&layer.value.harnesses, at, ignored);
             }
         }
         registry

@@ -9,7 +9,6 @@ use regex::{Captures, Regex};
 
 use crate::base::paths::{expand_home, tidy};
 use crate::harness::Harness;
-use crate::model::keeper::Launch;
 use crate::model::{Destination, HostRule, PathRule, SandboxPolicy};
 
 static VARIABLE: LazyLock<Regex> =
@@ -23,10 +22,10 @@ static KEY_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?:env_key\s*=\s*["']|\{env:)(\w+)"#).expect("this is a pattern")
 });
 
-pub fn add(harness: &Harness, launch: &Launch, policy: &mut SandboxPolicy) {
+pub fn add(harness: &Harness, policy: &mut SandboxPolicy) {
     let needs = &harness.sandbox;
     let value_of = |name: &str| {
-        let declared = launch.declared_variable(name).map(str::to_owned);
+        let declared = harness.users_variables.get(name).cloned();
         declared
             .or_else(|| std::env::var(name).ok())
             .filter(|value| !value.is_empty())
@@ -85,9 +84,6 @@ pub fn add(harness: &Harness, launch: &Launch, policy: &mut SandboxPolicy) {
     policy
         .inherited_variables
         .extend(needs.env.0.iter().chain(&needs.url_env.0).cloned());
-    policy
-        .inherited_variables
-        .extend(harness.api_key_env.clone());
 }
 
 fn rule_for_address(address: &str) -> Option<HostRule> {

@@ -193,7 +193,7 @@ impl Sandbox {
             {
                 self.add_toolchain(&mut policy, path);
             }
-            harness_needs::add(harness, &call.launch, &mut policy);
+            harness_needs::add(harness, &mut policy);
         }
         // These go first, so that the workflow's own `env` overrides them.
         let mut variables = vec![("TMPDIR".to_owned(), "/tmp".to_owned())];

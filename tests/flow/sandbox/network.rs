@@ -9,14 +9,14 @@ use crate::helpers::flow_with_env;
 use crate::support::*;
 
 /// A server on loopback, which answers `hello`. It plays a proxy too, with itself behind it.
-struct Server {
-    port: u16,
+pub struct Server {
+    pub port: u16,
     /// The lines of all the requests that it has had.
     requests: Arc<Mutex<String>>,
 }
 
 impl Server {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let requests = Arc::<Mutex<String>>::default();

@@ -1,6 +1,8 @@
 //! A run that cannot be confined never starts, and a workflow cannot loosen what its user asked for.
 
+use super::network::Server;
 use super::project;
+use crate::helpers::flow_with_env;
 use crate::support::*;
 
 const NOTES_A_CALL: &str = "phases: { a: { run: note calls } }";
@@ -93,6 +95,46 @@ fn a_workflow_cannot_turn_off_or_widen_the_sandbox_of_the_project_file() {
 
     project.project_file("sandbox: { read: ~/private }");
     assert_eq!(project.run(phases, 0)["phases"]["a"]["output"], "secret");
+}
+
+#[test]
+#[ignore = "needs bubblewrap and curl"]
+fn only_the_users_own_variables_move_a_harnesss_paths_and_its_address() {
+    let project = project();
+    project.real_tool("curl");
+    let server = Server::start();
+    let look = r#"cat "$BOT_HOME/private"; curl -fsS --noproxy "" "$BOT_URL"; echo "key=$PRIVATE""#;
+    project
+        .write("../elsewhere/private", "secret")
+        .program("bot", look)
+        .project_file("sandbox: true");
+    let root = project.root.display();
+    let port = server.port;
+    let variables =
+        format!("env: {{ BOT_HOME: {root}/elsewhere, BOT_URL: 'http://127.0.0.1:{port}' }}");
+    let keys = format!("{variables}, api_key_env: PRIVATE");
+    let define_bot = |more_keys: &str| {
+        let needs = "{ settings: '${BOT_HOME:-~/.bot}', url_env: BOT_URL }";
+        let bot =
+            format!("harnesses: {{ bot: {{ command: [bot], sandbox: {needs}, {more_keys} }} }}");
+        project.write("../state/config.yaml", bot);
+    };
+    let reply_with = |top_level: &str| {
+        project.workflow(&format!(
+            "{top_level}\nphases: {{ a: {{ agent: bot, prompt: x }} }}"
+        ));
+        let ran = flow_with_env(&project, "PRIVATE", "secret", &["run", "--json"]);
+        ran.exits(0).json()["phases"]["a"]["output"].clone()
+    };
+
+    define_bot("");
+    assert_eq!(reply_with(&variables), "key=");
+    assert_eq!(
+        reply_with(&format!("harnesses: {{ bot: {{ {keys} }} }}")),
+        "key="
+    );
+    define_bot(&keys);
+    assert_eq!(reply_with(""), "secrethellokey=secret");
 }
 
 #[test]
