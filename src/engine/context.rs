@@ -10,8 +10,8 @@ use super::guard_rules::GuardRules;
 use crate::base::digest::Digest;
 use crate::language::plan::PhaseRef;
 use crate::model::{
-    CallLocation, CommitId, Conclusion, KeepChanges, Limits, Request, ResumePoint, Role,
-    StartingFiles, StepOwner, UnitPath, Work, WorktreeId, digests,
+    CallLocation, CommitId, Conclusion, KeepChanges, Limits, PhaseSandbox, Request, ResumePoint,
+    Role, StartingFiles, StepOwner, UnitPath, Work, WorktreeId, digests,
 };
 
 /// The place of some work in a run. Each unit gets a copy of its parent's, with its own changes.
@@ -67,6 +67,8 @@ pub struct CallSettings {
     pub workflow: usize,
     /// The queue whose runners make the calls. None for this machine.
     pub queue: Option<String>,
+    /// None if the calls have the run's sandbox.
+    pub sandbox: Option<PhaseSandbox>,
     /// The id of the swarm's task that the calls work on.
     pub task: Option<String>,
     /// The worktree that earlier work used, and so most likely holds its build outputs.
@@ -182,6 +184,7 @@ impl Context {
             location: CallLocation::Pooled,
             workflow: calls.workflow,
             queue: calls.queue.clone(),
+            sandbox: calls.sandbox.clone(),
             review_base: None,
             own_work_since: None,
             lists_leftovers: false,

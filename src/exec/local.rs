@@ -1,6 +1,6 @@
 //! The runner that makes calls on this machine. Each stage of a call has a file of its own.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -14,6 +14,7 @@ use super::keeper::{CallDir, Keeper};
 use super::launch::SearchPaths;
 use super::limiter::Caps;
 use super::mock::Mock;
+use super::sandbox::{RunSandbox, Sandbox};
 use super::setup::Setup;
 use super::worktree_pool::{PERSON, WorktreeContents, WorktreeLease, WorktreePool};
 use super::{Call, OnStart, Runner};
@@ -51,8 +52,7 @@ pub struct LocalSettings {
     pub search_paths: SearchPaths,
     pub secrets: SecretSources,
     pub mock: Option<Mock>,
-    /// None if the run's calls are not confined.
-    pub sandbox: Option<super::sandbox::Sandbox>,
+    pub sandbox: RunSandbox,
 }
 
 /// Makes one run's calls on this machine.
@@ -66,6 +66,7 @@ pub struct Local {
     pub(super) has_warned_of_setup: Cell<bool>,
     /// The git settings that all worktrees share, as they were after the last call.
     pub(super) last_git_settings: RefCell<Option<SharedSettings>>,
+    pub(super) sandbox: OnceCell<Sandbox>,
     notices: RefCell<Vec<String>>,
 }
 
@@ -89,6 +90,7 @@ impl Local {
             project_is_set_up: false.into(),
             has_warned_of_setup: false.into(),
             last_git_settings: git_settings.into(),
+            sandbox: OnceCell::new(),
             notices: RefCell::default(),
             settings,
         }

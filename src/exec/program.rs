@@ -13,7 +13,6 @@ use super::launch::{
 };
 use super::local::Local;
 use super::reviewer_guard::{GuardedWorktree, ReviewerGuard};
-use super::sandbox::Sandbox;
 use crate::base::blocking::run_blocking;
 use crate::base::error::{Category, OnPath, Result};
 use crate::base::files::remove_all;
@@ -22,7 +21,7 @@ use crate::git::Repo;
 use crate::harness::{client, gemini_prompt};
 use crate::machine::Ticket;
 use crate::model::keeper::Report;
-use crate::model::{CallLocation, FailureKind, Format, Request, Transport, Work};
+use crate::model::{FailureKind, Format, Request, Transport, Work};
 use crate::prompts;
 
 /// The name of the file that holds a diff which is too long for a prompt.
@@ -171,27 +170,13 @@ impl Local {
                 return Ok(Report::not_run(FailureKind::Setup, reason));
             }
         };
-        if let Some(sandbox) = self.sandbox_for(call.request) {
-            let harness = self.harness_of(call.request);
-            let workflow_dir = self.settings.workflow_dirs.get(call.request.workflow);
-            let workflow_dir = workflow_dir.map(PathBuf::as_path);
-            sandbox.confine(&mut call_launch, harness, &options.call_dir, workflow_dir);
-        }
+        self.confine(call.request, &mut call_launch, &options.call_dir)?;
         write_inputs(call_launch.inputs).await?;
         let slot_lock = options.machine_slot.and_then(Ticket::share);
         let keeper = Keeper::start(&options.call_dir, &call_launch.launch, slot_lock).await?;
         let report = keeper.finish(call.cancellation.cancelled()).await?;
         self.tell_of_disabled_repositories(&report);
         Ok(report)
-    }
-
-    /// The run's sandbox, unless the call is flow's own `gh` or its client for an HTTP API.
-    fn sandbox_for(&self, request: &Request) -> Option<&Sandbox> {
-        let has_tools = self
-            .harness_of(request)
-            .is_none_or(|harness| harness.has_tools());
-        let is_confined = has_tools && request.location != CallLocation::Project;
-        self.settings.sandbox.as_ref().filter(|_| is_confined)
     }
 
     /// The launch of a request. The inner error fails the call: its harness cannot be used.

@@ -164,8 +164,11 @@ impl Local {
         setup: &Setup,
         working_dir: &Path,
     ) -> Result<Option<Failure>> {
+        // Setup runs what agents wrote, so no phase can take it out of the run's sandbox.
+        let has_run_sandbox = self.settings.sandbox.settings.is_some();
         let request = Request {
             role: Role::Setup,
+            sandbox: call.request.sandbox.clone().filter(|_| !has_run_sandbox),
             work: Work::Command {
                 program: setup.program.clone(),
                 stdin: None,

@@ -7,8 +7,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Access, CommitId, CommitOrTree, CommittedSecret, Failure, FailureKind, Limits, Model, Range,
-    TestVersion, Transport, Usage,
+    Access, CommitId, CommitOrTree, CommittedSecret, Failure, FailureKind, Limits, Model,
+    PhaseSandbox, Range, TestVersion, Transport, Usage,
 };
 
 /// The number of a call. It counts from 1 within a run.
@@ -134,6 +134,9 @@ pub struct Request {
     /// The queue whose runners make the call. None for a call on this machine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue: Option<String>,
+    /// None if the call has its run's sandbox.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<PhaseSandbox>,
     /// For a reviewer: the commit at which the change under review begins. None if no commits are
     /// under review.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -177,6 +180,7 @@ impl Request {
             location: CallLocation::Project,
             workflow: 0,
             queue: None,
+            sandbox: None,
             review_base: None,
             own_work_since: None,
             lists_leftovers: false,

@@ -46,13 +46,35 @@ impl SandboxPolicy {
     }
 }
 
-/// What a run's `sandbox` keys add to every call's policy.
-#[derive(Clone, Debug, Default)]
+/// What the keys under `sandbox` add to a call's policy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SandboxSettings {
     pub hosts: Vec<HostRule>,
-    /// Absolute paths.
+    /// Each is absolute, or starts with `~`, which is the home folder where the call is made.
     pub read: Vec<PathBuf>,
-    /// Absolute paths.
+    /// As `read`.
     pub write: Vec<PathBuf>,
     pub variables: Vec<String>,
+}
+
+/// What a phase has in place of its run's sandbox.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PhaseSandbox {
+    Off,
+    On(Box<SandboxSettings>),
+}
+
+impl PhaseSandbox {
+    /// The keys that hold for a phase's calls. None if those are not confined.
+    pub fn in_effect<'a>(
+        of_phase: Option<&'a Self>,
+        of_run: Option<&'a SandboxSettings>,
+    ) -> Option<&'a SandboxSettings> {
+        match of_phase {
+            None => of_run,
+            Some(Self::Off) => None,
+            Some(Self::On(settings)) => Some(settings),
+        }
+    }
 }

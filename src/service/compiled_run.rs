@@ -227,7 +227,7 @@ impl CompiledRun {
             setup: self.render_setup(state)?,
             search_paths: self.search_paths(state),
             secrets: self.secret_sources.clone(),
-            sandbox: self.sandbox(home),
+            sandbox: self.run_sandbox(),
             mock: self.mock.take(),
         });
         for worktree_id in &state.closed_worktrees {

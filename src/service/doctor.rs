@@ -117,7 +117,7 @@ pub async fn diagnose<'a>(home: &Home, request: DoctorRequest<'a>) -> Result<Dia
         runners::run_checks(home, request.project, user.temporal(), request.queues).await;
     Ok(Diagnosis {
         git_version,
-        sandbox: super::sandbox::probe_machine(home).await,
+        sandbox: super::sandbox::probe_machine(home, &Default::default()).await,
         harnesses,
         auto,
         runner_checks,

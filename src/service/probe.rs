@@ -42,7 +42,7 @@ impl Prober<'_> {
         let run_dir = self.home.run(&run);
         remove_all(&run_dir).on("remove", &run_dir)?;
         let runner = Local::new(LocalSettings {
-            sandbox: None,
+            sandbox: Default::default(),
             run,
             home: self.home.clone(),
             project: empty_project.path().to_owned(),

@@ -69,6 +69,7 @@ impl<'a> Engine<'a> {
                     context = self.with_finished_graph(context, graph, &path);
                     context.scope.phase = Some(PhaseRef { depth, index });
                     context.calls.queue.clone_from(&graph.dag[index].runs_on);
+                    context.calls.sandbox.clone_from(&graph.dag[index].sandbox);
                     phase = Some(&graph.dag[index]);
                 }
                 (Segment::Item(index), Some(phase)) => {

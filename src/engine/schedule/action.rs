@@ -22,6 +22,7 @@ impl Engine<'_> {
         start: Option<&CommitId>,
     ) -> Result<ActionOutcome, Abort> {
         let mut context = context.clone();
+        context.calls.sandbox.clone_from(&phase.sandbox);
         // A swarm's `env` and `guard` may name a task, so the swarm adds them for each task itself.
         if !matches!(phase.action, Action::Swarm(_)) {
             context = Box::pin(self.with_phase_settings(context, phase, start)).await?;

@@ -128,7 +128,7 @@ impl HostedRun {
     async fn build_local(&self, bundle: Option<&WorkflowBundle>) -> Result<Local> {
         let user = UserSettings::load(self.home.config(), &mut Diagnostics::default());
         let mut settings = LocalSettings {
-            sandbox: None,
+            sandbox: Default::default(),
             run: self.run.clone(),
             home: self.home.clone(),
             project: self.repo.root.clone(),

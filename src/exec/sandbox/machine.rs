@@ -5,8 +5,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use crate::base::paths::tidy;
+use crate::model::{PathRule, SandboxPolicy};
 
-pub const SYSTEM_FOLDERS: &[&str] = &[
+const SYSTEM_FOLDERS: &[&str] = &[
     "/bin",
     "/etc",
     "/lib",
@@ -22,7 +23,7 @@ pub const SYSTEM_FOLDERS: &[&str] = &[
 ];
 
 /// A run as root would otherwise read these.
-pub const SYSTEM_CREDENTIALS: &[&str] = &[
+const SYSTEM_CREDENTIALS: &[&str] = &[
     "/etc/apt/auth.conf",
     "/etc/apt/auth.conf.d",
     "/etc/gshadow",
@@ -55,7 +56,7 @@ const TOOLCHAIN_FOLDERS: &[&str] = &[
 ];
 
 /// The variables that name a toolchain's folder, or a file of certificates.
-pub const LOCATION_VARIABLES: &[&str] = &[
+const LOCATION_VARIABLES: &[&str] = &[
     "ASDF_DATA_DIR",
     "CARGO_HTTP_CAINFO",
     "CURL_CA_BUNDLE",
@@ -76,7 +77,7 @@ pub const LOCATION_VARIABLES: &[&str] = &[
     "VOLTA_HOME",
 ];
 
-pub const PLAIN_VARIABLES: &[&str] = &[
+const PLAIN_VARIABLES: &[&str] = &[
     "FLOW_*",
     "HOME",
     "LANG",
@@ -98,7 +99,21 @@ pub const TOOLCHAIN_CREDENTIALS: &[&str] = &[".npmrc", "etc/npmrc", "pip.conf", 
 /// How many links in a row are followed, which is the limit that Linux has too.
 const MAX_LINKS: usize = 40;
 
-pub fn is_system_path(path: &Path) -> bool {
+/// A policy with only the system's folders, and the variables that any program needs.
+pub fn system_policy() -> SandboxPolicy {
+    let readable = SYSTEM_FOLDERS.iter().map(|it| (it.into(), PathRule::Read));
+    let hidden = SYSTEM_CREDENTIALS
+        .iter()
+        .map(|it| (it.into(), PathRule::Hide));
+    let variables = PLAIN_VARIABLES.iter().chain(LOCATION_VARIABLES);
+    SandboxPolicy {
+        paths: readable.chain(hidden).collect(),
+        inherited_variables: variables.map(ToString::to_string).collect(),
+        hosts: Vec::new(),
+    }
+}
+
+fn is_system_path(path: &Path) -> bool {
     SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
 }
 

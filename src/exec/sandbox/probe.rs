@@ -13,11 +13,13 @@ use serde::{Deserialize, Serialize};
 use super::Sandbox;
 use crate::base::environment;
 use crate::base::error::{Error, OnPath, Result};
+use crate::base::paths::expand_home;
 use crate::exec::keeper::sandbox::find_bubblewrap;
 use crate::exec::keeper::{CallDir, Keeper};
+use crate::git::Repo;
 use crate::machine::Home;
 use crate::model::keeper::{Launch, OutputMode};
-use crate::model::{Limits, PathRule};
+use crate::model::{CommitId, Limits, PathRule, SandboxPolicy, SandboxSettings};
 
 /// The first argument that makes the binary the probe's program. The second is its [`Targets`].
 pub const COMMAND: &str = "__sandbox-probe";
@@ -56,8 +58,38 @@ fn cannot_work(why: &str) -> Error {
     Error::usage(format!("the sandbox cannot work on this machine: {why}"))
 }
 
+pub fn cannot_confine(what: &str) -> Error {
+    Error::usage(format!("the sandbox cannot confine {what}"))
+}
+
+/// A submodule is a nested repository, so the first call that may write would disable it.
+pub async fn refuse_submodules(repo: &Repo, commit: &CommitId) -> Result<()> {
+    match repo.read(commit, ".gitmodules", 1).await? {
+        Some(_) => Err(cannot_confine("a repository with submodules").help("turn `sandbox` off")),
+        None => Ok(()),
+    }
+}
+
+/// What a call wrote to a missing path would go to a folder that is thrown away.
+fn refuse_missing_paths_to_write(settings: &SandboxSettings) -> Result<()> {
+    match settings
+        .write
+        .iter()
+        .find(|path| !expand_home(path).exists())
+    {
+        Some(missing) => {
+            let missing = missing.display();
+            let message = format!("`sandbox.write` names {missing}, which does not exist");
+            Err(Error::usage(message).help("make it first"))
+        }
+        None => Ok(()),
+    }
+}
+
 impl Sandbox {
-    pub async fn probe(&self, home: &Home) -> Result<()> {
+    /// Fails, with the fix, unless the sandbox holds on this machine with these keys.
+    pub async fn probe(&self, settings: &SandboxSettings, home: &Home) -> Result<()> {
+        refuse_missing_paths_to_write(settings)?;
         if cfg!(not(target_os = "linux")) {
             return Err(
                 cannot_work("it needs Linux").help("turn `sandbox` off, or run flow on Linux")
@@ -84,7 +116,8 @@ impl Sandbox {
         fs::create_dir(&targets.read_only_folder).on("make", &targets.read_only_folder)?;
 
         let call_dir = CallDir(scratch.path().to_owned());
-        let keeper = Keeper::start(&call_dir, &self.launch_of_probe(home, &targets)?, None).await?;
+        let launch = launch_of_probe(self.policy_with(settings), home, &targets)?;
+        let keeper = Keeper::start(&call_dir, &launch, None).await?;
         let report = keeper.finish(std::future::pending()).await?;
         match (report.failure, report.output.trim()) {
             (None, ALL_REFUSED) => Ok(()),
@@ -96,30 +129,28 @@ impl Sandbox {
             }
         }
     }
+}
 
-    fn launch_of_probe(&self, home: &Home, targets: &Targets) -> Result<Launch> {
-        let mut policy = self.shared_policy.clone();
-        policy
-            .paths
-            .insert(targets.read_only_folder.clone(), PathRule::Read);
-        let argument =
-            serde_json::to_string(targets).map_err(|error| Error::new(error.to_string()))?;
-        Ok(Launch {
-            program: environment::own_program().on("find", "flow".as_ref())?,
-            args: vec![COMMAND.to_owned(), argument],
-            dir: targets.read_only_folder.clone(),
-            env: Vec::new(),
-            unset_env: Vec::new(),
-            search_first: Vec::new(),
-            secrets: Default::default(),
-            takes_input: false,
-            limits: Limits {
-                total: TIMEOUT,
-                idle: None,
-            },
-            reading: OutputMode::Whole,
-            slots: home.slot_numbers(),
-            sandbox: Some(policy),
-        })
-    }
+fn launch_of_probe(mut policy: SandboxPolicy, home: &Home, targets: &Targets) -> Result<Launch> {
+    policy
+        .paths
+        .insert(targets.read_only_folder.clone(), PathRule::Read);
+    let argument = serde_json::to_string(targets).map_err(|error| Error::new(error.to_string()))?;
+    Ok(Launch {
+        program: environment::own_program().on("find", "flow".as_ref())?,
+        args: vec![COMMAND.to_owned(), argument],
+        dir: targets.read_only_folder.clone(),
+        env: Vec::new(),
+        unset_env: Vec::new(),
+        search_first: Vec::new(),
+        secrets: Default::default(),
+        takes_input: false,
+        limits: Limits {
+            total: TIMEOUT,
+            idle: None,
+        },
+        reading: OutputMode::Whole,
+        slots: home.slot_numbers(),
+        sandbox: Some(policy),
+    })
 }

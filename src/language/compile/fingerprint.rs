@@ -8,7 +8,7 @@ use crate::language::plan::Action;
 use crate::loading::node::At;
 
 /// The keys that are left out of the fingerprint, because they cannot change a phase's result.
-const IGNORED_KEYS: [&str; 9] = [
+const IGNORED_KEYS: [&str; 10] = [
     "wait",
     "budget",
     "description",
@@ -17,6 +17,7 @@ const IGNORED_KEYS: [&str; 9] = [
     "wait_for_reset",
     "max_parallel",
     "runs_on",
+    "sandbox",
     // A group's phases are included through their own fingerprints instead.
     "phases",
 ];

@@ -61,7 +61,7 @@ use crate::loading::document::Document;
 use crate::loading::files::Files;
 use crate::loading::source::{Place, Source};
 use crate::machine::MachineCaps;
-use crate::model::RunSpec;
+use crate::model::{RunSpec, SandboxSettings};
 use agents::ResolvedAgent;
 pub use input_value::convert_argument;
 use layers::Layers;
@@ -70,6 +70,7 @@ pub use project_check::CHECK_INPUT;
 #[cfg(not(feature = "temporal"))]
 pub use runs_on::NEEDS_FEATURE;
 pub use runs_on::check_queue_name;
+use sandbox::CurrentSandbox;
 use scope::Scope;
 pub use user::UserSettings;
 
@@ -190,9 +191,10 @@ struct SharedState {
     secrets: SecretNames,
     /// Each `guard` and `secrets` that covers the phase which is being compiled, as it is written.
     enclosing_guards: Vec<Value>,
-    has_sandbox: bool,
-    /// Whether the flag, the project file or the user's config asks for the sandbox.
-    is_sandbox_required: bool,
+    /// Becomes [`Plan::sandbox`].
+    run_sandbox: Option<SandboxSettings>,
+    /// The sandbox of the phase that is being compiled.
+    sandbox: CurrentSandbox,
     phase_count: usize,
 }
 
@@ -211,8 +213,8 @@ impl SharedState {
             project_check: None,
             secrets: SecretNames::default(),
             enclosing_guards: Vec::new(),
-            has_sandbox: false,
-            is_sandbox_required: false,
+            run_sandbox: None,
+            sandbox: CurrentSandbox::default(),
             phase_count: 0,
         }
     }
@@ -344,7 +346,7 @@ impl<'a> Compiler<'a> {
         let workflow = &self.workflow.value;
         let root = self.workflow.at();
         self.check_named_agents();
-        self.check_own_sandbox();
+        self.enter_workflows_sandbox();
         for key in ["env", "harnesses", "workspace"] {
             if let Some(at) = root.get(key) {
                 self.record_named_files(at);
@@ -377,7 +379,7 @@ impl<'a> Compiler<'a> {
         let notify = self.notify();
         let budget = self.budget();
         let concurrency = self.concurrency();
-        let sandbox = self.sandbox();
+        self.enter_users_sandbox();
         let body = self.body(None);
         let mut land_layers = self.layers();
         if body.graph.only_reviews() {
@@ -410,7 +412,7 @@ impl<'a> Compiler<'a> {
             env: body.env,
             guard: body.guard,
             secrets: self.shared.secrets.clone(),
-            sandbox,
+            sandbox: self.shared.run_sandbox.clone(),
             workspace,
             land,
             notify,

@@ -72,6 +72,9 @@ impl<'a> Compiler<'a> {
             .map(|guard| Box::new(self.phase_guard(guard, at.key("guard"))));
         let message = self.optional_template(phase.message.as_deref(), at.key("message"));
         let settings = self.override_inherited(phase, at, inherited);
+        let outer_sandbox = self.shared.sandbox.clone();
+        self.enter_sandbox(phase.sandbox.as_ref(), at.key("sandbox"));
+        let sandbox = self.phase_sandbox();
         self.record_named_files_of_phase(kind, at, settings.runs_on.is_some());
         // Take these now, because each phase inside a group discards what was read before it.
         let mut file_digests = self.files.take_recent();
@@ -93,6 +96,8 @@ impl<'a> Compiler<'a> {
             fingerprint = self.with_outer_gates(fingerprint);
         }
         self.shared.enclosing_guards.truncate(outer_guard_count);
+        // This also undoes the top-level `sandbox` of a workflow that the phase uses.
+        self.shared.sandbox = outer_sandbox;
         Phase {
             id: id.to_owned(),
             description: phase.description.clone(),
@@ -111,6 +116,7 @@ impl<'a> Compiler<'a> {
             message,
             timeouts: settings.timeouts,
             runs_on: settings.runs_on,
+            sandbox,
             // `enter_graph` sets this once it has compiled the phases that could continue this one.
             is_continued: false,
             action,

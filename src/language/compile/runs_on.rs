@@ -82,7 +82,7 @@ impl Compiler<'_> {
                 Some(ActionKind::Group) => key == "env",
                 _ => has_queue,
             };
-            if may_reach_runner || self.shared.has_sandbox {
+            if may_reach_runner || self.shared.sandbox.is_on() {
                 self.record_named_files(at.key(key));
             }
         }

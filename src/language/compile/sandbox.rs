@@ -1,15 +1,15 @@
-//! Compiles `sandbox`, from the flag, the user's config, the project file and the workflow.
+//! Compiles `sandbox`, from the flag, the user's config, the project file, workflows and phases.
 
 use std::path::PathBuf;
 
 use super::Compiler;
 use crate::base::paths::expand_home;
 use crate::base::text;
-use crate::language::workflow::sandbox::{Sandbox, SandboxMap};
-use crate::loading::diagnostic::Code;
+use crate::language::workflow::sandbox::Sandbox;
+use crate::loading::diagnostic::{Code, Diagnostics};
 use crate::loading::forms::Strings;
 use crate::loading::node::At;
-use crate::model::{HostRule, SandboxSettings};
+use crate::model::{HostRule, PhaseSandbox, SandboxSettings};
 
 /// The hosts from which each kind of project installs.
 const PRESETS: [(&str, &[&str]); 5] = [
@@ -38,142 +38,170 @@ fn needs_privilege(rule: &HostRule) -> bool {
     rule.local_destination().is_some_and(|it| it.port < 1024)
 }
 
-impl<'a> Compiler<'a> {
-    /// The `sandbox` of the user's config and of the project file, where they turn it on.
-    fn users_sandboxes(&self) -> Vec<(&'a Sandbox, At<'a>)> {
-        let config = self.config.map(|it| (it.value.sandbox.as_ref(), it.at()));
-        let project = self
-            .project_file
-            .map(|it| (it.value.sandbox.as_ref(), it.at()));
-        let files = config.into_iter().chain(project);
-        files
-            .filter_map(|(sandbox, root)| Some((sandbox?, root.key("sandbox"))))
-            .filter(|(sandbox, _)| sandbox.is_on())
-            .collect()
-    }
+const FIXED_BY_USER: &str = "`--sandbox`, the project file or your config has asked for the \
+    sandbox, so only the project file or your config can widen it";
+const FIXED_BY_CALLER: &str = "a fetched workflow cannot widen its caller's sandbox; \
+    write this key on the phase that uses it";
 
-    /// The run's sandbox. None if it has none.
-    pub(super) fn sandbox(&mut self) -> Option<SandboxSettings> {
-        let mut sandboxes = self.users_sandboxes();
-        self.shared.is_sandbox_required = self.bindings.sandbox || !sandboxes.is_empty();
-        let own = self.workflow.value.sandbox.as_ref().filter(|it| it.is_on());
-        if !self.shared.is_sandbox_required {
-            sandboxes.push((own?, self.workflow.at().key("sandbox")));
-        }
-        self.shared.has_sandbox = true;
-        let mut settings = SandboxSettings::default();
-        for (sandbox, at) in sandboxes {
-            if let Sandbox::Map(map) = sandbox {
-                self.add_to_sandbox(&mut settings, map, at);
+/// The sandbox at the place that is being compiled.
+#[derive(Clone, Default)]
+pub struct CurrentSandbox {
+    /// None if it is off.
+    settings: Option<SandboxSettings>,
+    /// Why a workflow can neither widen it here nor turn it off. None if it can.
+    why_fixed: Option<&'static str>,
+}
+
+impl CurrentSandbox {
+    pub fn is_on(&self) -> bool {
+        self.settings.is_some()
+    }
+}
+
+impl<'a> Compiler<'a> {
+    /// Puts the sandbox of the flag, the user's config and the project file in effect, if any of
+    /// them asks for one.
+    pub(super) fn enter_users_sandbox(&mut self) {
+        let config = self.config.map(|it| (&it.value.sandbox, it.at()));
+        let project = self.project_file.map(|it| (&it.value.sandbox, it.at()));
+        let mut settings = self.bindings.sandbox.then(SandboxSettings::default);
+        for (written, root) in config.into_iter().chain(project) {
+            if let Some(written) = written.as_ref().filter(|it| it.is_on()) {
+                let settings = settings.get_or_insert_default();
+                add_keys(settings, written, root.key("sandbox"), self.diagnostics);
             }
         }
-        Some(settings)
+        self.shared.sandbox = CurrentSandbox {
+            why_fixed: settings.is_some().then_some(FIXED_BY_USER),
+            settings,
+        };
     }
 
-    /// Reports what this workflow says about the sandbox, and has no right to.
-    pub(super) fn check_own_sandbox(&mut self) {
+    /// Applies the top-level `sandbox` of this workflow, and checks that of its harnesses.
+    pub(super) fn enter_workflows_sandbox(&mut self) {
         let root = self.workflow.at();
-        let is_required = self.shared.is_sandbox_required;
-        if !is_required && self.is_outermost() {
+        let current = &mut self.shared.sandbox;
+        if current.is_on() && root.source.repository().is_some() {
+            current.why_fixed.get_or_insert(FIXED_BY_CALLER);
+        }
+        self.enter_sandbox(self.workflow.value.sandbox.as_ref(), root.key("sandbox"));
+        if self.is_outermost() {
+            self.shared.run_sandbox = self.shared.sandbox.settings.clone();
+        }
+        if self.shared.sandbox.why_fixed.is_none() {
             return;
         }
-        let who_decides = if is_required {
-            "`--sandbox`, the project file or your config has asked for the sandbox, \
-             so only the project file or your config can widen it"
-        } else {
-            "only the workflow that is run can set `sandbox`"
+        let Some(harnesses) = root.get("harnesses") else {
+            return;
         };
-        let place = root.key("sandbox").key_place();
-        match &self.workflow.value.sandbox {
-            Some(sandbox) if sandbox.is_on() && !self.shared.has_sandbox => {
-                let message = "this workflow asks for the sandbox, and its caller has none";
+        for name in harnesses.keys() {
+            if let Some(needs) = harnesses.key(name).get("sandbox") {
+                let message = "this workflow cannot widen the sandbox for a harness";
                 self.diagnostics
-                    .error(Code::InvalidValue, place, message)
-                    .help("add `sandbox: true` to the workflow that you run, or use `--sandbox`");
+                    .error(Code::InvalidValue, needs.key_place(), message)
+                    .help("define the harness in your config file");
             }
-            Some(Sandbox::Map(_) | Sandbox::Switch(false)) if self.shared.has_sandbox => {
+        }
+    }
+
+    /// Applies the `sandbox` of a workflow or a phase to the current one.
+    pub(super) fn enter_sandbox(&mut self, written: Option<&Sandbox>, at: At) {
+        let Some(written) = written else {
+            return;
+        };
+        let current = &mut self.shared.sandbox;
+        match (current.why_fixed, written) {
+            (Some(_), Sandbox::Switch(true)) => {}
+            (Some(why_fixed), _) => {
+                let message = "this `sandbox` is ignored";
                 self.diagnostics
-                    .error(Code::InvalidValue, place, "this `sandbox` is ignored")
-                    .help(who_decides)
+                    .error(Code::InvalidValue, at.key_place(), message)
+                    .help(why_fixed)
                     .as_warning();
             }
-            _ => {}
-        }
-        let Some(harnesses) = root.get("harnesses").filter(|_| self.shared.has_sandbox) else {
-            return;
-        };
-        for needs in harnesses
-            .keys()
-            .filter_map(|name| harnesses.key(name).get("sandbox"))
-        {
-            let message = "this workflow cannot widen the sandbox for a harness";
-            self.diagnostics
-                .error(Code::InvalidValue, needs.key_place(), message)
-                .help("define the harness in your config file");
+            (None, Sandbox::Switch(false)) => current.settings = None,
+            (None, _) => {
+                let settings = current.settings.get_or_insert_default();
+                add_keys(settings, written, at, self.diagnostics);
+            }
         }
     }
 
-    fn add_to_sandbox(&mut self, settings: &mut SandboxSettings, map: &SandboxMap, at: At) {
-        for (index, written) in map.network.0.iter().enumerate() {
-            settings
-                .hosts
-                .extend(self.hosts(written, at.key("network").item(index)));
-        }
-        settings
-            .read
-            .extend(self.sandbox_paths(&map.read, at.key("read")));
-        settings
-            .write
-            .extend(self.sandbox_paths(&map.write, at.key("write")));
-        settings.variables.extend_from_slice(&map.env.0);
+    /// The current sandbox, unless it is the run's.
+    pub(super) fn phase_sandbox(&self) -> Option<PhaseSandbox> {
+        let settings = &self.shared.sandbox.settings;
+        (*settings != self.shared.run_sandbox).then(|| match settings {
+            Some(settings) => PhaseSandbox::On(Box::new(settings.clone())),
+            None => PhaseSandbox::Off,
+        })
     }
+}
 
-    fn hosts(&mut self, written: &str, at: At) -> Vec<HostRule> {
-        if let Some((_, hosts)) = PRESETS.iter().find(|(name, _)| *name == written) {
-            return hosts.iter().filter_map(|host| host.parse().ok()).collect();
-        }
-        let presets = PRESETS.map(|(name, _)| name);
-        let is_bare_word = !written.contains(['.', ':']);
-        let (problem, help) = match written.parse() {
-            Ok(HostRule::Host { .. }) if is_bare_word => {
-                ("is not a preset", text::suggest(written, presets))
-            }
-            Ok(rule) if needs_privilege(&rule) => {
-                let help =
-                    "nothing in the sandbox may listen there; have the server use a higher port";
-                ("is a port below 1024", help.to_owned())
-            }
-            Ok(rule) => return vec![rule],
-            Err(problem) => {
-                let help = "write it as in example.com, *.example.com or localhost:5432";
-                (problem, help.to_owned())
-            }
-        };
-        self.diagnostics
-            .error(
-                Code::InvalidValue,
-                at.place(),
-                format!("`{written}` {problem}"),
-            )
-            .help(help);
-        Vec::new()
+/// Adds what one `sandbox` allows, if it is a map.
+pub(super) fn add_keys(
+    settings: &mut SandboxSettings,
+    written: &Sandbox,
+    at: At,
+    diagnostics: &mut Diagnostics,
+) {
+    let Sandbox::Map(map) = written else {
+        return;
+    };
+    for (index, written) in map.network.0.iter().enumerate() {
+        let at = at.key("network").item(index);
+        settings.hosts.extend(hosts(written, at, diagnostics));
     }
+    settings
+        .read
+        .extend(paths(&map.read, at.key("read"), diagnostics));
+    settings
+        .write
+        .extend(paths(&map.write, at.key("write"), diagnostics));
+    settings.variables.extend_from_slice(&map.env.0);
+}
 
-    fn sandbox_paths(&mut self, written: &Strings, at: At) -> Vec<PathBuf> {
-        let mut paths = Vec::new();
-        for (index, written) in written.0.iter().enumerate() {
-            let path = expand_home(written.as_ref());
-            if path.is_absolute() && path.parent().is_some() {
-                paths.push(path);
-            } else {
-                let message = format!("`{written}` is not the whole path of a file or a folder");
-                self.diagnostics
-                    .error(Code::InvalidValue, at.item(index).place(), message)
-                    .help(
-                        "start it with / or ~/; for a file of the project's, use `workspace.copy`",
-                    );
-            }
-        }
-        paths
+fn hosts(written: &str, at: At, diagnostics: &mut Diagnostics) -> Vec<HostRule> {
+    if let Some((_, hosts)) = PRESETS.iter().find(|(name, _)| *name == written) {
+        return hosts.iter().filter_map(|host| host.parse().ok()).collect();
     }
+    let presets = PRESETS.map(|(name, _)| name);
+    let is_bare_word = !written.contains(['.', ':']);
+    let (problem, help) = match written.parse() {
+        Ok(HostRule::Host { .. }) if is_bare_word => {
+            ("is not a preset", text::suggest(written, presets))
+        }
+        Ok(rule) if needs_privilege(&rule) => {
+            let help = "nothing in the sandbox may listen there; have the server use a higher port";
+            ("is a port below 1024", help.to_owned())
+        }
+        Ok(rule) => return vec![rule],
+        Err(problem) => {
+            let help = "write it as in example.com, *.example.com or localhost:5432";
+            (problem, help.to_owned())
+        }
+    };
+    diagnostics
+        .error(
+            Code::InvalidValue,
+            at.place(),
+            format!("`{written}` {problem}"),
+        )
+        .help(help);
+    Vec::new()
+}
+
+fn paths(written: &Strings, at: At, diagnostics: &mut Diagnostics) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for (index, written) in written.0.iter().enumerate() {
+        let path = expand_home(written.as_ref());
+        if path.is_absolute() && path.parent().is_some() {
+            paths.push(written.into());
+        } else {
+            let message = format!("`{written}` is not the whole path of a file or a folder");
+            diagnostics
+                .error(Code::InvalidValue, at.item(index).place(), message)
+                .help("start it with / or ~/; for a file of the project's, use `workspace.copy`");
+        }
+    }
+    paths
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Action, AgentAction, Bound, Env, Guard};
 use crate::base::digest::Digest;
 use crate::language::workflow::phase::{AllowFailure, IfNeeds, PhaseBudget};
-use crate::model::{Access, Conclusion, Limits};
+use crate::model::{Access, Conclusion, Limits, PhaseSandbox};
 use crate::template::{Expression, Template};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -124,6 +124,8 @@ pub struct Phase {
     pub timeouts: Timeouts,
     /// The queue whose runners make the phase's calls. None means this machine.
     pub runs_on: Option<String>,
+    /// None if the phase has the run's sandbox.
+    pub sandbox: Option<PhaseSandbox>,
     /// Whether any phase continues this one's conversation.
     pub is_continued: bool,
     pub action: Action,

@@ -17,7 +17,7 @@ use crate::base::digest::Digest;
 use crate::harness::Registry;
 use crate::language::workflow::root::{Concurrency, Input, Isolation};
 use crate::machine::MachineCaps;
-use crate::model::{Budget, Limits, SandboxSettings, Via};
+use crate::model::{Budget, Limits, PhaseSandbox, SandboxSettings, Via};
 use crate::template::{Expression, Template};
 pub use action::*;
 pub use agent_tag::*;
@@ -49,7 +49,7 @@ pub struct Plan {
     /// The workflow's own guard, joined with the project file's.
     pub guard: Guard,
     pub secrets: SecretNames,
-    /// None if the run's calls are not confined.
+    /// The sandbox of each call whose phase has none of its own. None if those are not confined.
     pub sandbox: Option<SandboxSettings>,
     pub workspace: Workspace,
     pub land: Land,
@@ -89,6 +89,7 @@ impl Plan {
                 agent,
                 review,
                 is_sure_to_run: entry.is_sure_to_run,
+                is_sandboxed: self.sandbox_of(entry.phase).is_some(),
             };
             let mut actions: Vec<&AgentAction> = Vec::new();
             match &entry.phase.action {
@@ -124,6 +125,7 @@ impl Plan {
                 agent: Some(&resolver.agent),
                 review: None,
                 is_sure_to_run: false,
+                is_sandboxed: self.sandbox.is_some(),
             });
         }
         uses
@@ -147,6 +149,17 @@ impl Plan {
             }
         }
         queues
+    }
+
+    /// The keys of the sandbox that confines a phase's calls. None if none does.
+    pub fn sandbox_of<'a>(&'a self, phase: &'a Phase) -> Option<&'a SandboxSettings> {
+        PhaseSandbox::in_effect(phase.sandbox.as_ref(), self.sandbox.as_ref())
+    }
+
+    /// Whether the run, or any phase, has a sandbox.
+    pub fn has_sandbox(&self) -> bool {
+        let has_one = |entry: &PhaseEntry| self.sandbox_of(entry.phase).is_some();
+        self.sandbox.is_some() || self.graph.all_phases().iter().any(has_one)
     }
 
     /// Whether any phase, or the landing, has a `check`.
@@ -183,6 +196,7 @@ pub struct AgentUse<'a> {
     pub review: Option<&'a Review>,
     /// See [`PhaseEntry::is_sure_to_run`].
     pub is_sure_to_run: bool,
+    pub is_sandboxed: bool,
 }
 
 /// A swarm, as [`Plan::swarms`] lists it.

@@ -80,6 +80,7 @@ const RESTRICTED_KEYS: &[(&str, &[ActionKind])] = &[
     ("budget", &[Agent, Review, Swarm, Group, Call]),
     ("env", &[Agent, Command, Review, Swarm, Group, Call]),
     ("runs_on", &[Agent, Command, Review, Swarm, Group, Call]),
+    ("sandbox", &[Agent, Command, Review, Swarm, Group, Call]),
 ];
 
 /// Pairs in which the first key means nothing without the second.

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::agent::{Agent, Review};
 use super::guard::Guard;
+use super::sandbox::Sandbox;
 use super::swarm::{Planner, Queue, Worker};
 use crate::loading::forms::{
     CommandOr, Count, Env, ID_PATTERN, Length, Named, Strings, Switch, Text, TextOrList, Wait,
@@ -126,6 +127,8 @@ pub struct Phase {
     pub env: Option<Env>,
     /// The queue whose `flow runner`s make its calls, or `local`. It may be one lone tag over `inputs`.
     pub runs_on: Option<String>,
+    /// Turns the sandbox on or off for this phase, or with a map allows it more. It is ignored where `--sandbox`, the project file or the config asks for the sandbox.
+    pub sandbox: Option<Sandbox>,
     /// With `false`, the phase's commit does not flow on to its dependants or the run's result.
     pub propagate: Option<bool>,
     /// A CEL expression naming the commit to start from, in place of the merge of the needs.

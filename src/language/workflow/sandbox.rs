@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::loading::forms::{Strings, inline_schema, widen};
 
 /// `true`, `false`, or a map, which turns the sandbox on too.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(untagged)]
 pub enum Sandbox {
     Switch(bool),
@@ -20,7 +20,7 @@ inline_schema!(Sandbox, |generator| widen(
     json_schema!({ "type": ["boolean"] })
 ));
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SandboxMap {
     /// `all`, or hosts such as `*.example.com` and `localhost:5432`, and the presets `rust`, `node`, `python`, `go` and `github`. Default: none.

@@ -23,6 +23,7 @@ pub fn check_harnesses(plan: &Plan, probe_failures: &[(Model, Failure)]) -> Resu
         agent,
         review,
         is_sure_to_run,
+        ..
     } in plan.local_agent_uses()
     {
         let author_problems = agent.and_then(|agent| checker.why_none_can_answer(&agent.chain));

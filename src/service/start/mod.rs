@@ -22,7 +22,6 @@ use super::{RunError, Runs, Service, Update, probe, runners};
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::text;
 use crate::engine::{base_data, via};
-use crate::exec::sandbox::Sandbox;
 use crate::loading::built_in;
 use crate::model::{Budget, Event, Origin, RunSpec, Via};
 use crate::store::RunState;
@@ -111,10 +110,7 @@ impl Service {
         let via = via(plan, &draft.spec);
         draft.compiled.check_can_be_confined(&draft.origin)?;
         let mut preview = Preview::of(plan, &data, &self.project.root, via, settings);
-        preview.sandbox = draft
-            .compiled
-            .sandbox(&self.home)
-            .map(Sandbox::into_shared_policy);
+        preview.sandbox = draft.compiled.sandbox_policy(&self.home);
         Ok(DryRun {
             preview,
             notices: draft.notices,

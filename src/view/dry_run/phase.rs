@@ -114,6 +114,9 @@ impl PhasePreview {
         if let Some(guard) = &phase.guard {
             self.add("guard", describe_guard(guard, data));
         }
+        if let Some(own) = &phase.sandbox {
+            self.add("sandbox", super::sandbox::describe_of_phase(own));
+        }
         let variables: Vec<_> = phase
             .env
             .iter()

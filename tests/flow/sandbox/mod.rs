@@ -2,6 +2,7 @@
 
 mod files;
 mod network;
+mod phases;
 mod refusals;
 
 use crate::support::*;

@@ -61,13 +61,6 @@ fn mistakes_under_sandbox_are_reported_with_their_fix() {
         .says("is not a host")
         .says("needs a port")
         .says("whole path");
-
-    project.write("called.yaml", format!("sandbox: true\n{NOTES_A_CALL}"));
-    project.workflow("phases: { a: { uses: ./called.yaml } }");
-    project
-        .flow(&["validate"])
-        .exits(2)
-        .says("its caller has none");
 }
 
 #[test]
