@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 use super::Project;
 use super::doctor::RunnerCheck;
 use super::library::{Fetching, Library};
+use super::sandbox::probe_machine;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::exec::remote::{self, Remote, RunnerService, TemporalClient};
@@ -200,10 +201,17 @@ impl QueueServer {
         queue: &str,
         name: Option<String>,
         slots: Option<usize>,
+        requires_sandbox: bool,
         log: fn(&str),
     ) -> Result<Self> {
         git::version().await?;
+        let sandbox = user.sandbox.clone();
+        let sandbox = sandbox.or(requires_sandbox.then(Default::default));
+        if let Some(settings) = &sandbox {
+            probe_machine(home, settings).await?;
+        }
         let mut service = RunnerService::new(home, user, queue, name, log)?;
+        service.required_sandbox = sandbox;
         if let Some(slots) = slots {
             service.slots = slots;
         }

@@ -65,6 +65,7 @@ impl QueueServer {
         _: &str,
         _: Option<String>,
         _: Option<usize>,
+        _: bool,
         _: fn(&str),
     ) -> Result<Self> {
         Err(needs_feature("`flow runner`"))

@@ -71,9 +71,6 @@ impl CompiledRun {
             let help = "run it in a git repository that has a commit, with `isolation: worktree`";
             return Err(cannot_confine("a run without worktrees").help(help));
         }
-        if self.uses_runners() {
-            return Err(cannot_confine("calls on runners").help("leave out `runs_on`"));
-        }
         let mut uses = self.plan.agent_uses().into_iter();
         match uses.find(|it| it.is_sandboxed && is_in_tmux(&self.plan, it)) {
             Some(AgentUse { path, .. }) => Err(cannot_confine(&format!(

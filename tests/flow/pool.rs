@@ -90,6 +90,10 @@ temporal:
     /// Starts a runner that serves the queue `pool`. It gets the engine's config unless it has one
     /// of its own, and its calls find its name in `$RUNNER`.
     pub fn runner_with(&self, name: &str, slots: usize, env: &[(&str, &str)]) -> Running {
+        self.runner_with_flags(name, &["--slots", &slots.to_string()], env)
+    }
+
+    pub fn runner_with_flags(&self, name: &str, flags: &[&str], env: &[(&str, &str)]) -> Running {
         let state = self.state(name);
         if !state.exists() {
             self.project.write(
@@ -103,15 +107,8 @@ temporal:
             .env("FLOW_HOME", &state)
             .env("RUNNER", name)
             .envs(env.iter().copied());
-        let runner = Running::start(command.args([
-            "runner",
-            "--queue",
-            "pool",
-            "--name",
-            name,
-            "--slots",
-            &slots.to_string(),
-        ]));
+        command.args(["runner", "--queue", "pool", "--name", name]);
+        let runner = Running::start(command.args(flags));
         wait_for(|| {
             let said = runner.stderr();
             (!said.contains("serves the queue")).then_some(said)

@@ -15,13 +15,14 @@ use crate::base::digest::Digest;
 use crate::base::error::{OnPath, Result};
 use crate::base::files::remove_all;
 use crate::exec::keeper::{self, CallDir, Keeper};
+use crate::exec::sandbox::RunSandbox;
 use crate::exec::{Caps, Local, LocalSettings, Runner};
 use crate::git::{self, Repo};
 use crate::harness::Registry;
 use crate::language::compile::UserSettings;
 use crate::loading::diagnostic::Diagnostics;
 use crate::machine::Home;
-use crate::model::{CancelReason, CommitId, WorktreeId};
+use crate::model::{CancelReason, CommitId, SandboxSettings, WorktreeId};
 
 /// The ref that keeps the last run's base in the cache, so that the next run need not fetch the
 /// repository's history again.
@@ -57,6 +58,10 @@ pub struct HostedRun {
     pub pushed_refs: RefCell<Vec<String>>,
     /// Makes other fetches wait for the first, so that only one brings the whole history.
     pub first_fetch: OnceCell<()>,
+    /// The runner's own sandbox, which takes the place of any that the run has.
+    pub required_sandbox: Option<SandboxSettings>,
+    /// The sandboxes that have been proved to hold for this run.
+    pub probed_sandboxes: RefCell<Vec<SandboxSettings>>,
 }
 
 /// A file which says that a call has begun in a worktree, and that its work has not been packed.
@@ -121,6 +126,8 @@ impl HostedRun {
             holders: RefCell::default(),
             pushed_refs: RefCell::default(),
             first_fetch: OnceCell::new(),
+            required_sandbox: None,
+            probed_sandboxes: RefCell::default(),
         })
     }
 
@@ -151,6 +158,10 @@ impl HostedRun {
             mock: None,
         };
         if let Some(bundle) = bundle {
+            let mut bundle = bundle.clone();
+            if let Some(required) = &self.required_sandbox {
+                bundle.replace_sandbox(required.clone());
+            }
             let files_dir = self.home.run(&self.run).join("files");
             settings.workflow_dirs = bundle.unpack(&self.repo, &files_dir).await?;
             settings.harnesses = bundle.harnesses(&user.harnesses, &settings.workflow_dirs);
@@ -160,6 +171,11 @@ impl HostedRun {
             let own_keys = settings.harnesses.api_key_variables();
             settings.secrets.variables.extend(own_keys);
             settings.search_paths.programs = bundle.path.clone();
+            settings.sandbox = RunSandbox {
+                settings: bundle.sandbox,
+                // The folder holds only what the engine chose to send.
+                workflow_files: vec![files_dir],
+            };
         }
         let local = Local::new(settings);
         // A call that an earlier runner process began may be delivered again, and must then find

@@ -33,7 +33,9 @@ impl RunnerService {
         if let Some(outdated) = runs.remove(&header.run) {
             outdated.clean_up().await?;
         }
-        let run = Rc::new(HostedRun::open(&self.home, header, git_remote.clone()).await?);
+        let mut run = HostedRun::open(&self.home, header, git_remote.clone()).await?;
+        run.required_sandbox.clone_from(&self.required_sandbox);
+        let run = Rc::new(run);
         runs.insert(header.run.clone(), run.clone());
         Ok(run)
     }

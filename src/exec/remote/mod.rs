@@ -17,6 +17,7 @@ mod sender;
 mod transfer;
 
 // The runner's side.
+mod confining;
 mod hosted_run;
 mod hosted_runs;
 mod received_call;

@@ -10,7 +10,7 @@ use crate::model::{CallId, CancelReason, CommitId, Failure, Model, Outcome, Requ
 
 /// The protocol's number within one release. Raise it whenever anything here is serialized
 /// differently, including the types that these messages hold.
-const PROTOCOL: u32 = 3;
+const PROTOCOL: u32 = 4;
 /// The environment variable with which tests make flow claim to be another version.
 const PRETEND_VERSION: &str = "__FLOW_VERSION";
 

@@ -111,12 +111,15 @@ impl ReceivedCall<'_> {
     /// Returns the commit that holds the call's result, or the answer that says why there is none.
     async fn make_call(&self, request_commit: &CommitId) -> Result<Result<CommitId, Answer>> {
         let RemoteRequest {
-            request,
+            mut request,
             bundle,
             holders,
         } = self.read_request(request_commit).await?;
         let local = self.hosted_run.local(&bundle).await?;
         self.hosted_run.set_holders(&local, &holders);
+        self.hosted_run
+            .prepare_sandbox(&local, &mut request)
+            .await?;
         let call = Call {
             id: self.header.call,
             request: &request,

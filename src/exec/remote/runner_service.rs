@@ -27,7 +27,7 @@ use crate::language::compile::UserSettings;
 use crate::loading::diagnostic::Diagnostics;
 use crate::loading::source::is_commit_id;
 use crate::machine::Home;
-use crate::model::RunnerId;
+use crate::model::{RunnerId, SandboxSettings};
 
 pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// The slots for the inbox and for pings, which must be answered however busy the runner is.
@@ -38,6 +38,8 @@ pub struct RunnerService {
     pub id: RunnerId,
     /// How many calls it makes at once.
     pub slots: usize,
+    /// The sandbox to which it holds every call. None if each call has the one of its run.
+    pub required_sandbox: Option<SandboxSettings>,
     pub(super) home: Home,
     pub(super) temporal: TemporalClient,
     /// The runner's own address for the git remote, which overrides the one in each delivery.
@@ -89,6 +91,7 @@ impl RunnerService {
         Ok(Self {
             id,
             slots: user.machine_caps().total as usize,
+            required_sandbox: None,
             home: own_home.create()?,
             temporal: TemporalClient::new(user.temporal())?,
             git_remote: git_remote.filter(is_address),
@@ -120,11 +123,14 @@ impl RunnerService {
         let [stop_calls, stop_pings, stop_inbox] = workers.each_ref().map(Worker::shutdown_handle);
         self.free_slots.add_permits(self.slots);
         (self.log)(&format!(
-            "{} serves the queue {} of Temporal at {}, with {}",
+            "{} serves the queue {} of Temporal at {}, with {}{}",
             self.id.name,
             self.id.queue,
             self.temporal.address(),
-            text::count(self.slots, "slot")
+            text::count(self.slots, "slot"),
+            self.required_sandbox
+                .as_ref()
+                .map_or("", |_| ", in the sandbox")
         ));
         let service = Rc::new(self);
         let receive_messages = async {

@@ -18,7 +18,7 @@ use crate::language::workflow::config::Config;
 use crate::loading::diagnostic::Diagnostics;
 use crate::loading::document::Document;
 use crate::loading::source::Source;
-use crate::model::{Range, SecretSources, TreeId, Treeish};
+use crate::model::{Range, SandboxSettings, SecretSources, TreeId, Treeish};
 
 /// The limit on the files that are sent for one workflow folder.
 const MAX_FOLDER_BYTES: u64 = 64 << 20;
@@ -40,6 +40,8 @@ pub struct WorkflowBundle {
     /// such a file does not commit it either.
     #[serde(rename = "private")]
     pub copied_files: BTreeSet<String>,
+    /// The run's sandbox.
+    pub sandbox: Option<SandboxSettings>,
     /// The contents of the repository's file of excludes.
     excludes: String,
 }
@@ -108,8 +110,20 @@ impl WorkflowBundle {
                 ..settings.secrets.clone()
             },
             copied_files: settings.copied_files.clone(),
+            sandbox: settings.sandbox.settings.clone(),
             excludes,
         })
+    }
+
+    /// Drops all that the workflows say about the sandbox, in favour of a runner's own.
+    pub fn replace_sandbox(&mut self, required: SandboxSettings) {
+        self.sandbox = Some(required);
+        let layers = self.harnesses.iter_mut().flat_map(|it| &mut it.layers);
+        for definitions in layers.filter_map(|(_, written)| written.as_object_mut()) {
+            for definition in definitions.values_mut().filter_map(Value::as_object_mut) {
+                definition.remove("sandbox");
+            }
+        }
     }
 
     /// Writes the bundle's files below `dir`, and returns the path of each workflow folder.

@@ -23,6 +23,9 @@ pub struct Args {
     /// How many calls it takes at once [default: the machine's cap on agents]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
     slots: Option<u16>,
+    /// Confine every call to the sandbox, which only this machine's config can widen
+    #[arg(long)]
+    sandbox: bool,
 }
 
 /// At the first signal the runner takes no more calls, and lets the running ones end. At the second
@@ -32,7 +35,16 @@ pub async fn main(args: Args) -> Result<Exit> {
     let home = Home::locate()?.create()?;
     let user = load_config(&home)?;
     let slots = args.slots.map(usize::from);
-    let server = QueueServer::new(&home, &user, &args.queue, args.name, slots, log).await?;
+    let server = QueueServer::new(
+        &home,
+        &user,
+        &args.queue,
+        args.name,
+        slots,
+        args.sandbox,
+        log,
+    )
+    .await?;
     let mut signals = Signals::new()?;
     let (ask_to_drain, drain_request) = oneshot::channel();
     let second_signal = async {

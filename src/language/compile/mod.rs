@@ -60,7 +60,6 @@ use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::loading::document::Document;
 use crate::loading::files::Files;
 use crate::loading::source::{Place, Source};
-use crate::machine::MachineCaps;
 use crate::model::{RunSpec, SandboxSettings};
 use agents::ResolvedAgent;
 pub use input_value::convert_argument;
@@ -145,7 +144,7 @@ pub fn compile(
         &mut diagnostics,
         &mut shared,
     );
-    let plan = compiler.into_plan(user.machine_caps());
+    let plan = compiler.into_plan(&user);
     if diagnostics.has_errors() {
         return (None, diagnostics.into_sorted());
     }
@@ -372,14 +371,14 @@ impl<'a> Compiler<'a> {
     }
 
     /// Compiles the outermost workflow.
-    fn into_plan(mut self, machine_caps: MachineCaps) -> Plan {
+    fn into_plan(mut self, user: &UserSettings) -> Plan {
         let workflow = &self.workflow.value;
         let root = self.workflow.at();
         let workspace = self.workspace();
         let notify = self.notify();
         let budget = self.budget();
         let concurrency = self.concurrency();
-        self.enter_users_sandbox();
+        self.enter_users_sandbox(user.sandbox.clone());
         let body = self.body(None);
         let mut land_layers = self.layers();
         if body.graph.only_reviews() {
@@ -407,7 +406,7 @@ impl<'a> Compiler<'a> {
             named_agents: workflow.agents.0.keys().cloned().collect(),
             harnesses: self.shared.harnesses.clone(),
             concurrency,
-            machine_caps,
+            machine_caps: user.machine_caps(),
             budget,
             env: body.env,
             guard: body.guard,

@@ -61,15 +61,13 @@ impl CurrentSandbox {
 impl<'a> Compiler<'a> {
     /// Puts the sandbox of the flag, the user's config and the project file in effect, if any of
     /// them asks for one.
-    pub(super) fn enter_users_sandbox(&mut self) {
-        let config = self.config.map(|it| (&it.value.sandbox, it.at()));
-        let project = self.project_file.map(|it| (&it.value.sandbox, it.at()));
-        let mut settings = self.bindings.sandbox.then(SandboxSettings::default);
-        for (written, root) in config.into_iter().chain(project) {
-            if let Some(written) = written.as_ref().filter(|it| it.is_on()) {
-                let settings = settings.get_or_insert_default();
-                add_keys(settings, written, root.key("sandbox"), self.diagnostics);
-            }
+    pub(super) fn enter_users_sandbox(&mut self, of_config: Option<SandboxSettings>) {
+        let mut settings = of_config.or(self.bindings.sandbox.then(SandboxSettings::default));
+        if let Some(file) = self.project_file
+            && let Some(written) = &file.value.sandbox
+        {
+            let at = file.at().key("sandbox");
+            turn_on_if_asked(&mut settings, written, at, self.diagnostics);
         }
         self.shared.sandbox = CurrentSandbox {
             why_fixed: settings.is_some().then_some(FIXED_BY_USER),
@@ -120,10 +118,7 @@ impl<'a> Compiler<'a> {
                     .as_warning();
             }
             (None, Sandbox::Switch(false)) => current.settings = None,
-            (None, _) => {
-                let settings = current.settings.get_or_insert_default();
-                add_keys(settings, written, at, self.diagnostics);
-            }
+            (None, _) => turn_on_if_asked(&mut current.settings, written, at, self.diagnostics),
         }
     }
 
@@ -137,13 +132,17 @@ impl<'a> Compiler<'a> {
     }
 }
 
-/// Adds what one `sandbox` allows, if it is a map.
-pub(super) fn add_keys(
-    settings: &mut SandboxSettings,
+/// Turns a sandbox on, with all that `written` allows added to it. `false` leaves it as it is.
+pub(super) fn turn_on_if_asked(
+    sandbox: &mut Option<SandboxSettings>,
     written: &Sandbox,
     at: At,
     diagnostics: &mut Diagnostics,
 ) {
+    if !written.is_on() {
+        return;
+    }
+    let settings = sandbox.get_or_insert_default();
     let Sandbox::Map(map) = written else {
         return;
     };

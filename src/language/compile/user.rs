@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::model_string::parse_model;
+use super::sandbox::turn_on_if_asked;
 use super::{read, settings};
 use crate::harness::Registry;
 use crate::language::workflow::config::{Config, MachineConcurrency, Temporal};
@@ -11,12 +12,14 @@ use crate::loading::document::Document;
 use crate::loading::files::Files;
 use crate::loading::node::At;
 use crate::machine::{MachineCaps, default_agent_cap};
-use crate::model::Model;
+use crate::model::{Model, SandboxSettings};
 
 /// The user's config file, and the harnesses that it gives on top of the built-in ones.
 pub struct UserSettings {
     pub(super) document: Option<Document<Config>>,
     pub harnesses: Registry,
+    /// None unless the config asks for the sandbox.
+    pub sandbox: Option<SandboxSettings>,
 }
 
 impl UserSettings {
@@ -25,11 +28,15 @@ impl UserSettings {
         let source = path.and_then(|path| read(path, &mut Files::default(), diagnostics));
         let document = source.and_then(|source| Document::<Config>::load(source, diagnostics));
         let mut harnesses = Registry::built_in();
+        let mut sandbox = None;
         if let Some(document) = &document {
             let config = &document.value;
             let root = document.at();
             harnesses.add_layer(&config.harnesses, root.key("harnesses"), diagnostics);
             settings::check_harness_caps(root, &harnesses, diagnostics);
+            if let Some(written) = &config.sandbox {
+                turn_on_if_asked(&mut sandbox, written, root.key("sandbox"), diagnostics);
+            }
             if let Some(auto) = &config.auto {
                 harnesses.auto = auto_models(&auto.0, root.key("auto"), &harnesses, diagnostics);
             }
@@ -37,6 +44,7 @@ impl UserSettings {
         Self {
             document,
             harnesses,
+            sandbox,
         }
     }
 

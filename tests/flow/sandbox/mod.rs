@@ -4,6 +4,8 @@ mod files;
 mod network;
 mod phases;
 mod refusals;
+#[cfg(feature = "temporal")]
+mod runners;
 
 use crate::support::*;
 

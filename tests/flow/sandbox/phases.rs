@@ -4,7 +4,7 @@ use super::project;
 use crate::support::*;
 
 /// A project whose program `look` prints which of the files `a` and `b` of the home folder it sees.
-fn project_with_two_files() -> Project {
+pub fn project_with_two_files() -> Project {
     let project = project();
     project.write("../a", "a").write("../b", "b");
     project.program("look", "cat ~/a ~/b 2>/dev/null; echo .");
