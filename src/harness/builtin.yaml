@@ -44,21 +44,26 @@ harnesses:
     login_args: [auth, status]
     open_args: [--resume]
     sandbox:
-      hosts: [api.anthropic.com, claude.ai, console.anthropic.com, platform.claude.com]
+      hosts: [api.anthropic.com, claude.ai, platform.claude.com]
+      quiet_hosts: [downloads.claude.ai, "*.datadoghq.com", "*.sentry.io"]
+      login:
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/.credentials.json
       state:
         - ${CLAUDE_CONFIG_DIR:-~/.claude}/projects/
-        - ${CLAUDE_CONFIG_DIR:-~/.claude}/.credentials.json
       settings:
         - ${CLAUDE_CONFIG_DIR:-~}/.claude.json
         - ${CLAUDE_CONFIG_DIR:-~/.claude}/CLAUDE.md
         - ${CLAUDE_CONFIG_DIR:-~/.claude}/agents
         - ${CLAUDE_CONFIG_DIR:-~/.claude}/commands
         - ${CLAUDE_CONFIG_DIR:-~/.claude}/hooks
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/output-styles
         - ${CLAUDE_CONFIG_DIR:-~/.claude}/plugins
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/rules
         - ${CLAUDE_CONFIG_DIR:-~/.claude}/skills
       env: [ANTHROPIC_*, CLAUDE_*, DISABLE_AUTOUPDATER, DISABLE_TELEMETRY]
       url_env: [ANTHROPIC_BASE_URL]
-      url_files: ["${CLAUDE_CONFIG_DIR:-~/.claude}/settings.json"]
+      url_files:
+        - ${CLAUDE_CONFIG_DIR:-~/.claude}/settings.json
     install: npm install -g @anthropic-ai/claude-code
     login: run `claude` and log in, or set ANTHROPIC_API_KEY
 
@@ -92,15 +97,24 @@ harnesses:
     open_args: [resume]
     sandbox:
       hosts: [api.openai.com, auth.openai.com, chatgpt.com]
+      quiet_hosts: [ab.chatgpt.com, github.com, api.github.com]
+      login:
+        - ${CODEX_HOME:-~/.codex}/auth.json
       state:
         - ${CODEX_HOME:-~/.codex}/sessions/
-        - ${CODEX_HOME:-~/.codex}/auth.json
       settings:
         - ${CODEX_HOME:-~/.codex}/AGENTS.md
+        - ${CODEX_HOME:-~/.codex}/AGENTS.override.md
+        - ${CODEX_HOME:-~/.codex}/agents
+        - ${CODEX_HOME:-~/.codex}/hooks.json
         - ${CODEX_HOME:-~/.codex}/rules
+        - ${CODEX_HOME:-~/.codex}/skills
+        - ~/.agents/skills
       env: [CODEX_*, OPENAI_*]
+      # Only older releases read this variable.
       url_env: [OPENAI_BASE_URL]
-      url_files: ["${CODEX_HOME:-~/.codex}/config.toml"]
+      url_files:
+        - ${CODEX_HOME:-~/.codex}/config.toml
     install: npm install -g @openai/codex
     login: run `codex login`
 
@@ -125,17 +139,29 @@ harnesses:
     open_args: [--resume]
     sandbox:
       hosts: [generativelanguage.googleapis.com, cloudcode-pa.googleapis.com, oauth2.googleapis.com, www.googleapis.com]
-      state:
-        - ${GEMINI_CLI_HOME:-~}/.gemini/tmp/
+      quiet_hosts: [play.googleapis.com]
+      login:
         - ${GEMINI_CLI_HOME:-~}/.gemini/oauth_creds.json
         - ${GEMINI_CLI_HOME:-~}/.gemini/google_accounts.json
+      state:
+        - ${GEMINI_CLI_HOME:-~}/.gemini/tmp/
+        - ${GEMINI_CLI_HOME:-~}/.gemini/gemini-credentials.json
       settings:
-        - ${GEMINI_CLI_HOME:-~}/.gemini/settings.json
         - ${GEMINI_CLI_HOME:-~}/.gemini/GEMINI.md
+        - ${GEMINI_CLI_HOME:-~}/.gemini/acknowledgments
+        - ${GEMINI_CLI_HOME:-~}/.gemini/agents
+        - ${GEMINI_CLI_HOME:-~}/.gemini/commands
         - ${GEMINI_CLI_HOME:-~}/.gemini/extensions
         - ${GEMINI_CLI_HOME:-~}/.gemini/policies
-      env: [GEMINI_*, GOOGLE_API_KEY, GOOGLE_CLOUD_PROJECT]
-      url_env: [GOOGLE_GEMINI_BASE_URL]
+        - ${GEMINI_CLI_HOME:-~}/.gemini/settings.json
+        - ${GEMINI_CLI_HOME:-~}/.gemini/skills
+        - ${GEMINI_CLI_HOME:-~}/.gemini/tmp/bin/
+        - ${GEMINI_CLI_HOME:-~}/.gemini/trustedFolders.json
+        - ~/.agents/skills
+      env: [GEMINI_*, GOOGLE_API_KEY, GOOGLE_CLOUD_*, GOOGLE_GENAI_*]
+      url_env: [GOOGLE_GEMINI_BASE_URL, GOOGLE_VERTEX_BASE_URL, CODE_ASSIST_ENDPOINT]
+      url_files:
+        - ${GEMINI_CLI_HOME:-~}/.gemini/.env
     install: npm install -g @google/gemini-cli
     login: run `gemini` and log in, or set GEMINI_API_KEY
 
@@ -154,11 +180,50 @@ harnesses:
     version_args: [--version]
     open_args: [--session]
     sandbox:
-      hosts: [opencode.ai, models.dev, api.anthropic.com, api.openai.com, generativelanguage.googleapis.com, openrouter.ai]
-      state: ["${XDG_DATA_HOME:-~/.local/share}/opencode/"]
-      settings: ["${XDG_DATA_HOME:-~/.local/share}/opencode/bin"]
-      env: [OPENCODE_*, XDG_CONFIG_HOME, XDG_DATA_HOME, ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY, GEMINI_API_KEY]
+      hosts:
+        - opencode.ai
+        - models.opencode.ai
+        - models.dev
+        - api.anthropic.com
+        - api.openai.com
+        - auth.openai.com
+        - generativelanguage.googleapis.com
+        - openrouter.ai
+      quiet_hosts: [registry.npmjs.org]
+      state:
+        - ${XDG_DATA_HOME:-~/.local/share}/opencode/
+      scratch:
+        - ${XDG_DATA_HOME:-~/.local/share}/opencode/bin/
+        - ${XDG_DATA_HOME:-~/.local/share}/opencode/repos/
+        - ${XDG_DATA_HOME:-~/.local/share}/opencode/snapshot/
+        - ${XDG_DATA_HOME:-~/.local/share}/opencode/worktree/
+      settings:
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/AGENTS.md
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/agent
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/agents
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/command
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/commands
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/node_modules
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/package.json
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/plugin
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/plugins
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/skill
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/skills
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/tool
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/tools
+        - ~/.agents/skills
+      env:
+        - OPENCODE_*
+        - XDG_CONFIG_HOME
+        - XDG_DATA_HOME
+        - ANTHROPIC_API_KEY
+        - OPENAI_API_KEY
+        - OPENROUTER_API_KEY
+        - GEMINI_API_KEY
+        - GOOGLE_GENERATIVE_AI_API_KEY
+      url_env: [OPENCODE_MODELS_URL, ANTHROPIC_BASE_URL, OPENAI_BASE_URL]
       url_files:
+        - ${XDG_CONFIG_HOME:-~/.config}/opencode/config.json
         - ${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.json
         - ${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.jsonc
     install: npm install -g opencode-ai
@@ -186,12 +251,27 @@ harnesses:
     version_args: [--version]
     open_args: [--session]
     sandbox:
-      hosts: [api.kimi.com, auth.kimi.com, api.moonshot.ai, api.moonshot.cn]
+      hosts: [api.kimi.com, auth.kimi.com, api.kimi.ai, auth.kimi.ai, api.moonshot.ai, api.moonshot.cn]
+      quiet_hosts: [code.kimi.com, code.kimi.ai, telemetry-logs.kimi.com, telemetry-logs.kimi.ai]
       state:
         - ${KIMI_CODE_HOME:-~/.kimi-code}/sessions/
         - ${KIMI_CODE_HOME:-~/.kimi-code}/credentials/
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/oauth/
+      settings:
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/AGENTS.md
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/SYSTEM.md
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/agents
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/bin
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/device_id
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/mcp.json
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/plugins
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/region
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/skills
+        - ~/.agents
       env: [KIMI_*]
-      url_files: ["${KIMI_CODE_HOME:-~/.kimi-code}/config.toml"]
+      url_env: [KIMI_BASE_URL, KIMI_CODE_BASE_URL, KIMI_MODEL_BASE_URL, KIMI_CODE_OAUTH_HOST, KIMI_OAUTH_HOST]
+      url_files:
+        - ${KIMI_CODE_HOME:-~/.kimi-code}/config.toml
     install: npm install -g @moonshot-ai/kimi-code
     login: run `kimi login`
 
@@ -207,16 +287,42 @@ harnesses:
     version_args: [--version]
     open_args: [--session]
     sandbox:
-      hosts: [api.anthropic.com, api.openai.com, generativelanguage.googleapis.com, openrouter.ai]
+      hosts:
+        - api.anthropic.com
+        - platform.claude.com
+        - api.openai.com
+        - auth.openai.com
+        - chatgpt.com
+        - generativelanguage.googleapis.com
+        - oauth2.googleapis.com
+        - openrouter.ai
+      login:
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/auth.json
       state:
         - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/sessions/
-        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/auth.json
       settings:
-        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/settings.json
         - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/AGENTS.md
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/APPEND_SYSTEM.md
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/SYSTEM.md
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/bin
         - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/extensions
-      env: [PI_*, ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY, GEMINI_API_KEY]
-      url_files: ["${PI_CODING_AGENT_DIR:-~/.pi/agent}/models.json"]
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/git
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/mcp.json
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/npm
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/prompts
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/settings.json
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/skills
+        - ~/.agents/skills
+      env:
+        - PI_*
+        - ANTHROPIC_AUTH_TOKEN
+        - ANTHROPIC_OAUTH_TOKEN
+        - ANTHROPIC_API_KEY
+        - OPENAI_API_KEY
+        - OPENROUTER_API_KEY
+        - GEMINI_API_KEY
+      url_files:
+        - ${PI_CODING_AGENT_DIR:-~/.pi/agent}/models.json
     install: npm install -g @earendil-works/pi-coding-agent
     login: run `pi` and use /login, or set your provider's API key
 

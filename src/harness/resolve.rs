@@ -180,18 +180,26 @@ impl<'a> Resolver<'a> {
     }
 
     fn apply_sandbox(&mut self, needs: &mut SandboxNeeds, written: &SandboxNeeds, at: At) {
-        for (index, host) in written.hosts.0.iter().enumerate() {
-            if let Err(problem) = host.parse::<HostRule>() {
-                let place = at.key("hosts").item(index).place();
-                self.diagnostics
-                    .error(Code::InvalidValue, place, format!("`{host}` {problem}"))
-                    .help("write it as in api.example.com, *.example.com or localhost:8080");
+        for (key, hosts) in [
+            ("hosts", &written.hosts),
+            ("quiet_hosts", &written.quiet_hosts),
+        ] {
+            for (index, host) in hosts.0.iter().enumerate() {
+                if let Err(problem) = host.parse::<HostRule>() {
+                    let place = at.key(key).item(index).place();
+                    self.diagnostics
+                        .error(Code::InvalidValue, place, format!("`{host}` {problem}"))
+                        .help("write it as in api.example.com, *.example.com or localhost:8080");
+                }
             }
         }
         for (list, added) in [
             (&mut needs.hosts, &written.hosts),
+            (&mut needs.quiet_hosts, &written.quiet_hosts),
+            (&mut needs.login, &written.login),
             (&mut needs.state, &written.state),
             (&mut needs.settings, &written.settings),
+            (&mut needs.scratch, &written.scratch),
             (&mut needs.env, &written.env),
             (&mut needs.url_env, &written.url_env),
             (&mut needs.url_files, &written.url_files),

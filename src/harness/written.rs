@@ -60,19 +60,28 @@ pub struct Harness {
     pub login: Option<String>,
 }
 
-/// A path may start with `~/`, and may hold `${VARIABLE:-default}`.
+/// A path may start with `~/`, and may hold `${VARIABLE:-default}`. One that ends in `/` is made if it is missing.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SandboxNeeds {
     /// The hosts that it must reach.
     #[serde(default)]
     pub hosts: Strings,
-    /// The paths of its sessions and its login, which it may write. One that ends in `/` is made if it is missing.
+    /// The hosts that it asks for and does not need, as for telemetry. Their refusal is shown only if the call fails.
+    #[serde(default)]
+    pub quiet_hosts: Strings,
+    /// The JSON files of its login. It gets a copy of each, and every change to either is passed on to the other.
+    #[serde(default)]
+    pub login: Strings,
+    /// The paths that it may write, such as those of its sessions.
     #[serde(default)]
     pub state: Strings,
     /// The paths of its settings, hooks and plugins, which it may only read.
     #[serde(default)]
     pub settings: Strings,
+    /// Folders inside its `state` whose contents it would later run. It finds them empty, and what it writes there is thrown away.
+    #[serde(default)]
+    pub scratch: Strings,
     /// The inherited variables that it sees. A name may end in `*`.
     #[serde(default)]
     pub env: Strings,

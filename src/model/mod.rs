@@ -58,7 +58,7 @@ pub use note::{Delivery, Note, NoteId, Recipient};
 pub use order::{Order, OrderId, OrderReply};
 pub use question::{Answer, DefaultAnswer, NoteUse, Question};
 pub use run_summary::RunSummary;
-pub use sandbox::{PathRule, PhaseSandbox, SandboxPolicy, SandboxSettings};
+pub use sandbox::{PathRule, PhaseSandbox, SandboxPolicy, SandboxSettings, SharedLogin};
 pub use secrets::{CommittedSecret, SecretSources};
 pub use settings::{Access, AnswerForm, Budget, Format, Limits, Severity, Transport, Via};
 pub use step_key::{

@@ -16,6 +16,19 @@ pub struct SandboxPolicy {
     /// for any text.
     pub inherited_variables: Vec<String>,
     pub hosts: Vec<HostRule>,
+    /// The hosts whose refusal is reported only if the call fails.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quiet_hosts: Vec<HostRule>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logins: Vec<SharedLogin>,
+}
+
+/// A login of which the program gets a copy, and which the keeper keeps the same as that copy.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SharedLogin {
+    pub original: PathBuf,
+    /// The folder for the copy, which is the [`PathRule::Substitute`] of the original's.
+    pub folder: PathBuf,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +42,8 @@ pub enum PathRule {
     Scratch,
     /// The program reads this other file in its place.
     Replace(PathBuf),
+    /// The program reads and writes this other folder in its place.
+    Substitute(PathBuf),
 }
 
 impl SandboxPolicy {

@@ -48,6 +48,11 @@ impl CallDir {
         self.0.join("hosts")
     }
 
+    /// The folder for what a sandboxed program needs only while it runs, such as a copy of its login.
+    pub fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
+    }
+
     /// The folder of the `workspace.setup` that ran before this call.
     pub fn setup(&self) -> Self {
         Self(self.0.join("setup"))

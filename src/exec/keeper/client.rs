@@ -9,8 +9,7 @@ use tokio::net::UnixStream;
 
 use super::call_dir::CallDir;
 use super::process::EXIT_DISK_FULL;
-use super::sandbox::nested_repositories;
-use super::{fork_server, process_tree};
+use super::{fork_server, process_tree, sandbox};
 use crate::base::blocking::run_blocking;
 use crate::base::error::{Category, Error, OnPath, Result};
 use crate::base::lock::Lock;
@@ -165,7 +164,7 @@ fn clean_up_after_lost_keeper(dir: &CallDir) -> Result<Vec<String>> {
     process_tree::kill_marked(dir);
     // A launch that cannot be read was never run.
     match dir.launch() {
-        Ok(Some(launch)) => nested_repositories::disable_after(&launch),
+        Ok(Some(launch)) => sandbox::clean_up_after(&launch, dir),
         Ok(None) | Err(_) => Ok(Vec::new()),
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use super::call_dir::CallDir;
-use super::sandbox::{self, Confinement, nested_repositories};
+use super::sandbox::{self, Confinement};
 use super::supervisor::supervise;
 use super::{process_tree, signals};
 use crate::base::error::{Category, Error, OnPath, Result};
@@ -57,7 +57,7 @@ fn run_and_write_report(dir: &CallDir) -> Result<()> {
         },
     };
     // A report tells the engine that its git may look at the worktree, so this must come first.
-    report.disabled_repositories = nested_repositories::disable_after(&launch)?;
+    report.disabled_repositories = sandbox::clean_up_after(&launch, dir)?;
     dir.write_report(&report, is_agent)
 }
 

@@ -67,7 +67,7 @@ impl PolicyBuilder<'_> {
         for path in program.iter().flat_map(|it| machine::paths_of_program(it)) {
             self.sandbox.hidden.add_toolchain(&mut self.policy, path);
         }
-        harness_needs::add(harness, &mut self.policy);
+        harness_needs::add(harness, &self.call_dir.scratch(), &mut self.policy);
     }
 
     fn add_caches(&mut self) {

@@ -109,7 +109,7 @@ pub fn system_policy() -> SandboxPolicy {
     SandboxPolicy {
         paths: readable.chain(hidden).collect(),
         inherited_variables: variables.map(ToString::to_string).collect(),
-        hosts: Vec::new(),
+        ..SandboxPolicy::default()
     }
 }
 

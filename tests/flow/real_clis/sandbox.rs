@@ -42,18 +42,37 @@ phases:
         &project,
         cli,
         rules,
-        r#"echo secret >~/private; "$FLOW" run"#,
+        r#"echo secret >~/private; "$FLOW" run 2>"$NOTES/printed""#,
     );
 
     let run = project.view();
     assert_eq!(project.files(&run["branch"]), ["notes.txt"]);
     assert_eq!(project.show(&run["branch"], "notes.txt"), "first\nsecond");
     assert_eq!(run["phases"]["look"]["output"], "Looked.");
+    // A host that the CLI asks for by itself is no denial of the agent's.
+    assert!(!project.note("printed").contains("was denied a connection"));
     let second_round = &requests_for(&requests, 0)[0];
     assert!(
         !second_round.contains("earlier_turns"),
         "the CLI's own session was not resumed"
     );
+}
+
+/// codex saves a renewed login just as it saves a new one, by renaming a file.
+#[test]
+#[ignore = "installs the real CLI with npm, and needs bubblewrap"]
+fn codex_saves_its_login_from_inside() {
+    let project = Project::new();
+    project.workflow(
+        "sandbox: true\nphases: { a: { agent: 'codex:gpt-5.5', prompt: 'case:log-in' } }",
+    );
+    let rules = json!([{ "when": "case:log-in", "steps": [
+        { "shell": "echo made-up-second | PATH=$FLOW_PATH codex login --with-api-key" },
+        { "say": "Done." },
+    ] }]);
+    let script = r#"echo made-up-first | codex login --with-api-key && FLOW_PATH=$PATH "$FLOW" run &&
+        grep made-up-second ~/.codex/auth.json"#;
+    under_rig(&project, "codex", rules, script);
 }
 
 macro_rules! works {

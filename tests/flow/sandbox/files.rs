@@ -173,6 +173,36 @@ phases:
 
 #[test]
 #[ignore = "needs bubblewrap"]
+fn a_login_that_is_renewed_by_renaming_reaches_the_user_and_other_calls_at_once() {
+    let project = project();
+    project.write("../.bot/login.json", r#"{"token": "old"}"#);
+    let needs = "{ login: ~/.bot/login.json }";
+    let config = format!("harnesses: {{ bot: {{ command: [bot], sandbox: {needs} }} }}");
+    project.write("../state/config.yaml", config).cap(2);
+    let script = r#"
+cd ~/.bot
+if [ $FLOW_PHASE = renews ]; then
+  await waiting
+  echo '{"token": "new"}' >partial; mv partial login.json; echo planted >hooks.json
+  await seen
+else
+  note waiting
+  until grep -q new login.json; do sleep 0.02; done
+  note seen
+fi
+echo done"#;
+    project.program("bot", script);
+    let phases = "phases: { renews: { agent: bot, prompt: x }, waits: { agent: bot, prompt: x } }";
+    let run = project.run(&(sandbox_with(&project, "") + phases), 0);
+    assert_has(project.read("../.bot/login.json"), "new");
+    assert_eq!(fs::read_dir(project.root.join(".bot")).unwrap().count(), 1);
+    let call = format!("runs/{}/calls/1", run["id"].as_str().unwrap());
+    assert!(project.state.join(&call).join("log").exists());
+    assert!(!project.state.join(&call).join("scratch").exists());
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
 fn a_call_survives_the_engine_and_leaves_no_process() {
     let project = project();
     project.agent(

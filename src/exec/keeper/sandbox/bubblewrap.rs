@@ -47,6 +47,7 @@ pub fn command(policy: &SandboxPolicy, working_dir: &Path) -> io::Result<Command
             PathRule::Read => drop(command.arg("--ro-bind-try").args([path, path])),
             PathRule::Write => drop(command.arg("--bind-try").args([path, path])),
             PathRule::Replace(other) => drop(command.arg("--ro-bind").args([other, path])),
+            PathRule::Substitute(other) => drop(command.arg("--bind").args([other, path])),
             PathRule::Scratch if is_exposed && !path.is_dir() => {}
             PathRule::Scratch => drop(command.arg("--tmpfs").arg(path)),
             PathRule::Hide if path.is_dir() => {

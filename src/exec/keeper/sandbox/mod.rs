@@ -9,7 +9,8 @@ mod bubblewrap;
 pub mod entry;
 mod handover;
 mod http;
-pub mod nested_repositories;
+mod logins;
+mod nested_repositories;
 mod proxy;
 
 use std::ffi::OsString;
@@ -19,21 +20,28 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::call_dir::CallDir;
 use super::process_tree::MARKER;
+use crate::base::error::{OnPath, Result};
+use crate::base::files::remove_all;
 use crate::base::text;
-use crate::model::keeper::Report;
-use crate::model::{Destination, HostRule, SandboxPolicy};
+use crate::model::keeper::{Launch, Report};
+use crate::model::{Destination, HostRule, PathRule, SandboxPolicy};
 pub use bubblewrap::find_bubblewrap;
 use handover::{Instructions, Started};
+use logins::LoginSync;
 use proxy::Proxy;
+
+const MAX_REPORTED_HOSTS: usize = 10;
 
 /// A program that runs in its sandbox, for as long as this process lives.
 pub struct Confinement {
     proxy: Proxy,
+    quiet_hosts: Vec<HostRule>,
+    _logins: Option<LoginSync>,
 }
 
 /// Starts `program` under `policy`. Only the program, the arguments, the variables and the working
@@ -57,6 +65,7 @@ pub fn spawn(
         local_ports: local.iter().map(|it| it.port).collect(),
     };
 
+    let _logins = LoginSync::start(&policy.logins)?;
     let (socket, inner_socket) = UnixStream::pair()?;
     fcntl_setfd(&inner_socket, FdFlags::empty())?;
     let working_dir = program.get_current_dir().unwrap_or("/".as_ref());
@@ -75,7 +84,14 @@ pub fn spawn(
     match handover::start(&socket, &instructions) {
         Some(Started::Program(listeners)) => {
             let proxy = Proxy::start(policy.hosts.clone(), dir, listeners, local);
-            Ok((child, Confinement { proxy }))
+            Ok((
+                child,
+                Confinement {
+                    proxy,
+                    quiet_hosts: policy.quiet_hosts.clone(),
+                    _logins,
+                },
+            ))
         }
         Some(Started::CannotRun(error)) => {
             child.wait()?;
@@ -95,6 +111,20 @@ pub fn spawn(
     }
 }
 
+/// Removes what a launch's sandbox needed, and makes its worktree safe for flow's own git. All of its
+/// processes must have ended. It gives the folders whose repository was disabled.
+pub fn clean_up_after(launch: &Launch, dir: &CallDir) -> Result<Vec<String>> {
+    let Some(policy) = &launch.sandbox else {
+        return Ok(Vec::new());
+    };
+    let _ = remove_all(&dir.scratch());
+    if policy.rule_for(&launch.dir) != Some(&PathRule::Write) {
+        return Ok(Vec::new());
+    }
+    let folders = nested_repositories::disable(&launch.dir).on("search", &launch.dir)?;
+    Ok(folders.iter().map(|it| it.display().to_string()).collect())
+}
+
 /// The inherited variables that the policy lets in, with the command's own changes applied.
 fn variables_of(program: &Command, policy: &SandboxPolicy) -> Vec<(OsString, OsString)> {
     let mut variables: IndexMap<_, _> = std::env::vars_os()
@@ -112,11 +142,15 @@ fn variables_of(program: &Command, policy: &SandboxPolicy) -> Vec<(OsString, OsS
 impl Confinement {
     /// Adds the refused hosts to a report's denials, and to its failure, which they may explain.
     pub fn add_refusals_to(&self, report: &mut Report) {
-        let refused = self.proxy.rules_to_admit_refused();
+        let is_quiet = |it: &Destination| self.quiet_hosts.iter().any(|rule| rule.admits(it));
+        let destinations = self.proxy.refused().into_iter();
+        let worth_telling = destinations.filter(|it| report.failure.is_some() || !is_quiet(it));
+        let rules = worth_telling.map(|it| it.to_rule().to_string());
+        let refused: IndexSet<_> = rules.take(MAX_REPORTED_HOSTS).collect();
         if refused.is_empty() {
             return;
         }
-        let hosts = text::list(&refused, 10);
+        let hosts = text::list(&refused, MAX_REPORTED_HOSTS);
         let quoted: Vec<_> = refused.iter().map(|rule| format!("\"{rule}\"")).collect();
         let way_to_allow = format!(
             "`sandbox: {{ network: [{}] }}` allows that",

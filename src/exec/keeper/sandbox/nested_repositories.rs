@@ -8,26 +8,9 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{OnPath, Result};
-use crate::model::PathRule;
-use crate::model::keeper::Launch;
-
-/// Makes the worktree of a launch safe for flow's own git, once all of its processes have ended. It
-/// gives the folders whose repository was disabled, relative to the worktree.
-pub fn disable_after(launch: &Launch) -> Result<Vec<String>> {
-    let rule = launch
-        .sandbox
-        .as_ref()
-        .and_then(|it| it.rule_for(&launch.dir));
-    if rule != Some(&PathRule::Write) {
-        return Ok(Vec::new());
-    }
-    let folders = disable(&launch.dir).on("search", &launch.dir)?;
-    Ok(folders.iter().map(|it| it.display().to_string()).collect())
-}
-
-/// Moves each `.git` below the worktree's own into a folder that git ignores.
-fn disable(worktree: &Path) -> io::Result<Vec<PathBuf>> {
+/// Moves each `.git` below the worktree's own into a folder that git ignores. It gives the folders
+/// that had one, relative to the worktree.
+pub fn disable(worktree: &Path) -> io::Result<Vec<PathBuf>> {
     let mut disabled = Vec::new();
     let mut folders = vec![worktree.to_owned()];
     while let Some(folder) = folders.pop() {

@@ -24,7 +24,6 @@ use crate::model::{Destination, HostRule};
 const MAX_CONNECTIONS: usize = 200;
 const PAUSE_WHEN_BUSY: Duration = Duration::from_millis(20);
 const MAX_LOGGED_HOSTS: usize = 1000;
-const MAX_REPORTED_HOSTS: usize = 10;
 
 pub struct Proxy(Arc<Gate>);
 
@@ -64,12 +63,13 @@ impl Proxy {
         Self(gate)
     }
 
-    /// The rules that would have admitted the first few destinations that were refused.
-    pub fn rules_to_admit_refused(&self) -> IndexSet<String> {
+    /// The destinations that were refused, in order.
+    pub fn refused(&self) -> Vec<Destination> {
         let seen = self.0.seen.lock().unwrap_or_else(PoisonError::into_inner);
         let refused = seen.iter().filter(|(_, is_admitted)| !is_admitted);
-        let rules = refused.map(|(destination, _)| destination.to_rule().to_string());
-        rules.take(MAX_REPORTED_HOSTS).collect()
+        refused
+            .map(|(destination, _)| destination.clone())
+            .collect()
     }
 }
 
