@@ -7,7 +7,33 @@ use std::path::{Path, PathBuf};
 use crate::base::paths::tidy;
 use crate::model::{PathRule, SandboxPolicy};
 
-const SYSTEM_FOLDERS: &[&str] = &[
+const SYSTEM_FOLDERS: &[&str] = if cfg!(target_os = "macos") {
+    MACOS_FOLDERS
+} else {
+    LINUX_FOLDERS
+};
+
+/// `/System` is not listed whole, since the user's own files are below `/System/Volumes/Data`.
+const MACOS_FOLDERS: &[&str] = &[
+    "/Applications",
+    "/bin",
+    "/etc",
+    "/Library/Apple",
+    "/Library/Developer",
+    "/Library/Frameworks",
+    "/Library/Java",
+    "/nix/store",
+    "/opt",
+    "/sbin",
+    "/System/Cryptexes",
+    "/System/Library",
+    "/System/Volumes/Preboot/Cryptexes",
+    "/usr",
+    "/var/db/timezone",
+    "/var/select",
+];
+
+const LINUX_FOLDERS: &[&str] = &[
     "/bin",
     "/etc",
     "/lib",

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Sandbox;
+use super::{Sandbox, git_config};
 use crate::base::environment;
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::paths::expand_home;
@@ -27,6 +27,9 @@ const ALL_REFUSED: &str = "all was refused";
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 const HELP_TO_INSTALL: &str = "install it, as with `sudo apt install bubblewrap`";
+const HELP_ON_MACOS: &str = "turn `sandbox` off, or run flow on Linux";
+const HELP_AFTER_BREACH: &str = "see that `bwrap` is bubblewrap, and that `sandbox.read` and \
+    `sandbox.write` leave out flow's state";
 const HELP_FOR_NAMESPACES: &str = "bubblewrap needs user namespaces. On Ubuntu, AppArmor must allow them for \
     /usr/bin/bwrap; elsewhere, see the sysctl user.max_user_namespaces. A container must be started with them allowed";
 
@@ -90,12 +93,9 @@ impl Sandbox {
     /// Fails, with the fix, unless the sandbox holds on this machine with these keys.
     pub async fn probe(&self, settings: &SandboxSettings, home: &Home) -> Result<()> {
         refuse_missing_paths_to_write(settings)?;
-        if cfg!(not(target_os = "linux")) {
-            return Err(
-                cannot_work("it needs Linux").help("turn `sandbox` off, or run flow on Linux")
-            );
-        }
-        if find_bubblewrap().is_none() {
+        if cfg!(target_os = "macos") {
+            self.refuse_logins_in_git_config()?;
+        } else if find_bubblewrap().is_none() {
             return Err(cannot_work("bubblewrap is not installed").help(HELP_TO_INSTALL));
         }
         let scratch = tempfile::Builder::new()
@@ -121,12 +121,31 @@ impl Sandbox {
         let report = keeper.finish(std::future::pending()).await?;
         match (report.failure, report.output.trim()) {
             (None, ALL_REFUSED) => Ok(()),
-            (None, breach) => Err(cannot_work(breach)
-                .help("see that `bwrap` is bubblewrap, and that `sandbox.read` and `sandbox.write` leave out flow's state")),
+            (None, breach) => Err(cannot_work(breach).help(if cfg!(target_os = "macos") {
+                HELP_ON_MACOS
+            } else {
+                HELP_AFTER_BREACH
+            })),
             (Some(failure), _) => {
                 let why = format!("{} {}", failure.message, report.stderr);
-                Err(cannot_work(why.trim()).help(HELP_FOR_NAMESPACES))
+                Err(cannot_work(why.trim()).help(if cfg!(target_os = "macos") {
+                    HELP_ON_MACOS
+                } else {
+                    HELP_FOR_NAMESPACES
+                }))
             }
+        }
+    }
+
+    /// Seatbelt cannot show a program one file in the place of another.
+    fn refuse_logins_in_git_config(&self) -> Result<()> {
+        match &self.git_config {
+            Some(config) if git_config::without_logins(config)?.is_some() => {
+                let why = format!("{} may hold a login", config.display());
+                let help = "move the lines about credentials to your ~/.gitconfig";
+                Err(cannot_work(&why).help(help))
+            }
+            _ => Ok(()),
         }
     }
 }

@@ -17,6 +17,7 @@ fn is_refused(project: &Project, workflow: &str, words: &str) {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_bubblewrap_that_is_missing_or_forbidden_is_refused_with_the_fix() {
     let project = Project::new();
     is_refused(&project, NOTES_A_CALL, "apt install bubblewrap");
@@ -29,6 +30,7 @@ fn a_bubblewrap_that_is_missing_or_forbidden_is_refused_with_the_fix() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_bubblewrap_that_confines_nothing_is_caught_by_the_probe() {
     let project = Project::new();
     let skip_flags = format!(r#"while [ "$1" != -- ]; do shift; done; shift 2; exec {FLOW} "$@""#);

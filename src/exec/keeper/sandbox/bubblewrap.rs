@@ -1,9 +1,21 @@
-//! Renders a policy as the arguments of bubblewrap.
+//! Renders a policy as the arguments of bubblewrap, the sandbox on Linux.
+//!
+//! bubblewrap starts flow again inside new namespaces. That process, in `entry`, listens on the
+//! sandbox's own loopback, hands the sockets back to the keeper, and then becomes the program.
 
-use std::io;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
 
+use rustix::io::{FdFlags, fcntl_setfd};
+
+use super::handover::{self, Listeners, Started};
+use super::{ConfinedProgram, entry, start_tool};
+use crate::base::text;
+use crate::exec::keeper::CallDir;
+use crate::exec::keeper::process_tree::MARKER;
 use crate::model::{PathRule, SandboxPolicy};
 
 /// Where flow's own program is, inside the sandbox.
@@ -32,8 +44,40 @@ pub fn find_bubblewrap() -> Option<PathBuf> {
         .filter(|path| path.is_absolute())
 }
 
+pub(super) fn spawn(
+    program: ConfinedProgram,
+    policy: &SandboxPolicy,
+    dir: &CallDir,
+) -> io::Result<(Child, Listeners)> {
+    let (socket, inner_socket) = UnixStream::pair()?;
+    fcntl_setfd(&inner_socket, FdFlags::empty())?;
+    let mut command = command(policy, &program.working_dir)?;
+    // bubblewrap itself runs outside the sandbox, so it gets none of the program's variables.
+    command
+        .args([entry::COMMAND, &inner_socket.as_raw_fd().to_string()])
+        .env_clear()
+        .env(MARKER, &dir.0);
+    let mut child = start_tool(&mut command, program.stdin)?;
+    drop(inner_socket);
+
+    let error = match handover::start(&socket, &program.instructions) {
+        Some(Started::Program(listeners)) => return Ok((child, listeners)),
+        Some(Started::CannotRun(error)) => error,
+        None => {
+            let mut printed = String::new();
+            if let Some(mut stderr) = child.stderr.take() {
+                stderr.read_to_string(&mut printed)?;
+            }
+            let why = text::headline(&printed, 500);
+            io::Error::other(format!("its sandbox cannot be made: {why}"))
+        }
+    };
+    child.wait()?;
+    Err(error)
+}
+
 /// A command that runs flow under `policy`. The caller adds flow's arguments.
-pub fn command(policy: &SandboxPolicy, working_dir: &Path) -> io::Result<Command> {
+fn command(policy: &SandboxPolicy, working_dir: &Path) -> io::Result<Command> {
     let missing = || io::Error::other("its sandbox needs bubblewrap, which is not installed");
     let mut command = Command::new(find_bubblewrap().ok_or_else(missing)?);
     command.args(FIXED_ARGUMENTS);

@@ -1,4 +1,4 @@
-//! The first of flow's code to run inside a sandbox. It opens the way to the keeper's proxy, and
+//! The first of flow's code to run inside bubblewrap. It opens the way to the keeper's proxy, and
 //! then becomes the program.
 
 use std::ffi::OsStr;
@@ -12,14 +12,11 @@ use std::process::{Command, ExitCode};
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::handover::{self, Listeners};
+use super::proxy;
 
 /// The first argument that makes the binary do this. The second is the descriptor of the socket to
 /// the keeper.
 pub const COMMAND: &str = "__sandbox";
-
-const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
-/// The sandbox's own loopback must be reached directly.
-const NOT_PROXIED: &str = "localhost,127.0.0.1,::1";
 
 pub fn main(descriptor: &OsStr) -> ExitCode {
     if let Err(error) = become_program(descriptor) {
@@ -48,17 +45,14 @@ fn become_program(descriptor: &OsStr) -> io::Result<()> {
         local: local.collect::<io::Result<_>>()?,
         proxy: listen(0)?,
     };
-    let proxy_url = format!("http://{}", listeners.proxy.local_addr()?);
+    let proxy_variables = proxy::variables(listeners.proxy.local_addr()?);
     handover::send_listeners(&socket, &listeners)?;
 
     let error = Command::new(&instructions.program)
         .args(&instructions.args)
         .env_clear()
         .envs(instructions.env)
-        .envs(PROXY_VARIABLES.map(|name| (name, &proxy_url)))
-        .envs([("NO_PROXY", NOT_PROXIED), ("no_proxy", NOT_PROXIED)])
-        // Node's own `fetch` ignores the proxy's variables unless it is told otherwise.
-        .env("NODE_USE_ENV_PROXY", "1")
+        .envs(proxy_variables)
         .exec();
     handover::send_error(&socket, &error)
 }

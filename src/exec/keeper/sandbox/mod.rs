@@ -1,8 +1,7 @@
 //! Runs a keeper's program inside its sandbox.
 //!
-//! The keeper starts `bubblewrap`, which starts flow again inside new namespaces. That process, in
-//! `entry`, listens on the sandbox's own loopback, hands the sockets back to the keeper, and then
-//! becomes the program. The keeper's `proxy` accepts on those sockets, and is the only way out.
+//! `bubblewrap` renders the policy on Linux, and `seatbelt` on macOS. Either gives the keeper the
+//! sockets on which its `proxy` accepts, which is the only way out.
 
 mod addresses;
 mod bubblewrap;
@@ -12,26 +11,24 @@ mod http;
 mod logins;
 mod nested_repositories;
 mod proxy;
+mod seatbelt;
 
 use std::ffi::OsString;
-use std::io::{self, Read};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
+use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use indexmap::{IndexMap, IndexSet};
-use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::call_dir::CallDir;
-use super::process_tree::MARKER;
 use crate::base::error::{OnPath, Result};
 use crate::base::files::remove_all;
 use crate::base::text;
 use crate::model::keeper::{Launch, Report};
 use crate::model::{Destination, HostRule, PathRule, SandboxPolicy};
 pub use bubblewrap::find_bubblewrap;
-use handover::{Instructions, Started};
+use handover::Instructions;
 use logins::LoginSync;
 use proxy::Proxy;
 
@@ -58,57 +55,50 @@ pub fn spawn(
             local.push(destination);
         }
     }
-    let instructions = Instructions {
-        program: program.get_program().to_owned(),
-        args: program.get_args().map(ToOwned::to_owned).collect(),
-        env: variables_of(program, policy),
-        local_ports: local.iter().map(|it| it.port).collect(),
+    let confined = ConfinedProgram {
+        instructions: Instructions {
+            program: program.get_program().to_owned(),
+            args: program.get_args().map(ToOwned::to_owned).collect(),
+            env: variables_of(program, policy),
+            local_ports: local.iter().map(|it| it.port).collect(),
+        },
+        working_dir: program.get_current_dir().unwrap_or("/".as_ref()).to_owned(),
+        stdin,
     };
+    let logins = LoginSync::start(&policy.logins)?;
+    let (child, listeners) = if cfg!(target_os = "macos") {
+        seatbelt::spawn(
+            seatbelt::SANDBOX_EXEC.as_ref(),
+            confined,
+            policy,
+            &dir.scratch(),
+        )?
+    } else {
+        bubblewrap::spawn(confined, policy, dir)?
+    };
+    let confinement = Confinement {
+        proxy: Proxy::start(policy.hosts.clone(), dir, listeners, local),
+        quiet_hosts: policy.quiet_hosts.clone(),
+        _logins: logins,
+    };
+    Ok((child, confinement))
+}
 
-    let _logins = LoginSync::start(&policy.logins)?;
-    let (socket, inner_socket) = UnixStream::pair()?;
-    fcntl_setfd(&inner_socket, FdFlags::empty())?;
-    let working_dir = program.get_current_dir().unwrap_or("/".as_ref());
-    // bubblewrap itself runs outside the sandbox, so it gets none of the program's variables.
-    let mut child = bubblewrap::command(policy, working_dir)?
-        .args([entry::COMMAND, &inner_socket.as_raw_fd().to_string()])
-        .env_clear()
-        .env(MARKER, &dir.0)
+/// What is to run inside a sandbox.
+struct ConfinedProgram {
+    instructions: Instructions,
+    working_dir: PathBuf,
+    stdin: Stdio,
+}
+
+/// Starts the tool that makes a sandbox, with its output going to the keeper.
+fn start_tool(command: &mut Command, stdin: Stdio) -> io::Result<Child> {
+    command
         .process_group(0)
         .stdin(stdin)
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
-        .spawn()?;
-    drop(inner_socket);
-
-    match handover::start(&socket, &instructions) {
-        Some(Started::Program(listeners)) => {
-            let proxy = Proxy::start(policy.hosts.clone(), dir, listeners, local);
-            Ok((
-                child,
-                Confinement {
-                    proxy,
-                    quiet_hosts: policy.quiet_hosts.clone(),
-                    _logins,
-                },
-            ))
-        }
-        Some(Started::CannotRun(error)) => {
-            child.wait()?;
-            Err(error)
-        }
-        None => {
-            let mut printed = String::new();
-            if let Some(mut stderr) = child.stderr.take() {
-                stderr.read_to_string(&mut printed)?;
-            }
-            child.wait()?;
-            let why = text::headline(&printed, 500);
-            Err(io::Error::other(format!(
-                "its sandbox cannot be made: {why}"
-            )))
-        }
-    }
+        .spawn()
 }
 
 /// Removes what a launch's sandbox needed, and makes its worktree safe for flow's own git. All of its

@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Write};
-use std::net::{Shutdown, TcpListener, TcpStream, ToSocketAddrs};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -24,6 +24,17 @@ use crate::model::{Destination, HostRule};
 const MAX_CONNECTIONS: usize = 200;
 const PAUSE_WHEN_BUSY: Duration = Duration::from_millis(20);
 const MAX_LOGGED_HOSTS: usize = 1000;
+
+/// The variables that lead a program to the proxy at `address`.
+pub fn variables(address: SocketAddr) -> Vec<(&'static str, String)> {
+    let names = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+    let mut variables = Vec::from(names.map(|name| (name, format!("http://{address}"))));
+    // The program's own servers must be reached directly.
+    variables.extend(["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1,::1".into())));
+    // Node's own `fetch` ignores the proxy's variables unless it is told otherwise.
+    variables.push(("NODE_USE_ENV_PROXY", "1".to_owned()));
+    variables
+}
 
 pub struct Proxy(Arc<Gate>);
 
