@@ -3,6 +3,7 @@
 use super::Exit;
 use crate::base::error::Result;
 use crate::base::paths::short_name;
+use crate::base::text;
 use crate::frontend::{current_project, terminal};
 use crate::language::compile::UserSettings;
 use crate::loading::diagnostic::Diagnostics;
@@ -60,6 +61,7 @@ fn print_project_file(outcome: &ProjectFileOutcome) {
             ecosystem,
             manifest_errors,
             copied,
+            why_no_sandbox,
         } => {
             for error in manifest_errors {
                 terminal::note(format!("{error}; the project file is written without it"));
@@ -71,6 +73,13 @@ fn print_project_file(outcome: &ProjectFileOutcome) {
                 }) => format!("Wrote {file} for {tool}. Its check is `{test_command}`."),
                 None => format!(
                     "Wrote {file}. No test command was found: set `check.run` in it to yours."
+                ),
+            });
+            terminal::out(match why_no_sandbox {
+                None => "It turns the sandbox on: see `flow docs sandbox`.".to_owned(),
+                Some(why) => format!(
+                    "It leaves the sandbox off, so agents run commands as you ({}).",
+                    text::headline(&why.message, 300)
                 ),
             });
             if !copied.is_empty() {

@@ -21,6 +21,17 @@ pub struct Ecosystem {
     pub path: &'static [&'static str],
     /// Globs of the tests, and of the files that say how they are run.
     pub tests: Vec<&'static str>,
+    pub packages: Packages,
+}
+
+/// Where a kind of project gets its packages.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Packages {
+    /// From the hosts of this preset of `sandbox.network`.
+    Preset(&'static str),
+    Other,
+    /// The tool fetches none by itself.
+    None,
 }
 
 impl Ecosystem {
@@ -35,10 +46,10 @@ impl Ecosystem {
     fn cargo_or_go(files: &RootFiles) -> Option<Self> {
         if files.has("Cargo.toml") {
             let tests = ["tests.rs", "Cargo.toml", ".cargo/"];
-            Some(Self::new("Cargo", "cargo test", &tests))
+            Some(Self::new("Cargo", "cargo test", &tests).with_packages(Packages::Preset("rust")))
         } else if files.has("go.mod") {
             let tests = ["*_test.go", "testdata/"];
-            Some(Self::new("Go", "go test ./...", &tests))
+            Some(Self::new("Go", "go test ./...", &tests).with_packages(Packages::Preset("go")))
         } else {
             None
         }
@@ -46,7 +57,7 @@ impl Ecosystem {
 
     fn of_other_tools(files: &RootFiles) -> Option<Self> {
         if has_make_test(files) {
-            Some(Self::new("Make", "make test", &["Makefile"]))
+            Some(Self::new("Make", "make test", &["Makefile"]).with_packages(Packages::None))
         } else if files.text("Gemfile").contains("rspec") {
             let bundler = Self::new("Bundler", "bundle exec rspec", &["spec/", ".rspec"]);
             Some(bundler.with_setup("bundle install"))
@@ -70,7 +81,12 @@ impl Ecosystem {
             setup_commands: Vec::new(),
             path: &[],
             tests: [&COMMON_TESTS, own_tests].concat(),
+            packages: Packages::Other,
         }
+    }
+
+    fn with_packages(self, packages: Packages) -> Self {
+        Self { packages, ..self }
     }
 
     fn with_setup(mut self, command: &str) -> Self {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::root_files::NODE_MODULES;
-use super::{Ecosystem, RootFiles};
+use super::{Ecosystem, Packages, RootFiles};
 
 const TESTS: &[&str] = &[
     "*.test.*",
@@ -94,7 +94,9 @@ pub fn detect(files: &RootFiles) -> Option<Ecosystem> {
             (manager, manager.install_without_lock_file)
         }
     };
-    let ecosystem = Ecosystem::new(manager.name, manager.test_command, TESTS).with_setup(install);
+    let ecosystem = Ecosystem::new(manager.name, manager.test_command, TESTS)
+        .with_packages(Packages::Preset("node"))
+        .with_setup(install);
     if files.is_ignored(NODE_MODULES) {
         return Some(ecosystem);
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Ecosystem, RootFiles, has_make_test};
+use super::{Ecosystem, Packages, RootFiles, has_make_test};
 use crate::base::text;
 
 /// Unlike `pytest` alone, this also finds the modules of a project that is not installed.
@@ -120,6 +120,7 @@ pub fn detect(files: &RootFiles) -> Option<Ecosystem> {
     let mut ecosystem = Ecosystem {
         setup_commands,
         path: &[".venv/bin"],
+        packages: Packages::Preset("python"),
         ..Ecosystem::new(tool, TEST_COMMAND, TESTS)
     };
     if tool == "pip" && has_make_test(files) {

@@ -1,6 +1,7 @@
 //! Writes a project's first files: the project file, and a workflow. It overwrites nothing.
 
 mod project_file;
+mod sandbox;
 mod workflow_file;
 
 use std::path::{Path, PathBuf};
@@ -44,6 +45,8 @@ pub enum ProjectFileOutcome {
         manifest_errors: Vec<String>,
         /// The files under its `workspace.copy`.
         copied: Vec<&'static str>,
+        /// Why it leaves the sandbox off. None if it turns it on.
+        why_no_sandbox: Option<Box<Error>>,
     },
     AlreadyThere(PathBuf),
 }
@@ -122,12 +125,14 @@ async fn write_project_file(root: &Path) -> Result<ProjectFileOutcome> {
     let repo = Repo::discover(root).await?;
     let files = RootFiles::of_project(root, repo.as_ref()).await?;
     let ecosystem = Ecosystem::of_project(&files);
-    let text = project_file::text(ecosystem.as_ref(), &files)?;
+    let fits_sandbox = sandbox::check_fits(ecosystem.as_ref(), repo.as_ref()).await;
+    let text = project_file::text(ecosystem.as_ref(), &files, fits_sandbox.is_ok())?;
     Ok(ProjectFileOutcome::Written {
         file: write_new(root.join(PROJECT_FILE), &text)?,
         ecosystem,
         manifest_errors: files.manifest_errors(),
         copied: project_file::files_to_copy(&files),
+        why_no_sandbox: fits_sandbox.err().map(Box::new),
     })
 }
 

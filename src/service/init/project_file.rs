@@ -3,7 +3,7 @@
 use handlebars::Handlebars;
 use serde::Serialize;
 
-use super::yaml_list;
+use super::{sandbox, yaml_list};
 use crate::base::error::{Error, Result};
 use crate::service::ecosystem::{COMMON_TESTS, Ecosystem, RootFiles};
 
@@ -39,6 +39,8 @@ struct Values<'a> {
     copy: Option<String>,
     protect: String,
     tests: String,
+    sandbox: String,
+    is_sandbox_on: bool,
 }
 
 pub fn files_to_copy(files: &RootFiles) -> Vec<&'static str> {
@@ -46,7 +48,11 @@ pub fn files_to_copy(files: &RootFiles) -> Vec<&'static str> {
     names.filter(|name| files.is_ignored(name)).collect()
 }
 
-pub fn text(ecosystem: Option<&Ecosystem>, files: &RootFiles) -> Result<String> {
+pub fn text(
+    ecosystem: Option<&Ecosystem>,
+    files: &RootFiles,
+    is_sandbox_on: bool,
+) -> Result<String> {
     let mut protected = ALWAYS_PROTECTED.to_vec();
     protected.extend(PROTECTED_IF_PRESENT.iter().filter(|path| files.has(path)));
     let list_unless_empty = |items: &[&str]| (!items.is_empty()).then(|| yaml_list(items));
@@ -57,6 +63,8 @@ pub fn text(ecosystem: Option<&Ecosystem>, files: &RootFiles) -> Result<String> 
         copy: list_unless_empty(&files_to_copy(files)),
         protect: yaml_list(&protected),
         tests: yaml_list(ecosystem.map_or(&COMMON_TESTS[..], |found| &found.tests)),
+        sandbox: sandbox::value_for(ecosystem),
+        is_sandbox_on,
     };
     let mut handlebars = Handlebars::new();
     handlebars.register_escape_fn(handlebars::no_escape);

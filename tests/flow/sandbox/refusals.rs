@@ -167,6 +167,27 @@ fn a_dry_run_shows_the_policy_and_doctor_tries_it() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap"]
+fn init_turns_the_sandbox_on_only_where_it_can_work() {
+    let written_for = |project: &Project, manifest: &str, words: &str| {
+        project.write(manifest, "").commit();
+        project.flow(&["init"]).exits(0).says(words);
+        project.flow(&["validate"]).exits(0);
+        project.read(".flow/project.yaml")
+    };
+    let on = written_for(&project(), "go.mod", "turns the sandbox on");
+    assert_has(on, "\nsandbox: { network: [go] }\n");
+    let off = written_for(&Project::new(), "go.mod", "bubblewrap is not installed");
+    assert_has(off, "\n# sandbox: { network: [go] }\n");
+    for (file, why) in [
+        ("pom.xml", "what Maven needs"),
+        (".gitmodules", "submodules"),
+    ] {
+        assert_has(written_for(&project(), file, why), "\n# sandbox: true\n");
+    }
+}
+
+#[test]
 fn a_low_port_or_a_missing_path_to_write_is_refused_before_anything_is_lost() {
     let project = Project::new();
     project.project_file("sandbox: { network: 'localhost:80' }");
