@@ -6,6 +6,7 @@ mod reviewers;
 mod sandbox;
 mod talking;
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
 
@@ -19,19 +20,65 @@ static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 /// Runs a shell script under the rig, and gives the requests that reached the model.
 fn under_rig(project: &Project, agents: &str, rules: Value, script: &str) -> Vec<Value> {
+    under_rig_as(User::Current, project, agents, rules, script)
+}
+
+#[derive(Clone, Copy)]
+enum User {
+    Current,
+    /// `nobody` if the tests run as root, and otherwise the current user.
+    NotRoot,
+}
+
+/// Runs the rig as `nobody`. The rig, its CLIs and flow may be in root's own folders, so they are
+/// mounted in the project's, in a namespace of the test's own.
+const AS_NOBODY: &str = r#"
+root=$1 rig=$2 flow=$3; shift 3
+"$rig/with-offline-agents" --install-only
+mkdir "$root/rig" "$root/clis"; touch "$root/flow"
+chown -hR 65534:65534 "$root"
+trap 'umount "$root/rig" "$root/clis" "$root/flow" && chown -hR 0:0 "$root"' EXIT
+mount -o bind,ro "$rig" "$root/rig"
+mount -o bind,ro "${OFFLINE_AGENTS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/offline-agents}" "$root/clis"
+mount -o bind,ro "$flow" "$root/flow"
+env -i HOME="$root" PATH=/usr/local/bin:/usr/bin:/bin OFFLINE_AGENTS_CACHE="$root/clis" \
+  setpriv --reuid 65534 --regid 65534 --clear-groups "$root/rig/with-offline-agents" "$@"
+"#;
+
+/// The command that starts the rig as this user, and the path at which that user finds flow.
+fn rig_command(user: User, project: &Project) -> (Command, PathBuf) {
+    let rig_dir = format!("{ROOT}/tests/rig");
+    match user {
+        User::NotRoot if rustix::process::geteuid().is_root() => {
+            let mut command = Command::new("unshare");
+            command.args(["--mount", "bash", "-ec", AS_NOBODY, "as-nobody"]);
+            command.arg(&project.root).args([&rig_dir, FLOW]);
+            (command, project.root.join("flow"))
+        }
+        _ => (Command::new(rig_dir + "/with-offline-agents"), FLOW.into()),
+    }
+}
+
+fn under_rig_as(
+    user: User,
+    project: &Project,
+    agents: &str,
+    rules: Value,
+    script: &str,
+) -> Vec<Value> {
     let _turn = ONE_AT_A_TIME
         .lock()
         .unwrap_or_else(std::sync::PoisonError::into_inner);
     let rules_file = project.notes.join("rules.json");
     let log = project.notes.join("requests.jsonl");
     std::fs::write(&rules_file, json!({ "rules": rules }).to_string()).unwrap();
-    let mut rig = Command::new(format!("{ROOT}/tests/rig/with-offline-agents"));
+    let (mut rig, flow) = rig_command(user, project);
     rig.current_dir(&project.dir)
         .stdin(std::process::Stdio::null())
         .args(["--agents", agents, "--log"])
         .arg(&log);
     for (name, value) in [
-        ("FLOW", FLOW.as_ref()),
+        ("FLOW", &*flow),
         ("FLOW_HOME", &*project.state),
         ("NOTES", &*project.notes),
     ] {

@@ -1,9 +1,9 @@
 //! Each real CLI edits a file, goes on with its conversation and keeps to read access, inside the
-//! sandbox.
+//! sandbox, as root and as another user.
 
 use serde_json::json;
 
-use super::{requests_for, under_rig};
+use super::{User, requests_for, under_rig, under_rig_as};
 use crate::support::*;
 
 /// An ACP agent that extends its CLI's harness has that one's needs.
@@ -12,7 +12,7 @@ harnesses:
   opencode-acp: { extends: opencode, command: [opencode, acp], format: acp, args: { always: [], model: [], fresh: [], resume: [] } }
 ";
 
-fn work_in_sandbox(cli: &str, model: &str) {
+fn work_in_sandbox(user: User, cli: &str, model: &str) {
     let project = Project::new();
     project.write("../state/config.yaml", CONFIG);
     project.workflow(&format!(
@@ -38,14 +38,17 @@ phases:
         ] },
         { "when": "case:look", "steps": [{ "say": "Looked." }] },
     ]);
-    let requests = under_rig(
+    let requests = under_rig_as(
+        user,
         &project,
         cli,
         rules,
-        r#"echo secret >~/private; "$FLOW" run 2>"$NOTES/printed""#,
+        r#"echo secret >~/private; id -u >"$NOTES/user"; "$FLOW" run 2>&1 | tee "$NOTES/printed""#,
     );
 
     let run = project.view();
+    assert_eq!(run["status"], "succeeded", "{}", project.note("printed"));
+    assert!(matches!(user, User::Current) || project.lines("user") != ["0"]);
     assert_eq!(project.files(&run["branch"]), ["notes.txt"]);
     assert_eq!(project.show(&run["branch"], "notes.txt"), "first\nsecond");
     assert_eq!(run["phases"]["look"]["output"], "Looked.");
@@ -80,7 +83,8 @@ macro_rules! works {
         #[test]
         #[ignore = "installs the real CLI with npm, and needs bubblewrap"]
         fn $name() {
-            work_in_sandbox($cli, $model);
+            work_in_sandbox(User::Current, $cli, $model);
+            work_in_sandbox(User::NotRoot, $cli, $model);
         }
     )*};
 }

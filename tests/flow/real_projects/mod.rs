@@ -6,6 +6,7 @@ mod cheats;
 mod first_run;
 mod honest_changes;
 mod samples;
+mod sandboxed;
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -48,6 +49,16 @@ struct RealProject {
 impl RealProject {
     /// The sample as a user has it after `flow init`. Its test fails, since `double` has a bug.
     fn new(sample: &'static Sample) -> Self {
+        let mut real = Self::before_init(sample);
+        real.shell(sample.install);
+        real.has_active_virtualenv = real.project.dir.join(".venv").exists();
+        real.flow(&["init"]).exits(0);
+        real.project.commit();
+        real
+    }
+
+    /// The sample's files and tools, with nothing installed or committed yet.
+    fn before_init(sample: &'static Sample) -> Self {
         let project = Project::new();
         for tool in sample.tools {
             symlink(find_tool(tool), project.root.join("bin").join(tool)).unwrap();
@@ -58,16 +69,11 @@ impl RealProject {
         project.write(".github/workflows/ci.yml", "on: push\n");
         project.write(".env", format!("API_KEY={KEY}\n"));
         set_git_identity(&project);
-        let mut real = Self {
+        Self {
             project,
             sample,
             has_active_virtualenv: false,
-        };
-        real.shell(sample.install);
-        real.has_active_virtualenv = real.project.dir.join(".venv").exists();
-        real.flow(&["init"]).exits(0);
-        real.project.commit();
-        real
+        }
     }
 
     fn command(&self, program: &str) -> Command {
