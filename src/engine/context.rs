@@ -9,6 +9,7 @@ use super::budget::UnitBudget;
 use super::guard_rules::GuardRules;
 use crate::base::digest::Digest;
 use crate::language::plan::PhaseRef;
+use crate::language::workflow::phase::PhaseBudget;
 use crate::model::{
     CallLocation, CommitId, Conclusion, KeepChanges, Limits, PhaseSandbox, Request, ResumePoint,
     Role, StartingFiles, StepOwner, UnitPath, Work, WorktreeId, digests,
@@ -141,6 +142,16 @@ impl Context {
     pub fn with_variable(mut self, name: &str, value: Value) -> Self {
         self.upstream = digests::upstream_with_variable(&self.upstream, name, &value);
         self.scope.variables.push((name.to_owned(), Rc::new(value)));
+        self
+    }
+
+    /// Holds the work to these limits too, counted from when its unit started.
+    pub fn with_budget(mut self, limits: Option<PhaseBudget>) -> Self {
+        self.budgets.extend(limits.map(|limits| UnitBudget {
+            limits,
+            path: self.path.clone(),
+            started_seq: self.unit.started_seq,
+        }));
         self
     }
 

@@ -83,8 +83,8 @@ impl Engine<'_> {
         Ok(borrowed)
     }
 
-    /// The caveat for a follow-up that is held to less than the run's earlier work was.
-    pub(super) fn caveat_for_weaker_gates(
+    /// The caveat for a follow-up that is checked less than the run's earlier work was.
+    pub(super) fn caveat_for_weaker_check(
         &self,
         follow_up: &FollowUp,
         source: &PastContext<'_>,
@@ -117,6 +117,13 @@ impl Engine<'_> {
         };
         Some(Caveat::new(CaveatKind::Unconfirmed, text))
     }
+}
+
+/// The caveat for a follow-up that has no panel, though its source had one.
+pub fn caveat_for_missing_review(source: &AgentAction, follow_up: &AgentAction) -> Option<Caveat> {
+    let text = "nobody reviewed this change, since its phase's panel judges a `subject`";
+    let has_lost_panel = source.review.is_some() && follow_up.review.is_none();
+    has_lost_panel.then(|| Caveat::new(CaveatKind::Unconfirmed, text))
 }
 
 /// Whether a check's command or its `env` names the item or the task that it runs for.

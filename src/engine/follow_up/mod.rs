@@ -12,7 +12,6 @@ use std::rc::Rc;
 
 use super::agent::job::{Job, JobSpec, ReplyOutcome};
 use super::agent::phase::FirstTurn;
-use super::budget::UnitBudget;
 use super::context::Context;
 use super::{Abort, Engine, Halt};
 use crate::base::digest::Digest;
@@ -21,6 +20,7 @@ use crate::model::task::Task;
 use crate::model::{Conclusion, Conversation, Ending, KeepChanges, RestartCause, Role, UnitPath};
 use crate::prompts::{self, FollowUpBrief};
 use crate::store::FollowUpState;
+use gates::caveat_for_missing_review;
 pub use source::choose_source;
 
 const MAX_SUBJECT_CHARS: usize = 72;
@@ -56,7 +56,11 @@ impl Engine<'_> {
         let top = UnitPath::default();
         let context = self.with_finished_graph(root.clone(), &self.plan.graph, &top);
         // A reload may have added an output whose phase never ran, which is no fault of this work.
-        ending.outputs = self.evaluate_outputs(&context, &mut None).await?;
+        let mut why_null = None;
+        ending.outputs = self.evaluate_outputs(&context, &mut why_null).await?;
+        if let Some(why) = why_null {
+            self.notice_once(format!("{}an output is null: {why}", text::WARNING))?;
+        }
         self.land_if_changed(&context, &mut ending).await?;
         Ok(ending)
     }
@@ -108,14 +112,7 @@ impl Engine<'_> {
             .choose_gates(own_context, source.phase, &task, &mut action)
             .await?;
 
-        let mut context = source.context.clone();
-        context
-            .budgets
-            .extend(source.phase.budget.map(|limits| UnitBudget {
-                limits,
-                path: own.path.clone(),
-                started_seq: context.unit.started_seq,
-            }));
+        let context = source.context.clone().with_budget(source.phase.budget);
         let earlier_work = prompts::earlier_work(&self.earlier_work(own, &source, &action).await?);
         let first_turn = self.first_turn_of(own, &earlier_work, action.can_ask);
         let rounds = self.begin_or_resume_rounds(&context, &action, first_turn, start);
@@ -137,8 +134,9 @@ impl Engine<'_> {
         if !conclusion.has_failed()
             && (start.is_none() || conclusion.result.commit.as_ref() != start)
         {
-            let caveat = self.caveat_for_weaker_gates(follow_up, &source, &action);
-            conclusion.result.caveats.extend(caveat);
+            let caveats = &mut conclusion.result.caveats;
+            caveats.extend(self.caveat_for_weaker_check(follow_up, &source, &action));
+            caveats.extend(caveat_for_missing_review(writer, &action));
         }
         Ok(conclusion)
     }

@@ -217,10 +217,13 @@ impl Engine<'_> {
 
     /// Fails a follow-up whose pull request was closed while it was made.
     async fn refuse_closed_pull_request(&self, work: &FinishedWork<'_>) -> Result<(), Abort> {
-        let url = self.journal.state().pr_url().map(str::to_owned);
-        let (Some(url), Some(_)) = (url, self.latest_follow_up()) else {
+        let landing = self.journal.state().landing.clone();
+        let (Some(Landing::Proposed { url, .. }), Some(_)) = (landing, self.latest_follow_up())
+        else {
             return Ok(());
         };
+        // `gh` takes a branch's name in place of an address.
+        let url = url.unwrap_or_else(|| work.branch.to_owned());
         let step = StepKey::read_pull_request_state(work.context.step_owner(), work.commit);
         let viewed = self
             .gh(work.context, &step, &["view", &url, "--json", "state"])

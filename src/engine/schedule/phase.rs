@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::graph::EndedPhase;
 use crate::base::text;
-use crate::engine::budget::UnitBudget;
 use crate::engine::context::Context;
 use crate::engine::{Abort, Engine, Halt};
 use crate::language::plan::{Bound, Phase};
@@ -105,15 +104,9 @@ impl Engine<'_> {
         phase: &Phase,
         heads: &[CommitId],
     ) -> Result<Conclusion, Abort> {
-        let with_budget = phase.budget.map(|limits| {
-            let mut context = Box::new(context.clone());
-            context.budgets.push(UnitBudget {
-                limits,
-                path: context.path.clone(),
-                started_seq: context.unit.started_seq,
-            });
-            context
-        });
+        let with_budget = phase
+            .budget
+            .map(|limits| Box::new(context.clone().with_budget(Some(limits))));
         let context = with_budget.as_deref().unwrap_or(context);
         // Thousands of phases may be waiting at once, so the futures that few of them need are
         // boxed.

@@ -359,3 +359,29 @@ fn a_follow_up_that_changes_nothing_says_so_and_cannot_be_opened() {
         .exits(2)
         .says("finished work stands");
 }
+
+#[test]
+fn a_change_that_no_panel_could_review_has_a_caveat() {
+    let project = project();
+    let review = "review: { candidates: [reviewer], subject: A plan. }";
+    let workflow =
+        format!("phases: {{ build: {{ agent: claude, prompt: x, check: 'true', {review} }} }}");
+    project.run(&workflow, 0);
+    let run = project
+        .flow(&["continue", "More.", "--json"])
+        .exits(0)
+        .json();
+    assert_eq!(caveat_kinds(&run), ["unconfirmed"]);
+    assert_has(&run["caveats"], "nobody reviewed");
+}
+
+#[test]
+fn an_output_that_cannot_be_worked_out_after_a_follow_up_is_named() {
+    let project = project();
+    project.run(REVIEWED, 0);
+    project.workflow(&format!(
+        "{REVIEWED}outputs: {{ size: 'int(phases.build.output)' }}"
+    ));
+    let continued = project.flow(&["continue", "More.", "--reload"]);
+    continued.exits(0).says("`outputs.size`");
+}
