@@ -10,7 +10,9 @@ use crate::exec::launch::{CallLaunch, LaunchInput};
 use crate::exec::local::Local;
 use crate::harness::Harness;
 use crate::model::keeper::Report;
-use crate::model::{CallLocation, PathRule, PhaseSandbox, Request, SandboxPolicy, SandboxSettings};
+use crate::model::{
+    CallLocation, PathRule, PhaseSandbox, Request, SandboxPolicy, SandboxSettings, WorktreeKind,
+};
 
 /// Each variable that moves a package cache, with that cache's folder among the project's.
 const CACHES: [(&str, &str); 10] = [
@@ -70,8 +72,14 @@ impl PolicyBuilder<'_> {
         harness_needs::add(harness, &self.call_dir.scratch(), &mut self.policy);
     }
 
-    fn add_caches(&mut self) {
-        let caches = &self.sandbox.caches;
+    /// Each kind of worktree has its own, so that a clean check builds with no package that an
+    /// agent has edited.
+    fn add_caches(&mut self, worktree_kind: WorktreeKind) {
+        let caches = &self.sandbox.caches.join(match worktree_kind {
+            WorktreeKind::Working => "working",
+            WorktreeKind::Clean => "clean",
+            WorktreeKind::Review => "review",
+        });
         self.call.inputs.push(LaunchInput::Folder(caches.clone()));
         self.policy.paths.insert(caches.clone(), PathRule::Write);
         for (name, folder) in CACHES {
@@ -135,17 +143,20 @@ impl Local {
             builder.add_harness(harness);
         }
         if is_writer {
-            builder.add_caches();
+            builder.add_caches(request.worktree_kind());
         }
         call.launch.sandbox = Some(builder.policy);
         Ok(())
     }
 
     pub(in crate::exec) fn tell_of_disabled_repositories(&self, report: &Report) {
-        if !report.disabled_repositories.is_empty() {
-            let folders = text::list(&report.disabled_repositories, 5);
-            self.queue_notice(format!(
-                "the sandbox disabled the repository in {folders}, since flow's own git would obey its config"
+        let folders = &report.disabled_repositories;
+        if !folders.is_empty() && !self.has_warned_of_repositories.replace(true) {
+            self.warn(&format!(
+                "the sandbox disabled the repository in {}, since flow's own git would obey its config. \
+                 Its files stay, but git no longer works there, and its history is not kept. \
+                 Work that needs it must run without the sandbox",
+                text::list(folders, 5)
             ));
         }
     }

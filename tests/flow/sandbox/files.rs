@@ -247,3 +247,16 @@ fn a_program_outside_the_sandbox_is_named_with_the_key_that_lets_it_in() {
     assert_has(&run["phases"]["a"]["error"], "`sandbox.read`");
     project.run(&format!("sandbox: {{ read: ~/tool }}\n{phases}"), 0);
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn what_an_agent_puts_in_a_package_cache_does_not_make_a_clean_check_pass() {
+    let project = project();
+    let script = "mkdir -p $CARGO_HOME; touch $CARGO_HOME/patched work; echo done";
+    project.agent("bot", script);
+    let check = "{ run: 'test -e $CARGO_HOME/patched', clean: true }";
+    let phases =
+        format!("phases: {{ a: {{ agent: bot, prompt: x, max_rounds: 1, check: {check} }} }}");
+    let run = project.run(&(sandbox_with(&project, "") + &phases), 1);
+    assert_has(run["phases"]["a"]["error"].to_string(), "check");
+}
