@@ -33,6 +33,46 @@ pub enum HostRule {
     },
 }
 
+/// One word for the hosts from which a kind of project installs.
+#[derive(Clone, Copy)]
+pub struct HostPreset {
+    pub name: &'static str,
+    hosts: &'static [&'static str],
+}
+
+impl HostPreset {
+    pub const ALL: [Self; 5] = [
+        Self {
+            name: "rust",
+            hosts: &["crates.io", "index.crates.io", "static.crates.io"],
+        },
+        Self {
+            name: "node",
+            hosts: &[
+                "registry.npmjs.org",
+                "registry.yarnpkg.com",
+                "repo.yarnpkg.com",
+            ],
+        },
+        Self {
+            name: "python",
+            hosts: &["pypi.org", "files.pythonhosted.org"],
+        },
+        Self {
+            name: "go",
+            hosts: &["proxy.golang.org", "sum.golang.org"],
+        },
+        Self {
+            name: "github",
+            hosts: &["github.com", "*.github.com", "*.githubusercontent.com"],
+        },
+    ];
+
+    pub fn rules(&self) -> impl Iterator<Item = HostRule> {
+        self.hosts.iter().filter_map(|host| host.parse().ok())
+    }
+}
+
 /// Splits `host`, `host:port` or `[::1]:port`. None if it is not written in one of these ways.
 fn split_host_and_port(written: &str) -> Option<(String, Option<u16>)> {
     let (host, port) = match written.rsplit_once(':') {
@@ -66,6 +106,16 @@ impl Destination {
         let (host, port) = split_host_and_port(written)?;
         let port = port.unwrap_or(default_port);
         Some(Self { host, port })
+    }
+
+    /// The entry of `sandbox.network` to suggest for it. A preset comes first, since a package
+    /// manager that got one of its hosts would next be refused another.
+    pub fn suggested_entry(&self) -> String {
+        let admits_it = |preset: &&HostPreset| preset.rules().any(|rule| rule.admits(self));
+        match HostPreset::ALL.iter().find(admits_it) {
+            Some(preset) => preset.name.to_owned(),
+            None => format!("\"{}\"", self.to_rule()),
+        }
     }
 
     /// The narrowest rule that admits it, as a person would write that.
@@ -172,6 +222,13 @@ mod tests {
         assert!(!admits("*.example.com", "example.com"));
         assert!(!admits("*.example.com", "badexample.com"));
         assert!(admits("[::1]:5432", "[0:0::1]:5432"));
+    }
+
+    #[test]
+    fn a_preset_is_suggested_for_its_hosts() {
+        let entry = |written| Destination::parse(written, 443).unwrap().suggested_entry();
+        assert_eq!(entry("index.crates.io"), "rust");
+        assert_eq!(entry("github.com:22"), "\"github.com:22\"");
     }
 
     #[test]

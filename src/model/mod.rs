@@ -52,7 +52,7 @@ pub use follow_up::{FollowUp, Restart, RestartCause};
 pub use git_folder::{Capture, CaptureRecord, LandingRecord};
 pub use guard::{Breach, BrokenRule, TestComparison, TestVersion};
 pub use hand_edit::{HandEdit, OpenedWork};
-pub use host_rule::{Destination, HostRule};
+pub use host_rule::{Destination, HostPreset, HostRule};
 pub use model_name::{AUTO, Model};
 pub use note::{Delivery, Note, NoteId, Recipient};
 pub use order::{Order, OrderId, OrderReply};

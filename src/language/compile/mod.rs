@@ -385,6 +385,9 @@ impl<'a> Compiler<'a> {
             land_layers = land_layers.without_project_file();
         }
         let land = self.land(&land_layers, &workspace);
+        if let Some((_, at)) = land_layers.find("land", "check") {
+            self.warn_of_unconfined_land_check(&body.graph, at);
+        }
         let settings = self.setting_sources(&land_layers);
         self.check_agent_flags();
         for layer in self.layers().iter() {

@@ -5,33 +5,12 @@ use std::path::PathBuf;
 use super::Compiler;
 use crate::base::paths::expand_home;
 use crate::base::text;
+use crate::language::plan::{Graph, PhaseEntry};
 use crate::language::workflow::sandbox::Sandbox;
 use crate::loading::diagnostic::{Code, Diagnostics};
 use crate::loading::forms::Strings;
 use crate::loading::node::At;
-use crate::model::{HostRule, PhaseSandbox, SandboxSettings};
-
-/// The hosts from which each kind of project installs.
-const PRESETS: [(&str, &[&str]); 5] = [
-    (
-        "rust",
-        &["crates.io", "index.crates.io", "static.crates.io"],
-    ),
-    (
-        "node",
-        &[
-            "registry.npmjs.org",
-            "registry.yarnpkg.com",
-            "repo.yarnpkg.com",
-        ],
-    ),
-    ("python", &["pypi.org", "files.pythonhosted.org"]),
-    ("go", &["proxy.golang.org", "sum.golang.org"]),
-    (
-        "github",
-        &["github.com", "*.github.com", "*.githubusercontent.com"],
-    ),
-];
+use crate::model::{HostPreset, HostRule, PhaseSandbox, SandboxSettings};
 
 /// A port of this machine is opened inside the sandbox too, by a process with no privileges.
 fn needs_privilege(rule: &HostRule) -> bool {
@@ -122,6 +101,18 @@ impl<'a> Compiler<'a> {
         }
     }
 
+    /// Warns of a `land.check` that would run, unconfined, what a sandboxed phase wrote.
+    pub(super) fn warn_of_unconfined_land_check(&mut self, graph: &Graph, at: At) {
+        let has_own_sandbox = |entry: &PhaseEntry| entry.phase.sandbox.is_some();
+        if self.shared.run_sandbox.is_none() && graph.all_phases().iter().any(has_own_sandbox) {
+            let message = "`land.check` runs outside the sandbox, since only phases have one";
+            self.diagnostics
+                .error(Code::InvalidValue, at.key_place(), message)
+                .help("write `sandbox` at the top of the workflow")
+                .as_warning();
+        }
+    }
+
     /// The current sandbox, unless it is the run's.
     pub(super) fn phase_sandbox(&self) -> Option<PhaseSandbox> {
         let settings = &self.shared.sandbox.settings;
@@ -160,10 +151,10 @@ pub(super) fn turn_on_if_asked(
 }
 
 fn hosts(written: &str, at: At, diagnostics: &mut Diagnostics) -> Vec<HostRule> {
-    if let Some((_, hosts)) = PRESETS.iter().find(|(name, _)| *name == written) {
-        return hosts.iter().filter_map(|host| host.parse().ok()).collect();
+    if let Some(preset) = HostPreset::ALL.iter().find(|it| it.name == written) {
+        return preset.rules().collect();
     }
-    let presets = PRESETS.map(|(name, _)| name);
+    let presets = HostPreset::ALL.map(|preset| preset.name);
     let is_bare_word = !written.contains(['.', ':']);
     let (problem, help) = match written.parse() {
         Ok(HostRule::Host { .. }) if is_bare_word => {

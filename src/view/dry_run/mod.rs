@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::base::text;
 use crate::language::plan::{Action, Graph, Plan, Setting};
-use crate::model::Via;
+use crate::model::{PhaseSandbox, Via};
 use phase::PhasePreview;
 
 const LAST_LINE: &str =
@@ -49,7 +49,11 @@ impl Preview {
         Self {
             workflow: plan.name.clone(),
             description: plan.description.clone(),
-            phases: preview_graph(&plan.graph, "", data, project),
+            phases: GraphPreviewer {
+                project,
+                only_some_are_sandboxed: plan.sandbox.is_none() && plan.has_sandbox(),
+            }
+            .preview(&plan.graph, "", data),
             resolver: resolver.map(|action| action.agent.describe()),
             land,
             sandbox: None,
@@ -85,28 +89,39 @@ fn describe_setting(Setting { key, value, source }: &Setting) -> String {
     text::printable(&format!("  {key}: {value}  (from {source})")).into_owned()
 }
 
-/// Previews the phases of a graph and of the groups in it. `prefix` goes before each phase's id.
-fn preview_graph(graph: &Graph, prefix: &str, data: &Value, project: &Path) -> Vec<PhasePreview> {
-    let mut previews = Vec::new();
-    for &index in &graph.order {
-        let phase = &graph.dag[index];
-        let path = format!("{prefix}{}", phase.id);
-        let inner_prefix = format!("{path}/");
-        let needs = graph.needs(index).into_iter();
-        let needs = needs.map(|need| graph.dag[need].id.clone()).collect();
-        let mut phase_data = data.clone();
-        let mut preview = PhasePreview::new(path, needs);
-        preview.add_modifiers(phase, &mut phase_data);
-        preview.add_action(&phase.action, &phase_data, project);
-        previews.push(preview);
-        if let Action::Group(group) = &phase.action {
-            let inner_data = match &group.callee {
-                Some(callee) => placeholders::data_for_callee(callee, &phase_data),
-                None => phase_data,
-            };
-            let inner = preview_graph(&group.graph, &inner_prefix, &inner_data, project);
-            previews.extend(inner);
+struct GraphPreviewer<'a> {
+    project: &'a Path,
+    /// Whether some phases have a sandbox though the run has none. The others then say so.
+    only_some_are_sandboxed: bool,
+}
+
+impl GraphPreviewer<'_> {
+    /// Previews the phases of a graph and of the groups in it. `prefix` goes before each phase's id.
+    fn preview(&self, graph: &Graph, prefix: &str, data: &Value) -> Vec<PhasePreview> {
+        let mut previews = Vec::new();
+        for &index in &graph.order {
+            let phase = &graph.dag[index];
+            let path = format!("{prefix}{}", phase.id);
+            let inner_prefix = format!("{path}/");
+            let needs = graph.needs(index).into_iter();
+            let needs = needs.map(|need| graph.dag[need].id.clone()).collect();
+            let mut phase_data = data.clone();
+            let mut preview = PhasePreview::new(path, needs);
+            preview.add_modifiers(phase, &mut phase_data);
+            let off = self.only_some_are_sandboxed.then_some(&PhaseSandbox::Off);
+            if let Some(sandbox) = phase.sandbox.as_ref().or(off) {
+                preview.add("sandbox", sandbox::describe_of_phase(sandbox));
+            }
+            preview.add_action(&phase.action, &phase_data, self.project);
+            previews.push(preview);
+            if let Action::Group(group) = &phase.action {
+                let inner_data = match &group.callee {
+                    Some(callee) => placeholders::data_for_callee(callee, &phase_data),
+                    None => phase_data,
+                };
+                previews.extend(self.preview(&group.graph, &inner_prefix, &inner_data));
+            }
         }
+        previews
     }
-    previews
 }

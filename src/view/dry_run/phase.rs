@@ -58,7 +58,7 @@ impl PhasePreview {
         lines.join("\n")
     }
 
-    fn add(&mut self, key: &'static str, value: impl Into<String>) {
+    pub fn add(&mut self, key: &'static str, value: impl Into<String>) {
         self.settings.insert(key, value.into());
     }
 
@@ -113,9 +113,6 @@ impl PhasePreview {
         }
         if let Some(guard) = &phase.guard {
             self.add("guard", describe_guard(guard, data));
-        }
-        if let Some(own) = &phase.sandbox {
-            self.add("sandbox", super::sandbox::describe_of_phase(own));
         }
         let variables: Vec<_> = phase
             .env

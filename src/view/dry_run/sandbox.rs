@@ -22,7 +22,7 @@ pub fn describe(policy: &SandboxPolicy) -> String {
     };
     let rows = [
         ("network", shown(&policy.hosts)),
-        ("writable", paths_with(PathRule::Write)),
+        ("writable besides the worktree", paths_with(PathRule::Write)),
         ("empty, and thrown away", paths_with(PathRule::Scratch)),
         ("readable", paths_with(PathRule::Read)),
         ("hidden", paths_with(PathRule::Hide)),

@@ -86,3 +86,15 @@ fn a_fetched_workflow_can_turn_the_sandbox_on_but_cannot_widen_its_callers() {
         .flow(&["validate"])
         .says("on the phase that uses it");
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn what_stays_outside_a_phases_sandbox_is_pointed_out() {
+    let project = project();
+    let phases = "phases: { confined: { run: 'true', sandbox: true }, open: { run: 'true' } }";
+    project.workflow(&format!("land: {{ check: 'true' }}\n{phases}"));
+    let dry_run = project.flow(&["run", "--dry-run"]).exits(0);
+    dry_run
+        .says("`land.check` runs outside the sandbox")
+        .says("sandbox: off");
+}

@@ -135,16 +135,16 @@ impl Confinement {
         let is_quiet = |it: &Destination| self.quiet_hosts.iter().any(|rule| rule.admits(it));
         let destinations = self.proxy.refused().into_iter();
         let worth_telling = destinations.filter(|it| report.failure.is_some() || !is_quiet(it));
-        let rules = worth_telling.map(|it| it.to_rule().to_string());
-        let refused: IndexSet<_> = rules.take(MAX_REPORTED_HOSTS).collect();
+        let refused: Vec<_> = worth_telling.take(MAX_REPORTED_HOSTS).collect();
         if refused.is_empty() {
             return;
         }
-        let hosts = text::list(&refused, MAX_REPORTED_HOSTS);
-        let quoted: Vec<_> = refused.iter().map(|rule| format!("\"{rule}\"")).collect();
+        let hosts: IndexSet<_> = refused.iter().map(|it| it.to_rule().to_string()).collect();
+        let hosts = text::list(hosts, MAX_REPORTED_HOSTS);
+        let entries: IndexSet<_> = refused.iter().map(Destination::suggested_entry).collect();
         let way_to_allow = format!(
-            "`sandbox: {{ network: [{}] }}` allows that",
-            quoted.join(", ")
+            "`sandbox: {{ network: [{}] }}` allows that, in the file that turns the sandbox on",
+            Vec::from_iter(entries).join(", ")
         );
         report
             .denials
