@@ -43,7 +43,6 @@ phases:
       Do all of this in the project in your working directory, and nothing else. Follow its conventions, and test what
       you add. Others are attempting the same, and the best will be kept, so think before you take the first approach
       that comes to mind. Nobody is there to answer questions. End with a short account of what you did.
-    message: "{{inputs.goal}}"
     check: *check
 
   # Its commit is the project without any attempt, which is where the reviews begin.
@@ -108,6 +107,7 @@ phases:
     review: *review
 
   mend:
+    description: Make the changes that the review asked for
     needs: keep
     if: phases.keep.status != 'succeeded'
     agent: coder
@@ -134,11 +134,11 @@ phases:
 
       Check each point against the code, and fix its cause. If a point is mistaken, leave the code alone and say why.
       Findings marked minor are optional. Nobody is there to answer questions. End with what you changed for each point.
-    message: "Answer the review of: {{inputs.goal}}"
     check: *check
     review: *review
 
 land:
+  history: tidy
   # The phases have checked their own result, so only a merge with newer commits is checked again.
   check: [bash, -e, -o, pipefail, -c, "{{#if moved}}{{inputs.check}}{{/if}}"]
 

@@ -23,6 +23,7 @@ phases:
     repeat: { until: "phases.red.status == 'succeeded' || phases.write.output.command == ''", max: 3 }
     phases:
       write:
+        description: Add a test that shows the bug
         agent: coder
         can_ask: "{{inputs.can_ask}}"
         continue: write
@@ -49,7 +50,6 @@ phases:
           {{/if}}
 
           If no test can show the bug, give an empty `command`, and say why in `reason`.
-        message: "Add a failing test: {{inputs.goal}}"
         output_schema:
           type: object
           required: [command]
@@ -108,6 +108,7 @@ phases:
 
   fix:
     needs: gave_up
+    description: Fix the bug that the new test shows
     agent: coder
     can_ask: "{{inputs.can_ask}}"
     continue: reproduce
@@ -124,7 +125,6 @@ phases:
 
       Make it pass without weakening it, and change nothing else. Any further tests go in a file that you may change.
       {{#unless inputs.can_ask}}Nobody is there to answer questions. {{/unless}}End with a short account of the cause and the fix.
-    message: "Fix: {{inputs.goal}}"
     guard:
       protect: ["{{phases.reproduce.added}}", "{{phases.reproduce.changed_tests}}"]
     check:
@@ -154,6 +154,7 @@ phases:
         Does it hold anything that does not belong: unrelated edits, leftovers, generated files?
 
 land:
+  history: tidy
   # The phases have checked their own result, so only a merge with newer commits is checked again.
   check: [bash, -e, -o, pipefail, -c, "{{#if moved}}{{inputs.check}}{{/if}}"]
 

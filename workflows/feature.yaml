@@ -96,6 +96,7 @@ phases:
 
   mend:
     needs: panel
+    description: Make the changes that the review asked for
     if: phases.panel.status != 'succeeded'
     agent: coder
     can_ask: "{{inputs.can_ask}}"
@@ -124,10 +125,10 @@ phases:
 
       Check each point against the code, and fix its cause. If a point is mistaken, leave the code alone and say why.
       Findings marked minor are optional. {{#unless inputs.can_ask}}Nobody is there to answer questions. {{/unless}}End with what you changed for each point.
-    message: "Answer the review of: {{inputs.goal}}"
     check: *check
     review: *panel
 
 land:
+  history: tidy
   # The phases have checked their own result, so only a merge with newer commits is checked again.
   check: [bash, -e, -o, pipefail, -c, "{{#if moved}}{{inputs.check}}{{/if}}"]

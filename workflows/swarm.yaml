@@ -39,6 +39,7 @@ phases:
     run: echo "no task was planned, so nothing was built" >&2; exit 1
 
 land:
+  history: tidy
   # The phases have checked their own result, so only a merge with newer commits is checked again.
   check: [bash, -e, -o, pipefail, -c, "{{#if moved}}{{inputs.check}}{{/if}}"]
 

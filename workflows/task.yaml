@@ -19,11 +19,11 @@ phases:
       Do all of this in the project in your working directory, and nothing else. Read the code that you will change
       first, follow its conventions, and test what you add. {{#unless inputs.can_ask}}Nobody is there to answer questions. {{/unless}}Leave your changes
       in the working directory, and end with a short account of what you did.
-    message: "{{inputs.goal}}"
     check: [bash, -e, -o, pipefail, -c, "{{inputs.check}}"]
     review: { candidates: [reviewer], block_on: blocker }
 
 land:
+  history: tidy
   # The phases have checked their own result, so only a merge with newer commits is checked again.
   check: [bash, -e, -o, pipefail, -c, "{{#if moved}}{{inputs.check}}{{/if}}"]
 

@@ -124,6 +124,9 @@ pub struct Conclusion {
     pub worktree_id: Option<WorktreeId>,
     /// The conversation of the unit's agent, which a later phase may continue.
     pub conversation: Option<Conversation>,
+    /// The phase's `message`, if that could be rendered only from this result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
     /// Where to pick up, if a resume tries the unit again.
     #[serde(rename = "carry")]
     pub resume_point: Option<ResumePoint>,

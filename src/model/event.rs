@@ -12,9 +12,9 @@ use serde_json::{Map, Value};
 
 use super::swarm::SwarmEvent;
 use super::{
-    Budget, CallId, Caveat, CommitId, Conclusion, FollowUp, ForkPoint, HandEdit, Model, Note,
-    NoteId, OpenedWork, Outcome, Question, Recipient, Request, ReviewResult, StepKey, UnitPath,
-    Via, WorktreeId,
+    Budget, CallId, Caveat, CommitId, Conclusion, FollowUp, ForkPoint, HandEdit, LandFlags, Model,
+    Note, NoteId, OpenedWork, Outcome, Question, Recipient, Request, ReviewResult, StepKey,
+    UnitPath, Via, WorktreeId,
 };
 use crate::base::digest::Digest;
 
@@ -198,6 +198,11 @@ pub enum Event {
         /// The commit that holds the swarm's work on top of `start`.
         head: CommitId,
     },
+    /// `commit` has the files of `result`, and is to land in its place, as `land.history` asks.
+    HistoryRewritten {
+        result: CommitId,
+        commit: CommitId,
+    },
     /// The run's own branch is about to be made at `commit`, or moved there.
     BranchPrepared {
         commit: CommitId,
@@ -283,6 +288,8 @@ pub struct RunSpec {
     /// The value of `--land`, which overrides the workflow's.
     #[serde(default)]
     pub land: Option<Via>,
+    #[serde(default, skip_serializing_if = "LandFlags::is_empty")]
+    pub land_flags: LandFlags,
     /// The commit of each repository that the workflow uses, as in `flow.lock`.
     #[serde(default)]
     pub pins: BTreeMap<String, String>,

@@ -310,6 +310,11 @@ impl StepKey {
     pub fn squash(result: &CommitId, definition: &Digest) -> Self {
         Self::in_run("squash", &(result, definition))
     }
+
+    /// The line of commits of `land.history: tidy`.
+    pub fn tidy(result: &CommitId, definition: &Digest) -> Self {
+        Self::in_run("tidy", &(result, definition))
+    }
 }
 
 /// Calls to `gh`. Their keys leave out the arguments, since another wording of a title or a body

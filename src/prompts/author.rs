@@ -51,6 +51,13 @@ pub fn edited_by_hand(files: &[String]) -> String {
     render("edited-by-hand", &json!({ "files": text::list(files, 50) }))
 }
 
+/// The prompt, with a request for a commit message in the style of these subjects.
+pub fn with_commit_message(prompt: &str, subjects: &[String]) -> String {
+    let subjects: Vec<_> = subjects.iter().map(|it| text::headline(it, 100)).collect();
+    let data = json!({ "prompt": prompt.trim_end(), "subjects": subjects });
+    render("commit-message", &data)
+}
+
 /// The prompt, with the offer to ask a person.
 pub fn may_ask(prompt: &str) -> String {
     render("may-ask", &json!({ "prompt": prompt.trim_end() }))

@@ -18,8 +18,8 @@ use serde::Serialize;
 
 pub use author::{
     CheckFailure, act_on_notes, after_refusal, after_unfinished_work, answer, changes_requested,
-    check_failed, edited_by_hand, may_ask, may_give_up, output_again, take_over, with_notes,
-    with_recap, with_schema,
+    check_failed, edited_by_hand, may_ask, may_give_up, output_again, take_over,
+    with_commit_message, with_notes, with_recap, with_schema,
 };
 pub use conflict::{conflict, markers_remain, resolve};
 pub use delivery::{attached_diff, by_file, with_answer_file};
@@ -56,6 +56,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "carry-on",
         "changes-requested",
         "check-failed",
+        "commit-message",
         "conflict",
         "earlier-work",
         "edited-by-hand",

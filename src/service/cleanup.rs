@@ -276,15 +276,16 @@ fn has_used_runners(state: &RunState) -> bool {
 
 /// Whether the run's refs lead to a commit that is on no branch.
 ///
-/// A result that was squashed is on no branch itself. It counts as landed if the squashed commit is
-/// on one.
+/// A result whose history was rewritten is on no branch itself. It counts as landed if the commit
+/// in its place is on one.
 async fn has_unlanded_work(
     repo: &Repo,
     refs: &[(String, CommitId)],
     state: Option<&RunState>,
 ) -> Result<bool> {
     let mut landed_results = Vec::new();
-    for (result, landed_as) in state.iter().flat_map(|state| &state.prepared_landings) {
+    let landings = state.iter().flat_map(|state| &state.prepared_landings);
+    for (result, landed_as) in landings.chain(state.iter().flat_map(|state| &state.rewrites)) {
         if let Ok(false) = repo.has_unlanded(&[landed_as], &[]).await {
             landed_results.push(result);
         }

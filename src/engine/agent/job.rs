@@ -222,6 +222,7 @@ impl<'a> Job<'a> {
         }
         prompt = prompts::join(self.rounds.preface.clone().into_iter().chain([prompt]));
         prompt = self.escalate_if_due(prompt)?;
+        prompt = self.with_request_for_commit_message(prompt).await?;
         let is_sent_back = self.rounds.done > 0 || self.rounds.confirmation.had_free_turn;
         let may_give_up = is_sent_back && self.output_schema().is_none();
         if let Some(schema) = self.output_schema() {
@@ -238,7 +239,7 @@ impl<'a> Job<'a> {
                 return Ok(Progress::GoOn);
             }
             let reply = match self.take_turn(&prompt, earlier_replies).await? {
-                Ok(reply) => reply,
+                Ok(reply) => self.without_commit_message(reply),
                 Err(no_answer) => return Ok(self.fail_unanswered(no_answer, earlier_replies > 0)),
             };
             if let Some(question) = self.question_in(&reply) {

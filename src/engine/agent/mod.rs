@@ -8,6 +8,7 @@
 mod asking;
 mod auto;
 mod checking;
+mod commit_message;
 mod guarding;
 mod hand_edits;
 mod hearing;

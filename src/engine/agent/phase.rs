@@ -87,19 +87,6 @@ impl Engine<'_> {
         }))
     }
 
-    /// The phase's `message`. None if it has none, or if that renders as nothing.
-    pub(in crate::engine) async fn commit_message(
-        &self,
-        context: &Context,
-        phase: &Phase,
-        start: Option<&CommitId>,
-    ) -> Result<Option<String>, Abort> {
-        let message = self
-            .render_optional(context, phase.message.as_ref(), start)
-            .await?;
-        Ok(message.filter(|message| !message.trim().is_empty()))
-    }
-
     /// The rounds with which the unit failed before a resume, if they were for this same task.
     /// Otherwise, new ones.
     pub(in crate::engine) fn begin_or_resume_rounds(

@@ -164,7 +164,10 @@ impl Engine<'_> {
             } else {
                 ""
             },
-            have_files_changed: last_call.is_some_and(|it| it.commit() != follow_up.start.as_ref()),
+            have_files_changed: last_call.is_some_and(|call| {
+                let ends = call.commit().cloned().zip(follow_up.start.clone());
+                ends.is_some_and(|ends| ends.0 != ends.1 && !state.rewrites.contains(&ends))
+            }),
             is_earlier_work_dropped: restart.is_some_and(|it| it.cause != RestartCause::Merged),
             can_ask,
         });

@@ -86,23 +86,45 @@ impl Engine<'_> {
         })
     }
 
-    /// A follow-up's request, or else `land.title`, or else the input `goal`, or else the
-    /// workflow's description.
     async fn landing_title(&self, context: &Context, result: &CommitId) -> Result<String, Abort> {
-        if let Some(follow_up) = self.latest_follow_up() {
-            return Ok(text::headline(&follow_up.text, 72));
-        }
-        let plan = self.plan;
-        let own_title = self
-            .render_optional(context, plan.land.title.as_ref(), Some(result))
-            .await?;
-        let own_title = text::headline(&own_title.unwrap_or_default(), 250);
-        if !own_title.is_empty() {
+        if let Some(own_title) = self.own_title(context, result).await? {
             return Ok(own_title);
         }
-        let purpose = self.goal_input().or(plan.description.clone());
-        let purpose = purpose.unwrap_or_else(|| format!("The work of the workflow {}", plan.name));
-        Ok(text::headline(&purpose, 72))
+        Ok(text::headline(
+            &self.purpose_of_work(context, result).await?,
+            72,
+        ))
+    }
+
+    /// `land.title`, unless it is blank or a follow-up is landing.
+    async fn own_title(
+        &self,
+        context: &Context,
+        result: &CommitId,
+    ) -> Result<Option<String>, Abort> {
+        if self.latest_follow_up().is_some() {
+            return Ok(None);
+        }
+        let title = self.plan.land.title.as_ref();
+        let title = self.render_optional(context, title, Some(result)).await?;
+        let title = text::headline(&title.unwrap_or_default(), 250);
+        Ok((!title.is_empty()).then_some(title))
+    }
+
+    /// A follow-up's request, or else `land.title`, or else the input `goal`, or else the
+    /// workflow's description.
+    pub(super) async fn purpose_of_work(
+        &self,
+        context: &Context,
+        result: &CommitId,
+    ) -> Result<String, Abort> {
+        if let Some(follow_up) = self.latest_follow_up() {
+            return Ok(follow_up.text);
+        }
+        let plan = self.plan;
+        let own_title = self.own_title(context, result).await?;
+        let purpose = own_title.or(self.goal_input()).or(plan.description.clone());
+        Ok(purpose.unwrap_or_else(|| format!("The work of the workflow {}", plan.name)))
     }
 
     fn goal_input(&self) -> Option<String> {

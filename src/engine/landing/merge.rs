@@ -9,7 +9,9 @@ use super::{Abort, Engine, FinishedWork, Halt};
 use crate::base::error::{Category, Error};
 use crate::base::text::{self, shell_word};
 use crate::git::{FastForward, LandingLock};
-use crate::model::{Caveat, CaveatKind, CommitId, Event, Landing, Range, Role, StepKey};
+use crate::model::{
+    Caveat, CaveatKind, CommitId, Event, HistoryStyle, Landing, Range, Role, StepKey,
+};
 use crate::store::CallState;
 
 /// How many times the branch may move on while the commit that would land on it is checked.
@@ -216,7 +218,7 @@ impl Engine<'_> {
                 return Ok(Err(conflict.files));
             }
             let message = description.message();
-            let commit = if !self.plan.land.squash {
+            let commit = if self.plan.land.history != HistoryStyle::Squash {
                 repo.commit(&merge.tree, &[tip, work.commit], &message)
                     .await?
             } else if repo

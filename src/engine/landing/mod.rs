@@ -2,6 +2,7 @@
 
 mod added_commits;
 mod description;
+mod history;
 mod merge;
 mod pull_request;
 mod pull_request_body;
@@ -15,8 +16,8 @@ use crate::base::digest::Digest;
 use crate::base::error::Category;
 use crate::language::plan::Plan;
 use crate::model::{
-    CallLocation, Caveat, CaveatKind, CommitId, Conclusion, Ending, Event, FollowUp, Origin, Role,
-    RunSpec, Segment, StepKey, UnitPath, Via,
+    CallLocation, Caveat, CaveatKind, CommitId, Conclusion, Ending, Event, FollowUp, Origin, Range,
+    Role, RunSpec, Segment, UnitPath, Via,
 };
 use crate::store::{CallState, RunState};
 
@@ -52,9 +53,9 @@ pub fn landing_target(plan: &Plan, origin: &Origin, data: &Value) -> Result<Stri
 /// The work of a run that has succeeded, on its branch.
 struct FinishedWork<'a> {
     context: &'a Context,
-    /// What the phases came to, before any squash.
+    /// What the phases came to, with the commits of all their rounds.
     result: &'a CommitId,
-    /// The commit on the run's branch. It is `result`, unless that was squashed.
+    /// The commit on the run's branch. It is `result`, unless its history was rewritten.
     commit: &'a CommitId,
     branch: &'a str,
 }
@@ -72,12 +73,12 @@ impl Engine<'_> {
             None => self.journal.state().origin.base.clone(),
         };
         let mut commit = result.clone();
-        if self.plan.land.squash
-            && ending.reason.is_none()
-            && let Some(base) = base.as_ref().filter(|base| **base != result)
+        if ending.reason.is_none()
+            && let Some(from) = base.filter(|base| *base != result)
         {
-            match self.squash(context, &result, base).await {
-                Ok(squashed) => commit = squashed,
+            let to = result.clone();
+            match self.commit_for_history(context, &Range { from, to }).await {
+                Ok(rewritten) => commit = rewritten,
                 Err(Abort::Fail(why)) => {
                     ending.reason = Some(why);
                     ending.is_unlanded = true;
@@ -233,25 +234,6 @@ impl Engine<'_> {
         }
         ending.is_unlanded = ending.reason.is_some();
         Ok(())
-    }
-
-    async fn squash(
-        &self,
-        context: &Context,
-        result: &CommitId,
-        base: &CommitId,
-    ) -> Result<CommitId, Abort> {
-        let message = self.landing_description(context, result).await?.message();
-        let squash = async || {
-            let commit = self
-                .repository()?
-                .commit(&result.tree(), &[base], &message)
-                .await?;
-            self.keep_commit("squash", &commit).await?;
-            Ok(commit)
-        };
-        let step = StepKey::squash(result, &self.plan.land.fingerprint);
-        Ok(self.run_step(step, squash).await?)
     }
 
     async fn check_before_landing(

@@ -4,6 +4,7 @@
 //! built on that go by the position of a statement. Where a reply could mean two things they give
 //! no answer, and the agent is asked again.
 
+pub mod blocks;
 pub mod output;
 pub mod status;
 pub mod verdict;

@@ -27,7 +27,7 @@ impl Engine<'_> {
         if !matches!(phase.action, Action::Swarm(_)) {
             context = Box::pin(self.with_phase_settings(context, phase, start)).await?;
         }
-        let conclusion = match &phase.action {
+        let mut conclusion = match &phase.action {
             Action::Agent(action) => {
                 let agent = Box::pin(self.run_agent(&context, phase, action, start));
                 agent.await?.with_commits(start)
@@ -53,6 +53,10 @@ impl Engine<'_> {
                 return Box::pin(self.run_group(context, phase, group, start)).await;
             }
         };
+        if phase.message_reads_result && !conclusion.has_failed() {
+            let message = self.message_from_result(&context, phase, &conclusion);
+            conclusion.message = Box::pin(message).await?;
+        }
         Ok(ActionOutcome {
             conclusion,
             until_context: context,

@@ -23,9 +23,11 @@ impl Engine<'_> {
         let stdin = self
             .render_optional(context, action.stdin.as_ref(), start)
             .await?;
-        let message = self
-            .render_optional(context, phase.message.as_ref(), start)
-            .await?;
+        let message = phase
+            .message
+            .as_ref()
+            .filter(|_| !phase.message_reads_result);
+        let message = self.render_optional(context, message, start).await?;
         let work = Work::Command { program, stdin };
         let request = Request {
             keep: KeepChanges::Commit { message },

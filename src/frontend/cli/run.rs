@@ -11,7 +11,7 @@ use crate::base::text;
 use crate::base::text_file::{read_text, read_text_from};
 use crate::frontend::terminal;
 use crate::frontend::terminal::run_display::RunDisplay;
-use crate::model::Via;
+use crate::model::{HistoryStyle, LandFlags, Via};
 use crate::service::start::{BaseChoice, DryRun, StartRequest, WorkflowChoice};
 use crate::view;
 
@@ -40,6 +40,15 @@ pub struct Options {
     /// What becomes of the result
     #[arg(long, value_name = "HOW")]
     pub land: Option<Via>,
+    /// The commits that land: those of every round, one, or one for each phase, item or task
+    #[arg(long, value_name = "STYLE")]
+    pub history: Option<HistoryStyle>,
+    /// The name of the run's branch [default: flow/RUN]
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
+    /// Open the pull request as a draft
+    #[arg(long)]
+    pub draft: bool,
     /// Start from this branch, tag or commit
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
@@ -109,6 +118,11 @@ impl Options {
                 includes_uncommitted: self.include_uncommitted,
             },
             land: self.land,
+            land_flags: LandFlags {
+                history: self.history,
+                branch: self.branch.clone(),
+                is_draft: self.draft,
+            },
             setup: self.setup.clone(),
             requires_sandbox: self.sandbox,
             allow: self.guard.allow.clone(),

@@ -34,6 +34,37 @@ impl Repo {
         Ok(count.parse().unwrap_or_default())
     }
 
+    /// The commits of `range` that none of `without` leads to, each after its parents.
+    pub async fn commits_in(&self, range: &Range, without: &[CommitId]) -> Result<Vec<CommitId>> {
+        let listing = self
+            .git()
+            .args(["rev-list", "--topo-order", "--reverse", range.to.as_str()])
+            .args(["--not", range.from.as_str()])
+            .args(without.iter().map(CommitId::as_str))
+            .args(["--"])
+            .text()
+            .await?;
+        Ok(listing
+            .lines()
+            .map(|id| CommitId::new(id.to_owned()))
+            .collect())
+    }
+
+    /// The subjects of the latest commits up to `tip`, newest first. Merges are left out.
+    pub async fn recent_subjects(&self, tip: &CommitId, count: usize) -> Result<Vec<String>> {
+        self.git()
+            .args([
+                "log",
+                "--no-merges",
+                "--format=%s",
+                "--encoding=UTF-8",
+                "-z",
+            ])
+            .args([&format!("--max-count={count}"), tip.as_str(), "--"])
+            .records()
+            .await
+    }
+
     /// The commits on the first-parent line of `range` that change the file `path`, oldest first.
     pub async fn commits_changing(&self, range: &Range, path: &str) -> Result<Vec<CommitId>> {
         let listing = self

@@ -9,13 +9,13 @@ use crate::language::workflow::land as written;
 use crate::language::workflow::root::Isolation;
 use crate::loading::diagnostic::Code;
 use crate::loading::node::At;
-use crate::model::Via;
+use crate::model::{HistoryStyle, LandFlags, Via};
 
 impl Compiler<'_> {
     /// Compiles `land` from these files. The workflow's phases must be in scope.
     pub(super) fn land(&mut self, layers: &Layers, workspace: &Workspace) -> Land {
         let mut land = Land {
-            fingerprint: fingerprint(layers),
+            fingerprint: fingerprint(layers, self.bindings.land_flags),
             ..Land::default()
         };
         if let Some((layer, at)) = layers.find("land", "via") {
@@ -26,8 +26,9 @@ impl Compiler<'_> {
             let (layer, at) = layers.find("land", key)?;
             Some((layer.land?.map()?, at))
         };
-        land.squash = find("squash").is_some_and(|(map, _)| map.squash);
-        land.draft = find("draft").is_some_and(|(map, _)| map.draft);
+        let flags = self.bindings.land_flags.cloned().unwrap_or_default();
+        land.history = flags.history.unwrap_or(self.history_style(layers));
+        land.draft = flags.is_draft || find("draft").is_some_and(|(map, _)| map.draft);
 
         // These two are needed before any phase has run, so they cannot name one.
         let phases = std::mem::take(&mut self.scope.frames);
@@ -47,6 +48,28 @@ impl Compiler<'_> {
         land
     }
 
+    /// `history` and `squash` are one setting, which the first file that has either decides.
+    fn history_style(&mut self, layers: &Layers) -> HistoryStyle {
+        for layer in layers.iter() {
+            let Some(map) = layer.land.and_then(written::Land::map) else {
+                continue;
+            };
+            match (map.history, layer.root.key("land").get("squash")) {
+                (None, None) => continue,
+                (None, Some(_)) if map.squash => return HistoryStyle::Squash,
+                (None, Some(_)) => return HistoryStyle::Rounds,
+                (Some(style), None) => return style,
+                (Some(_), Some(squash)) => {
+                    let message = "`squash` and `history` cannot be used together";
+                    self.diagnostics
+                        .error(Code::InvalidValue, squash.key_place(), message)
+                        .help("keep only `history`");
+                }
+            }
+        }
+        HistoryStyle::default()
+    }
+
     fn check_via_suits_workspace(&mut self, via: Via, workspace: &Workspace, at: At) {
         if matches!(via, Via::Merge | Via::Pr) && workspace.isolation == Isolation::None {
             let message = "`isolation: none` makes no commits to land";
@@ -63,10 +86,15 @@ impl Compiler<'_> {
     }
 }
 
-/// Digest of `land` as it is written in these files.
-fn fingerprint(layers: &Layers) -> Digest {
+/// Digest of `land` as it is written in these files, and of the flags that override it.
+fn fingerprint(layers: &Layers, flags: Option<&LandFlags>) -> Digest {
     let written = layers.iter().filter_map(|layer| layer.root.get("land"));
-    let written: Vec<_> = written.map(|at| at.node.to_json()).collect();
+    let mut written: Vec<_> = written.map(|at| at.node.to_json()).collect();
+    written.extend(
+        flags
+            .filter(|it| !it.is_empty())
+            .map(|it| serde_json::json!(it)),
+    );
     match written.as_slice() {
         [] => Digest::default(),
         [only] => Digest::of(only),

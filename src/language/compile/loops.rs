@@ -108,9 +108,9 @@ impl Compiler<'_> {
         at: At,
         repeated: PhaseRef,
     ) -> Repeat {
-        self.scope.repeated = Some(repeated);
+        self.scope.may_name_itself = Some(repeated);
         let until = self.expression(&repeat.until.0, at.key("until"));
-        self.scope.repeated = None;
+        self.scope.may_name_itself = None;
         let until_reads_outcome = until.uses.phases.iter().any(|(id, phase)| {
             let is_part_of_pass = *phase == repeated || phase.depth > repeated.depth;
             is_part_of_pass && until.uses.paths.iter().any(|path| reads_outcome(path, id))

@@ -60,7 +60,7 @@ use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::loading::document::Document;
 use crate::loading::files::Files;
 use crate::loading::source::{Place, Source};
-use crate::model::{RunSpec, SandboxSettings};
+use crate::model::{LandFlags, RunSpec, SandboxSettings};
 use agents::ResolvedAgent;
 pub use input_value::convert_argument;
 use layers::Layers;
@@ -87,6 +87,7 @@ pub struct Bindings<'a> {
     pub project_file: Option<&'a Path>,
     /// Whether `--sandbox` was given.
     pub sandbox: bool,
+    pub land_flags: Option<&'a LandFlags>,
 }
 
 impl<'a> Bindings<'a> {
@@ -98,6 +99,7 @@ impl<'a> Bindings<'a> {
             agents: &spec.agents,
             setup: spec.setup.as_deref(),
             sandbox: spec.sandbox,
+            land_flags: Some(&spec.land_flags),
             project_file: spec.project_file.as_deref(),
         }
     }

@@ -3,7 +3,7 @@
 use super::Compiler;
 use super::fingerprint::fingerprint;
 use super::shape::Shape;
-use crate::language::plan::{Action, Agent, Phase, Timeouts};
+use crate::language::plan::{Action, Agent, Phase, Timeouts, Uses};
 use crate::language::workflow::actions::{self, ActionKind};
 use crate::language::workflow::phase::{self as written, AllowFailure};
 use crate::loading::diagnostic::Code;
@@ -70,7 +70,15 @@ impl<'a> Compiler<'a> {
             .guard
             .as_ref()
             .map(|guard| Box::new(self.phase_guard(guard, at.key("guard"))));
+        // A swarm's commits are made long before it has a result.
+        self.scope.may_name_itself = (kind != Some(ActionKind::Swarm)).then_some(this_phase);
         let message = self.optional_template(phase.message.as_deref(), at.key("message"));
+        self.scope.may_name_itself = None;
+        let mut named_phases = message.iter().flat_map(|message| &message.uses.phases);
+        let message_reads_result = named_phases.any(|(_, named)| *named == this_phase)
+            && message
+                .as_ref()
+                .is_some_and(|it| names_outright(&it.uses, id));
         let settings = self.override_inherited(phase, at, inherited);
         let outer_sandbox = self.shared.sandbox.clone();
         self.enter_sandbox(phase.sandbox.as_ref(), at.key("sandbox"));
@@ -114,6 +122,7 @@ impl<'a> Compiler<'a> {
             env,
             guard,
             message,
+            message_reads_result,
             timeouts: settings.timeouts,
             runs_on: settings.runs_on,
             sandbox,
@@ -166,6 +175,12 @@ impl<'a> Compiler<'a> {
             ..inherited.clone()
         }
     }
+}
+
+/// Whether a template has `phases.<id>`, as opposed to reading all of `phases`.
+fn names_outright(uses: &Uses, id: &str) -> bool {
+    let mut paths = uses.paths.iter();
+    paths.any(|path| matches!(&path[..], [root, name, ..] if root.is_field("phases") && name.is_field(id)))
 }
 
 /// How often a phase that has no `retries` is retried.

@@ -243,7 +243,7 @@ impl Compiler<'_> {
         let frame = &self.scope.frames[found.depth];
         let WrittenPhase { phase, at, .. } = frame.written(found.index);
         let callee_outputs = frame.callee_outputs.get(&found.index).map(Vec::as_slice);
-        if self.scope.repeated == Some(found) {
+        if self.scope.may_name_itself == Some(found) {
             Ok(Shape::of_pass(phase, at, callee_outputs))
         } else {
             Ok(Shape::of_phase(phase, at, callee_outputs))

@@ -41,8 +41,8 @@ pub struct Scope<'a> {
     pub frames: Vec<Frame<'a>>,
     /// `item`, `index`, `iteration` and the like, innermost last.
     pub variables: Vec<Variable>,
-    /// The repeated phase, while its `until` is being compiled. It may name itself there.
-    pub repeated: Option<PhaseRef>,
+    /// The phase whose `until` or `message` is being compiled, where it may name its own result.
+    pub may_name_itself: Option<PhaseRef>,
     /// Whether an enclosing phase has a mistake that may hide the definition of a variable.
     pub may_lack_variables: bool,
     /// Whether such a mistake may hide an `as`, whose variable can have any name.
@@ -90,7 +90,7 @@ impl Scope<'_> {
 
     /// Whether the phase has a result at the current place.
     pub fn is_visible(&mut self, phase: PhaseRef) -> bool {
-        self.repeated == Some(phase) || self.frames[phase.depth].has_ended(phase.index)
+        self.may_name_itself == Some(phase) || self.frames[phase.depth].has_ended(phase.index)
     }
 
     /// Every visible phase, with its id. Inner phases come later, and so hide outer ones.

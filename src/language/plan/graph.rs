@@ -121,6 +121,8 @@ pub struct Phase {
     pub env: Env,
     pub guard: Option<Box<Guard>>,
     pub message: Option<Bound<Template>>,
+    /// Whether `message` names the phase's own result, and so is rendered once that is known.
+    pub message_reads_result: bool,
     pub timeouts: Timeouts,
     /// The queue whose runners make the phase's calls. None means this machine.
     pub runs_on: Option<String>,

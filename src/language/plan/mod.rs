@@ -17,7 +17,7 @@ use crate::base::digest::Digest;
 use crate::harness::Registry;
 use crate::language::workflow::root::{Concurrency, Input, Isolation};
 use crate::machine::MachineCaps;
-use crate::model::{Budget, Limits, PhaseSandbox, SandboxSettings, Via};
+use crate::model::{Budget, HistoryStyle, Limits, PhaseSandbox, SandboxSettings, Via};
 use crate::template::{Expression, Template};
 pub use action::*;
 pub use agent_tag::*;
@@ -215,11 +215,11 @@ pub struct Land {
     pub branch: Option<Bound<Template>>,
     pub into: Option<Bound<Template>>,
     pub check: Option<Rc<Check>>,
-    pub squash: bool,
+    pub history: HistoryStyle,
     pub title: Option<Bound<Template>>,
     pub body: Option<Bound<Template>>,
     pub draft: bool,
-    /// Digest of `land` as written.
+    /// Digest of `land` as written, and of the flags that override it.
     pub fingerprint: Digest,
 }
 

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::phase::Check;
 use crate::loading::forms::CommandOr;
-use crate::model::Via;
+use crate::model::{HistoryStyle, Via};
 
 /// The value of `land`: one word, or a map with more settings.
 #[derive(Debug, Deserialize)]
@@ -43,7 +43,9 @@ pub struct LandMap {
     pub into: Option<String>,
     /// A command that must pass on the very commit that would land, in a fresh worktree.
     pub check: Option<CommandOr<Check>>,
-    /// Land the run's work as one commit.
+    /// The commits that land: `rounds` (default) has every turn's; `squash` is one commit; `tidy` is a line with one for each phase, item or task that changed something.
+    pub history: Option<HistoryStyle>,
+    /// The same as `history: squash`.
     #[serde(default)]
     pub squash: bool,
     /// The title of the pull request, and of a squashed or merge commit. A template.

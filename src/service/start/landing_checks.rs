@@ -29,6 +29,9 @@ pub async fn check_target(
             plan.land.via
         ));
     }
+    if run.spec.land_flags.is_draft && run.spec.land.unwrap_or(plan.land.via) != Via::Pr {
+        return Err(Error::usage("`--draft` is for a pull request").help("add `--land pr`"));
+    }
     if via == Via::Branch {
         return Ok(None);
     }

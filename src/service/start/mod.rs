@@ -23,7 +23,7 @@ use crate::base::error::{Error, OnPath, Result};
 use crate::base::text;
 use crate::engine::{base_data, via};
 use crate::loading::built_in;
-use crate::model::{Budget, Event, Origin, RunSpec, Via};
+use crate::model::{Budget, Event, LandFlags, Origin, RunSpec, Via};
 use crate::store::RunState;
 use crate::view::dry_run::Preview;
 pub(super) use agent_checks::check_rebound_agents;
@@ -52,6 +52,7 @@ pub struct StartRequest {
     pub base: BaseChoice,
     /// Overrides the workflow's `land`.
     pub land: Option<Via>,
+    pub land_flags: LandFlags,
     pub requires_sandbox: bool,
     /// Overrides `workspace.setup`. A blank command turns it off.
     pub setup: Option<String>,
@@ -197,6 +198,7 @@ impl Service {
             inputs: request.inputs.clone(),
             agents: request.agents.clone(),
             land: request.land,
+            land_flags: request.land_flags.clone(),
             setup: request.setup.clone(),
             sandbox: request.requires_sandbox,
             allow: request.allow.clone(),

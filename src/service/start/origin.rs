@@ -85,7 +85,7 @@ impl NewRun<'_> {
 
         let data = base_data(plan, self.id, &origin);
         check_review_refs(plan, repo, &data, notices).await?;
-        if let Some(branch) = render_branch_name(plan, repo, &data).await? {
+        if let Some(branch) = chosen_branch_name(plan, self.spec, repo, &data).await? {
             origin.branch = branch;
         }
         if let Some(target) = landing_checks::check_target(self, repo, &origin, notices).await? {
@@ -181,18 +181,24 @@ impl NewRun<'_> {
     }
 }
 
-/// The name that `land.branch` gives to the run's branch, if the workflow has that key.
-async fn render_branch_name(plan: &Plan, repo: &Repo, data: &Value) -> Result<Option<String>> {
-    let Some(template) = &plan.land.branch else {
-        return Ok(None);
+/// The name that `--branch` or `land.branch` gives to the run's branch, if either does.
+async fn chosen_branch_name(
+    plan: &Plan,
+    spec: &RunSpec,
+    repo: &Repo,
+    data: &Value,
+) -> Result<Option<String>> {
+    let (source, name) = match (&spec.land_flags.branch, &plan.land.branch) {
+        (Some(name), _) => ("--branch", name.clone()),
+        (None, Some(template)) => {
+            let name = template.code.render_without_files(data);
+            ("land.branch", name.map_err(Error::usage)?)
+        }
+        (None, None) => return Ok(None),
     };
-    let name = template
-        .code
-        .render_without_files(data)
-        .map_err(Error::usage)?;
     if !repo.is_branch_name(&name).await? {
         let message =
-            format!("`land.branch` gives `{name}`, which git does not take as a branch's name");
+            format!("`{source}` gives `{name}`, which git does not take as a branch's name");
         return Err(Error::usage(message).help("leave out spaces and ~^:?*["));
     }
     Ok(Some(name))

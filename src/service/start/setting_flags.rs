@@ -9,7 +9,8 @@ use crate::language::plan::Setting;
 pub fn with_flags(from_files: &[Setting], request: &StartRequest) -> Vec<Setting> {
     let budget = request.spending.budget;
     let check = request.inputs.iter().find(|(name, _)| name == CHECK_INPUT);
-    let includes_uncommitted = request.base.includes_uncommitted;
+    let land = &request.land_flags;
+    let true_if = |is_given: bool| is_given.then(|| "true".to_owned());
     let flags = [
         ("check", "the command line", check.map(|(_, it)| it.clone())),
         ("workspace.setup", "--setup", request.setup.clone()),
@@ -17,9 +18,16 @@ pub fn with_flags(from_files: &[Setting], request: &StartRequest) -> Vec<Setting
         (
             "workspace.include_uncommitted",
             "--include-uncommitted",
-            includes_uncommitted.then(|| "true".to_owned()),
+            true_if(request.base.includes_uncommitted),
         ),
         ("land.via", "--land", request.land.map(|it| it.to_string())),
+        (
+            "land.history",
+            "--history",
+            land.history.map(|it| it.to_string()),
+        ),
+        ("land.branch", "--branch", land.branch.clone()),
+        ("land.draft", "--draft", true_if(land.is_draft)),
         ("budget.usd", "--budget-usd", budget.usd.map(text::dollars)),
         (
             "budget.calls",

@@ -170,6 +170,9 @@ impl RunState {
                         .insert(commit.clone(), onto.clone());
                 }
             }
+            Event::HistoryRewritten { result, commit } => {
+                self.rewrites.push((result.clone(), commit.clone()));
+            }
             Event::Pushed { branch, commit } => {
                 self.pushed = Some((branch.clone(), commit.clone()));
                 self.unpushed.clear();

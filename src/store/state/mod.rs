@@ -204,6 +204,8 @@ pub struct RunState {
     /// A pair for each landing that flow began: the run's result, and then the commit that the
     /// user's branch was to move to.
     pub prepared_landings: Vec<(CommitId, CommitId)>,
+    /// A pair for each result whose history was rewritten: the result, and the commit in its place.
+    pub rewrites: Vec<(CommitId, CommitId)>,
     /// For each commit that was to land a result, the commit that the user's branch was at.
     pub tips_before_landing: HashMap<CommitId, CommitId>,
     /// The branch that the run's pull request is for.

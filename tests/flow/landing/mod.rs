@@ -1,5 +1,7 @@
 //! `land`, `workspace.resolver` and `flow prompt`.
 
+mod history;
+mod history_property;
 mod merging;
 mod property;
 mod pull_requests;

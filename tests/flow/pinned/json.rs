@@ -227,7 +227,12 @@ fn one_task_with_no_file() {
     );
     insta::assert_snapshot!(
         "prompt_that_succeeds",
-        json_of(&project, &["prompt", "Add a greeting"], 0)
+        // A tidy commit names the run, so its id would differ each time.
+        json_of(
+            &project,
+            &["prompt", "Add a greeting", "--history", "rounds"],
+            0
+        )
     );
 }
 
