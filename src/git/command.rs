@@ -1,4 +1,4 @@
-//! Runs git so that it never prompts, signs or calls a hook.
+//! Runs git so that it never prompts, and calls no hook unless that is asked for.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -114,9 +114,9 @@ impl Git {
             .env("GIT_WORK_TREE", root)
     }
 
-    /// A command that talks to a remote, and runs the user's hooks. It has no terminal, so ssh
-    /// fails where it would wait for a passphrase.
-    pub fn for_remote(dir: &Path) -> Self {
+    /// A command that talks to a remote or signs, and runs the user's hooks. It has no terminal, so
+    /// ssh fails where it would wait for a passphrase.
+    pub fn without_terminal(dir: &Path) -> Self {
         let mut git = Self::new(dir);
         let leave_terminal = || {
             rustix::process::setsid()?;
@@ -182,6 +182,11 @@ impl Git {
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
+        self
+    }
+
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.command.env_remove(name);
         self
     }
 

@@ -50,7 +50,7 @@ impl ScratchClone<'_> {
 
     /// Runs `git <command> -- <url> <refs>`, and returns its output whatever its exit code.
     async fn ask_remote(&self, command: &[&str], refs: &[&str]) -> Result<Output> {
-        let mut git = Git::for_remote(self.dir)
+        let mut git = Git::without_terminal(self.dir)
             .env("GIT_DIR", self.dir)
             .without_hooks()
             .args(command.iter().copied())

@@ -315,6 +315,16 @@ impl StepKey {
     pub fn tidy(result: &CommitId, definition: &Digest) -> Self {
         Self::in_run("tidy", &(result, definition))
     }
+
+    /// The commit that lands in place of `commit`, for `land.sign`, `signoff` or `hooks`.
+    pub fn finished_commit(
+        commit: &CommitId,
+        parents: &[CommitId],
+        message: &str,
+        is_signed: bool,
+    ) -> Self {
+        Self::in_run("finish", &(commit, parents, message, is_signed))
+    }
 }
 
 /// Calls to `gh`. Their keys leave out the arguments, since another wording of a title or a body

@@ -119,7 +119,7 @@ impl Engine<'_> {
         let mut join = self.run_step(step, join).await?;
         Ok(match join.conflicts.pop() {
             Some((_, files)) => Err(files),
-            None => Ok(join.commit),
+            None => Ok(self.finish_merge(&join.commit, [tip, commit]).await?),
         })
     }
 }

@@ -233,12 +233,11 @@ impl Engine<'_> {
             self.keep_commit("land", &commit).await?;
             Ok(Ok(commit))
         };
-        Ok(self
-            .run_step(
-                StepKey::merge(work.context.step_owner(), tip, work.commit),
-                merge,
-            )
-            .await?)
+        let step = StepKey::merge(work.context.step_owner(), tip, work.commit);
+        Ok(match self.run_step(step, merge).await? {
+            Ok(commit) => Ok(self.finish_merge(&commit, [tip, work.commit]).await?),
+            Err(files) => Err(files),
+        })
     }
 
     /// Moves the user's branch over `range`. It waits while the user's own git holds the index, so

@@ -77,8 +77,9 @@ impl Engine<'_> {
             && let Some(from) = base.filter(|base| *base != result)
         {
             let to = result.clone();
-            match self.commit_for_history(context, &Range { from, to }).await {
-                Ok(rewritten) => commit = rewritten,
+            let work = Range { from, to };
+            match self.rewrite_history(context, &work, &mut commit).await {
+                Ok(()) => {}
                 Err(Abort::Fail(why)) => {
                     ending.reason = Some(why);
                     ending.is_unlanded = true;

@@ -182,7 +182,7 @@ impl Repo {
     /// Asks the remote itself where a branch is. None if it has no such branch.
     pub async fn remote_tip(&self, remote: &str, branch: &str) -> Result<Option<CommitId>> {
         let branch_ref = format!("refs/heads/{branch}");
-        let list = Git::for_remote(&self.root).args(["ls-remote", "--", remote, &branch_ref]);
+        let list = Git::without_terminal(&self.root).args(["ls-remote", "--", remote, &branch_ref]);
         let listing = tokio::time::timeout(QUERY_TIMEOUT, list.text())
             .await
             .map_err(|_| Error::new("it did not answer in 30 seconds"))??;
@@ -204,7 +204,7 @@ impl Repo {
         if self.remote_tip(remote, branch).await?.is_none() {
             return Ok(None);
         }
-        let fetch = Git::for_remote(&self.root)
+        let fetch = Git::without_terminal(&self.root)
             .args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"])
             .args(["--recurse-submodules=no", "--", remote])
             .arg(format!("+refs/heads/{branch}:{kept_at}"));
@@ -237,7 +237,8 @@ impl Repo {
         commit: &CommitId,
         replaces: Replaces<'_>,
     ) -> Result<()> {
-        let mut push = Git::for_remote(&self.root).args(["push", "--quiet", "--no-follow-tags"]);
+        let mut push =
+            Git::without_terminal(&self.root).args(["push", "--quiet", "--no-follow-tags"]);
         if let Replaces::Tip(tip) = replaces {
             let tip = tip.map_or("", CommitId::as_str);
             push = push.arg(format!("--force-with-lease=refs/heads/{branch}:{tip}"));

@@ -4,6 +4,7 @@ mod ancestry;
 mod diff;
 mod large_files;
 mod objects;
+mod recommit;
 mod refs;
 mod search;
 mod snapshot;
@@ -15,6 +16,7 @@ use tokio::sync::OnceCell;
 use super::command::Git;
 use crate::base::error::{Error, Result};
 pub use diff::Diff;
+pub use recommit::CommitContents;
 
 const OLDEST_VERSION: [u32; 2] = [2, 38];
 

@@ -37,12 +37,7 @@ impl Repo {
         parents: &[&CommitId],
         message: &str,
     ) -> Result<CommitId> {
-        let mut git = self.git();
-        if !self.has_identity().await {
-            git = git
-                .setting("user.name=flow")
-                .setting("user.email=flow@localhost");
-        }
+        let mut git = self.with_some_identity(self.git()).await;
         git = git.args(["commit-tree", "--no-gpg-sign", tree.revision()]);
         for parent in parents {
             git = git.args(["-p", parent.as_str()]);
@@ -51,7 +46,16 @@ impl Repo {
         git.input(message).commit_id().await
     }
 
-    async fn has_identity(&self) -> bool {
+    pub(super) async fn with_some_identity(&self, git: Git) -> Git {
+        if self.has_identity().await {
+            return git;
+        }
+        git.setting("user.name=flow")
+            .setting("user.email=flow@localhost")
+    }
+
+    /// Whether the user has given git a name and an address to commit under.
+    pub async fn has_identity(&self) -> bool {
         let is_configured = async |variable| {
             let git = self.git().setting("user.useConfigOnly=true");
             let output = git.args(["var", variable]).output().await;

@@ -137,7 +137,7 @@ impl Repo {
         address: &str,
         refs: &[String],
     ) -> Result<Output> {
-        let mut git = Git::for_remote(&self.root)
+        let mut git = Git::without_terminal(&self.root)
             .without_hooks()
             .args(command.iter().copied())
             .args(["--", address])

@@ -29,6 +29,9 @@ impl Compiler<'_> {
         let flags = self.bindings.land_flags.cloned().unwrap_or_default();
         land.history = flags.history.unwrap_or(self.history_style(layers));
         land.draft = flags.is_draft || find("draft").is_some_and(|(map, _)| map.draft);
+        land.signs = find("sign").is_some_and(|(map, _)| map.sign);
+        land.signs_off = find("signoff").is_some_and(|(map, _)| map.signoff);
+        land.runs_hooks = find("hooks").is_some_and(|(map, _)| map.hooks);
 
         // These two are needed before any phase has run, so they cannot name one.
         let phases = std::mem::take(&mut self.scope.frames);

@@ -48,6 +48,15 @@ pub struct LandMap {
     /// The same as `history: squash`.
     #[serde(default)]
     pub squash: bool,
+    /// Sign the commits that land, as your git would.
+    #[serde(default)]
+    pub sign: bool,
+    /// Add your `Signed-off-by` to them.
+    #[serde(default)]
+    pub signoff: bool,
+    /// Run your `pre-commit` and `commit-msg` hooks on them.
+    #[serde(default)]
+    pub hooks: bool,
     /// The title of the pull request, and of a squashed or merge commit. A template.
     pub title: Option<String>,
     /// The text under that title. A template. Default: what each phase did.

@@ -53,6 +53,31 @@ pub async fn check_target(
     Ok(Some(target))
 }
 
+/// Refuses a run whose commits could not be signed or signed off without a person.
+pub async fn check_signing(run: &NewRun<'_>, repo: &Repo, notices: &mut Vec<String>) -> Result<()> {
+    let plan = &run.compiled.plan;
+    let land = &plan.land;
+    if (land.signs || land.signs_off) && !repo.has_identity().await {
+        let message = "`land.sign` and `land.signoff` need your name, which git does not have";
+        return Err(Error::usage(message).help("set user.name and user.email with `git config`"));
+    }
+    if land.signs && run.purpose == Purpose::Run {
+        repo.try_signing().await.map_err(|error| {
+            let why = text::headline(&error.message, 300);
+            Error::usage(format!("`land.sign` cannot sign without asking you: {why}"))
+                .help("check user.signingKey, and put the key in ssh-agent or gpg-agent")
+        })?;
+    }
+    if !land.signs && !plan.graph.only_reviews() && repo.signs_by_default().await? {
+        notices.push(format!(
+            "{}your git signs commits, but this run's will not be signed; \
+             add `land: {{ sign: true }}`",
+            text::WARNING
+        ));
+    }
+    Ok(())
+}
+
 fn cannot_land(via: Via, why: impl Display) -> Error {
     Error::usage(format!("`land: {via}` cannot work: {why}"))
 }

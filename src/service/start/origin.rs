@@ -88,6 +88,7 @@ impl NewRun<'_> {
         if let Some(branch) = chosen_branch_name(plan, self.spec, repo, &data).await? {
             origin.branch = branch;
         }
+        landing_checks::check_signing(self, repo, notices).await?;
         if let Some(target) = landing_checks::check_target(self, repo, &origin, notices).await? {
             let landing = PlannedLanding {
                 repo,

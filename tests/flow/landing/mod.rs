@@ -1,5 +1,6 @@
 //! `land`, `workspace.resolver` and `flow prompt`.
 
+mod finishing;
 mod history;
 mod history_property;
 mod merging;

@@ -1,5 +1,6 @@
 //! `land.history`: turns the commits of a run's rounds into those that land.
 
+mod finishing;
 mod line;
 mod message;
 mod parts;
@@ -14,23 +15,43 @@ pub use message::CommitMessage;
 use parts::Part;
 
 impl Engine<'_> {
-    /// The commit that is to land in place of the end of `work`. It has the same files.
-    pub(super) async fn commit_for_history(
+    /// Sets `commit` to the one that is to land in place of the end of `work`, which has the same
+    /// files. If a later step fails, it is left as the earlier ones made it.
+    pub(super) async fn rewrite_history(
         &self,
         context: &Context,
         work: &Range,
-    ) -> Result<CommitId, Abort> {
-        let commit = match self.plan.land.history {
+        commit: &mut CommitId,
+    ) -> Result<(), Abort> {
+        *commit = match self.plan.land.history {
             HistoryStyle::Rounds => work.to.clone(),
             HistoryStyle::Squash => self.squash(context, work).await?,
             HistoryStyle::Tidy => self.tidy(context, work).await?,
         };
-        let rewrite = (work.to.clone(), commit.clone());
-        if commit != work.to && !self.journal.state().rewrites.contains(&rewrite) {
+        self.record_rewrite(&work.to, commit)?;
+        let arranged = Range {
+            from: work.from.clone(),
+            to: commit.clone(),
+        };
+        let others = self.commits_merged_in();
+        *commit = self.finish_commits(context, &arranged, &others).await?;
+        self.record_rewrite(&work.to, commit)
+    }
+
+    fn record_rewrite(&self, result: &CommitId, commit: &CommitId) -> Result<(), Abort> {
+        let rewrite = (result.clone(), commit.clone());
+        if commit != result && !self.journal.state().rewrites.contains(&rewrite) {
             let (result, commit) = rewrite;
             self.record(Event::HistoryRewritten { result, commit })?;
         }
-        Ok(commit)
+        Ok(())
+    }
+
+    /// The newest commits of other people's work that the run has merged in.
+    fn commits_merged_in(&self) -> Vec<CommitId> {
+        let state = self.journal.state();
+        let outcomes = state.calls.values().filter_map(|it| it.outcome.as_ref());
+        outcomes.flat_map(|it| it.merged_in.clone()).collect()
     }
 
     async fn squash(&self, context: &Context, work: &Range) -> Result<CommitId, Abort> {
