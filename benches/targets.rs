@@ -6,6 +6,8 @@ mod measure;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/flow/oversized.rs"]
 mod oversized;
+#[path = "targets/sandbox.rs"]
+mod sandbox;
 
 #[cfg(feature = "temporal")]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -23,6 +25,8 @@ const GROUPS: &[(&str, fn())] = &[
     ("refusals", refusals),
     ("chain", chain),
     ("guards", guards),
+    ("sandbox", sandbox::added_time),
+    ("proxy", sandbox::proxy_memory),
     ("swarm", swarm),
     ("many-tasks", many_tasks),
     ("slots", slots),
