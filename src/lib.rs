@@ -6,6 +6,7 @@
 mod base;
 mod engine;
 mod exec;
+mod forge;
 mod frontend;
 mod git;
 mod harness;

@@ -99,6 +99,15 @@ impl Control {
         self.stopping.run_until_cancelled(work).await;
     }
 
+    /// As [`unless_stopped`](Self::unless_stopped), for work that has a result.
+    pub(super) async fn finish_unless_stopped<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Halt> {
+        let ended = self.stopping.run_until_cancelled(work).await;
+        ended.ok_or(Halt::Stopped)
+    }
+
     /// How many answers this engine has recorded.
     pub(super) fn answer_count(&self) -> u64 {
         self.answer_count.get()
@@ -123,11 +132,7 @@ impl Control {
 
     /// Sleeps, unless the run is told to stop.
     pub(super) async fn sleep_unless_stopped(&self, length: Duration) -> Result<(), Halt> {
-        let sleep = tokio::time::sleep(length);
-        self.stopping
-            .run_until_cancelled(sleep)
-            .await
-            .ok_or(Halt::Stopped)
+        self.finish_unless_stopped(tokio::time::sleep(length)).await
     }
 
     /// Pauses before another try. The run does not count as idle meanwhile.

@@ -42,9 +42,7 @@ use crate::store::Journal;
 pub use control::{Control, Stop};
 pub use follow_up::choose_source;
 use halt::{Abort, Halt};
-pub use landing::{
-    PullRequestState, agents_commits_on, landing_target, refuse_agents_commits, via,
-};
+pub use landing::{agents_commits_on, landing_target, refuse_agents_commits, via};
 pub use run::FailedWork;
 pub use template_data::{base_data, render_command, render_env};
 

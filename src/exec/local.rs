@@ -51,6 +51,8 @@ pub struct LocalSettings {
     pub setup: Option<Setup>,
     pub search_paths: SearchPaths,
     pub secrets: SecretSources,
+    /// The variables that hold a forge's token. Only flow's own `gh` inherits them.
+    pub forge_tokens: Vec<String>,
     pub mock: Option<Mock>,
     pub sandbox: RunSandbox,
 }

@@ -21,7 +21,7 @@ use crate::git::Repo;
 use crate::harness::{client, gemini_prompt};
 use crate::machine::Ticket;
 use crate::model::keeper::Report;
-use crate::model::{FailureKind, Format, Request, Transport, Work};
+use crate::model::{CallLocation, FailureKind, Format, Request, Transport, Work};
 use crate::prompts;
 
 /// The name of the file that holds a diff which is too long for a prompt.
@@ -239,7 +239,6 @@ impl Local {
         let working_dir = options.working_dir;
         let workflow_dir = settings.workflow_dirs.get(request.workflow);
         let is_in_worktree = request.start.is_some();
-        let is_on_runner = settings.home.shared.is_some();
         LaunchContext {
             run: &settings.run,
             request,
@@ -255,14 +254,23 @@ impl Local {
             } else {
                 None
             },
-            hidden_variables: if is_on_runner {
-                temporal_variables()
-            } else {
-                Vec::new()
-            },
+            hidden_variables: self.hidden_variables(request),
             machine_slot_id: options.machine_slot.map(Ticket::id),
             is_sandboxed: self.sandbox_for(request).is_some(),
         }
+    }
+
+    /// The inherited variables that a call must not see, unless its workflow declares them.
+    fn hidden_variables(&self, request: &Request) -> Vec<String> {
+        let mut names = Vec::new();
+        if request.location != CallLocation::Project {
+            names.clone_from(&self.settings.forge_tokens);
+        }
+        let is_on_runner = self.settings.home.shared.is_some();
+        if is_on_runner {
+            names.extend(temporal_variables());
+        }
+        names
     }
 
     pub(super) fn is_in_tmux(&self, request: &Request) -> bool {

@@ -24,7 +24,7 @@ mod worktree;
 pub use crate::model::Capture;
 pub use fetch::{Fetched, fetch};
 pub use history::History;
-pub use land::{FastForward, LandingLock, PullRequestRemotes, Replaces};
+pub use land::{FastForward, HostedRepo, LandingLock, PullRequestRemotes, Replaces};
 pub use merge::TreeMerge;
 pub use process::{interrupt, is_busy};
 pub use repo::{CommitContents, Diff, Repo, version};

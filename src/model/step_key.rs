@@ -349,6 +349,11 @@ impl StepKey {
         Self::in_unit(owner, &format!("find-{state}"), &(branch, commit))
     }
 
+    /// The adding of `land.labels` and `land.reviewers` to the pull request at `url`.
+    pub fn labels_and_reviewers(url: Option<&str>) -> Self {
+        Self::in_run("label", &url)
+    }
+
     /// The lookup of whether a pull request is open, before a follow-up's `commit` is pushed.
     pub fn read_pull_request_state(owner: StepOwner<'_>, commit: &CommitId) -> Self {
         Self::in_unit(owner, "state", commit)

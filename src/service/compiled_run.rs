@@ -227,6 +227,7 @@ impl CompiledRun {
             setup: self.render_setup(state)?,
             search_paths: self.search_paths(state),
             secrets: self.secret_sources.clone(),
+            forge_tokens: self.forge_tokens(),
             sandbox: self.run_sandbox(),
             mock: self.mock.take(),
         });
@@ -240,6 +241,11 @@ impl CompiledRun {
             Some(connection) => connection.into_runner(local, &self.plan, &busy_queues),
             None => Box::new(local),
         })
+    }
+
+    fn forge_tokens(&self) -> Vec<String> {
+        let sites = self.plan.forges.iter();
+        sites.map(|site| site.token_env.clone()).collect()
     }
 
     fn search_paths(&self, state: &RunState) -> SearchPaths {

@@ -56,6 +56,7 @@ impl Prober<'_> {
             setup: None,
             search_paths: Default::default(),
             secrets: Default::default(),
+            forge_tokens: Vec::new(),
             mock: None,
         });
         let numbered = models.iter().zip(1..);

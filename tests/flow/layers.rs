@@ -9,7 +9,7 @@ use crate::support::ROOT;
 /// From the lowest layer to the highest. The table in docs/architecture.md has the same order.
 const LAYERS: &[&str] = &[
     "base", "model", "git", "machine", "prompts", "loading", "template", "harness", "language",
-    "exec", "store", "engine", "view", "service", "frontend",
+    "exec", "store", "forge", "engine", "view", "service", "frontend",
 ];
 
 fn source_dir() -> PathBuf {

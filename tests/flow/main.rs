@@ -13,6 +13,7 @@ mod crashes;
 mod docs;
 mod editors;
 mod fewer_rounds;
+mod forges;
 mod gated;
 mod graph;
 mod guards;

@@ -5,7 +5,6 @@ mod description;
 mod history;
 mod merge;
 mod pull_request;
-mod pull_request_body;
 
 use serde_json::Value;
 
@@ -22,7 +21,6 @@ use crate::model::{
 use crate::store::{CallState, RunState};
 
 pub use added_commits::{agents_commits_on, refuse_agents_commits};
-pub use pull_request::PullRequestState;
 
 /// How a run lands. A mocked run makes up its work, so that goes no further than a branch unless
 /// the command line says so.

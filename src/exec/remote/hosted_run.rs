@@ -155,6 +155,7 @@ impl HostedRun {
             setup: None,
             search_paths: Default::default(),
             secrets: Default::default(),
+            forge_tokens: Vec::from_iter(user.forges.iter().map(|it| it.token_env.clone())),
             mock: None,
         };
         if let Some(bundle) = bundle {

@@ -10,5 +10,5 @@ mod remote;
 mod transaction;
 mod undo;
 
-pub use remote::{PullRequestRemotes, Replaces};
+pub use remote::{HostedRepo, PullRequestRemotes, Replaces};
 pub use transaction::{FastForward, LandingLock};

@@ -4,6 +4,8 @@ use std::fmt;
 use std::process::Stdio;
 use std::time::Duration;
 
+use reqwest::Url;
+
 use crate::base::error::{Error, Result};
 use crate::git::Repo;
 use crate::git::command::Git;
@@ -39,8 +41,11 @@ pub enum Replaces<'a> {
 #[derive(Debug, PartialEq)]
 pub struct HostedRepo {
     pub host: String,
-    owner: String,
-    name: String,
+    pub owner: String,
+    pub name: String,
+    /// The part of a web address before the owner, which may have a port and a folder. None for
+    /// an ssh address.
+    pub site: Option<Url>,
 }
 
 impl HostedRepo {
@@ -53,7 +58,17 @@ impl HostedRepo {
                 .filter(|(authority, _)| !authority.contains('/'))?,
         };
         let host = authority.rsplit('@').next()?.split(':').next()?;
-        let (owner, name) = path.trim_matches('/').split_once('/')?;
+        let (mut owner, name) = path.trim_matches('/').rsplit_once('/')?;
+        let mut site = None;
+        if let Some(mut url) = Url::parse(address)
+            .ok()
+            .filter(|it| it.scheme().starts_with("http"))
+        {
+            let folder;
+            (folder, owner) = owner.rsplit_once('/').unwrap_or(("", owner));
+            url.set_path(folder);
+            site = Some(url);
+        }
         let name = name.strip_suffix(".git").unwrap_or(name);
         let is_plain =
             |part: &&str| !part.is_empty() && !part.starts_with('-') && !part.contains('/');
@@ -62,6 +77,7 @@ impl HostedRepo {
             host: host.to_lowercase(),
             owner: owner.to_owned(),
             name: name.to_owned(),
+            site,
         })
     }
 
@@ -269,6 +285,16 @@ mod tests {
                 "{address}"
             );
         }
+    }
+
+    #[test]
+    fn a_site_may_have_a_port_and_a_folder() {
+        let repo = HostedRepo::parse("https://git.example:3000/forge/team/app.git").unwrap();
+        assert_eq!(repo.to_string(), "git.example/team/app");
+        assert_eq!(
+            repo.site.unwrap().as_str(),
+            "https://git.example:3000/forge"
+        );
     }
 
     #[test]

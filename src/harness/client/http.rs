@@ -117,7 +117,7 @@ async fn complete(
     model: &Model,
     prompt: &str,
 ) -> Result<(), Problem> {
-    let client = new_client(url).map_err(request_problem)?;
+    let client = new_http_client(url).map_err(request_problem)?;
     let response = send(&client, url, key, model, prompt)
         .await
         .map_err(request_problem)?;
@@ -140,7 +140,8 @@ async fn complete(
     reply.check_complete()
 }
 
-fn new_client(url: &str) -> reqwest::Result<Client> {
+/// A client for one site, which follows no redirect.
+pub fn new_http_client(url: &str) -> reqwest::Result<Client> {
     #[allow(
         deprecated,
         reason = "ring has no post-quantum key exchange, but builds far faster than the default"

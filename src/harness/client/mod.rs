@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::{OnPath, Result};
 use crate::harness::written::PanePrompt;
 use crate::model::{Access, FailureKind, Model, Usage};
+pub use http::new_http_client;
 pub use tmux::{answer_file, exchange_dir, prompt_file, socket};
 
 /// The first argument that makes the binary a bridge. The second is the path of its

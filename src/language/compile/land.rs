@@ -32,6 +32,13 @@ impl Compiler<'_> {
         land.signs = find("sign").is_some_and(|(map, _)| map.sign);
         land.signs_off = find("signoff").is_some_and(|(map, _)| map.signoff);
         land.runs_hooks = find("hooks").is_some_and(|(map, _)| map.hooks);
+        land.labels = find("labels").map_or(Vec::new(), |(map, _)| map.labels.0.clone());
+        let reviewers = find("reviewers")
+            .into_iter()
+            .flat_map(|(map, _)| &map.reviewers.0);
+        land.reviewers = reviewers
+            .map(|it| it.trim_start_matches('@').to_owned())
+            .collect();
 
         // These two are needed before any phase has run, so they cannot name one.
         let phases = std::mem::take(&mut self.scope.frames);

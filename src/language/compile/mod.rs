@@ -15,6 +15,7 @@ mod agents;
 mod arguments;
 mod call;
 mod fingerprint;
+mod forges;
 mod graph;
 mod guard;
 mod input_value;
@@ -412,6 +413,7 @@ impl<'a> Compiler<'a> {
             harnesses: self.shared.harnesses.clone(),
             concurrency,
             machine_caps: user.machine_caps(),
+            forges: user.forges.clone(),
             budget,
             env: body.env,
             guard: body.guard,

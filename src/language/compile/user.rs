@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::model_string::parse_model;
 use super::sandbox::turn_on_if_asked;
-use super::{read, settings};
+use super::{forges, read, settings};
 use crate::harness::Registry;
+use crate::language::plan::ForgeSite;
 use crate::language::workflow::config::{Config, MachineConcurrency, Temporal};
 use crate::loading::diagnostic::Diagnostics;
 use crate::loading::document::Document;
@@ -20,6 +21,7 @@ pub struct UserSettings {
     pub harnesses: Registry,
     /// None unless the config asks for the sandbox.
     pub sandbox: Option<SandboxSettings>,
+    pub forges: Vec<ForgeSite>,
 }
 
 impl UserSettings {
@@ -29,6 +31,7 @@ impl UserSettings {
         let document = source.and_then(|source| Document::<Config>::load(source, diagnostics));
         let mut harnesses = Registry::built_in();
         let mut sandbox = None;
+        let mut forges = Vec::new();
         if let Some(document) = &document {
             let config = &document.value;
             let root = document.at();
@@ -37,6 +40,7 @@ impl UserSettings {
             if let Some(written) = &config.sandbox {
                 turn_on_if_asked(&mut sandbox, written, root.key("sandbox"), diagnostics);
             }
+            forges = forges::compile(&config.forges, root.key("forges"), diagnostics);
             if let Some(auto) = &config.auto {
                 harnesses.auto = auto_models(&auto.0, root.key("auto"), &harnesses, diagnostics);
             }
@@ -45,6 +49,7 @@ impl UserSettings {
             document,
             harnesses,
             sandbox,
+            forges,
         }
     }
 

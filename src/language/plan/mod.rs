@@ -44,6 +44,7 @@ pub struct Plan {
     pub harnesses: Registry,
     pub concurrency: Concurrency,
     pub machine_caps: MachineCaps,
+    pub forges: Vec<ForgeSite>,
     pub budget: Budget,
     pub env: Env,
     /// The workflow's own guard, joined with the project file's.
@@ -222,8 +223,17 @@ pub struct Land {
     pub title: Option<Bound<Template>>,
     pub body: Option<Bound<Template>>,
     pub draft: bool,
+    pub labels: Vec<String>,
+    pub reviewers: Vec<String>,
     /// Digest of `land` as written, and of the flags that override it.
     pub fingerprint: Digest,
+}
+
+/// One entry of `forges` in the user's config.
+#[derive(Clone)]
+pub struct ForgeSite {
+    pub url: reqwest::Url,
+    pub token_env: String,
 }
 
 /// Environment variables, by name.

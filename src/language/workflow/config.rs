@@ -33,8 +33,32 @@ pub struct Config {
     pub notify: Option<TextOrList>,
     /// Confines the agents, commands, checks and setups of every run. No workflow can then widen that, or turn it off.
     pub sandbox: Option<Sandbox>,
+    /// The Gitea and Forgejo sites that host your repositories. Any other remote is taken for GitHub.
+    #[serde(default)]
+    pub forges: Vec<Forge>,
     /// How `runs_on` and `flow runner` reach each other.
     pub temporal: Option<Temporal>,
+}
+
+/// A site that hosts pull requests.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Forge {
+    #[serde(rename = "kind")]
+    pub _kind: ForgeKind,
+    /// The site's address, such as `https://git.example.com`.
+    pub url: String,
+    /// The variable that holds your token. No call sees it.
+    #[schemars(regex(pattern = r"^[A-Za-z_][A-Za-z0-9_]*$"))]
+    pub token_env: String,
+}
+
+// Both have the same API. A doc comment here would appear in the JSON schema.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ForgeKind {
+    Gitea,
+    Forgejo,
 }
 
 /// A Temporal server and a git remote. TLS and an API key come from Temporal's own environment variables.

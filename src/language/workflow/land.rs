@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::phase::Check;
-use crate::loading::forms::CommandOr;
+use crate::loading::forms::{CommandOr, Strings};
 use crate::model::{HistoryStyle, Via};
 
 /// The value of `land`: one word, or a map with more settings.
@@ -34,7 +34,7 @@ impl Land {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LandMap {
-    /// `branch` (default) leaves the result on a new branch; `merge` merges that into `into`; `pr` pushes it and opens a pull request with `gh`.
+    /// `branch` (default) leaves the result on a new branch; `merge` merges that into `into`; `pr` pushes it and opens a pull request.
     #[serde(default)]
     pub via: Via,
     /// The new branch's name. A template over `inputs` and `run.id`. Default: `flow/<run>`.
@@ -64,6 +64,12 @@ pub struct LandMap {
     /// Open the pull request as a draft.
     #[serde(default)]
     pub draft: bool,
+    /// Labels for the pull request. The repository must have them.
+    #[serde(default)]
+    pub labels: Strings,
+    /// The logins, or `organisation/team`, whose review the pull request asks for.
+    #[serde(default)]
+    pub reviewers: Strings,
 }
 
 impl JsonSchema for Land {

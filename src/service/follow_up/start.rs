@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use crate::base::error::{Error, Result};
 use crate::base::text::{self, shell_word};
-use crate::engine::{
-    PullRequestState, agents_commits_on, base_data, landing_target, refuse_agents_commits,
-};
+use crate::engine::{agents_commits_on, base_data, landing_target, refuse_agents_commits};
+use crate::forge::{self, PullRequestState, ViewedByGh};
 use crate::git::{self, Repo};
+use crate::language::plan::ForgeSite;
 use crate::model::{CommitId, ForkPoint, Landing, Range, Restart, RestartCause};
 use crate::service::compiled_run::CompiledRun;
 use crate::store::RunState;
@@ -40,6 +40,7 @@ pub async fn find(
     let data = base_data(&compiled.plan, &state.id, &state.origin);
     let search = Search {
         repo,
+        forges: &compiled.plan.forges,
         state,
         branch,
         last_tip,
@@ -66,6 +67,7 @@ pub async fn find(
 
 struct Search<'a> {
     repo: &'a Repo,
+    forges: &'a [ForgeSite],
     state: &'a RunState,
     branch: &'a str,
     /// Where flow last left the branch.
@@ -184,7 +186,18 @@ impl Search<'_> {
             .await?
             .ok_or_else(no_remote)?;
         let kept_at = git::run_ref(&self.state.id, "published");
-        let cause = match pull_request_state(repo, url.unwrap_or(self.branch)).await? {
+        let hosted = remotes.base_repo.as_ref();
+        let state = match (
+            forge::site_of(self.forges, hosted),
+            url.and_then(forge::number_in),
+        ) {
+            (Some(_), Some(number)) => {
+                let forge = forge::connect(self.forges, hosted)?;
+                forge.pull_request(number).await?.state
+            }
+            _ => state_through_gh(repo, url.unwrap_or(self.branch)).await?,
+        };
+        let cause = match state {
             PullRequestState::Merged => RestartCause::Merged,
             PullRequestState::Closed => RestartCause::Closed,
             PullRequestState::Open => {
@@ -227,7 +240,7 @@ impl Search<'_> {
     }
 }
 
-async fn pull_request_state(repo: &Repo, pull_request: &str) -> Result<PullRequestState> {
+async fn state_through_gh(repo: &Repo, pull_request: &str) -> Result<PullRequestState> {
     let cannot_tell = |why: &str| {
         let why = text::headline(why, 500);
         Error::usage(format!(
@@ -247,7 +260,10 @@ async fn pull_request_state(repo: &Repo, pull_request: &str) -> Result<PullReque
     if !output.status.success() {
         return Err(cannot_tell(&String::from_utf8_lossy(&output.stderr)));
     }
-    serde_json::from_slice(&output.stdout).map_err(|error| cannot_tell(&error.to_string()))
+    match serde_json::from_slice(&output.stdout) {
+        Ok(ViewedByGh { state }) => Ok(state),
+        Err(error) => Err(cannot_tell(&error.to_string())),
+    }
 }
 
 /// A checkout that cannot be read is reported when the follow-up lands, so it is passed over here.

@@ -4,14 +4,18 @@ use std::fmt::Display;
 use std::process::Stdio;
 use std::time::Duration;
 
+use super::forge_checks::check_forge;
 use super::origin::{NewRun, Purpose};
 use crate::base::error::{Category, Error, Result};
 use crate::base::text::{self, shell_word};
 use crate::engine::{base_data, landing_target, via};
+use crate::forge;
 use crate::git::Repo;
 use crate::model::{CommitId, ForkPoint, Origin, Via};
 
 const GH_TIMEOUT: Duration = Duration::from_secs(30);
+const HELP_FOR_OTHER_FORGES: &str =
+    "for Gitea or Forgejo, name the site under `forges` in your config";
 
 /// Checks the branch that the run is to land on, and gives its name. Gives None if the run ends on
 /// its own branch.
@@ -134,17 +138,20 @@ impl PlannedLanding<'_> {
 
     pub async fn check_pull_request(
         &self,
-        purpose: Purpose,
+        run: &NewRun<'_>,
         notices: &mut Vec<String>,
     ) -> Result<()> {
+        let plan = &run.compiled.plan;
         let target = self.target;
         let Some(remotes) = self.repo.pull_request_remotes(target).await? else {
             return Err(cannot_land(Via::Pr, "there is no remote to push to")
                 .help("add one called origin, or add `--land branch`"));
         };
-        if which::which("gh").is_err() {
-            return Err(cannot_land(Via::Pr, "`gh` is not installed")
-                .help("install it from https://cli.github.com, or add `--land branch`"));
+        let is_on_github = forge::site_of(&plan.forges, remotes.base_repo.as_ref()).is_none();
+        if is_on_github && which::which("gh").is_err() {
+            return Err(cannot_land(Via::Pr, "`gh` is not installed").help(format!(
+                "install it from https://cli.github.com, or add `--land branch`; {HELP_FOR_OTHER_FORGES}"
+            )));
         }
         let remote = &remotes.base;
         if self.starts_from_unpushed_work(remote).await? {
@@ -153,11 +160,22 @@ impl PlannedLanding<'_> {
                  so the pull request will publish that too"
             ));
         }
-        if purpose == Purpose::DryRun {
+        if run.purpose == Purpose::DryRun {
             return Ok(());
         }
         self.check_remote_has_target(remote, notices).await?;
-        check_gh_login(remotes.base_repo.as_ref().map(|repo| &*repo.host)).await
+        if is_on_github {
+            check_gh_login(remotes.base_repo.as_ref().map(|repo| &*repo.host)).await?;
+        }
+        let land = &plan.land;
+        let only_opens_it = land.labels.is_empty() && land.reviewers.is_empty();
+        if is_on_github && only_opens_it {
+            return Ok(());
+        }
+        check_forge(plan, &remotes, notices).await.map_err(|error| {
+            let message = cannot_land(Via::Pr, &error.message).message;
+            error.reworded(message)
+        })
     }
 
     /// This goes by the last fetch, and does not contact the remote.
@@ -213,6 +231,7 @@ async fn check_gh_login(host: Option<&str>) -> Result<()> {
     }
     let login = [&["gh", "auth", "login"], &host_flags[..]].concat();
     let why = "`gh` is not logged in, or `gh auth status` cannot confirm that it is";
-    let help = format!("run `{}`, or add `--land branch`", login.join(" "));
+    let login = login.join(" ");
+    let help = format!("run `{login}`, or add `--land branch`; {HELP_FOR_OTHER_FORGES}");
     Err(cannot_land(Via::Pr, why).help(help))
 }

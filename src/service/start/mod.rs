@@ -2,6 +2,7 @@
 //! anything is spent.
 
 mod agent_checks;
+mod forge_checks;
 mod landing_checks;
 mod origin;
 pub mod project_trial;

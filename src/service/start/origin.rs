@@ -98,7 +98,7 @@ impl NewRun<'_> {
             };
             match via(plan, self.spec) {
                 Via::Merge => landing.check_merge(notices).await?,
-                Via::Pr => landing.check_pull_request(self.purpose, notices).await?,
+                Via::Pr => landing.check_pull_request(self, notices).await?,
                 Via::Branch => {}
             }
             origin.fork_point = landing.fork_point().await?;

@@ -1,17 +1,20 @@
 //! Keeps the description of a pull request within GitHub's limit, and up to date after a resume.
 
-use super::description::{caveats_in, without_caveats};
-use super::pull_request::describe_failure;
-use super::{Abort, Context, Engine, FinishedWork, Halt, landing_context};
 use crate::base::text;
+use crate::engine::context::Context;
+use crate::engine::landing::description::{Description, caveats_in, without_caveats};
+use crate::engine::landing::{FinishedWork, landing_context};
+use crate::engine::{Abort, Engine, Halt};
 use crate::model::digests::DescriptionEdit;
-use crate::model::{Conclusion, Event, Landing, Outcome, StepKey};
+use crate::model::{Conclusion, Event, Landing};
 
 /// GitHub's limit, less a margin.
 const MAX_BODY_BYTES: usize = 60_000;
+/// GitHub's limit, less a margin.
+const MAX_TITLE_CHARS: usize = 250;
 
 /// Shortens a body to what GitHub takes, and keeps all of its caveats.
-pub(super) fn fit_body(body: &str) -> String {
+fn fit_body(body: &str) -> String {
     let body = text::printable(body);
     if body.len() <= MAX_BODY_BYTES {
         return body.into_owned();
@@ -46,9 +49,18 @@ fn revise_body(current: &str, written: Option<&str>, new: &str) -> String {
 }
 
 impl Engine<'_> {
+    /// The title and the description of a new pull request.
+    pub(super) async fn proposal(&self, work: &FinishedWork<'_>) -> Result<Description, Abort> {
+        let description = self.landing_description(work.context, work.result).await?;
+        Ok(Description {
+            title: text::headline(&description.title, MAX_TITLE_CHARS),
+            body: fit_body(&description.body),
+        })
+    }
+
     /// Brings an open pull request's description in line with the run as it now is. It gives the
     /// reason if that fails.
-    pub(super) async fn update_description(
+    pub(in crate::engine::landing) async fn update_description(
         &self,
         work: &FinishedWork<'_>,
     ) -> Result<Option<String>, Halt> {
@@ -60,8 +72,8 @@ impl Engine<'_> {
         else {
             return Ok(None);
         };
-        let body = match self.landing_description(work.context, work.result).await {
-            Ok(description) => fit_body(&description.body),
+        let body = match self.proposal(work).await {
+            Ok(proposal) => proposal.body,
             Err(Abort::Fail(why)) => return Ok(Some(why)),
             Err(Abort::Halt(halt)) => return Err(halt),
         };
@@ -73,37 +85,13 @@ impl Engine<'_> {
         }
         let pull_request = url.as_deref().unwrap_or(work.branch);
         let edit = async |context: &Context| {
-            let refuse = |outcome: &Outcome| {
-                Abort::Fail(format!(
-                    "the description of the pull request {pull_request} is out of date, and `gh` could not update it {}",
-                    describe_failure(outcome)
-                ))
-            };
-            let view = ["view", pull_request, "--json", "body", "--jq", ".body"];
-            let current = self
-                .gh(
-                    context,
-                    &StepKey::read_description(context.step_owner(), context.unit.started_seq),
-                    &view,
-                )
-                .await?;
-            if current.failure.is_some() {
-                return Err(refuse(&current));
+            let revise = |current: &str| fit_body(&revise_body(current, written.as_deref(), &body));
+            let destination = self.destination(work.branch).await?;
+            match destination.opener() {
+                Some(opener) => self.edit_through_api(&destination, opener, revise).await?,
+                None => self.edit_through_gh(context, pull_request, revise).await?,
             }
-            let revised = fit_body(&revise_body(&current.output, written.as_deref(), &body));
-            let edit = ["edit", pull_request, "--body", &revised];
-            let edited = self
-                .gh(
-                    context,
-                    &StepKey::edit_description(context.step_owner(), context.unit.started_seq),
-                    &edit,
-                )
-                .await?;
-            if edited.failure.is_some() {
-                Err(refuse(&edited))
-            } else {
-                Ok(Conclusion::from_error(None))
-            }
+            Ok(Conclusion::from_error(None))
         };
         let revision = DescriptionEdit {
             pull_request,

@@ -1,0 +1,208 @@
+//! Gitea's reviews and their comments. A thread there is all the comments on one line.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Gitea;
+use crate::base::digest::Digest;
+use crate::forge::api::encode;
+use crate::forge::api::shared::{Named, User};
+use crate::forge::markdown::Mark;
+use crate::forge::{Comment, Discussion, Forge, NewReview, Result, Review, ReviewDecision, Thread};
+
+#[derive(Deserialize)]
+struct ListedReview {
+    id: u64,
+    user: Option<User>,
+    team: Option<Named>,
+    state: String,
+    body: String,
+    dismissed: bool,
+    comments_count: usize,
+}
+
+#[derive(Deserialize)]
+struct LineComment {
+    id: u64,
+    user: Option<User>,
+    body: String,
+    path: String,
+    /// The line in the new file, or 0.
+    position: u64,
+    /// The line in the old file, or 0.
+    original_position: u64,
+    resolver: Option<User>,
+}
+
+#[derive(Deserialize)]
+struct UsersPermission {
+    permission: String,
+}
+
+impl ListedReview {
+    fn decision(&self) -> ReviewDecision {
+        match &*self.state {
+            _ if self.dismissed => ReviewDecision::Dismissed,
+            "APPROVED" => ReviewDecision::Approved,
+            "REQUEST_CHANGES" => ReviewDecision::ChangesRequested,
+            "REQUEST_REVIEW" => ReviewDecision::Awaited,
+            _ => ReviewDecision::Commented,
+        }
+    }
+}
+
+/// Makes comments, and asks only once whether each author has write access.
+struct CommentReader<'a> {
+    gitea: &'a Gitea,
+    own_login: String,
+    is_writer: HashMap<String, bool>,
+}
+
+impl CommentReader<'_> {
+    async fn read(&mut self, id: u64, user: Option<User>, body: String) -> Result<Comment> {
+        let author = user.map(|user| user.login).unwrap_or_default();
+        if !self.is_writer.contains_key(&author) {
+            let is_writer = !author.is_empty() && self.gitea.has_write_access(&author).await?;
+            self.is_writer.insert(author.clone(), is_writer);
+        }
+        Ok(Comment {
+            id,
+            body,
+            is_by_writer: self.is_writer[&author],
+            is_by_own_account: author == self.own_login,
+            author,
+        })
+    }
+}
+
+impl Gitea {
+    async fn has_write_access(&self, login: &str) -> Result<bool> {
+        let path = self.path(&format!("/collaborators/{}/permission", encode(login)));
+        match self.api.get::<UsersPermission>(&path).await {
+            Ok(it) => Ok(["write", "admin", "owner"].contains(&&*it.permission)),
+            Err(error) if error.has_status(&[404]) => Ok(false),
+            // Only an administrator may ask that. Anybody may ask who can be assigned.
+            Err(error) if error.has_status(&[403]) => {
+                let assignees = self.logins_at("/assignees").await?;
+                Ok(assignees.iter().any(|it| it == login))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Without the drafts, which their authors have not sent yet.
+    async fn listed_reviews(&self, number: u64) -> Result<Vec<ListedReview>> {
+        let path = self.list_path(&format!("/pulls/{number}/reviews"));
+        let mut reviews: Vec<ListedReview> = self.api.list(&path).await?;
+        reviews.retain(|review| review.state != "PENDING");
+        Ok(reviews)
+    }
+
+    async fn comments_in(&self, number: u64, review: &ListedReview) -> Result<Vec<LineComment>> {
+        if review.comments_count == 0 {
+            return Ok(Vec::new());
+        }
+        let path = self.path(&format!("/pulls/{number}/reviews/{}/comments", review.id));
+        self.api.get(&path).await
+    }
+
+    pub(super) async fn read_discussion(&self, number: u64) -> Result<Discussion> {
+        let reviews = self.listed_reviews(number).await?;
+        let version = reviews
+            .iter()
+            .map(|it| (it.id, it.comments_count, it.dismissed));
+        let version = Digest::of(&Vec::from_iter(version));
+        let read = self.discussion_in(number, reviews);
+        self.discussions.get(version, read).await
+    }
+
+    async fn discussion_in(&self, number: u64, listed: Vec<ListedReview>) -> Result<Discussion> {
+        let mut reader = CommentReader {
+            gitea: self,
+            own_login: self.own_login().await?,
+            is_writer: HashMap::new(),
+        };
+        let mut reviews = Vec::new();
+        let mut line_comments = Vec::new();
+        for review in listed {
+            line_comments.extend(self.comments_in(number, &review).await?);
+            let decision = review.decision();
+            let mut comment = reader.read(review.id, review.user, review.body).await?;
+            if let Some(team) = review.team {
+                comment.author = team.name;
+            }
+            reviews.push(Review { comment, decision });
+        }
+        line_comments.sort_by_key(|comment| comment.id);
+        let mut threads = IndexMap::new();
+        for it in line_comments {
+            let place = (it.path.clone(), it.position, it.original_position);
+            let thread = threads.entry(place).or_insert(Thread {
+                id: it.id,
+                path: it.path,
+                line: Some(it.position.max(it.original_position)),
+                is_on_old_side: it.position == 0,
+                is_resolved: it.resolver.is_some(),
+                comments: Vec::new(),
+            });
+            let comment = reader.read(it.id, it.user, it.body).await?;
+            thread.comments.push(comment);
+        }
+        let threads = threads.into_values().collect();
+        Ok(Discussion { reviews, threads })
+    }
+
+    async fn post_review(&self, number: u64, mut review: Value) -> Result<()> {
+        review["event"] = "COMMENT".into();
+        let path = self.path(&format!("/pulls/{number}/reviews"));
+        self.api.post(&path, review).await
+    }
+
+    pub(super) async fn comment_on_line_of(
+        &self,
+        number: u64,
+        thread: &Thread,
+        body: &str,
+    ) -> Result<()> {
+        let side = if thread.is_on_old_side {
+            "old_position"
+        } else {
+            "new_position"
+        };
+        let comment = json!({ "path": thread.path, side: thread.line, "body": body });
+        self.post_review(number, json!({ "comments": [comment] }))
+            .await
+    }
+
+    /// Gitea cannot edit a review, so the earlier one is deleted once the new one is there.
+    pub(super) async fn replace_review(&self, number: u64, review: &NewReview) -> Result<()> {
+        let mark = Mark::review();
+        let own_login = self.own_login().await?;
+        let mut earlier = self.listed_reviews(number).await?;
+        earlier.retain(|it| {
+            mark.is_on(&it.body) && it.user.as_ref().is_some_and(|it| it.login == own_login)
+        });
+        let comments = review.comments.iter().map(
+            |it| json!({ "path": it.path, "new_position": it.line, "body": mark.put_on(&it.body) }),
+        );
+        let new = json!({
+            "commit_id": review.commit,
+            "body": mark.put_on(&review.summary),
+            "comments": Vec::from_iter(comments),
+        });
+        self.post_review(number, new).await?;
+        for review in earlier {
+            // People's answers are kept in the review that they answer, and would go with it.
+            let comments = self.comments_in(number, &review).await?;
+            if comments.iter().all(|comment| mark.is_on(&comment.body)) {
+                let path = self.path(&format!("/pulls/{number}/reviews/{}", review.id));
+                self.api.send(Method::DELETE, &path, None).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,191 @@
+//! GitHub. Its REST API answers a repeated question for free, so flow polls that. GraphQL is asked
+//! only for what REST does not tell.
+
+mod checks;
+mod discussion;
+mod review;
+
+use async_trait::async_trait;
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::api::shared::{
+    GeneralComment, ListedPullRequest, Named, Permissions, User, review_request,
+};
+use super::api::{Api, Gh, encode};
+use super::{
+    Branch, CiCheck, Discussion, DiscussionCache, Forge, NewReview, Opener, PullRequest, Result,
+    Thread,
+};
+use crate::git::HostedRepo;
+use crate::model::CommitId;
+
+pub struct GitHub {
+    api: Api,
+    owner: String,
+    name: String,
+    discussions: DiscussionCache,
+}
+
+#[derive(Deserialize)]
+struct Repository {
+    /// The token of a GitHub App is told none.
+    permissions: Option<Permissions>,
+    allow_merge_commit: Option<bool>,
+    allow_rebase_merge: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct WholePullRequest {
+    #[serde(flatten)]
+    listed: ListedPullRequest,
+    mergeable_state: String,
+    requested_reviewers: Option<Vec<User>>,
+    requested_teams: Option<Vec<Named>>,
+}
+
+#[derive(Deserialize)]
+struct ListedBranch {
+    commit: BranchTip,
+}
+
+#[derive(Deserialize)]
+struct BranchTip {
+    sha: CommitId,
+}
+
+impl GitHub {
+    pub fn new(repo: &HostedRepo) -> Self {
+        let host = repo.host.clone();
+        Self {
+            api: Api::new(Gh { host }),
+            owner: repo.owner.clone(),
+            name: repo.name.clone(),
+            discussions: DiscussionCache::default(),
+        }
+    }
+
+    /// The path of something in the repository.
+    fn path(&self, rest: &str) -> String {
+        format!("repos/{}/{}{rest}", encode(&self.owner), encode(&self.name))
+    }
+
+    fn list_path(&self, rest: &str) -> String {
+        self.path(&format!("{rest}?per_page=100"))
+    }
+}
+
+#[async_trait(?Send)]
+impl Forge for GitHub {
+    async fn can_push(&self) -> Result<bool> {
+        let repository: Repository = self.api.get(&self.path("")).await?;
+        Ok(repository.permissions.is_none_or(|it| it.push))
+    }
+
+    async fn own_login(&self) -> Result<String> {
+        Ok(self.api.get::<User>("user").await?.login)
+    }
+
+    async fn label_names(&self) -> Result<Vec<String>> {
+        let labels: Vec<Named> = self.api.list(&self.list_path("/labels")).await?;
+        Ok(labels.into_iter().map(|label| label.name).collect())
+    }
+
+    async fn possible_reviewers(&self) -> Result<Vec<String>> {
+        let users: Vec<User> = self.api.list(&self.list_path("/assignees")).await?;
+        Ok(users.into_iter().map(|user| user.login).collect())
+    }
+
+    fn opener(&self) -> Option<&dyn Opener> {
+        None
+    }
+
+    async fn pull_request(&self, number: u64) -> Result<PullRequest> {
+        let whole: WholePullRequest = self
+            .api
+            .get(&self.path(&format!("/pulls/{number}")))
+            .await?;
+        let users = whole.requested_reviewers.into_iter().flatten();
+        let teams = whole.requested_teams.into_iter().flatten();
+        let awaited = users.map(|it| it.login).chain(teams.map(|it| it.name));
+        Ok(PullRequest {
+            // GitHub says `unknown` until it has looked, and that must not pass for unblocked.
+            is_blocked: ["blocked", "behind", "unknown"].contains(&&*whole.mergeable_state),
+            awaited_reviewers: awaited.collect(),
+            ..whole.listed.into()
+        })
+    }
+
+    async fn add_labels(&self, number: u64, names: &[String]) -> Result<()> {
+        let path = self.path(&format!("/issues/{number}/labels"));
+        self.api.post(&path, json!({ "labels": names })).await
+    }
+
+    async fn request_reviews(&self, number: u64, names: &[String]) -> Result<()> {
+        let path = self.path(&format!("/pulls/{number}/requested_reviewers"));
+        self.api.post(&path, review_request(names)).await
+    }
+
+    async fn branch(&self, name: &str) -> Result<Branch> {
+        let path = self.path(&format!("/branches/{}", encode(name)));
+        Ok(Branch {
+            tip: self.api.get::<ListedBranch>(&path).await?.commit.sha,
+            required_approvals: 0,
+            required_checks: Vec::new(),
+        })
+    }
+
+    async fn checks(&self, commit: &CommitId) -> Result<Vec<CiCheck>> {
+        let mut checks = self.check_runs(commit).await?;
+        checks.extend(self.statuses(commit).await?);
+        Ok(checks)
+    }
+
+    async fn log_of(&self, check: &CiCheck) -> Result<Option<String>> {
+        let Some(job) = check.job else {
+            return Ok(None);
+        };
+        let path = self.path(&format!("/actions/jobs/{job}/logs"));
+        self.api.get_text(&path).await.map(Some)
+    }
+
+    async fn discussion(&self, number: u64) -> Result<Discussion> {
+        let version = self.version_of_discussion(number).await?;
+        let read = self.read_discussion(number);
+        self.discussions.get(version, read).await
+    }
+
+    async fn reply(&self, number: u64, thread: &Thread, body: &str) -> Result<()> {
+        let path = self.path(&format!("/pulls/{number}/comments/{}/replies", thread.id));
+        self.api.post(&path, json!({ "body": body })).await
+    }
+
+    async fn general_comments(&self, number: u64) -> Result<Vec<String>> {
+        let path = self.list_path(&format!("/issues/{number}/comments"));
+        let comments: Vec<GeneralComment> = self.api.list(&path).await?;
+        Ok(comments.into_iter().filter_map(|it| it.body).collect())
+    }
+
+    async fn comment(&self, number: u64, body: &str) -> Result<()> {
+        let path = self.path(&format!("/issues/{number}/comments"));
+        self.api.post(&path, json!({ "body": body })).await
+    }
+
+    async fn merge(&self, number: u64, head: &CommitId) -> Result<()> {
+        let repository: Repository = self.api.get(&self.path("")).await?;
+        // Squashing comes last, since it drops the commits' own messages.
+        let method = match (repository.allow_merge_commit, repository.allow_rebase_merge) {
+            (Some(false), Some(false)) => "squash",
+            (Some(false), _) => "rebase",
+            _ => "merge",
+        };
+        let path = self.path(&format!("/pulls/{number}/merge"));
+        let body = json!({ "sha": head, "merge_method": method });
+        self.api.send(Method::PUT, &path, Some(body)).await
+    }
+
+    async fn publish_review(&self, number: u64, review: &NewReview) -> Result<()> {
+        self.post_or_update_review(number, review).await
+    }
+}

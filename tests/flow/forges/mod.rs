@@ -1,0 +1,5 @@
+//! Pull requests on a real Gitea, and on the stand-in for GitHub through the real `gh`.
+
+mod host;
+mod opening;
+mod servers;
