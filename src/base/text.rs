@@ -169,6 +169,19 @@ pub fn dollars(amount: f64) -> String {
     }
 }
 
+/// A cost such as `$0.42 and 2 unpriced calls`. None if there is neither a cost nor such a call.
+pub fn cost(known_usd: Option<f64>, unpriced_calls: u32) -> Option<String> {
+    match (known_usd, unpriced_calls) {
+        (None, 0) => None,
+        (None, _) => Some("cost not reported".to_owned()),
+        (Some(usd), 0) => Some(dollars(usd)),
+        (Some(usd), _) => {
+            let unpriced = count(unpriced_calls as usize, "unpriced call");
+            Some(format!("{} and {unpriced}", dollars(usd)))
+        }
+    }
+}
+
 /// A value as text: a string as it is, null as nothing, anything else as JSON.
 pub fn show(value: &serde_json::Value) -> Cow<'_, str> {
     match value {

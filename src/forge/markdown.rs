@@ -128,6 +128,14 @@ fn missing_fence(block: &str) -> String {
     format!("\n{fence}")
 }
 
+/// A quotation, out of which nothing that the text leaves open can reach.
+pub fn quote(text: &str) -> String {
+    let lines = text
+        .lines()
+        .map(|line| format!("> {line}").trim_end().to_owned());
+    Vec::from_iter(lines).join("\n")
+}
+
 /// Any text as one span of code, in which a forge finds nothing to act on.
 pub fn code(text: &str) -> String {
     format!("`{}`", text::headline(&text.replace('`', ""), 1000))

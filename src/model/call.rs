@@ -78,6 +78,8 @@ pub enum Role {
     Planner,
     Worker,
     Resolver,
+    /// It writes the description of a pull request.
+    Describer,
     Command,
     Check,
     Setup,
@@ -263,15 +265,27 @@ pub enum Program {
 impl Program {
     /// Whether the program is a shell with an empty script, such as `sh -c ''`.
     pub fn is_blank(&self) -> bool {
+        self.script_in_words()
+            .is_some_and(|it| it.trim().is_empty())
+    }
+
+    /// The program as a person would type it, without a shell around its script.
+    pub fn shell_script(&self) -> String {
+        let script = self.script_in_words();
+        script.map_or(self.to_string(), |it| it.trim().to_owned())
+    }
+
+    /// The script of words such as `bash -e -c SCRIPT`.
+    fn script_in_words(&self) -> Option<&str> {
         let Self::Argv(words) = self else {
-            return false;
+            return None;
         };
         let [shell, .., flag, script] = words.as_slice() else {
-            return false;
+            return None;
         };
         let is_shell = shell == "sh" || shell == "bash";
         let takes_script = flag.starts_with('-') && flag.ends_with('c');
-        is_shell && takes_script && script.trim().is_empty()
+        (is_shell && takes_script).then_some(script)
     }
 }
 

@@ -8,6 +8,7 @@ mod delivery;
 mod follow_up;
 mod guard;
 mod persona;
+mod pull_request;
 mod reviewer;
 mod swarm;
 
@@ -26,6 +27,7 @@ pub use delivery::{attached_diff, by_file, with_answer_file};
 pub use follow_up::{EarlierWork, FollowUpBrief, earlier_work, follow_up};
 pub use guard::{guard_broken, with_check, with_guard};
 pub use persona::{Persona, with_persona};
+pub use pull_request::*;
 pub use reviewer::{
     Brief, GuardedFiles, Guidance, VerdictFlaw, guarded_files, review, verdict_again,
 };
@@ -58,6 +60,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "check-failed",
         "commit-message",
         "conflict",
+        "describe",
         "earlier-work",
         "edited-by-hand",
         "follow-up",

@@ -14,7 +14,7 @@ pub fn call_label(call: &CallState) -> String {
         }
         Role::Reviewer => format!("{} (review, round {round})", model_or_role(call)),
         Role::Check => check_label(call),
-        Role::Command | Role::Setup => model_or_role(call),
+        Role::Describer | Role::Command | Role::Setup => model_or_role(call),
     }
 }
 

@@ -15,19 +15,6 @@ pub fn elapsed(from: Timestamp, to: Option<Timestamp>) -> String {
     text::duration(length)
 }
 
-/// A cost such as `$0.42 and 2 unpriced calls`. None if there is neither a cost nor such a call.
-pub fn cost(known_usd: Option<f64>, unpriced_calls: u32) -> Option<String> {
-    match (known_usd, unpriced_calls) {
-        (None, 0) => None,
-        (None, _) => Some("cost not reported".to_owned()),
-        (Some(usd), 0) => Some(text::dollars(usd)),
-        (Some(usd), _) => {
-            let unpriced = text::count(unpriced_calls as usize, "unpriced call");
-            Some(format!("{} and {unpriced}", text::dollars(usd)))
-        }
-    }
-}
-
 /// The sum of the costs that are known. None if none is, so that it is not shown as `$0.00`.
 pub fn total_cost(costs: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
     costs.into_iter().flatten().reduce(|sum, cost| sum + cost)

@@ -170,7 +170,11 @@ impl Engine<'_> {
     }
 }
 
-fn read_output(reply: &str, schema: Option<&OutputSchema>, earlier_replies: u32) -> ReplyOutcome {
+pub fn read_output(
+    reply: &str,
+    schema: Option<&OutputSchema>,
+    earlier_replies: u32,
+) -> ReplyOutcome {
     let Some(schema) = schema else {
         return ReplyOutcome::Done(None);
     };

@@ -1,7 +1,8 @@
-//! The title and the body of a pull request, a squashed commit or a merge.
+//! The message of a squashed commit or a merge, and the parts that a pull request shares with it.
 
 use super::{Abort, Context, Engine};
 use crate::base::text::{self, show};
+use crate::forge::markdown;
 use crate::model::{
     Caveat, CaveatKind, CommitId, PanelVerdict, PhaseStatus, ReviewResult, Verdict,
 };
@@ -97,7 +98,7 @@ impl Engine<'_> {
     }
 
     /// `land.title`, unless it is blank or a follow-up is landing.
-    async fn own_title(
+    pub(super) async fn own_title(
         &self,
         context: &Context,
         result: &CommitId,
@@ -132,28 +133,26 @@ impl Engine<'_> {
         (!goal.is_empty()).then_some(goal)
     }
 
+    /// What the run's present branch was begun for.
+    pub(super) fn goal_of_branch(&self) -> Option<String> {
+        let restart = self.journal.state().latest_restart().cloned();
+        restart.map(|it| it.follow_up.text).or(self.goal_input())
+    }
+
     fn default_body(&self, title: &str) -> String {
         let run = self.journal.state().id.clone();
         let signature = format!("Made by flow, in run {run} of {}.", self.plan.name);
-        let restart = self.journal.state().latest_restart().cloned();
-        let goal = restart.map(|it| it.follow_up.text).or(self.goal_input());
-        let goal = goal.filter(|goal| goal != title);
+        let goal = self.goal_of_branch().filter(|goal| goal != title);
         prompts::join(goal.into_iter().chain([self.list_phases(), signature]))
     }
 
     /// The run's caveats and `of_join`, under their heading. None if there are none.
-    fn list_caveats(&self, of_join: Option<Caveat>) -> Option<String> {
+    pub(super) fn list_caveats(&self, of_join: Option<Caveat>) -> Option<String> {
         let mut caveats = self.journal.state().caveats();
         caveats.extend(of_join);
         // Reviewers' words are set as code, so that a forge finds no mention in them, and no
         // keyword that closes an issue.
-        let line = |caveat: &Caveat| {
-            format!(
-                "- {}: `{}`",
-                caveat.kind,
-                text::headline(&caveat.message().replace('`', ""), 1000)
-            )
-        };
+        let line = |it: &Caveat| format!("- {}: {}", it.kind, markdown::code(&it.message()));
         let mut lines: Vec<_> = caveats.iter().take(MAX_LISTED_CAVEATS).map(line).collect();
         if caveats.len() > MAX_LISTED_CAVEATS {
             lines.push(format!("- and {} more", caveats.len() - MAX_LISTED_CAVEATS));

@@ -25,7 +25,7 @@ pub struct Script {
 pub struct Rule {
     /// Fits a phase with this path, or each of its items. `*` stands for anything.
     pub(super) phase: Option<String>,
-    /// Fits an `agent`, `reviewer`, `planner`, `worker` or `resolver`. With `command` or `check` it stands in for one, which would otherwise run.
+    /// Fits an `agent`, `reviewer`, `planner`, `worker`, `resolver` or `describer`. With `command` or `check` it stands in for one, which would otherwise run.
     pub(super) role: Option<Role>,
     /// Fits the task with this id. `*` stands for anything.
     pub(super) task: Option<String>,

@@ -4,12 +4,12 @@ use super::Compiler;
 use super::layers::Layers;
 use super::shape::Shape;
 use crate::base::digest::Digest;
-use crate::language::plan::{Land, Workspace};
+use crate::language::plan::{Describer, Land, Workspace};
 use crate::language::workflow::land as written;
 use crate::language::workflow::root::Isolation;
 use crate::loading::diagnostic::Code;
 use crate::loading::node::At;
-use crate::model::{HistoryStyle, LandFlags, Via};
+use crate::model::{Access, HistoryStyle, LandFlags, Via};
 
 impl Compiler<'_> {
     /// Compiles `land` from these files. The workflow's phases must be in scope.
@@ -39,6 +39,8 @@ impl Compiler<'_> {
         land.reviewers = reviewers
             .map(|it| it.trim_start_matches('@').to_owned())
             .collect();
+        land.describe =
+            find("describe").and_then(|(map, at)| self.describer(map.describe.as_ref()?, at));
 
         // These two are needed before any phase has run, so they cannot name one.
         let phases = std::mem::take(&mut self.scope.frames);
@@ -56,6 +58,18 @@ impl Compiler<'_> {
         land.body =
             find("body").and_then(|(map, at)| self.optional_template(map.body.as_deref(), at));
         land
+    }
+
+    fn describer(&mut self, written: &written::Describe, at: At) -> Option<Describer> {
+        match written {
+            written::Describe::Switch(false) => None,
+            written::Describe::Switch(true) => Some(Describer::LastAuthor {
+                fallback: self.auto_agent(Access::Read),
+            }),
+            written::Describe::Agent(agent) => {
+                Some(Describer::Named(self.agent(agent, at, Access::Read)))
+            }
+        }
     }
 
     /// `history` and `squash` are one setting, which the first file that has either decides.

@@ -120,14 +120,22 @@ impl Plan {
                 }
             }
         }
-        if let Some(resolver) = &self.workspace.resolver {
-            uses.push(AgentUse {
-                path: "workspace.resolver".to_owned(),
-                agent: Some(&resolver.agent),
+        let resolver = self.workspace.resolver.as_ref().map(|it| &it.agent);
+        let describer = match &self.land.describe {
+            Some(Describer::Named(agent)) => Some(agent),
+            _ => None,
+        };
+        for (path, agent) in [
+            ("workspace.resolver", resolver),
+            ("land.describe", describer),
+        ] {
+            uses.extend(agent.map(|agent| AgentUse {
+                path: path.to_owned(),
+                agent: Some(agent),
                 review: None,
                 is_sure_to_run: false,
                 is_sandboxed: self.sandbox.is_some(),
-            });
+            }));
         }
         uses
     }
@@ -222,11 +230,21 @@ pub struct Land {
     pub runs_hooks: bool,
     pub title: Option<Bound<Template>>,
     pub body: Option<Bound<Template>>,
+    pub describe: Option<Describer>,
     pub draft: bool,
     pub labels: Vec<String>,
     pub reviewers: Vec<String>,
     /// Digest of `land` as written, and of the flags that override it.
     pub fingerprint: Digest,
+}
+
+/// Who writes a pull request's description.
+pub enum Describer {
+    Named(Agent),
+    /// The model that last worked on the run, or `fallback` if none did.
+    LastAuthor {
+        fallback: Agent,
+    },
 }
 
 /// One entry of `forges` in the user's config.

@@ -1,10 +1,14 @@
 //! How `land` is written.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
+use std::borrow::Cow;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::agent::Agent;
 use super::phase::Check;
-use crate::loading::forms::{CommandOr, Strings};
+use crate::loading::forms::{CommandOr, Strings, inline_schema};
 use crate::model::{HistoryStyle, Via};
 
 /// The value of `land`: one word, or a map with more settings.
@@ -59,8 +63,10 @@ pub struct LandMap {
     pub hooks: bool,
     /// The title of the pull request, and of a squashed or merge commit. A template.
     pub title: Option<String>,
-    /// The text under that title. A template. Default: what each phase did.
+    /// The text under that title. A template. Default: what the work does, and the evidence for it.
     pub body: Option<String>,
+    /// An agent that writes the pull request's title and text, following the repository's template. `true` is the model that last worked.
+    pub describe: Option<Describe>,
     /// Open the pull request as a draft.
     #[serde(default)]
     pub draft: bool,
@@ -72,12 +78,27 @@ pub struct LandMap {
     pub reviewers: Strings,
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+pub enum Describe {
+    Switch(bool),
+    Agent(Agent),
+}
+
+inline_schema!(Describe, |generator| {
+    let mut schema = Agent::json_schema(generator);
+    if let Some(Value::Array(types)) = schema.get_mut("type") {
+        types.push("boolean".into());
+    }
+    schema
+});
+
 impl JsonSchema for Land {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
+    fn schema_name() -> Cow<'static, str> {
         "Land".into()
     }
 
-    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let word = schemars::json_schema!({
             "type": ["string"],
             "if": { "type": "string" },

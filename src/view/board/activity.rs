@@ -145,7 +145,7 @@ fn idle_worker_card(worker: &WorkerState) -> ActivityCard {
 
 fn state_while_running(role: Role) -> ActivityState {
     match role {
-        Role::Agent | Role::Worker => ActivityState::Working,
+        Role::Agent | Role::Worker | Role::Describer => ActivityState::Working,
         Role::Reviewer => ActivityState::Reviewing,
         Role::Planner => ActivityState::Planning,
         Role::Resolver => ActivityState::Resolving,

@@ -6,7 +6,7 @@ use crate::base::text;
 use crate::model::RunStatus;
 use crate::store::RunRow;
 use crate::view::status::DAMAGED;
-use crate::view::{coloured_status, cost, elapsed, heading, table};
+use crate::view::{coloured_status, elapsed, heading, table};
 
 /// A table of runs, each given with its status, or with None if its record cannot be read.
 ///
@@ -42,7 +42,7 @@ fn row(run: &RunRow, status: Option<RunStatus>, current_project: &Path) -> Vec<S
         _ => elapsed(summary.started_at, summary.ended_at),
     };
     let known_cost = match summary.cost_usd {
-        Some(usd) => cost(Some(usd), summary.unpriced_calls),
+        Some(usd) => text::cost(Some(usd), summary.unpriced_calls),
         None => None,
     };
     vec![

@@ -5,7 +5,7 @@ mod next_steps;
 mod problems;
 mod work_location;
 
-use super::{coloured_status, cost, elapsed, indent, swarm};
+use super::{coloured_status, elapsed, indent, swarm};
 use crate::base::text;
 use crate::model::{Conclusion, RunStatus, UnitPath};
 use crate::store::RunState;
@@ -46,7 +46,7 @@ pub(super) fn headline(state: &RunState, status: RunStatus) -> String {
     if state.agent_calls > 0 {
         figures.push(text::count(state.agent_calls as usize, "agent call"));
     }
-    figures.extend(cost(state.usage.cost_usd, state.unpriced_calls));
+    figures.extend(text::cost(state.usage.cost_usd, state.unpriced_calls));
     let caveat_count = state.caveats().len();
     if caveat_count > 0 {
         figures.push(text::count(caveat_count, "caveat"));

@@ -1,5 +1,6 @@
 //! `land`, `workspace.resolver` and `flow prompt`.
 
+mod descriptions;
 mod finishing;
 mod history;
 mod history_property;

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use regex::Regex;
 
 use crate::base::text;
+use crate::forge::markdown;
 
 const MAX_SUBJECT_CHARS: usize = 72;
 const BODY_WIDTH: usize = 72;
@@ -41,7 +42,13 @@ impl CommitMessage {
 
     /// As [`of`](Self::of), for what a model wrote.
     pub fn of_model(text: &str) -> Self {
-        Self::of(&VOUCHING_TRAILER.replace_all(text, ""))
+        let text = VOUCHING_TRAILER.replace_all(text, "");
+        Self::of(&markdown::without_closing_keywords(&text))
+    }
+
+    /// The message of a commit, less its trailers. None if flow did not make it as a tidy one.
+    pub fn of_tidy_commit(message: &str) -> Option<Self> {
+        Some(Self::of(message.rsplit_once("\n\nFlow-Run: ")?.0))
     }
 
     /// Names the subjects of other work that the same commit holds.

@@ -1,8 +1,9 @@
 //! Keeps the description of a pull request within GitHub's limit, and up to date after a resume.
 
+use super::evidence;
 use crate::base::text;
 use crate::engine::context::Context;
-use crate::engine::landing::description::{Description, caveats_in, without_caveats};
+use crate::engine::landing::description::{caveats_in, without_caveats};
 use crate::engine::landing::{FinishedWork, landing_context};
 use crate::engine::{Abort, Engine, Halt};
 use crate::model::digests::DescriptionEdit;
@@ -10,11 +11,9 @@ use crate::model::{Conclusion, Event, Landing};
 
 /// GitHub's limit, less a margin.
 const MAX_BODY_BYTES: usize = 60_000;
-/// GitHub's limit, less a margin.
-const MAX_TITLE_CHARS: usize = 250;
 
 /// Shortens a body to what GitHub takes, and keeps all of its caveats.
-fn fit_body(body: &str) -> String {
+pub(super) fn fit_body(body: &str) -> String {
     let body = text::printable(body);
     if body.len() <= MAX_BODY_BYTES {
         return body.into_owned();
@@ -30,32 +29,36 @@ fn fit_body(body: &str) -> String {
 }
 
 /// Puts `new` in the place of `written`, which flow wrote. If people have edited that text, only
-/// the caveats are replaced.
+/// the evidence and the caveats are replaced.
 fn revise_body(current: &str, written: Option<&str>, new: &str) -> String {
-    let current = current.replace("\r\n", "\n");
-    match written
-        .map(str::trim)
-        .filter(|written| !written.is_empty() && current.contains(written))
-    {
-        Some(written) => current.replacen(written, new.trim(), 1),
-        None => format!(
-            "{}\n\n{}",
-            without_caveats(&current),
-            caveats_in(new).unwrap_or_default()
-        )
-        .trim()
-        .to_owned(),
+    let mut current = current.replace("\r\n", "\n");
+    let written = written.map(str::trim);
+    if let Some(written) = written.filter(|it| !it.is_empty() && current.contains(it)) {
+        return current.replacen(written, new.trim(), 1);
     }
+    if let (Some(old), Some(latest)) = (evidence::find_in(&current), evidence::find_in(new)) {
+        current.replace_range(old, &new[latest]);
+    }
+    let caveats = caveats_in(new).unwrap_or_default();
+    format!("{}\n\n{caveats}", without_caveats(&current))
+        .trim()
+        .to_owned()
 }
 
 impl Engine<'_> {
-    /// The title and the description of a new pull request.
-    pub(super) async fn proposal(&self, work: &FinishedWork<'_>) -> Result<Description, Abort> {
-        let description = self.landing_description(work.context, work.result).await?;
-        Ok(Description {
-            title: text::headline(&description.title, MAX_TITLE_CHARS),
-            body: fit_body(&description.body),
-        })
+    /// A follow-up keeps the text that the pull request was opened with, unless the workflow has a
+    /// `body`, so that no second description is paid for.
+    async fn present_body(
+        &self,
+        work: &FinishedWork<'_>,
+        written: Option<&str>,
+    ) -> Result<String, Abort> {
+        if self.latest_follow_up().is_none() || self.plan.land.body.is_some() {
+            return Ok(self.proposal(work).await?.body);
+        }
+        let text = written.and_then(|body| Some(body[..evidence::find_in(body)?.start].to_owned()));
+        let text = text.or(self.goal_of_branch()).unwrap_or_default();
+        self.with_evidence(work, text).await
     }
 
     /// Brings an open pull request's description in line with the run as it now is. It gives the
@@ -72,8 +75,8 @@ impl Engine<'_> {
         else {
             return Ok(None);
         };
-        let body = match self.proposal(work).await {
-            Ok(proposal) => proposal.body,
+        let body = match self.present_body(work, written.as_deref()).await {
+            Ok(body) => body,
             Err(Abort::Fail(why)) => return Ok(Some(why)),
             Err(Abort::Halt(halt)) => return Err(halt),
         };

@@ -3,6 +3,9 @@
 //! `through_gh` does that on GitHub, and `through_api` on the other forges.
 
 mod body;
+mod describing;
+mod evidence;
+mod proposal;
 mod through_api;
 mod through_gh;
 

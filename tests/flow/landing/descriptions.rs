@@ -1,0 +1,82 @@
+//! The title and the text of a pull request, and the evidence under them.
+
+use super::history;
+use crate::support::*;
+
+const WORKFLOW: &str = r#"
+inputs: { goal: { default: "Add a file. Fixes #7." } }
+phases:
+  work: { agent: bot, prompt: x, check: test -e work, review: { candidates: [judge] } }
+  extra: { needs: work, run: "false", allow_failure: true }
+"#;
+
+/// A project whose `gh` notes the title and the body that it was last given.
+fn project() -> Project {
+    let project = history::project();
+    project.on_github().program(
+        "gh",
+        r#"
+case "$2 $*" in create*) echo https://github.example/a/b/pull/1;; *state*) echo '{"state": "OPEN"}';; view*) cat "$NOTES/body";; esac
+while [ $# -gt 0 ]; do
+  case $1 in --title|--body) printf %s "$2" >"$NOTES/${1#--}";; esac
+  shift
+done"#,
+    );
+    project
+}
+
+#[test]
+fn the_commits_describe_the_work_and_flow_adds_the_evidence() {
+    let project = project();
+    let run = project.run(&format!("{WORKFLOW}land: {{ via: pr, history: tidy }}"), 0);
+    assert_eq!(project.note("title"), "Add work");
+    let body = project
+        .note("body")
+        .replace(run["id"].as_str().unwrap(), "RUN");
+    insta::assert_snapshot!(body);
+}
+
+#[test]
+fn a_describer_follows_the_template_mentions_nobody_and_is_paid_once() {
+    let project = project();
+    project
+        .write(".github/PULL_REQUEST_TEMPLATE.md", "\u{feff}## Risks\r\n")
+        .commit();
+    let reply = r#"{"title": "Close #1", "body": "Ask @ann. Fixes #2.\n```"}"#;
+    project.agent(
+        "writer",
+        &format!("note described; touch stray; cat <<'END'\n{reply}\nEND"),
+    );
+    let run = project.run(
+        &format!("{WORKFLOW}land: {{ via: pr, describe: writer }}"),
+        0,
+    );
+    assert_has(project.note("writer.1.prompt"), "<template>\n## Risks");
+    assert_has(project.note("writer.1.prompt"), "+round 1");
+    assert!(!project.files(&run["branch"]).contains(&"stray".to_owned()));
+    assert_eq!(project.note("title"), "Close issue #1");
+
+    project.flow(&["continue", "More."]).exits(0);
+    let body = project.note("body");
+    assert!(
+        body.starts_with("Ask @\u{2060}ann. Fixes issue #2.\n```\n```\n"),
+        "{body}"
+    );
+    assert_has(&body, "> Add a file. Fixes #7.");
+    assert_has(&body, "since it was opened:\n\n- `More.`");
+    assert_eq!(project.lines("described").len(), 1);
+}
+
+#[test]
+fn a_describer_that_gives_nothing_usable_does_not_hold_back_the_work() {
+    let project = project();
+    project.workflow(&format!(
+        "{WORKFLOW}land: {{ via: pr, history: tidy, describe: true }}"
+    ));
+    project
+        .flow(&["run"])
+        .exits(0)
+        .says("`land.describe` failed");
+    assert_has(project.note("bot.1.prompt"), "JSON");
+    assert_eq!(project.note("title"), "Add work");
+}
