@@ -15,6 +15,7 @@ mod commits;
 mod context;
 mod control;
 mod follow_up;
+mod following;
 mod guard_rules;
 mod halt;
 mod hand_edits;
@@ -41,8 +42,10 @@ use crate::model::SecretSources;
 use crate::store::Journal;
 pub use control::{Control, Stop};
 pub use follow_up::choose_source;
+pub use following::fixed_poll_interval;
 use halt::{Abort, Halt};
 pub use landing::{agents_commits_on, landing_target, refuse_agents_commits, via};
+pub use reply::blocks::without_blocks;
 pub use run::FailedWork;
 pub use template_data::{base_data, render_command, render_env};
 

@@ -74,10 +74,44 @@ impl Engine<'_> {
             root.retried_paths = Some(paths.as_slice().into());
         }
         let context = Box::pin(self.with_workflow_settings(root)).await?;
+        loop {
+            let landed = self.journal.state().following.landed.clone();
+            let ending = match landed {
+                Some(landed) => landed,
+                None => self.work_and_land_despite_outages(&context).await?,
+            };
+            let Some(settings) = self.follow_settings().filter(|_| ending.reason.is_none()) else {
+                return Ok(ending);
+            };
+            if let Some(ending) = Box::pin(self.follow_pull_request(settings, ending)).await? {
+                return Ok(ending);
+            }
+        }
+    }
+
+    /// A run that follows its pull request tries again to land after an outage. It also does so
+    /// once where it finds none, since a short one may already be over.
+    async fn work_and_land_despite_outages(&self, context: &Context) -> Result<Ending, Abort> {
+        let mut ending = self.work_and_land(context).await?;
+        let mut context = context.clone();
+        context.retries_failure = true;
+        let mut is_first_failure = true;
+        while ending.is_unlanded
+            && self.journal.state().is_following()
+            && let Some(settings) = self.follow_settings()
+            && (Box::pin(self.wait_out_outage(settings)).await? || is_first_failure)
+        {
+            is_first_failure = false;
+            ending = self.work_and_land(&context).await?;
+        }
+        Ok(ending)
+    }
+
+    async fn work_and_land(&self, context: &Context) -> Result<Ending, Halt> {
         let follow_up = self.journal.state().follow_ups.last().cloned();
         let mut ending = match follow_up {
-            Some(follow_up) => Box::pin(self.run_follow_up(&context, &follow_up)).await?,
-            None => self.run_workflow(&context).await?,
+            Some(follow_up) => Box::pin(self.run_follow_up(context, &follow_up)).await?,
+            None => Box::pin(self.run_workflow(context)).await?,
         };
         ending.status = match ending.reason {
             None => RunStatus::Succeeded,

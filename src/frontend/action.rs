@@ -85,7 +85,11 @@ impl Action {
                     ends_calls: false,
                 };
                 let told = service.tell(&request).await?;
-                Ok(view::notes::receipt(&told.state, told.status, &told.note).join(" "))
+                let is_live = told.status == crate::model::RunStatus::Running;
+                Ok(match &told.note {
+                    Some(note) => view::notes::receipt(&told.state, told.status, note).join(" "),
+                    None => view::follow_ups::request_receipt(&told.state.id, is_live),
+                })
             }
             Self::Stop {} => Ok(messages::stopped(&service.stop(Some(&run)).await?)),
             Self::Resume {} => {

@@ -12,9 +12,9 @@ use serde_json::{Map, Value};
 
 use super::swarm::SwarmEvent;
 use super::{
-    Budget, CallId, Caveat, CommitId, Conclusion, FollowUp, ForkPoint, HandEdit, LandFlags, Model,
-    Note, NoteId, OpenedWork, Outcome, Question, Recipient, Request, ReviewResult, StepKey,
-    UnitPath, Via, WorktreeId,
+    Budget, CallId, Caveat, ChangeRequest, CommentId, CommitId, Conclusion, FollowUp, ForkPoint,
+    HandEdit, LandFlags, Model, Note, NoteId, OpenedWork, Outcome, Question, Recipient, Request,
+    ReviewResult, StepKey, UnitPath, Via, WorktreeId,
 };
 use crate::base::digest::Digest;
 
@@ -225,6 +225,18 @@ pub enum Event {
     },
     Landed {
         landing: Landing,
+    },
+    /// The work has landed in a pull request, which the run now follows. `ending` is how it would
+    /// otherwise have ended. Until a follow-up is added, an engine does nothing but poll.
+    FollowingBegan {
+        ending: Ending,
+    },
+    ChangeRequested {
+        request: ChangeRequest,
+    },
+    /// These comments have been seen, and start nothing even if they are edited.
+    CommentsIgnored {
+        ids: Vec<CommentId>,
     },
     Notice {
         message: String,

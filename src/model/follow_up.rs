@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommitId, ForkPoint, UnitPath};
+use super::{Cause, CommitId, ForkPoint, UnitPath};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FollowUp {
@@ -20,6 +20,33 @@ pub struct FollowUp {
     /// Set if the change cannot be added to the run's branch, and `start` is the tip of the branch
     /// that the run lands on.
     pub restart: Option<Restart>,
+    /// Why a run that follows its pull request has added it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Cause>,
+}
+
+impl FollowUp {
+    /// Whether it is for a check, a comment or a conflict. Its text is then flow's own.
+    pub fn is_from_forge(&self) -> bool {
+        let is_request = |cause: &Cause| matches!(cause, Cause::Request { .. });
+        !self.causes.iter().all(is_request)
+    }
+
+    /// What it is for, as a commit message may say that. Logs and comments are left out.
+    pub fn purpose(&self) -> &str {
+        match self.text.split_once('\n') {
+            Some((summary, _)) if self.is_from_forge() => summary,
+            _ => &self.text,
+        }
+    }
+
+    /// The tip of the pull request's base, if the follow-up resolves a conflict with that.
+    pub fn base_to_merge(&self) -> Option<&CommitId> {
+        self.causes.iter().find_map(|cause| match cause {
+            Cause::Conflict { base, .. } => Some(base),
+            _ => None,
+        })
+    }
 }
 
 /// The new branch that a run goes on with, from a follow-up on.

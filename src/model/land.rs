@@ -28,6 +28,7 @@ pub struct LandFlags {
     pub history: Option<HistoryStyle>,
     pub branch: Option<String>,
     pub is_draft: bool,
+    pub follows: bool,
 }
 
 impl LandFlags {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::swarm::SwarmEvent;
-use super::{CallId, CancelReason, Note, StepKey, UnitPath};
+use super::{CallId, CancelReason, ChangeRequest, Note, StepKey, UnitPath};
 
 /// Numbers the orders of a state folder, in the order in which they were sent. A number is never
 /// used again.
@@ -31,12 +31,17 @@ pub enum Order {
     Tasks(UnitPath, SwarmEvent),
     /// Give this note to the agents that it is for.
     Tell(Note),
+    /// Make this change in the next follow-up, if the run follows its pull request.
+    Continue(ChangeRequest),
 }
 
 impl Order {
     /// An engine of the first release gives no replies, and drops an order that it does not know.
     pub fn is_known_to_first_release(&self) -> bool {
-        !matches!(self, Self::AnswerWithNote(..) | Self::Tell(_))
+        !matches!(
+            self,
+            Self::AnswerWithNote(..) | Self::Tell(_) | Self::Continue(_)
+        )
     }
 }
 

@@ -311,6 +311,11 @@ impl StepKey {
         Self::in_run("squash", &(result, definition))
     }
 
+    /// The one merge commit in which a follow-up that resolved a conflict lands.
+    pub fn merge_of_base(result: &CommitId) -> Self {
+        Self::in_run("merge-base", result)
+    }
+
     /// The line of commits of `land.history: tidy`.
     pub fn tidy(result: &CommitId, definition: &Digest) -> Self {
         Self::in_run("tidy", &(result, definition))
@@ -352,6 +357,11 @@ impl StepKey {
     /// The adding of `land.labels` and `land.reviewers` to the pull request at `url`.
     pub fn labels_and_reviewers(url: Option<&str>) -> Self {
         Self::in_run("label", &url)
+    }
+
+    /// The posting of the answers to the comments that a follow-up was for.
+    pub fn answers(follow_up: &UnitPath) -> Self {
+        Self::in_run("answer", follow_up)
     }
 
     /// The lookup of whether a pull request is open, before a follow-up's `commit` is pushed.

@@ -22,6 +22,8 @@ pub fn earlier_work(work: &EarlierWork) -> String {
 #[derive(Serialize)]
 pub struct FollowUpBrief<'a> {
     pub request: &'a str,
+    /// Whether it comes from the run's pull request, and not from the person.
+    pub is_from_forge: bool,
     /// The text of [`earlier_work`]. It is empty for an agent that goes on with its conversation.
     pub earlier_work: &'a str,
     /// Whether the change starts from another commit than the agent's last.

@@ -74,6 +74,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "output-schema",
         "plan-again",
         "planner",
+        "pull-request-needs",
         "recap",
         "refused",
         "repair-task",

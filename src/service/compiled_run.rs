@@ -11,15 +11,16 @@ use super::{Listener, RunError, Update, runners};
 use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
 use crate::base::masking::Secret;
-use crate::engine::{Control, Engine, Width, base_data, render_command, render_env};
+use crate::engine::{Control, Engine, Width, base_data, render_command, render_env, via};
 use crate::exec::{Caps, Local, LocalSettings, Mock, Mockable, Runner, SearchPaths, Setup};
+use crate::forge::GITHUB_TOKEN_VARIABLES;
 use crate::git::{History, Repo};
 use crate::language::compile::Bindings;
 use crate::language::plan::{Action, PhaseEntry, Plan};
 use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
 use crate::loading::files::Files;
 use crate::machine::Home;
-use crate::model::{Event, PhaseOutline, Program, RunSpec, SecretSources};
+use crate::model::{Event, PhaseOutline, Program, RunSpec, SecretSources, Via};
 use crate::store::task_folder::Folder;
 use crate::store::{Journal, RunState};
 
@@ -227,7 +228,7 @@ impl CompiledRun {
             setup: self.render_setup(state)?,
             search_paths: self.search_paths(state),
             secrets: self.secret_sources.clone(),
-            forge_tokens: self.forge_tokens(),
+            forge_tokens: self.forge_tokens(&state.run_spec),
             sandbox: self.run_sandbox(),
             mock: self.mock.take(),
         });
@@ -243,9 +244,17 @@ impl CompiledRun {
         })
     }
 
-    fn forge_tokens(&self) -> Vec<String> {
-        let sites = self.plan.forges.iter();
-        sites.map(|site| site.token_env.clone()).collect()
+    /// Calls have always inherited GitHub's token. It is kept from them only where other people's
+    /// words reach an agent, and no harness needs it as its key.
+    fn forge_tokens(&self, spec: &RunSpec) -> Vec<String> {
+        let plan = &self.plan;
+        let mut names: Vec<_> = plan.forges.iter().map(|it| it.token_env.clone()).collect();
+        if plan.land.follow.is_some() && via(plan, spec) == Via::Pr {
+            let api_keys = Vec::from_iter(plan.harnesses.api_key_variables());
+            let of_github = GITHUB_TOKEN_VARIABLES.map(str::to_owned).into_iter();
+            names.extend(of_github.filter(|name| !api_keys.contains(name)));
+        }
+        names
     }
 
     fn search_paths(&self, state: &RunState) -> SearchPaths {

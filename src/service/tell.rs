@@ -25,9 +25,11 @@ pub struct TellRequest {
     pub ends_calls: bool,
 }
 
-/// A note that has been recorded.
+/// What has been recorded.
 pub struct Told {
-    pub note: NoteState,
+    /// None if no agent is at work, and the run follows its pull request. The words are then a
+    /// request for its next follow-up.
+    pub note: Option<NoteState>,
     pub state: Box<RunState>,
     pub status: RunStatus,
 }
@@ -58,14 +60,15 @@ impl Service {
         }
 
         let (state, status) = runs.load(&self.project, Some(&id))?;
-        match state.note_with_receipt(note.receipt).cloned() {
-            Some(note) => Ok(Told {
-                note,
-                state: Box::new(state),
-                status,
-            }),
-            None => Err(why_nobody_gets_it(&state, status, &note).into()),
+        let recorded = state.note_with_receipt(note.receipt).cloned();
+        if recorded.is_none() && !state.has_request(note.receipt) {
+            return Err(why_nobody_gets_it(&state, status, &note).into());
         }
+        Ok(Told {
+            note: recorded,
+            state: Box::new(state),
+            status,
+        })
     }
 
     /// Records the note, if an agent can get it once the run goes on.

@@ -59,10 +59,20 @@ pub(super) fn lack_of_change(state: &RunState) -> Option<String> {
     is_unchanged.then(|| "  The follow-up changed no file.".to_owned())
 }
 
+/// Says what becomes of a request to a run that follows its pull request.
+pub fn request_receipt(id: &str, is_live: bool) -> String {
+    let when = if is_live {
+        "next follow-up"
+    } else {
+        "next follow-up, once it is resumed"
+    };
+    format!("Run {id} follows its pull request, and makes this change in its {when}.")
+}
+
 /// Such as `Follow-up continue[1]: Add a flag.`
 pub(super) fn headline(own: &FollowUpState) -> String {
     text::headline(
-        &format!("Follow-up {}: {}", own.path, own.follow_up.text),
+        &format!("Follow-up {}: {}", own.path, own.follow_up.purpose()),
         200,
     )
 }

@@ -72,9 +72,12 @@ impl Engine<'_> {
             borrowed.review = Some(context_of(unit).await?);
             phases.push(&unit.phase.fingerprint);
         }
-        // On a new branch, a diff from where the run began would hold other people's work.
+        // On a new branch, or once the base has been merged in, a diff from where the run began
+        // would hold other people's work.
+        let state = self.journal.state();
+        let mut follow_ups = state.follow_ups.iter().map(|it| &it.follow_up);
         if let Some(review) = &mut review
-            && self.journal.state().latest_restart().is_some()
+            && follow_ups.any(|it| it.restart.is_some() || it.base_to_merge().is_some())
         {
             review.since = None;
         }

@@ -17,7 +17,10 @@ use super::{Abort, Engine, Halt};
 use crate::base::digest::Digest;
 use crate::base::text;
 use crate::model::task::Task;
-use crate::model::{Conclusion, Conversation, Ending, KeepChanges, RestartCause, Role, UnitPath};
+use crate::model::{
+    CommitId, Conclusion, Conflict, Conversation, Ending, FollowUp, KeepChanges, RestartCause,
+    Role, UnitPath,
+};
 use crate::prompts::{self, FollowUpBrief};
 use crate::store::FollowUpState;
 use gates::caveat_for_missing_review;
@@ -88,10 +91,11 @@ impl Engine<'_> {
         own: &FollowUpState,
     ) -> Result<Conclusion, Abort> {
         let follow_up = &own.follow_up;
-        let start = follow_up.start.as_ref();
+        let (start, conflict) = self.files_to_start_from(own_context, follow_up).await?;
+        let start = start.as_ref();
         let task = Task {
             id: own.path.to_string().replace('[', "-").replace(']', ""),
-            summary: text::headline(&follow_up.text, MAX_SUBJECT_CHARS),
+            summary: text::headline(follow_up.purpose(), MAX_SUBJECT_CHARS),
             description: follow_up.text.clone(),
             ..Task::default()
         };
@@ -114,9 +118,15 @@ impl Engine<'_> {
 
         let context = source.context.clone().with_budget(source.phase.budget);
         let earlier_work = prompts::earlier_work(&self.earlier_work(own, &source, &action).await?);
-        let first_turn = self.first_turn_of(own, &earlier_work, action.can_ask);
-        let rounds = self.begin_or_resume_rounds(&context, &action, first_turn, start);
-        let message = Some(commit_message_for(&follow_up.text));
+        let mut first_turn = self.first_turn_of(own, &earlier_work, action.can_ask);
+        let of_conflict = conflict.as_ref().map(prompts::conflict);
+        first_turn.prompt = prompts::join(of_conflict.into_iter().chain([first_turn.prompt]));
+        let mut rounds = self.begin_or_resume_rounds(&context, &action, first_turn, start);
+        // Rounds that a resume goes on with know whether they have resolved it.
+        if rounds.head.as_ref() == start {
+            rounds.conflict = conflict;
+        }
+        let message = Some(commit_message_for(follow_up.purpose()));
         let spec = JobSpec {
             role: Role::Agent,
             action: &action,
@@ -125,7 +135,8 @@ impl Engine<'_> {
             start,
             keep: KeepChanges::Commit { message },
             read_reply: &|_, _| Ok(ReplyOutcome::Done(None)),
-            may_do_nothing: false,
+            // A comment may be a question, and a red check no fault of the work.
+            may_do_nothing: follow_up.is_from_forge() && follow_up.base_to_merge().is_none(),
         };
         let mut job = Job::new(self, &context, spec, rounds);
         job.borrowed_gates = borrowed;
@@ -139,6 +150,21 @@ impl Engine<'_> {
             caveats.extend(caveat_for_missing_review(writer, &action));
         }
         Ok(conclusion)
+    }
+
+    /// The follow-up's start, or else its merge with the base, in which the conflict is marked.
+    async fn files_to_start_from(
+        &self,
+        context: &Context,
+        follow_up: &FollowUp,
+    ) -> Result<(Option<CommitId>, Option<Conflict>), Halt> {
+        let (Some(start), Some(base)) = (&follow_up.start, follow_up.base_to_merge()) else {
+            return Ok((follow_up.start.clone(), None));
+        };
+        // The merge must stay the same when a resume tries the follow-up again.
+        let first_try = Context::root(false).at(context.path.clone());
+        let (merged, conflict) = self.merge_with_markers(&first_try, start, base).await?;
+        Ok((Some(merged), conflict))
     }
 
     fn first_turn_of<'f>(
@@ -159,6 +185,7 @@ impl Engine<'_> {
         let restart = restart.and_then(|it| it.follow_up.restart.as_ref());
         let prompt = prompts::follow_up(&FollowUpBrief {
             request: &follow_up.text,
+            is_from_forge: follow_up.is_from_forge(),
             earlier_work: if conversation.is_none() {
                 earlier_work
             } else {

@@ -32,6 +32,13 @@ impl Engine<'_> {
             ))
         };
         let published = self.published_tip(&branch).await?;
+        // Only a follow-up of the pull request is sure to have started from the published branch.
+        if let (Some(published), Some(start)) = (&published, &follow_up.start)
+            && !follow_up.causes.is_empty()
+            && !repo.contains(published, start).await?
+        {
+            return Err(rewritten(&branch, follow_up, commit));
+        }
         let lock = self.wait_for_landing_lock().await?;
         self.recover_landings(&lock).await?;
         for _ in 0..MAX_RACES {

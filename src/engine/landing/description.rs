@@ -120,7 +120,7 @@ impl Engine<'_> {
         result: &CommitId,
     ) -> Result<String, Abort> {
         if let Some(follow_up) = self.latest_follow_up() {
-            return Ok(follow_up.text);
+            return Ok(follow_up.purpose().to_owned());
         }
         let plan = self.plan;
         let own_title = self.own_title(context, result).await?;
@@ -183,7 +183,10 @@ impl Engine<'_> {
                 lines.push(format!("- {}: {}{approval}", path.public(), result.status));
             }
             if let Some(own) = state.follow_up_at(path) {
-                lines.push(format!("  - {}", text::headline(&own.follow_up.text, 200)));
+                lines.push(format!(
+                    "  - {}",
+                    text::headline(own.follow_up.purpose(), 200)
+                ));
             }
             if let Some(swarm) = state.swarms.get(path) {
                 lines.extend(swarm.live_tasks().map(|task| describe_task(swarm, task)));

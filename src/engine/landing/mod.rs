@@ -21,6 +21,7 @@ use crate::model::{
 use crate::store::{CallState, RunState};
 
 pub use added_commits::{agents_commits_on, refuse_agents_commits};
+pub(super) use pull_request::Destination;
 
 /// How a run lands. A mocked run makes up its work, so that goes no further than a branch unless
 /// the command line says so.
@@ -152,7 +153,7 @@ impl Engine<'_> {
     }
 
     /// Points the run's branch at `commit`, and gives the branch's name.
-    async fn put_on_branch(&self, commit: &CommitId) -> Result<String, Abort> {
+    pub(super) async fn put_on_branch(&self, commit: &CommitId) -> Result<String, Abort> {
         let name = match &self.journal.state().branch {
             Some((name, _)) => name.clone(),
             None => self.journal.state().origin.branch.clone(),

@@ -9,7 +9,7 @@ mod recipients;
 use super::Control;
 use crate::base::error::Result;
 use crate::language::plan::Plan;
-use crate::model::{Event, Note, Role};
+use crate::model::{ChangeRequest, Event, Note, Role};
 use crate::store::{CallState, Journal, RunState};
 
 /// Whether agents in this role act on notes. A resolver only joins work that has passed.
@@ -25,7 +25,9 @@ impl Control {
         }
         let recipients = recipients::find(plan, &journal.state(), &self.decided_work(), &note);
         if recipients.is_empty() {
-            return Ok(false);
+            let Note { receipt, text, .. } = note;
+            let request = ChangeRequest { receipt, text };
+            return Ok(note.phase.is_none() && self.add_request(journal, request)?);
         }
         journal.append(Event::NoteAdded { note, recipients })?;
         self.end_calls_for_notes(&journal.state());

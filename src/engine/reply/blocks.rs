@@ -11,6 +11,23 @@ static COMMIT_MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("this is a pattern")
 });
 
+static ANSWER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?msR)^[ \t]*<flow-answer number="?(\d+)"?>\s*(.*?)\s*</flow-answer>"#)
+        .expect("this is a pattern")
+});
+
+/// The last answer in a reply to the comment with this number. None if there is none, or it is empty.
+pub fn answer(reply: &str, number: usize) -> Option<&str> {
+    let answers = ANSWER.captures_iter(reply);
+    let last = answers.filter(|it| it[1].parse() == Ok(number)).last()?;
+    Some(last.get(2)?.as_str()).filter(|text| !text.is_empty())
+}
+
+/// A reply without its answers and its commit messages.
+pub fn without_blocks(reply: &str) -> String {
+    without_commit_messages(&ANSWER.replace_all(reply, ""))
+}
+
 /// The last commit message in a reply. None if there is none, or it is empty.
 pub fn commit_message(reply: &str) -> Option<&str> {
     let text = COMMIT_MESSAGE.captures_iter(reply).last()?.get(1)?.as_str();

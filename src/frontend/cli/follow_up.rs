@@ -36,8 +36,12 @@ pub async fn main(args: Args) -> Result<Exit> {
         phase: args.phase,
         changes: args.changes.into(),
     };
-    let FollowedUp { run, notices } = match service.follow_up(&request).await {
-        Ok(followed_up) => followed_up,
+    let (run, notices) = match service.follow_up(&request).await {
+        Ok(FollowedUp::NeedsEngine { run, notices }) => (run, notices),
+        Ok(FollowedUp::Requested(state)) => {
+            super::tell::print_request(&state.id, true, args.engine.json);
+            return Ok(Exit::Success);
+        }
         Err(error) => return display.show_refusal(error),
     };
     terminal::say(view::follow_ups::opening(&run.state()).join("\n"));

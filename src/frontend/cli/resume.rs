@@ -71,7 +71,7 @@ pub async fn main(args: Args) -> Result<Exit> {
         }
         Ok(Resumed::NothingToDo(state)) => {
             let message = messages::already_succeeded(&state.id);
-            if state.follow_ups.is_empty() {
+            if !state.finished_work_stands() {
                 terminal::say(format!("{message} --from PHASE redoes part of it.\n"));
             } else {
                 terminal::say(format!("{message}\n"));
@@ -117,7 +117,7 @@ fn print_outlook(state: &RunState, outlook: &ResumeOutlook, request: &ResumeRequ
     }
     if !outlook.redone.is_empty() {
         say(format!("redoing {}", text::list(&outlook.redone, 10)));
-    } else if request.changes.reloads_files && state.follow_ups.is_empty() {
+    } else if request.changes.reloads_files && !state.finished_work_stands() {
         say("no phase that has run was edited".to_owned());
     }
     if let Some(flags) = view::summary::flags_for_a_larger_budget(state, outlook.budget) {

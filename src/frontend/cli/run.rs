@@ -49,6 +49,9 @@ pub struct Options {
     /// Open the pull request as a draft
     #[arg(long)]
     pub draft: bool,
+    /// Open a pull request, and act on its checks, reviews and conflicts until it is ready
+    #[arg(long)]
+    pub follow_pr: bool,
     /// Start from this branch, tag or commit
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
@@ -117,11 +120,12 @@ impl Options {
                 name: self.base.clone(),
                 includes_uncommitted: self.include_uncommitted,
             },
-            land: self.land,
+            land: self.land.or(self.follow_pr.then_some(Via::Pr)),
             land_flags: LandFlags {
                 history: self.history,
                 branch: self.branch.clone(),
                 is_draft: self.draft,
+                follows: self.follow_pr,
             },
             setup: self.setup.clone(),
             requires_sandbox: self.sandbox,

@@ -5,6 +5,7 @@ use super::flags::{RunFlag, read_words};
 use crate::base::error::Result;
 use crate::frontend::terminal;
 use crate::frontend::terminal::run_display::RunDisplay;
+use crate::model::RunStatus;
 use crate::service::tell::TellRequest;
 use crate::view;
 
@@ -26,6 +27,15 @@ pub struct Args {
     json: bool,
 }
 
+/// Says that a run which follows its pull request has taken a request.
+pub(super) fn print_request(id: &str, is_live: bool, json: bool) {
+    if json {
+        terminal::out_json(&serde_json::json!({ "id": id, "requested": true }));
+    } else {
+        terminal::out(view::follow_ups::request_receipt(id, is_live));
+    }
+}
+
 pub async fn main(args: Args) -> Result<Exit> {
     let (service, display) = RunDisplay::with_service(args.json)?;
     let request = TellRequest {
@@ -38,10 +48,14 @@ pub async fn main(args: Args) -> Result<Exit> {
         Ok(told) => told,
         Err(error) => return display.show_refusal(error),
     };
+    let Some(note) = &told.note else {
+        print_request(&told.state.id, told.status == RunStatus::Running, args.json);
+        return Ok(Exit::Success);
+    };
     if args.json {
-        terminal::out_json(&view::json::note(&told.note));
+        terminal::out_json(&view::json::note(note));
     } else {
-        let mut lines = view::notes::receipt(&told.state, told.status, &told.note);
+        let mut lines = view::notes::receipt(&told.state, told.status, note);
         lines.extend(view::summary::next_steps(&told.state, told.status));
         terminal::out(lines.join("\n"));
     }

@@ -4,7 +4,7 @@ use super::Compiler;
 use super::layers::Layers;
 use super::shape::Shape;
 use crate::base::digest::Digest;
-use crate::language::plan::{Describer, Land, Workspace};
+use crate::language::plan::{Describer, Follow, Land, Workspace};
 use crate::language::workflow::land as written;
 use crate::language::workflow::root::Isolation;
 use crate::loading::diagnostic::Code;
@@ -41,6 +41,10 @@ impl Compiler<'_> {
             .collect();
         land.describe =
             find("describe").and_then(|(map, at)| self.describer(map.describe.as_ref()?, at));
+        land.follow = find("follow").and_then(|(map, at)| self.follow(map.follow.as_ref()?, at));
+        if flags.follows {
+            land.follow.get_or_insert_default();
+        }
 
         // These two are needed before any phase has run, so they cannot name one.
         let phases = std::mem::take(&mut self.scope.frames);
@@ -58,6 +62,23 @@ impl Compiler<'_> {
         land.body =
             find("body").and_then(|(map, at)| self.optional_template(map.body.as_deref(), at));
         land
+    }
+
+    fn follow(&mut self, written: &written::Follow, at: At) -> Option<Follow> {
+        let default = Follow::default();
+        let map = match written {
+            written::Follow::Switch(is_on) => return is_on.then_some(default),
+            written::Follow::Map(map) => map,
+        };
+        Some(Follow {
+            mends_checks: map.checks.unwrap_or(default.mends_checks),
+            hears_comments: map.comments.unwrap_or(default.hears_comments),
+            merges: map.merge,
+            max: map.max.unwrap_or(default.max),
+            wait: self
+                .time_limit(map.wait.as_ref(), at.key("wait"))
+                .unwrap_or(default.wait),
+        })
     }
 
     fn describer(&mut self, written: &written::Describe, at: At) -> Option<Describer> {

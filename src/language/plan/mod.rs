@@ -8,6 +8,7 @@ mod graph;
 
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -234,8 +235,32 @@ pub struct Land {
     pub draft: bool,
     pub labels: Vec<String>,
     pub reviewers: Vec<String>,
+    pub follow: Option<Follow>,
     /// Digest of `land` as written, and of the flags that override it.
     pub fingerprint: Digest,
+}
+
+/// How a run follows its pull request.
+pub struct Follow {
+    pub mends_checks: bool,
+    pub hears_comments: bool,
+    pub merges: bool,
+    /// The most follow-ups that the pull request may cause.
+    pub max: usize,
+    /// How long the run waits after its latest push.
+    pub wait: Duration,
+}
+
+impl Default for Follow {
+    fn default() -> Self {
+        Self {
+            mends_checks: true,
+            hears_comments: true,
+            merges: false,
+            max: 5,
+            wait: Duration::from_secs(24 * 3600),
+        }
+    }
 }
 
 /// Who writes a pull request's description.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::agent::Agent;
 use super::phase::Check;
-use crate::loading::forms::{CommandOr, Strings, inline_schema};
+use crate::loading::forms::{CommandOr, Length, Strings, inline_schema, widen};
 use crate::model::{HistoryStyle, Via};
 
 /// The value of `land`: one word, or a map with more settings.
@@ -76,6 +76,38 @@ pub struct LandMap {
     /// The logins, or `organisation/team`, whose review the pull request asks for.
     #[serde(default)]
     pub reviewers: Strings,
+    /// Stay with the pull request, and turn its red checks, review comments and conflicts into follow-ups.
+    pub follow: Option<Follow>,
+}
+
+/// `true`, `false`, or a map, which turns following on too.
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+pub enum Follow {
+    Switch(bool),
+    Map(FollowMap),
+}
+
+inline_schema!(Follow, |generator| widen(
+    FollowMap::json_schema(generator),
+    schemars::json_schema!({ "type": ["boolean"] })
+));
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FollowMap {
+    /// Whether a red check starts a follow-up. Default: true.
+    pub checks: Option<bool>,
+    /// Whether a review comment starts a follow-up. Default: true.
+    pub comments: Option<bool>,
+    /// Merge the pull request once it is green, and awaits no review.
+    #[serde(default)]
+    pub merge: bool,
+    /// The run fails if the pull request needs more follow-ups than this. Default: 5.
+    #[schemars(range(max = 1000))]
+    pub max: Option<usize>,
+    /// The run stops, to be resumed, once it has waited this long since its latest push. Default: 24h.
+    pub wait: Option<Length>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -104,6 +136,6 @@ impl JsonSchema for Land {
             "if": { "type": "string" },
             "then": generator.subschema_for::<Via>(),
         });
-        crate::loading::forms::widen(LandMap::json_schema(generator), word)
+        widen(LandMap::json_schema(generator), word)
     }
 }

@@ -8,12 +8,12 @@ use super::open::refuse_waiting_edits;
 use super::person::{refuse_own_agent, validate_words};
 use super::resume::SpecChanges;
 use super::start::check_rebound_agents;
-use super::{RunError, Runs, Service, find_phase};
+use super::{RunError, Runs, Service, find_phase, orders};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::engine::choose_source;
 use crate::git::History;
-use crate::model::{Event, FollowUp, OpenedWork, RunStatus};
+use crate::model::{ChangeRequest, Event, FollowUp, OpenedWork, Order, RunStatus};
 use crate::store::RunState;
 
 pub struct FollowUpRequest {
@@ -25,11 +25,15 @@ pub struct FollowUpRequest {
     pub changes: SpecChanges,
 }
 
-/// A run with a follow-up on record. The caller must give it an engine.
-pub struct FollowedUp {
-    pub run: Box<ReadyRun>,
-    /// What the person should know about where the change starts.
-    pub notices: Vec<String>,
+pub enum FollowedUp {
+    /// The follow-up is on record. The caller must give the run an engine.
+    NeedsEngine {
+        run: Box<ReadyRun>,
+        /// What the person should know about where the change starts.
+        notices: Vec<String>,
+    },
+    /// The run is live and follows its pull request, so its own engine makes the change.
+    Requested(Box<RunState>),
 }
 
 impl Service {
@@ -38,7 +42,9 @@ impl Service {
         let id = runs.find(&self.project, request.run.as_deref())?;
         refuse_own_agent(&id, "continue")?;
         let text = validate_words(&request.text, "the follow-up")?;
-        let lock = runs.lock(&id).await?.ok_or_else(|| is_live(&id, &text))?;
+        let Some(lock) = runs.lock(&id).await? else {
+            return Ok(request_of_live_run(&runs, &id, text, request).await?);
+        };
         let state = runs.store.load_whole(&id)?;
         let mut notices = Vec::from_iter(check_has_succeeded(&state, &text)?);
         let phase = request.phase.as_deref().map(|it| it.trim_end_matches('/'));
@@ -76,11 +82,37 @@ impl Service {
             start: start.commit,
             branch_tip: start.branch_tip,
             restart: start.restart,
+            causes: Vec::new(),
         };
         run.journal.append(Event::FollowUpAdded { follow_up })?;
         let run = Box::new(run);
-        Ok(FollowedUp { run, notices })
+        Ok(FollowedUp::NeedsEngine { run, notices })
     }
+}
+
+async fn request_of_live_run(
+    runs: &Runs,
+    id: &str,
+    text: String,
+    asked: &FollowUpRequest,
+) -> Result<FollowedUp> {
+    let state = runs.store.load_whole(id)?;
+    if !state.is_following() {
+        return Err(is_live(id, &text));
+    }
+    if asked.phase.is_some() || asked.changes.applied_to(state.run_spec.clone()) != state.run_spec {
+        let message = format!("run {id} is following its pull request, and takes only a text");
+        return Err(Error::usage(message)
+            .help(format!("leave out the flags, or first run: flow stop {id}")));
+    }
+    let receipt = fastrand::u64(1..1 << 53);
+    let order = Order::Continue(ChangeRequest { receipt, text });
+    orders::send_with_timeout(runs, id, &order).await?;
+    let state = runs.store.load_whole(id)?;
+    if !state.has_request(receipt) {
+        return Err(Error::usage(format!("run {id} ended just now")).help("run the command again"));
+    }
+    Ok(FollowedUp::Requested(Box::new(state)))
 }
 
 fn tell_command(id: &str, text: &str) -> String {
@@ -105,6 +137,7 @@ fn check_has_succeeded(state: &RunState, text: &str) -> Result<Option<String>> {
     let is_off_branch = state.ending.as_ref().is_some_and(|it| it.branch.is_none());
     let standing = match (state.status(), state.follow_ups.last()) {
         (RunStatus::Succeeded, _) => return Ok(None),
+        _ if state.following.landed.is_some() => return Ok(None),
         // A follow-up that the branch holds cannot be given up. It only has to be landed.
         (RunStatus::Failed, Some(latest)) if is_off_branch => {
             return Ok(Some(format!(

@@ -70,6 +70,11 @@ impl<'a> OrderReader<'a> {
                 control.answer(self.journal, step, Answer { value, note })?;
             }
             Order::Tasks(path, change) => return self.change_tasks(path, change),
+            Order::Continue(request) => {
+                if !control.add_request(self.journal, request)? {
+                    return Ok(OrderReply::TooLate);
+                }
+            }
             Order::Tell(note) => {
                 if !control.add_note(self.journal, self.plan, note)? {
                     return Ok(OrderReply::TooLate);

@@ -212,9 +212,10 @@ fn refuse_if_busy(state: &RunState, path: &UnitPath) -> Result<()> {
 
 fn nothing_to_open(state: &RunState, phase: Option<&str>) -> Error {
     let id = &state.id;
-    if !state.follow_ups.is_empty() && state.unfinished_follow_up().is_none() {
-        let message =
-            format!("run {id} has a follow-up that has passed, so its finished work stands");
+    if state.finished_work_stands() && state.unfinished_follow_up().is_none() {
+        let message = format!(
+            "run {id} has a follow-up that has passed or follows its pull request, so its finished work stands"
+        );
         return Error::usage(message).help(format!(
             "commit on its branch yourself, or run: flow continue TEXT --run {id}"
         ));

@@ -71,7 +71,7 @@ impl Service {
         let state = runs.store.load_whole(&id)?;
         let failed_work = failures_to_retry(&state, &request.only)?;
         let may_redo_work = request.redo_from.is_some()
-            || (request.changes.reloads_files && state.follow_ups.is_empty());
+            || (request.changes.reloads_files && !state.finished_work_stands());
         let has_succeeded = state.status() == RunStatus::Succeeded;
         let has_untaken_edit = state
             .hand_edits
@@ -209,9 +209,9 @@ fn unit_to_redo(state: &RunState, phase: &str) -> Result<Option<UnitPath>> {
     let Some(path) = find_phase(state, phase)?.into_iter().next() else {
         return Ok(None);
     };
-    if !state.follow_ups.is_empty() && !state.can_go_on_with(&path) {
+    if state.finished_work_stands() && !state.can_go_on_with(&path) {
         let message = format!(
-            "`{}` cannot be redone: once a run has a follow-up, finished work stands",
+            "`{}` cannot be redone: once a run has a follow-up or follows its pull request, finished work stands",
             path.public()
         );
         let help = format!(

@@ -56,7 +56,7 @@ impl ResumeOutlook {
                 .any(|(path, copy)| read_text(path).is_ok_and(|text| text != *copy)),
             ..Self::default()
         };
-        if !state.follow_ups.is_empty() {
+        if state.finished_work_stands() {
             outlook.sort_after_follow_up(state, redo_from);
             return outlook;
         }

@@ -64,6 +64,10 @@ async fn find_obstacle(
 fn what_needs_write_access(land: &Land, remotes: &PullRequestRemotes) -> Option<&'static str> {
     let needs = [
         ("pushing the branch", remotes.fork_owner.is_none()),
+        (
+            "`land.follow.merge`",
+            land.follow.as_ref().is_some_and(|it| it.merges),
+        ),
         ("`land.labels`", !land.labels.is_empty()),
         ("`land.reviewers`", !land.reviewers.is_empty()),
     ];

@@ -8,7 +8,7 @@ use super::forge_checks::check_forge;
 use super::origin::{NewRun, Purpose};
 use crate::base::error::{Category, Error, Result};
 use crate::base::text::{self, shell_word};
-use crate::engine::{base_data, landing_target, via};
+use crate::engine::{base_data, fixed_poll_interval, landing_target, via};
 use crate::forge;
 use crate::git::Repo;
 use crate::model::{CommitId, ForkPoint, Origin, Via};
@@ -33,9 +33,7 @@ pub async fn check_target(
             plan.land.via
         ));
     }
-    if run.spec.land_flags.is_draft && run.spec.land.unwrap_or(plan.land.via) != Via::Pr {
-        return Err(Error::usage("`--draft` is for a pull request").help("add `--land pr`"));
-    }
+    check_keys_of_pull_request(run, notices)?;
     if via == Via::Branch {
         return Ok(None);
     }
@@ -55,6 +53,25 @@ pub async fn check_target(
         return Err(cannot_land(via, why).help("name another"));
     }
     Ok(Some(target))
+}
+
+/// Refuses the flags that only a pull request has a use for, if the run is to open none.
+fn check_keys_of_pull_request(run: &NewRun<'_>, notices: &mut Vec<String>) -> Result<()> {
+    let (land, flags) = (&run.compiled.plan.land, &run.spec.land_flags);
+    if run.spec.land.unwrap_or(land.via) == Via::Pr {
+        return Ok(());
+    }
+    for (flag, is_given) in [("--draft", flags.is_draft), ("--follow-pr", flags.follows)] {
+        if is_given {
+            return Err(
+                Error::usage(format!("`{flag}` is for a pull request")).help("use `--land pr`")
+            );
+        }
+    }
+    if land.follow.is_some() && run.spec.land.is_none() && !run.compiled.plan.is_built_in {
+        notices.push("`land.follow` has no effect without `via: pr`".to_owned());
+    }
+    Ok(())
 }
 
 /// Refuses a run whose commits could not be signed or signed off without a person.
@@ -168,7 +185,11 @@ impl PlannedLanding<'_> {
             check_gh_login(remotes.base_repo.as_ref().map(|repo| &*repo.host)).await?;
         }
         let land = &plan.land;
-        let only_opens_it = land.labels.is_empty() && land.reviewers.is_empty();
+        if land.follow.is_some() {
+            fixed_poll_interval()?;
+        }
+        let only_opens_it =
+            land.labels.is_empty() && land.reviewers.is_empty() && land.follow.is_none();
         if is_on_github && only_opens_it {
             return Ok(());
         }

@@ -27,6 +27,7 @@ pub fn with_flags(from_files: &[Setting], request: &StartRequest) -> Vec<Setting
             land.history.map(|it| it.to_string()),
         ),
         ("land.branch", "--branch", land.branch.clone()),
+        ("land.follow", "--follow-pr", true_if(land.follows)),
         ("land.draft", "--draft", true_if(land.is_draft)),
         ("budget.usd", "--budget-usd", budget.usd.map(text::dollars)),
         (

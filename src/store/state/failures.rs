@@ -8,7 +8,7 @@ impl RunState {
     /// Whether the unit or the task at `path` belongs to the workflow as it now is, and no
     /// follow-up has been built on it.
     pub fn can_go_on_with(&self, path: &UnitPath) -> bool {
-        if self.follow_ups.is_empty() {
+        if !self.finished_work_stands() {
             self.phases.iter().any(|id| path.is_within(id))
         } else {
             self.unfinished_follow_up()

@@ -37,6 +37,7 @@ impl RunState {
                 budget,
                 copied_paths,
             } => {
+                self.renew_limits_of_following();
                 self.forget_previous_engine();
                 self.engine_seq = seq;
                 self.pid = Some(*pid);
@@ -184,6 +185,9 @@ impl RunState {
                 };
                 self.landing = Some(landing.clone());
             }
+            Event::FollowingBegan { ending } => self.begin_following(ending),
+            Event::ChangeRequested { request } => self.following.requests.push(request.clone()),
+            Event::CommentsIgnored { ids } => self.following.ignored_comments.extend(ids),
             Event::Notice { message } => self.notices.push(message.clone()),
             Event::RunEnded { ending } => self.end_run(ending, at),
         }
@@ -328,6 +332,7 @@ fn may_come_after_time_without_engine(event: &Event) -> bool {
             | Event::PhaseRedone { .. }
             | Event::NoteAdded { .. }
             | Event::FollowUpAdded { .. }
+            | Event::ChangeRequested { .. }
             | Event::WorktreeOpened { .. }
             | Event::WorktreeClosed { .. }
             | Event::RunEnded { .. }

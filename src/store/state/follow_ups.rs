@@ -53,6 +53,8 @@ impl RunState {
         };
         self.list_as_phase(&state);
         self.follow_ups.push(state);
+        self.following.landed = None;
+        self.following.waiting_since = self.last_event_at;
         // If no engine starts after this, the run must be seen to have crashed, and not to have
         // succeeded.
         self.ending = None;
@@ -86,7 +88,7 @@ impl RunState {
             needs: Vec::from_iter(self.phases.last().cloned()),
             is_discarded: false,
         });
-        let description = state.follow_up.text.clone();
+        let description = state.follow_up.purpose().to_owned();
         self.descriptions.insert(id.clone(), description);
         self.phases.push(id);
     }

@@ -5,6 +5,7 @@
 mod failures;
 mod fold;
 mod follow_ups;
+mod following;
 mod hand_edits;
 mod notes;
 mod questions;
@@ -179,6 +180,7 @@ pub struct RunState {
     pub closed_worktrees: BTreeSet<WorktreeId>,
     pub hand_edits: Vec<HandEditState>,
     pub follow_ups: Vec<FollowUpState>,
+    pub following: following::Following,
     /// The value that `origin.branch` had when the run started.
     pub first_branch: String,
     /// A message for each time that a later model of a chain took over.

@@ -65,7 +65,7 @@ fn describe_success(call: &CallState, outcome: &Outcome) -> Option<String> {
         Role::Check => Some(format!("{label} passed in {figures}")),
         Role::Planner => Some(format!("{label} answered in {figures}")),
         _ => {
-            let reply = text::headline(&outcome.output, 120);
+            let reply = text::headline(&crate::engine::without_blocks(&outcome.output), 120);
             Some(format!("{label} answered in {figures}: {reply}"))
         }
     }

@@ -116,6 +116,9 @@ pub fn for_event(state: &RunState, event: &Event) -> Vec<Message> {
         Event::FollowUpAdded { .. } if let Some(latest) = state.follow_ups.last() => {
             about_run(super::follow_ups::headline(latest))
         }
+        Event::ChangeRequested { request } => {
+            about_run(text::headline(&format!("asked for: {}", request.text), 200))
+        }
         Event::Swarm { path, change } if let Some(swarm) = state.swarms.get(path) => {
             swarm::for_event(path, swarm, change)
         }

@@ -23,7 +23,11 @@ impl Engine<'_> {
         work: &Range,
         commit: &mut CommitId,
     ) -> Result<(), Abort> {
+        let merged_base = self
+            .latest_follow_up()
+            .and_then(|it| it.base_to_merge().cloned());
         *commit = match self.plan.land.history {
+            _ if let Some(base) = &merged_base => self.merge_of_base(context, work, base).await?,
             HistoryStyle::Rounds => work.to.clone(),
             HistoryStyle::Squash => self.squash(context, work).await?,
             HistoryStyle::Tidy => self.tidy(context, work).await?,
@@ -33,7 +37,8 @@ impl Engine<'_> {
             from: work.from.clone(),
             to: commit.clone(),
         };
-        let others = self.commits_merged_in();
+        let mut others = self.commits_merged_in();
+        others.extend(merged_base);
         *commit = self.finish_commits(context, &arranged, &others).await?;
         self.record_rewrite(&work.to, commit)
     }
@@ -52,6 +57,39 @@ impl Engine<'_> {
         let state = self.journal.state();
         let outcomes = state.calls.values().filter_map(|it| it.outcome.as_ref());
         outcomes.flat_map(|it| it.merged_in.clone()).collect()
+    }
+
+    /// The forge knows that a conflict is resolved only if the base is a parent, whatever the style.
+    async fn merge_of_base(
+        &self,
+        context: &Context,
+        work: &Range,
+        base: &CommitId,
+    ) -> Result<CommitId, Abort> {
+        let purpose = CommitMessage::of(&self.purpose_of_work(context, &work.to).await?);
+        let merge = async || {
+            let parts = parts::find(
+                self.plan,
+                &self.journal.state(),
+                std::slice::from_ref(&work.to),
+            );
+            let parts = Vec::from_iter(&parts);
+            let of_author = parts.first().and_then(|part| part.message.as_ref());
+            let message = CommitMessage {
+                body: of_author.map(|it| it.body.clone()).unwrap_or_default(),
+                ..purpose
+            };
+            let message = self.mask(&message.text(&self.trailers_of(&parts)));
+            let repo = self.repository()?;
+            let commit = repo
+                .commit(&work.to.tree(), &[&work.from, base], &message)
+                .await?;
+            self.keep_commit("merge", &commit).await?;
+            Ok(commit)
+        };
+        Ok(self
+            .run_step(StepKey::merge_of_base(&work.to), merge)
+            .await?)
     }
 
     async fn squash(&self, context: &Context, work: &Range) -> Result<CommitId, Abort> {

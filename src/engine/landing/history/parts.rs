@@ -88,7 +88,7 @@ impl Finder<'_> {
                 part.message = Some(CommitMessage::of(message));
             }
             if let Some(own) = self.state.follow_up_at(path) {
-                part.purpose = Some(own.follow_up.text.clone());
+                part.purpose = Some(own.follow_up.purpose().to_owned());
             }
             parts.push(part);
         }

@@ -70,7 +70,7 @@ fn requests(state: &RunState) -> Vec<String> {
         .iter()
         .filter(|it| it.follow_up.restart.is_none());
     let landed = later.filter(|it| is_on_branch(state, &it.path, it.seq));
-    landed.map(|it| code(&it.follow_up.text)).collect()
+    landed.map(|it| code(it.follow_up.purpose())).collect()
 }
 
 /// Where no check ran on the result, those of its parts are listed as such.
