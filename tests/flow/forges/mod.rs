@@ -1,5 +1,7 @@
 //! Pull requests on a real Gitea, and on the stand-in for GitHub through the real `gh`.
 
+mod following;
 mod host;
 mod opening;
+mod people;
 mod servers;
