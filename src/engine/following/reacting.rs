@@ -150,7 +150,10 @@ impl Follower<'_> {
     ) -> Result<(), Abort> {
         let engine = self.engine;
         let repo = engine.repository()?;
-        let source = choose_source(engine.plan, &engine.journal.state(), engine.history, None)
+        let run = engine.journal.state().id.clone();
+        // This is a copy, since an order may add an event while git is asked.
+        let state = engine.journal.store.load_whole(&run)?;
+        let source = choose_source(engine.plan, &state, engine.history, None)
             .await
             .map_err(|error| {
                 let needed = text::headline(&text, 200);
@@ -159,7 +162,6 @@ impl Follower<'_> {
                     error.message
                 ))
             })?;
-        let run = engine.journal.state().id.clone();
         let name = git::run_ref(&run, &format!("start-{}", head.short()));
         repo.keep(&name, head).await?;
         self.adopt_rewritten_branch(head).await?;
