@@ -46,6 +46,7 @@ pub use following::fixed_poll_interval;
 use halt::{Abort, Halt};
 pub use landing::{agents_commits_on, landing_target, refuse_agents_commits, via};
 pub use reply::blocks::without_blocks;
+pub use reply::verdict::severity_of;
 pub use run::FailedWork;
 pub use template_data::{base_data, render_command, render_env};
 

@@ -18,6 +18,7 @@ use crate::base::error::Error;
 use crate::git::HostedRepo;
 use crate::language::plan::ForgeSite;
 use crate::model::CommitId;
+pub use api::encode_path;
 pub use data::*;
 pub use discussion::*;
 pub use error::{ForgeError, Result, with_retries};

@@ -13,6 +13,8 @@ pub enum Exit {
     Usage = 2,
     Waiting = 3,
     Stopped = 4,
+    /// `flow review` has come to no verdict, or could not post it.
+    NoVerdict = 5,
     /// The user pressed Ctrl-C.
     Interrupted = 130,
 }

@@ -25,6 +25,10 @@ pub struct Files {
     checkouts: BTreeMap<Remote, Result<PathBuf, Error>>,
     /// The repositories that were asked for, and have yet to be fetched.
     unfetched: BTreeSet<Remote>,
+    /// The folder below which nothing is read from disk.
+    closed_folder: Option<PathBuf>,
+    /// The files that were asked for there.
+    refused: Vec<PathBuf>,
 }
 
 impl Files {
@@ -34,6 +38,17 @@ impl Files {
             texts,
             ..Self::default()
         }
+    }
+
+    /// Reads the files below `folder` only from the copy, since those on disk are not trusted.
+    pub fn closed_below(mut self, folder: &Path) -> Self {
+        self.closed_folder = Some(folder.to_owned());
+        self
+    }
+
+    /// Takes the files of the closed folder that were asked for, and that the copy lacks.
+    pub fn take_refused(&mut self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.refused)
     }
 
     /// The text of every file that was read, by its absolute path, for a run to store.
@@ -95,6 +110,14 @@ impl Files {
         }
         let text = match built_in::text(path) {
             Some(text) => text.to_owned(),
+            None if self
+                .closed_folder
+                .as_ref()
+                .is_some_and(|it| path.starts_with(it)) =>
+            {
+                self.refused.push(path.to_owned());
+                return Err("the base of the change has no such file".to_owned());
+            }
             None => read_text(path)?,
         };
         self.texts.insert(path.to_owned(), text.clone());

@@ -458,6 +458,17 @@ impl ReviewResult {
     }
 }
 
+impl SeatResult {
+    /// The end of a sentence about its model, such as `approved`.
+    pub fn describe_verdict(&self) -> &'static str {
+        match self.verdict {
+            Some(Verdict::Approve) => "approved",
+            Some(Verdict::RequestChanges) => "asked for changes",
+            None => "gave no verdict",
+        }
+    }
+}
+
 /// One seat's part in the result of a panel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SeatResult {

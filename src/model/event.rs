@@ -316,6 +316,9 @@ pub struct RunSpec {
     /// The project file, whose text is in `files`. None if the project had none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project_file: Option<PathBuf>,
+    /// For `flow review`: the commit that the project file is taken from, in place of the checkout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings_from: Option<CommitId>,
     /// The command of `--setup`, which overrides `workspace.setup`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,

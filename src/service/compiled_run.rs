@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::library::{Fetching, Library};
 use super::project::find_project_file;
 use super::python_imports::CheckoutImports;
+use super::review_gate::base_settings;
 use super::{Listener, RunError, Update, runners};
 use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
@@ -117,9 +118,15 @@ impl CompiledRun {
         listener: &Listener,
     ) -> Result<Self, RunError> {
         if spec.files.is_empty() {
-            spec.project_file = find_project_file(project);
+            match spec.settings_from.clone() {
+                Some(base) => base_settings::copy_files(library, spec, project, &base).await?,
+                None => spec.project_file = find_project_file(project),
+            }
         }
         let mut files = Files::from_copy(spec.files.clone());
+        if spec.settings_from.is_some() {
+            files = files.closed_below(project);
+        }
         let bindings = Bindings {
             inputs_are_stored: input_source == InputSource::Journal,
             ..Bindings::of_stored_run(spec)
@@ -131,9 +138,12 @@ impl CompiledRun {
             None => None,
         };
         spec.files = files.into_copy();
-        let Some(plan) = plan.filter(|_| !has_errors(&diagnostics)) else {
+        let Some(mut plan) = plan.filter(|_| !has_errors(&diagnostics)) else {
             return Err(RunError::Mistakes(diagnostics));
         };
+        if spec.settings_from.is_some() {
+            base_settings::keep_change_from_running(&mut plan);
+        }
         listener.send(Update::Compiled {
             warnings: &diagnostics,
         });
@@ -249,7 +259,8 @@ impl CompiledRun {
     fn forge_tokens(&self, spec: &RunSpec) -> Vec<String> {
         let plan = &self.plan;
         let mut names: Vec<_> = plan.forges.iter().map(|it| it.token_env.clone()).collect();
-        if plan.land.follow.is_some() && via(plan, spec) == Via::Pr {
+        let follows = plan.land.follow.is_some() && via(plan, spec) == Via::Pr;
+        if follows || spec.settings_from.is_some() {
             let api_keys = Vec::from_iter(plan.harnesses.api_key_variables());
             let of_github = GITHUB_TOKEN_VARIABLES.map(str::to_owned).into_iter();
             names.extend(of_github.filter(|name| !api_keys.contains(name)));

@@ -24,6 +24,7 @@ mod probe;
 pub mod project;
 mod python_imports;
 pub mod resume;
+pub mod review_gate;
 #[cfg_attr(not(feature = "temporal"), path = "runners_absent.rs")]
 pub mod runners;
 mod runs;

@@ -62,7 +62,7 @@ impl Listener {
         Self::new(|_| {})
     }
 
-    pub(super) fn send(&self, update: Update<'_>) {
+    pub fn send(&self, update: Update<'_>) {
         (self.0)(update);
     }
 }

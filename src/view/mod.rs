@@ -16,6 +16,7 @@ pub mod messages;
 pub mod notes;
 pub mod notice;
 pub mod pages;
+pub mod review_report;
 pub mod status;
 pub mod summary;
 pub mod swarm;

@@ -31,7 +31,7 @@ fn anchor_of(line: &str) -> String {
 }
 
 /// A `yaml` block is a workflow, unless it is marked `yaml config`, `yaml project`, `yaml test` or
-/// `yaml mock`.
+/// `yaml mock`. One marked `yaml actions` is GitHub's, and `review_gate.rs` checks it.
 #[test]
 fn every_example_is_valid() {
     let mut examples = 0;
@@ -48,6 +48,7 @@ phases:
 "#;
             project.workflow(workflow);
             let ran = match kind.trim() {
+                "actions" => continue,
                 "config" => project
                     .write("../state/config.yaml", text)
                     .flow(&["validate"]),

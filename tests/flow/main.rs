@@ -39,6 +39,7 @@ mod real_clis;
 mod real_projects;
 mod replies;
 mod resume;
+mod review_gate;
 mod rounds;
 #[cfg(feature = "temporal")]
 mod runners;

@@ -46,7 +46,7 @@ pub struct Api {
 }
 
 /// Writes a name, such as a branch's, as a part of an address.
-pub fn encode(name: &str) -> String {
+pub fn encode_path(name: &str) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
         .remove(b'-')
         .remove(b'_')

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Gitea;
 use crate::base::digest::Digest;
-use crate::forge::api::encode;
+use crate::forge::api::encode_path;
 use crate::forge::api::shared::{Named, User};
 use crate::forge::markdown::Mark;
 use crate::forge::{Comment, Discussion, Forge, NewReview, Result, Review, ReviewDecision, Thread};
@@ -81,7 +81,7 @@ impl CommentReader<'_> {
 
 impl Gitea {
     async fn has_write_access(&self, login: &str) -> Result<bool> {
-        let path = self.path(&format!("/collaborators/{}/permission", encode(login)));
+        let path = self.path(&format!("/collaborators/{}/permission", encode_path(login)));
         match self.api.get::<UsersPermission>(&path).await {
             Ok(it) => Ok(["write", "admin", "owner"].contains(&&*it.permission)),
             Err(error) if error.has_status(&[404]) => Ok(false),

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::api::shared::{
     GeneralComment, ListedPullRequest, Named, Permissions, User, review_request,
 };
-use super::api::{Api, Http, encode};
+use super::api::{Api, Http, encode_path};
 use super::{
     Branch, CiCheck, Discussion, DiscussionCache, Forge, NewReview, Opener, PullRequest, Result,
     Thread,
@@ -74,7 +74,11 @@ impl Gitea {
 
     /// The path of something in the repository.
     fn path(&self, rest: &str) -> String {
-        format!("repos/{}/{}{rest}", encode(&self.owner), encode(&self.name))
+        format!(
+            "repos/{}/{}{rest}",
+            encode_path(&self.owner),
+            encode_path(&self.name)
+        )
     }
 
     fn list_path(&self, rest: &str) -> String {
@@ -109,7 +113,7 @@ impl Forge for Gitea {
     async fn label_names(&self) -> Result<Vec<String>> {
         let mut labels: Vec<Named> = self.api.list(&self.list_path("/labels")).await?;
         // The owner may be no organisation, or the token may not see its labels.
-        let of_owner = format!("orgs/{}/labels?limit=50", encode(&self.owner));
+        let of_owner = format!("orgs/{}/labels?limit=50", encode_path(&self.owner));
         labels.extend(self.api.list(&of_owner).await.unwrap_or_default());
         Ok(labels.into_iter().map(|label| label.name).collect())
     }
@@ -138,7 +142,7 @@ impl Forge for Gitea {
     }
 
     async fn branch(&self, name: &str) -> Result<Branch> {
-        let path = self.path(&format!("/branches/{}", encode(name)));
+        let path = self.path(&format!("/branches/{}", encode_path(name)));
         let branch: ListedBranch = self.api.get(&path).await?;
         let required = branch.status_check_contexts;
         Ok(Branch {

@@ -5,7 +5,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::Gitea;
-use crate::forge::api::encode;
+use crate::forge::api::encode_path;
 use crate::forge::api::shared::ListedPullRequest;
 use crate::forge::{Branches, NewPullRequest, Opener, PullRequest, Result};
 
@@ -51,7 +51,7 @@ impl Opener for Gitea {
     }
 
     fn page_to_open(&self, branches: &Branches) -> String {
-        let (into, head) = (encode(&branches.into), encode(&branches.head()));
+        let (into, head) = (encode_path(&branches.into), encode_path(&branches.head()));
         format!(
             "{}/{}/{}/compare/{into}...{head}",
             self.site, self.owner, self.name

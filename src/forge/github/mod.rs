@@ -13,7 +13,7 @@ use serde_json::json;
 use super::api::shared::{
     GeneralComment, ListedPullRequest, Named, Permissions, User, review_request,
 };
-use super::api::{Api, Gh, encode};
+use super::api::{Api, Gh, encode_path};
 use super::{
     Branch, CiCheck, Discussion, DiscussionCache, Forge, NewReview, Opener, PullRequest, Result,
     Thread,
@@ -68,7 +68,11 @@ impl GitHub {
 
     /// The path of something in the repository.
     fn path(&self, rest: &str) -> String {
-        format!("repos/{}/{}{rest}", encode(&self.owner), encode(&self.name))
+        format!(
+            "repos/{}/{}{rest}",
+            encode_path(&self.owner),
+            encode_path(&self.name)
+        )
     }
 
     fn list_path(&self, rest: &str) -> String {
@@ -128,7 +132,7 @@ impl Forge for GitHub {
     }
 
     async fn branch(&self, name: &str) -> Result<Branch> {
-        let path = self.path(&format!("/branches/{}", encode(name)));
+        let path = self.path(&format!("/branches/{}", encode_path(name)));
         Ok(Branch {
             tip: self.api.get::<ListedBranch>(&path).await?.commit.sha,
             required_approvals: 0,

@@ -26,6 +26,7 @@ mod logs;
 mod open;
 mod prompt;
 mod resume;
+mod review;
 mod run;
 mod runner;
 mod schema;
@@ -77,6 +78,8 @@ enum Command {
     Run(run::Args),
     /// Do one task, with no file, and have it reviewed
     Prompt(prompt::Args),
+    /// Review a branch or a pull request, as a gate for CI
+    Review(review::Args),
     /// Go on with a run that stopped, failed or crashed, keeping what is done
     Resume(resume::Args),
     /// Answer a run's question
@@ -168,6 +171,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Completions(args) => Ok(completions::main(&args)),
         Command::Run(args) => run::main(args).await,
         Command::Prompt(args) => prompt::main(args).await,
+        Command::Review(args) => review::main(args).await,
         Command::Tasks(args) => tasks::main(args).await,
         Command::Resume(args) => resume::main(args).await,
         Command::Answer(args) => answer::main(args).await,

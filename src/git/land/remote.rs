@@ -220,10 +220,21 @@ impl Repo {
         if self.remote_tip(remote, branch).await?.is_none() {
             return Ok(None);
         }
+        self.fetch_ref(remote, &format!("refs/heads/{branch}"), kept_at)
+            .await
+    }
+
+    /// Fetches a remote's ref, which must exist, to the ref `kept_at`.
+    pub async fn fetch_ref(
+        &self,
+        remote: &str,
+        name: &str,
+        kept_at: &str,
+    ) -> Result<Option<CommitId>> {
         let fetch = Git::without_terminal(&self.root)
             .args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"])
             .args(["--recurse-submodules=no", "--", remote])
-            .arg(format!("+refs/heads/{branch}:{kept_at}"));
+            .arg(format!("+{name}:{kept_at}"));
         tokio::time::timeout(TRANSFER_TIMEOUT, fetch.run())
             .await
             .map_err(|_| Error::new("git fetch did not finish in 30 minutes"))??;

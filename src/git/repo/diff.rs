@@ -16,7 +16,38 @@ pub struct Diff {
     pub is_whole: bool,
 }
 
+/// For each file that a diff shows, the lines of its new text that it shows.
+pub type DiffLines = std::collections::HashMap<String, Vec<std::ops::Range<u64>>>;
+
+/// The new lines of a hunk, from the part of its header such as `+12,3`.
+fn new_lines_of_hunk(header: &str) -> Option<std::ops::Range<u64>> {
+    let lines = header.split(' ').nth(2)?.strip_prefix('+')?;
+    let (first, count) = lines.split_once(',').unwrap_or((lines, "1"));
+    let first: u64 = first.parse().ok()?;
+    Some(first..first + count.parse::<u64>().ok()?)
+}
+
 impl Repo {
+    /// The lines that a forge shows of a change, and so takes comments on. A file whose name git
+    /// must quote is left out.
+    pub async fn lines_in_diff(&self, range: &Range) -> Result<DiffLines> {
+        // With these indicators, no line of a file can pass for a header.
+        let indicators = ["--output-indicator-new= ", "--output-indicator-old= "];
+        let patch = self.diff_tree(range).args(["-M", "--unified=3"]);
+        let patch = patch.args(indicators).text().await?;
+        let mut lines = DiffLines::new();
+        let mut file = None;
+        for line in patch.split('\n') {
+            if let Some(name) = line.strip_prefix("+++ ") {
+                file = name.trim_end_matches('\t').strip_prefix("b/");
+            } else if let (true, Some(file)) = (line.starts_with("@@ "), file) {
+                let ranges = lines.entry(file.to_owned()).or_default();
+                ranges.extend(new_lines_of_hunk(line));
+            }
+        }
+        Ok(lines)
+    }
+
     fn diff_tree(&self, range: &Range<impl Treeish>) -> Git {
         self.git()
             .setting("core.quotePath=false")

@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 
 use super::command::Git;
 use crate::base::error::{Error, Result};
-pub use diff::Diff;
+pub use diff::{Diff, DiffLines};
 pub use recommit::CommitContents;
 
 const OLDEST_VERSION: [u32; 2] = [2, 38];

@@ -24,7 +24,7 @@ use crate::base::error::{Error, OnPath, Result};
 use crate::base::text;
 use crate::engine::{base_data, via};
 use crate::loading::built_in;
-use crate::model::{Budget, Event, LandFlags, Origin, RunSpec, Via};
+use crate::model::{Budget, CommitId, Event, LandFlags, Origin, RunSpec, Via};
 use crate::store::RunState;
 use crate::view::dry_run::Preview;
 pub(super) use agent_checks::check_rebound_agents;
@@ -55,6 +55,8 @@ pub struct StartRequest {
     pub land: Option<Via>,
     pub land_flags: LandFlags,
     pub requires_sandbox: bool,
+    /// The commit that the project file is taken from, in place of the checkout.
+    pub settings_from: Option<CommitId>,
     /// Overrides `workspace.setup`. A blank command turns it off.
     pub setup: Option<String>,
     /// Globs of the files for which the guard is lifted.
@@ -202,6 +204,7 @@ impl Service {
             land_flags: request.land_flags.clone(),
             setup: request.setup.clone(),
             sandbox: request.requires_sandbox,
+            settings_from: request.settings_from.clone(),
             allow: request.allow.clone(),
             mock: mock.as_deref().map(absolute).transpose()?,
             yes: request.answers_yes,

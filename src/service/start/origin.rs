@@ -126,7 +126,10 @@ impl NewRun<'_> {
             })?,
         };
         if !self.base.includes_uncommitted_in(&self.compiled.plan) {
-            notices.extend(uncommitted_changes_notice(repo, self.compiled).await?);
+            // `flow review` judges commits, and has no flag for anything else.
+            if self.spec.settings_from.is_none() {
+                notices.extend(uncommitted_changes_notice(repo, self.compiled).await?);
+            }
         } else if base != head {
             let message =
                 "uncommitted changes are relative to HEAD, and the base is another commit";

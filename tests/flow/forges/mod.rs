@@ -4,4 +4,5 @@ mod following;
 mod host;
 mod opening;
 mod people;
+mod posted_reviews;
 mod servers;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::base::text;
+use crate::base::text_file::{MAX_FILE_BYTES, read_text_from};
 use crate::engine::agent::job::{Job, JobSpec};
 use crate::engine::agent::phase::read_output;
 use crate::engine::agent::rounds;
@@ -152,8 +153,9 @@ impl Engine<'_> {
         for folder in TEMPLATE_FOLDERS {
             let wanted = format!("{folder}pull_request_template.md");
             if let Some((path, _)) = files.iter().find(|it| it.0.eq_ignore_ascii_case(&wanted)) {
-                let bytes = repo.read(base, path, MAX_TEMPLATE_BYTES).await?;
-                return Ok(bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()));
+                let bytes = repo.read(base, path, MAX_FILE_BYTES as usize).await?;
+                let template = bytes.and_then(|bytes| read_text_from(&bytes[..]).ok());
+                return Ok(template.map(|it| text::head(&it, MAX_TEMPLATE_BYTES).to_owned()));
             }
         }
         Ok(None)

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::base::text;
 use crate::forge::markdown;
-use crate::model::{CommitId, PhaseStatus, Role, SeatResult, UnitPath, Verdict, Work};
+use crate::model::{CommitId, PhaseStatus, Role, SeatResult, UnitPath, Work};
 use crate::prompts;
 use crate::store::RunState;
 use crate::store::swarm::TaskStatus;
@@ -112,11 +112,7 @@ fn reviews(state: &RunState) -> Vec<String> {
 }
 
 fn describe_seat(seat: &SeatResult) -> String {
-    let verdict = match seat.verdict {
-        Some(Verdict::Approve) => "approved",
-        Some(Verdict::RequestChanges) => "asked for changes",
-        None => "gave no verdict",
-    };
+    let verdict = seat.describe_verdict();
     format!("{} {verdict}", code(&seat.model.to_string()))
 }
 
