@@ -13,12 +13,15 @@ pub mod markdown;
 
 use async_trait::async_trait;
 use reqwest::Url;
+use serde_json::json;
 
 use crate::base::error::Error;
 use crate::git::HostedRepo;
 use crate::language::plan::ForgeSite;
 use crate::model::CommitId;
+use api::Api;
 pub use api::encode_path;
+use api::shared::{User, review_request};
 pub use data::*;
 pub use discussion::*;
 pub use error::{ForgeError, Result, with_retries};
@@ -34,10 +37,15 @@ pub const GITHUB_TOKEN_VARIABLES: [&str; 4] = [
 /// One repository on a forge.
 #[async_trait(?Send)]
 pub trait Forge {
+    /// It serves the requests that are the same on every forge.
+    fn api(&self) -> &Api;
+
     /// Whether the user may push to it. It fails if they cannot open a pull request at all.
     async fn can_push(&self) -> Result<bool>;
 
-    async fn own_login(&self) -> Result<String>;
+    async fn own_login(&self) -> Result<String> {
+        Ok(self.api().get::<User>("user").await?.login)
+    }
 
     async fn label_names(&self) -> Result<Vec<String>>;
 
@@ -49,10 +57,18 @@ pub trait Forge {
 
     async fn pull_request(&self, number: u64) -> Result<PullRequest>;
 
-    async fn add_labels(&self, number: u64, names: &[String]) -> Result<()>;
+    async fn add_labels(&self, number: u64, names: &[String]) -> Result<()> {
+        let path = self.api().in_repo(&format!("/issues/{number}/labels"));
+        self.api().post(&path, json!({ "labels": names })).await
+    }
 
     /// Each name is a login, or `organisation/team`.
-    async fn request_reviews(&self, number: u64, names: &[String]) -> Result<()>;
+    async fn request_reviews(&self, number: u64, names: &[String]) -> Result<()> {
+        let path = self
+            .api()
+            .in_repo(&format!("/pulls/{number}/requested_reviewers"));
+        self.api().post(&path, review_request(names)).await
+    }
 
     async fn branch(&self, name: &str) -> Result<Branch>;
 
@@ -69,7 +85,10 @@ pub trait Forge {
     /// The texts of the comments on the pull request as a whole.
     async fn general_comments(&self, number: u64) -> Result<Vec<String>>;
 
-    async fn comment(&self, number: u64, body: &str) -> Result<()>;
+    async fn comment(&self, number: u64, body: &str) -> Result<()> {
+        let path = self.api().in_repo(&format!("/issues/{number}/comments"));
+        self.api().post(&path, json!({ "body": body })).await
+    }
 
     /// Merges the pull request, unless its head is no longer `head`.
     async fn merge(&self, number: u64, head: &CommitId) -> Result<()>;

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{ForgeError, Result};
+use crate::git::HostedRepo;
 pub use gh::Gh;
 pub use http::Http;
 use response::Response;
@@ -41,6 +42,7 @@ pub trait Transport {
 
 pub struct Api {
     transport: Box<dyn Transport>,
+    repo_path: String,
     /// The latest answer for each path that had an `ETag`.
     answers: RefCell<HashMap<String, Response>>,
 }
@@ -56,11 +58,17 @@ pub fn encode_path(name: &str) -> String {
 }
 
 impl Api {
-    pub fn new(transport: impl Transport + 'static) -> Self {
+    pub fn new(transport: impl Transport + 'static, repo: &HostedRepo) -> Self {
         Self {
             transport: Box::new(transport),
+            repo_path: encode_path(&format!("repos/{}/{}", repo.owner, repo.name)),
             answers: RefCell::default(),
         }
+    }
+
+    /// The path of something in the repository.
+    pub fn in_repo(&self, rest: &str) -> String {
+        format!("{}{rest}", self.repo_path)
     }
 
     async fn exchange(&self, request: Request<'_>) -> Result<Response> {

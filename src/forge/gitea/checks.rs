@@ -69,7 +69,7 @@ impl Gitea {
         let Some(job) = jobs.iter().find(|job| job.html_url.ends_with(page)) else {
             return Ok(None);
         };
-        let path = self.path(&format!("/actions/jobs/{}/logs", job.id));
+        let path = self.api.in_repo(&format!("/actions/jobs/{}/logs", job.id));
         self.api.get_text(&path).await.map(Some)
     }
 }

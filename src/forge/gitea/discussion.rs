@@ -81,7 +81,9 @@ impl CommentReader<'_> {
 
 impl Gitea {
     async fn has_write_access(&self, login: &str) -> Result<bool> {
-        let path = self.path(&format!("/collaborators/{}/permission", encode_path(login)));
+        let path = self
+            .api
+            .in_repo(&format!("/collaborators/{}/permission", encode_path(login)));
         match self.api.get::<UsersPermission>(&path).await {
             Ok(it) => Ok(["write", "admin", "owner"].contains(&&*it.permission)),
             Err(error) if error.has_status(&[404]) => Ok(false),
@@ -106,7 +108,9 @@ impl Gitea {
         if review.comments_count == 0 {
             return Ok(Vec::new());
         }
-        let path = self.path(&format!("/pulls/{number}/reviews/{}/comments", review.id));
+        let path = self
+            .api
+            .in_repo(&format!("/pulls/{number}/reviews/{}/comments", review.id));
         self.api.get(&path).await
     }
 
@@ -158,7 +162,7 @@ impl Gitea {
 
     async fn post_review(&self, number: u64, mut review: Value) -> Result<()> {
         review["event"] = "COMMENT".into();
-        let path = self.path(&format!("/pulls/{number}/reviews"));
+        let path = self.api.in_repo(&format!("/pulls/{number}/reviews"));
         self.api.post(&path, review).await
     }
 
@@ -199,7 +203,9 @@ impl Gitea {
             // People's answers are kept in the review that they answer, and would go with it.
             let comments = self.comments_in(number, &review).await?;
             if comments.iter().all(|comment| mark.is_on(&comment.body)) {
-                let path = self.path(&format!("/pulls/{number}/reviews/{}", review.id));
+                let path = self
+                    .api
+                    .in_repo(&format!("/pulls/{number}/reviews/{}", review.id));
                 self.api.send(Method::DELETE, &path, None).await?;
             }
         }

@@ -8,9 +8,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::api::shared::{
-    GeneralComment, ListedPullRequest, Named, Permissions, User, review_request,
-};
+use super::api::shared::{GeneralComment, ListedPullRequest, Named, Permissions, User};
 use super::api::{Api, Http, encode_path};
 use super::{
     Branch, CiCheck, Discussion, DiscussionCache, Forge, NewReview, Opener, PullRequest, Result,
@@ -64,7 +62,10 @@ impl Gitea {
             );
         }
         Ok(Self {
-            api: Api::new(Http::new(format!("{address}/api/v1/"), token.to_owned())?),
+            api: Api::new(
+                Http::new(format!("{address}/api/v1/"), token.to_owned())?,
+                repo,
+            ),
             site: address,
             owner: repo.owner.clone(),
             name: repo.name.clone(),
@@ -72,42 +73,33 @@ impl Gitea {
         })
     }
 
-    /// The path of something in the repository.
-    fn path(&self, rest: &str) -> String {
-        format!(
-            "repos/{}/{}{rest}",
-            encode_path(&self.owner),
-            encode_path(&self.name)
-        )
-    }
-
     fn list_path(&self, rest: &str) -> String {
-        self.path(&format!("{rest}?limit=50"))
+        self.api.in_repo(&format!("{rest}?limit=50"))
     }
 
     async fn logins_at(&self, rest: &str) -> Result<Vec<String>> {
-        let users: Vec<User> = self.api.get(&self.path(rest)).await?;
+        let users: Vec<User> = self.api.get(&self.api.in_repo(rest)).await?;
         Ok(users.into_iter().map(|user| user.login).collect())
     }
 }
 
 #[async_trait(?Send)]
 impl Forge for Gitea {
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
     async fn can_push(&self) -> Result<bool> {
-        let repository: Repository = self.api.get(&self.path("")).await?;
+        let repository: Repository = self.api.get(&self.api.in_repo("")).await?;
         self.own_login().await?;
         // Nothing lists a token's scopes. Gitea checks them before it finds a request to be empty.
         for kind in ["/pulls", "/issues/0/comments"] {
-            match self.api.post(&self.path(kind), json!({})).await {
+            match self.api.post(&self.api.in_repo(kind), json!({})).await {
                 Err(error) if error.has_status(&[404, 422]) => {}
                 answer => answer?,
             }
         }
         Ok(repository.permissions.push)
-    }
-
-    async fn own_login(&self) -> Result<String> {
-        Ok(self.api.get::<User>("user").await?.login)
     }
 
     async fn label_names(&self) -> Result<Vec<String>> {
@@ -127,22 +119,14 @@ impl Forge for Gitea {
     }
 
     async fn pull_request(&self, number: u64) -> Result<PullRequest> {
-        let path = self.path(&format!("/pulls/{number}"));
+        let path = self.api.in_repo(&format!("/pulls/{number}"));
         Ok(self.api.get::<ListedPullRequest>(&path).await?.into())
     }
 
-    async fn add_labels(&self, number: u64, names: &[String]) -> Result<()> {
-        let path = self.path(&format!("/issues/{number}/labels"));
-        self.api.post(&path, json!({ "labels": names })).await
-    }
-
-    async fn request_reviews(&self, number: u64, names: &[String]) -> Result<()> {
-        let path = self.path(&format!("/pulls/{number}/requested_reviewers"));
-        self.api.post(&path, review_request(names)).await
-    }
-
     async fn branch(&self, name: &str) -> Result<Branch> {
-        let path = self.path(&format!("/branches/{}", encode_path(name)));
+        let path = self
+            .api
+            .in_repo(&format!("/branches/{}", encode_path(name)));
         let branch: ListedBranch = self.api.get(&path).await?;
         let required = branch.status_check_contexts;
         Ok(Branch {
@@ -171,20 +155,15 @@ impl Forge for Gitea {
     }
 
     async fn general_comments(&self, number: u64) -> Result<Vec<String>> {
-        let path = self.path(&format!("/issues/{number}/comments"));
+        let path = self.api.in_repo(&format!("/issues/{number}/comments"));
         let comments: Vec<GeneralComment> = self.api.get(&path).await?;
         Ok(comments.into_iter().filter_map(|it| it.body).collect())
     }
 
-    async fn comment(&self, number: u64, body: &str) -> Result<()> {
-        let path = self.path(&format!("/issues/{number}/comments"));
-        self.api.post(&path, json!({ "body": body })).await
-    }
-
     async fn merge(&self, number: u64, head: &CommitId) -> Result<()> {
-        let repository: Repository = self.api.get(&self.path("")).await?;
+        let repository: Repository = self.api.get(&self.api.in_repo("")).await?;
         let body = json!({ "Do": repository.default_merge_style, "head_commit_id": head });
-        let path = self.path(&format!("/pulls/{number}/merge"));
+        let path = self.api.in_repo(&format!("/pulls/{number}/merge"));
         self.api.post(&path, body).await
     }
 

@@ -39,13 +39,13 @@ impl Opener for Gitea {
             "title": format!("{prefix}{}", new.title),
             "body": new.body,
         });
-        let path = self.path("/pulls");
+        let path = self.api.in_repo("/pulls");
         let opened: ListedPullRequest = self.api.change(Method::POST, &path, Some(&body)).await?;
         Ok(opened.into())
     }
 
     async fn set_body(&self, number: u64, body: &str) -> Result<()> {
-        let path = self.path(&format!("/pulls/{number}"));
+        let path = self.api.in_repo(&format!("/pulls/{number}"));
         let body = json!({ "body": body });
         self.api.send(Method::PATCH, &path, Some(body)).await
     }

@@ -10,9 +10,7 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::api::shared::{
-    GeneralComment, ListedPullRequest, Named, Permissions, User, review_request,
-};
+use super::api::shared::{GeneralComment, ListedPullRequest, Named, Permissions, User};
 use super::api::{Api, Gh, encode_path};
 use super::{
     Branch, CiCheck, Discussion, DiscussionCache, Forge, NewReview, Opener, PullRequest, Result,
@@ -59,36 +57,27 @@ impl GitHub {
     pub fn new(repo: &HostedRepo) -> Self {
         let host = repo.host.clone();
         Self {
-            api: Api::new(Gh { host }),
+            api: Api::new(Gh { host }, repo),
             owner: repo.owner.clone(),
             name: repo.name.clone(),
             discussions: DiscussionCache::default(),
         }
     }
 
-    /// The path of something in the repository.
-    fn path(&self, rest: &str) -> String {
-        format!(
-            "repos/{}/{}{rest}",
-            encode_path(&self.owner),
-            encode_path(&self.name)
-        )
-    }
-
     fn list_path(&self, rest: &str) -> String {
-        self.path(&format!("{rest}?per_page=100"))
+        self.api.in_repo(&format!("{rest}?per_page=100"))
     }
 }
 
 #[async_trait(?Send)]
 impl Forge for GitHub {
-    async fn can_push(&self) -> Result<bool> {
-        let repository: Repository = self.api.get(&self.path("")).await?;
-        Ok(repository.permissions.is_none_or(|it| it.push))
+    fn api(&self) -> &Api {
+        &self.api
     }
 
-    async fn own_login(&self) -> Result<String> {
-        Ok(self.api.get::<User>("user").await?.login)
+    async fn can_push(&self) -> Result<bool> {
+        let repository: Repository = self.api.get(&self.api.in_repo("")).await?;
+        Ok(repository.permissions.is_none_or(|it| it.push))
     }
 
     async fn label_names(&self) -> Result<Vec<String>> {
@@ -108,7 +97,7 @@ impl Forge for GitHub {
     async fn pull_request(&self, number: u64) -> Result<PullRequest> {
         let whole: WholePullRequest = self
             .api
-            .get(&self.path(&format!("/pulls/{number}")))
+            .get(&self.api.in_repo(&format!("/pulls/{number}")))
             .await?;
         let users = whole.requested_reviewers.into_iter().flatten();
         let teams = whole.requested_teams.into_iter().flatten();
@@ -121,18 +110,10 @@ impl Forge for GitHub {
         })
     }
 
-    async fn add_labels(&self, number: u64, names: &[String]) -> Result<()> {
-        let path = self.path(&format!("/issues/{number}/labels"));
-        self.api.post(&path, json!({ "labels": names })).await
-    }
-
-    async fn request_reviews(&self, number: u64, names: &[String]) -> Result<()> {
-        let path = self.path(&format!("/pulls/{number}/requested_reviewers"));
-        self.api.post(&path, review_request(names)).await
-    }
-
     async fn branch(&self, name: &str) -> Result<Branch> {
-        let path = self.path(&format!("/branches/{}", encode_path(name)));
+        let path = self
+            .api
+            .in_repo(&format!("/branches/{}", encode_path(name)));
         Ok(Branch {
             tip: self.api.get::<ListedBranch>(&path).await?.commit.sha,
             required_approvals: 0,
@@ -150,7 +131,7 @@ impl Forge for GitHub {
         let Some(job) = check.job else {
             return Ok(None);
         };
-        let path = self.path(&format!("/actions/jobs/{job}/logs"));
+        let path = self.api.in_repo(&format!("/actions/jobs/{job}/logs"));
         self.api.get_text(&path).await.map(Some)
     }
 
@@ -161,7 +142,9 @@ impl Forge for GitHub {
     }
 
     async fn reply(&self, number: u64, thread: &Thread, body: &str) -> Result<()> {
-        let path = self.path(&format!("/pulls/{number}/comments/{}/replies", thread.id));
+        let path = self
+            .api
+            .in_repo(&format!("/pulls/{number}/comments/{}/replies", thread.id));
         self.api.post(&path, json!({ "body": body })).await
     }
 
@@ -171,20 +154,15 @@ impl Forge for GitHub {
         Ok(comments.into_iter().filter_map(|it| it.body).collect())
     }
 
-    async fn comment(&self, number: u64, body: &str) -> Result<()> {
-        let path = self.path(&format!("/issues/{number}/comments"));
-        self.api.post(&path, json!({ "body": body })).await
-    }
-
     async fn merge(&self, number: u64, head: &CommitId) -> Result<()> {
-        let repository: Repository = self.api.get(&self.path("")).await?;
+        let repository: Repository = self.api.get(&self.api.in_repo("")).await?;
         // Squashing comes last, since it drops the commits' own messages.
         let method = match (repository.allow_merge_commit, repository.allow_rebase_merge) {
             (Some(false), Some(false)) => "squash",
             (Some(false), _) => "rebase",
             _ => "merge",
         };
-        let path = self.path(&format!("/pulls/{number}/merge"));
+        let path = self.api.in_repo(&format!("/pulls/{number}/merge"));
         let body = json!({ "sha": head, "merge_method": method });
         self.api.send(Method::PUT, &path, Some(body)).await
     }

@@ -30,7 +30,7 @@ impl GitHub {
         let mark = Mark::review();
         let summary = mark.put_on(&review.summary);
         let discussion = self.read_discussion(number).await?;
-        let reviews_path = self.path(&format!("/pulls/{number}/reviews"));
+        let reviews_path = self.api.in_repo(&format!("/pulls/{number}/reviews"));
         let mut earlier_reviews = discussion.reviews.iter().map(|review| &review.comment);
         let Some(earlier) = earlier_reviews.rfind(|it| it.has_own_mark(&mark)) else {
             let comments: Vec<_> = review.comments.iter().map(to_json).collect();
@@ -46,7 +46,7 @@ impl GitHub {
             let still_holds = review.comments.iter().any(|it| began_with(thread, it));
             // A finding that someone has answered stays, so that the answer makes sense.
             if !still_holds && thread.comments.len() == 1 {
-                let path = self.path(&format!("/pulls/comments/{}", thread.id));
+                let path = self.api.in_repo(&format!("/pulls/comments/{}", thread.id));
                 self.api.send(Method::DELETE, &path, None).await?;
             }
         }
@@ -54,7 +54,7 @@ impl GitHub {
             if !own_threads.iter().any(|thread| began_with(thread, comment)) {
                 let mut body = to_json(comment);
                 body["commit_id"] = json!(review.commit);
-                let path = self.path(&format!("/pulls/{number}/comments"));
+                let path = self.api.in_repo(&format!("/pulls/{number}/comments"));
                 self.api.post(&path, body).await?;
             }
         }
