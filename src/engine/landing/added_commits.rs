@@ -32,6 +32,9 @@ impl Engine<'_> {
             ))
         };
         let published = self.published_tip(&branch).await?;
+        if let Some(published) = &published {
+            self.refuse_agents_push(&branch, published, commit).await?;
+        }
         // Only a follow-up of the pull request is sure to have started from the published branch.
         if let (Some(published), Some(start)) = (&published, &follow_up.start)
             && !follow_up.causes.is_empty()
@@ -83,6 +86,40 @@ impl Engine<'_> {
             }
         }
         Err(refuse("it keeps moving"))
+    }
+
+    /// Refuses a `published` tip that the follow-up's own agent has pushed to. Its commits would be
+    /// taken for a person's, and so bring back what the check or the review sent back.
+    async fn refuse_agents_push(
+        &self,
+        branch: &str,
+        published: &CommitId,
+        passed: &CommitId,
+    ) -> Result<(), Abort> {
+        let repo = self.repository()?;
+        let agents_commits: Vec<CommitId> = {
+            let state = self.journal.state();
+            let latest = state.follow_ups.last().map(|it| &it.path);
+            let calls = state
+                .calls
+                .values()
+                .filter(|call| Some(&call.path) == latest);
+            calls.filter_map(|call| call.commit().cloned()).collect()
+        };
+        for commit in agents_commits {
+            if let Some(pushed) = repo.merge_base(&commit, published).await?
+                && !repo.contains(passed, &pushed).await?
+            {
+                let good = repo.merge_base(passed, published).await?;
+                return Err(Abort::Fail(format!(
+                    "nothing was pushed: an agent pushed commit {} to {branch} itself, before that was judged\n\
+                     To finish, force-push {} to that branch and resume the run",
+                    pushed.short(),
+                    good.as_ref().unwrap_or(passed).short()
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Fetches the branch of the run's pull request. None if the run has pushed none.

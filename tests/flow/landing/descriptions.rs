@@ -80,3 +80,30 @@ fn a_describer_that_gives_nothing_usable_does_not_hold_back_the_work() {
     assert_has(project.note("bot.1.prompt"), "JSON");
     assert_eq!(project.note("title"), "Add work");
 }
+
+#[test]
+fn what_an_agent_pushed_before_it_was_judged_is_not_built_upon() {
+    let project = project();
+    let script = r#"
+case $FLOW_PHASE.$FLOW_ROUND in
+  continue*.1) touch bad; git add bad; git commit -qm Bad; git push -q origin HEAD:work ;;
+  *) rm -f bad; echo more >>work ;;
+esac; echo Done."#;
+    project.agent("pusher", script);
+    crate::helpers::set_git_identity(&project);
+    let remote = project.root.join("remote.git");
+    project.git(&["remote", "set-url", "origin", remote.to_str().unwrap()]);
+    let first = project.run(
+        "phases: { a: { agent: pusher, prompt: x, check: test ! -e bad } }\n\
+         land: { via: pr, branch: work, history: tidy }",
+        0,
+    );
+    project
+        .flow(&["continue", "More."])
+        .exits(1)
+        .says("an agent pushed commit");
+    let good = format!("{}:refs/heads/work", first["commit"].as_str().unwrap());
+    project.git(&["push", "-qf", "origin", &good]);
+    let resumed = project.flow(&["resume", "--json"]).exits(0).json();
+    assert_eq!(project.files(&resumed["branch"]), ["work"]);
+}
