@@ -10,7 +10,7 @@ use super::{STACK_BYTES, block_on, messages};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::machine::Home;
-use crate::model::{CallId, StepKey};
+use crate::model::{CallId, RunStatus, StepKey};
 use crate::service::answer::{AnswerRequest, Answered, QuestionChoice};
 use crate::service::host::{DEFAULT_STARTUP_TIMEOUT, ReadyRun};
 use crate::service::resume::{HealRequest, ResumeRequest, Resumed};
@@ -85,7 +85,7 @@ impl Action {
                     ends_calls: false,
                 };
                 let told = service.tell(&request).await?;
-                let is_live = told.status == crate::model::RunStatus::Running;
+                let is_live = told.status == RunStatus::Running;
                 Ok(match &told.note {
                     Some(note) => view::notes::receipt(&told.state, told.status, note).join(" "),
                     None => view::follow_ups::request_receipt(&told.state.id, is_live),

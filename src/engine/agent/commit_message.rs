@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::job::Job;
 use super::turn::Reply;
+use crate::base::text;
 use crate::engine::context::Context;
 use crate::engine::reply::blocks;
 use crate::engine::{Abort, Engine, Halt};
@@ -53,7 +54,7 @@ impl Engine<'_> {
             Err(Abort::Fail(why)) => why,
             Err(Abort::Halt(halt)) => return Err(halt),
         };
-        let (warning, id) = (crate::base::text::WARNING, &phase.id);
+        let (warning, id) = (text::WARNING, &phase.id);
         self.notice_once(format!(
             "{warning}the `message` of `{id}` is not used: {why_unused}"
         ))?;

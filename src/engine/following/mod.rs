@@ -1,11 +1,12 @@
 //! `land.follow`: polls the run's pull request, and turns what it needs into follow-ups.
 //!
-//! `snapshot` reads the forge, and `judging` finds in that what needs work or is still awaited.
+//! In each `poll`, `snapshot` reads the forge, and `judging` finds in that what needs work or is still awaited.
 //! `reacting` adds the follow-up, which then runs as any other. `answering` replies once it has landed.
 
 mod answering;
 mod judging;
 mod pace;
+mod poll;
 mod reacting;
 mod snapshot;
 
@@ -13,15 +14,15 @@ use std::time::Duration;
 
 use super::landing::Destination;
 use super::{Abort, Control, Engine, Halt, via};
-use crate::base::error::{self, Error};
+use crate::base::error;
 use crate::base::text;
-use crate::forge::{Forge, ForgeError, PullRequestState};
+use crate::forge::ForgeError;
 use crate::language::plan::Follow;
 use crate::model::{ChangeRequest, Ending, Event, RunStatus, Via};
 use crate::store::Journal;
 use pace::Pace;
 pub use pace::fixed_poll_interval;
-use snapshot::Snapshot;
+use poll::{Follower, Poll, PollError};
 
 impl Control {
     /// Records a request for the next follow-up. False if the run does not follow a pull request.
@@ -34,61 +35,6 @@ impl Control {
         }
         Ok(true)
     }
-}
-
-/// What one poll came to.
-enum Poll {
-    FollowUpAdded,
-    Succeeded(&'static str),
-    /// The text ends the sentence "waiting for …".
-    Waiting(String),
-}
-
-impl Poll {
-    fn forge_is_behind() -> Self {
-        Self::Waiting("the forge to show the latest push".to_owned())
-    }
-}
-
-/// Why a poll came to nothing.
-enum PollError {
-    Forge(ForgeError),
-    Abort(Abort),
-}
-
-impl From<ForgeError> for PollError {
-    fn from(error: ForgeError) -> Self {
-        Self::Forge(error)
-    }
-}
-
-impl From<Abort> for PollError {
-    fn from(abort: Abort) -> Self {
-        Self::Abort(abort)
-    }
-}
-
-impl From<Halt> for PollError {
-    fn from(halt: Halt) -> Self {
-        Self::Abort(halt.into())
-    }
-}
-
-impl From<Error> for PollError {
-    fn from(error: Error) -> Self {
-        Self::Abort(error.into())
-    }
-}
-
-struct Follower<'a> {
-    engine: &'a Engine<'a>,
-    settings: &'a Follow,
-    destination: &'a Destination,
-    forge: &'a dyn Forge,
-    number: u64,
-    /// What the last poll found.
-    previous: Option<Snapshot>,
-    pace: Pace,
 }
 
 impl Engine<'_> {
@@ -249,70 +195,5 @@ impl Engine<'_> {
             ))?;
         }
         Ok(())
-    }
-}
-
-impl Follower<'_> {
-    async fn poll(&mut self) -> Result<Poll, PollError> {
-        self.answer_follow_ups().await?;
-        let pull_request = self.ask(self.forge.pull_request(self.number)).await?;
-        match pull_request.state {
-            PullRequestState::Open => {}
-            PullRequestState::Merged => return Ok(Poll::Succeeded("has been merged")),
-            PullRequestState::Closed => {
-                let why = format!("{} was closed without being merged", pull_request.url);
-                return Err(Abort::Fail(why).into());
-            }
-        }
-        let Some(snapshot) = self.take_snapshot(pull_request).await? else {
-            return Ok(Poll::forge_is_behind());
-        };
-        let is_unchanged = self.previous.replace(snapshot.clone()).as_ref() == Some(&snapshot);
-        if !is_unchanged {
-            self.pace.hurry();
-        }
-        if let Some(reaction) = self.react_to(&snapshot).await? {
-            return Ok(reaction);
-        }
-        if let Some(awaited) = judging::what_is_awaited(&snapshot, self.settings) {
-            return Ok(Poll::Waiting(awaited));
-        }
-        // A quick check can pass before a slow one has even been listed.
-        if !is_unchanged {
-            return Ok(Poll::Waiting(
-                "one more look, since all is green".to_owned(),
-            ));
-        }
-        if !self.settings.merges {
-            return Ok(Poll::Succeeded("is green, and awaits no review"));
-        }
-        self.merge(&snapshot).await
-    }
-
-    async fn merge(&self, snapshot: &Snapshot) -> Result<Poll, PollError> {
-        self.engine.control.ensure_not_stopping()?;
-        match self
-            .forge
-            .merge(self.number, &snapshot.pull_request.head)
-            .await
-        {
-            Ok(()) => {
-                self.engine.journal.count_effect();
-                Ok(Poll::Succeeded("has been merged"))
-            }
-            // The head has moved, or the forge has a rule that flow cannot see.
-            Err(error) if error.has_status(&[405, 409, 422]) => {
-                Ok(Poll::Waiting(format!("the merge to be allowed ({error})")))
-            }
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    /// Waits for the forge's answer, unless the run is told to stop.
-    async fn ask<T>(
-        &self,
-        request: impl Future<Output = Result<T, ForgeError>>,
-    ) -> Result<T, PollError> {
-        Ok(self.engine.control.finish_unless_stopped(request).await??)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Message;
 use crate::base::text;
+use crate::engine::without_blocks;
 use crate::model::{Failure, FailureKind, Outcome, ReviewResult, Role, TestVersion, Verdict};
 use crate::store::CallState;
 use crate::view::format::with_detail;
@@ -65,7 +66,7 @@ fn describe_success(call: &CallState, outcome: &Outcome) -> Option<String> {
         Role::Check => Some(format!("{label} passed in {figures}")),
         Role::Planner => Some(format!("{label} answered in {figures}")),
         _ => {
-            let reply = text::headline(&crate::engine::without_blocks(&outcome.output), 120);
+            let reply = text::headline(&without_blocks(&outcome.output), 120);
             Some(format!("{label} answered in {figures}: {reply}"))
         }
     }

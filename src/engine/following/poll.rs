@@ -1,0 +1,130 @@
+//! One poll of a pull request.
+
+use super::judging;
+use super::pace::Pace;
+use super::snapshot::Snapshot;
+use crate::base::error::Error;
+use crate::engine::landing::Destination;
+use crate::engine::{Abort, Engine, Halt};
+use crate::forge::{Forge, ForgeError, PullRequestState};
+use crate::language::plan::Follow;
+
+/// What one poll came to.
+pub enum Poll {
+    FollowUpAdded,
+    Succeeded(&'static str),
+    /// The text ends the sentence "waiting for …".
+    Waiting(String),
+}
+
+impl Poll {
+    pub fn forge_is_behind() -> Self {
+        Self::Waiting("the forge to show the latest push".to_owned())
+    }
+}
+
+/// Why a poll came to nothing.
+pub enum PollError {
+    Forge(ForgeError),
+    Abort(Abort),
+}
+
+impl From<ForgeError> for PollError {
+    fn from(error: ForgeError) -> Self {
+        Self::Forge(error)
+    }
+}
+
+impl From<Abort> for PollError {
+    fn from(abort: Abort) -> Self {
+        Self::Abort(abort)
+    }
+}
+
+impl From<Halt> for PollError {
+    fn from(halt: Halt) -> Self {
+        Self::Abort(halt.into())
+    }
+}
+
+impl From<Error> for PollError {
+    fn from(error: Error) -> Self {
+        Self::Abort(error.into())
+    }
+}
+
+pub struct Follower<'a> {
+    pub engine: &'a Engine<'a>,
+    pub settings: &'a Follow,
+    pub destination: &'a Destination,
+    pub forge: &'a dyn Forge,
+    pub number: u64,
+    /// What the last poll found.
+    pub previous: Option<Snapshot>,
+    pub pace: Pace,
+}
+
+impl Follower<'_> {
+    pub async fn poll(&mut self) -> Result<Poll, PollError> {
+        self.answer_follow_ups().await?;
+        let pull_request = self.ask(self.forge.pull_request(self.number)).await?;
+        match pull_request.state {
+            PullRequestState::Open => {}
+            PullRequestState::Merged => return Ok(Poll::Succeeded("has been merged")),
+            PullRequestState::Closed => {
+                let why = format!("{} was closed without being merged", pull_request.url);
+                return Err(Abort::Fail(why).into());
+            }
+        }
+        let Some(snapshot) = self.take_snapshot(pull_request).await? else {
+            return Ok(Poll::forge_is_behind());
+        };
+        let is_unchanged = self.previous.replace(snapshot.clone()).as_ref() == Some(&snapshot);
+        if !is_unchanged {
+            self.pace.hurry();
+        }
+        if let Some(reaction) = self.react_to(&snapshot).await? {
+            return Ok(reaction);
+        }
+        if let Some(awaited) = judging::what_is_awaited(&snapshot, self.settings) {
+            return Ok(Poll::Waiting(awaited));
+        }
+        // A quick check can pass before a slow one has even been listed.
+        if !is_unchanged {
+            return Ok(Poll::Waiting(
+                "one more look, since all is green".to_owned(),
+            ));
+        }
+        if !self.settings.merges {
+            return Ok(Poll::Succeeded("is green, and awaits no review"));
+        }
+        self.merge(&snapshot).await
+    }
+
+    async fn merge(&self, snapshot: &Snapshot) -> Result<Poll, PollError> {
+        self.engine.control.ensure_not_stopping()?;
+        match self
+            .forge
+            .merge(self.number, &snapshot.pull_request.head)
+            .await
+        {
+            Ok(()) => {
+                self.engine.journal.count_effect();
+                Ok(Poll::Succeeded("has been merged"))
+            }
+            // The head has moved, or the forge has a rule that flow cannot see.
+            Err(error) if error.has_status(&[405, 409, 422]) => {
+                Ok(Poll::Waiting(format!("the merge to be allowed ({error})")))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Waits for the forge's answer, unless the run is told to stop.
+    pub async fn ask<T>(
+        &self,
+        request: impl Future<Output = Result<T, ForgeError>>,
+    ) -> Result<T, PollError> {
+        Ok(self.engine.control.finish_unless_stopped(request).await??)
+    }
+}
