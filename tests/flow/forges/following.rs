@@ -328,3 +328,59 @@ fn requests_are_follow_ups_outages_are_waited_out_and_a_force_push_is_built_upon
     );
     running.finish().exits(0).says("is green");
 }
+
+#[test]
+#[ignore = "needs gh and node"]
+fn a_usage_limit_and_a_crash_in_one_follow_up_pay_for_it_once() {
+    let hosted = hosted(Kind::GitHub, "true");
+    let project = &hosted.project;
+    let limit = "[ ! -e $NOTES/limit ] || { note refusals; echo 'usage limit reached, reset in 1 hour' >&2; exit 1; }";
+    project.agent("judge", &format!("{limit}\nnote reviews; {APPROVE}"));
+    let mut flow = Follower::start(&hosted, None);
+    flow.until_it_says("waiting for some check to pass");
+    project.sign("limit");
+    let opened = hosted.head();
+    hosted.comment_on_line("writer", "feature", 2, "Rename it.");
+    flow.until_it_says("cooling down");
+    flow.engine.signal(libc::SIGKILL);
+
+    // A thread that is resolved before flow looks again starts nothing.
+    hosted.comment_on_line("writer", "feature", 3, "Why?");
+    let resolved = json!({ "comment_id": hosted.line_comments()[1]["id"] });
+    hosted.request("bot", "POST", "_test/resolve", resolved);
+    std::fs::remove_file(project.notes.join("limit")).unwrap();
+    project.flow(&["doctor", "--reset", "judge"]);
+    let resumed = Running::start(&mut hosted.command(&["resume"]));
+    wait_until("a push", || hosted.head() != opened);
+    hosted.report(&hosted.head(), "unit", "success");
+    resumed.finish().exits(0);
+    assert_eq!(project.lines("calls"), ["Add a feature", "Rename it"]);
+    assert_eq!(project.lines("reviews").len(), 2);
+    assert_eq!(answers(&hosted).len(), 1);
+}
+
+#[test]
+#[ignore = "needs gitea"]
+fn what_is_turned_off_starts_nothing_and_the_rules_of_the_base_still_hold() {
+    let hosted = hosted(
+        Kind::Gitea,
+        "{ checks: false, comments: false, merge: true }",
+    );
+    let mut flow = Follower::start(&hosted, None);
+    flow.until_it_says("waiting for some check to pass");
+    let rules = json!({
+        "rule_name": "main", "required_approvals": 1,
+        "enable_status_check": true, "status_check_contexts": ["deploy*"],
+    });
+    hosted.act("team", "POST", "branch_protections", rules);
+    let head = hosted.head();
+    hosted.comment_on_line("writer", "feature", 2, "Rename it.");
+    hosted.report(&head, "lint", "failure");
+    flow.until_it_says("waiting for lint, deploy* to pass");
+    hosted.report(&head, "lint", "success");
+    hosted.report(&head, "deploy it", "success");
+    flow.until_it_says("waiting for 1 more approval");
+    hosted.approve();
+    flow.finish().0.exits(0).says("has been merged");
+    assert_eq!(hosted.project.lines("calls"), ["Add a feature"]);
+}

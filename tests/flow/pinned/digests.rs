@@ -656,3 +656,23 @@ fn notes_revisions_questions_and_follow_ups() {
     talk_to_a_run(&project);
     insta::assert_snapshot!(stored_digests(&project));
 }
+
+#[test]
+fn tidy_history() {
+    let project = project_with_agreeable_agents();
+    project.run(
+        "phases: { build: { prompt: x } }\nland: { history: tidy }",
+        0,
+    );
+    insta::assert_snapshot!(stored_digests(&project));
+}
+
+/// The describer's reply is no JSON, so it is asked again twice.
+#[test]
+fn a_pull_request_that_is_signed_off_and_described() {
+    let project = project_with_agreeable_agents();
+    project.on_github();
+    let keys = "  signoff: true\n  describe: claude\n";
+    project.run(&format!("{PULL_REQUEST}{keys}"), 0);
+    insta::assert_snapshot!(stored_digests(&project));
+}

@@ -260,3 +260,19 @@ fn what_an_agent_puts_in_a_package_cache_does_not_make_a_clean_check_pass() {
     let run = project.run(&(sandbox_with(&project, "") + &phases), 1);
     assert_has(run["phases"]["a"]["error"].to_string(), "check");
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_hooks_of_a_landing_run_inside_too() {
+    let project = project();
+    let script = "git diff --cached --name-only >$NOTES/staged; test ! -e ~/secret";
+    project.write("../secret", "").program("hook", script);
+    fs::copy(
+        project.root.join("bin/hook"),
+        project.dir.join(".git/hooks/pre-commit"),
+    )
+    .unwrap();
+    let rest = "phases: { a: { run: touch work } }\nland: { hooks: true }";
+    project.run(&(sandbox_with(&project, "") + rest), 0);
+    assert_eq!(project.lines("staged"), ["work"]);
+}
