@@ -61,7 +61,7 @@ pub struct Thread {
     pub path: String,
     /// None for a comment on a whole file.
     pub line: Option<u64>,
-    /// Whether `line` counts in the file as it was before the change. Only Gitea needs to know.
+    /// Whether `line` counts in the file as it was before the change.
     pub is_on_old_side: bool,
     pub is_resolved: bool,
     /// Oldest first.

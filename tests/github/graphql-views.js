@@ -87,6 +87,7 @@ function reviewThreads(pull, viewer) {
       path: thread.path,
       line: () => currentLine(pull, thread),
       originalLine: thread.line,
+      diffSide: thread.side,
       comments: connection(own.map((comment) => reviewComment(pull, comment, viewer))),
     };
   });

@@ -198,11 +198,18 @@ impl Gitea {
             "body": mark.put_on(&review.summary),
             "comments": Vec::from_iter(comments),
         });
+        let threads = self.read_discussion(number).await?.threads;
+        let is_answered = |comment: &LineComment| {
+            let mut its_thread = threads
+                .iter()
+                .filter(|it| it.comments.iter().any(|it| it.id == comment.id));
+            its_thread.any(|thread| thread.comments.iter().any(|it| !mark.is_on(&it.body)))
+        };
         self.post_review(number, new).await?;
         for review in earlier {
-            // People's answers are kept in the review that they answer, and would go with it.
+            // An answer would go with the review, or else be left without its question.
             let comments = self.comments_in(number, &review).await?;
-            if comments.iter().all(|comment| mark.is_on(&comment.body)) {
+            if !comments.iter().any(is_answered) {
                 let path = self
                     .api
                     .in_repo(&format!("/pulls/{number}/reviews/{}", review.id));

@@ -120,7 +120,8 @@ impl Forge for Gitea {
 
     async fn pull_request(&self, number: u64) -> Result<PullRequest> {
         let path = self.api.in_repo(&format!("/pulls/{number}"));
-        Ok(self.api.get::<ListedPullRequest>(&path).await?.into())
+        let listed: ListedPullRequest = self.api.get(&path).await?;
+        self.with_merged_head(listed.into()).await
     }
 
     async fn branch(&self, name: &str) -> Result<Branch> {

@@ -2,15 +2,43 @@
 
 use async_trait::async_trait;
 use reqwest::Method;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::Gitea;
 use crate::forge::api::encode_path;
 use crate::forge::api::shared::ListedPullRequest;
-use crate::forge::{Branches, NewPullRequest, Opener, PullRequest, Result};
+use crate::forge::{Branches, NewPullRequest, Opener, PullRequest, PullRequestState, Result};
+use crate::model::CommitId;
 
 /// Gitea takes a pull request for a draft if its title starts so.
 const DRAFT_PREFIX: &str = "WIP: ";
+
+#[derive(Deserialize)]
+struct Reference {
+    object: Target,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    sha: CommitId,
+}
+
+impl Gitea {
+    /// Gitea gives a branch's present tip as the head even of a pull request that was merged before
+    /// that. Its own ref for the pull request stays at the commit that was merged.
+    pub(super) async fn with_merged_head(
+        &self,
+        mut pull_request: PullRequest,
+    ) -> Result<PullRequest> {
+        if pull_request.state == PullRequestState::Merged {
+            let path = format!("/git/refs/pull/{}/head", pull_request.number);
+            let [head]: [Reference; 1] = self.api.get(&self.api.in_repo(&path)).await?;
+            pull_request.head = head.object.sha;
+        }
+        Ok(pull_request)
+    }
+}
 
 #[async_trait(?Send)]
 impl Opener for Gitea {
@@ -28,7 +56,11 @@ impl Opener for Gitea {
                 && it.base.name == branches.into
                 && repo.is_some_and(|repo| repo.owner.login.eq_ignore_ascii_case(owner))
         });
-        Ok(listed.into_iter().map(PullRequest::from).collect())
+        let mut pull_requests = Vec::new();
+        for listed in listed {
+            pull_requests.push(self.with_merged_head(listed.into()).await?);
+        }
+        Ok(pull_requests)
     }
 
     async fn open(&self, new: &NewPullRequest) -> Result<PullRequest> {

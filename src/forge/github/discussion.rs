@@ -76,6 +76,7 @@ struct ReviewThread {
     /// None once later commits have changed that line.
     line: Option<u64>,
     original_line: Option<u64>,
+    diff_side: String,
     first: Nodes<Identified>,
     comments: Nodes<Written>,
 }
@@ -118,7 +119,7 @@ impl From<ReviewThread> for Thread {
             id: thread.first.nodes.first().map_or(0, Identified::number),
             path: thread.path,
             line: thread.line.or(thread.original_line),
-            is_on_old_side: false,
+            is_on_old_side: thread.diff_side == "LEFT",
             is_resolved: thread.is_resolved,
             comments: comments.filter_map(Written::into_comment).collect(),
         }
@@ -139,7 +140,7 @@ impl GitHub {
         let review = format!("{COMMENT_FIELDS} authorCanPushToRepository");
         let reviews: Vec<Written> = self.all_nodes(number, "reviews", &review).await?;
         let thread = format!(
-            "isResolved path line originalLine \
+            "isResolved path line originalLine diffSide \
              first: comments(first: 1) {{ nodes {{ fullDatabaseId }} }} \
              comments(last: 100) {{ nodes {{ \
                {COMMENT_FIELDS} pullRequestReview {{ authorCanPushToRepository }} \
