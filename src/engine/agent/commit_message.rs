@@ -80,17 +80,23 @@ impl Job<'_> {
         else {
             return Ok(prompt);
         };
+        // A worker's message is about its task, and must not give way to one about a conflict.
+        if self.spec.role == Role::Worker && self.rounds.conflict.is_some() {
+            return Ok(prompt);
+        }
         let subjects = repo.recent_subjects(&base, EXAMPLE_SUBJECTS).await?;
         Ok(prompts::with_commit_message(&prompt, &subjects))
     }
 
-    /// The landing reads the message from the journal, so it is left out of the phase's output.
-    pub(super) fn without_commit_message(&self, mut reply: Reply) -> Reply {
-        if self.makes_tidy_commit() && reply.outcome.output.contains("<flow-commit>") {
-            reply.outcome = Rc::new(Outcome {
-                output: blocks::without_commit_messages(&reply.outcome.output),
-                ..Outcome::clone(&reply.outcome)
-            });
+    /// The landing reads the blocks from the journal, so the phase's output is rid of their tags.
+    pub(super) fn without_tags(&self, mut reply: Reply) -> Reply {
+        let mut output = blocks::with_answers_untagged(&reply.outcome.output);
+        if self.makes_tidy_commit() && output.contains("<flow-commit>") {
+            output = blocks::without_commit_messages(&output);
+        }
+        if output != reply.outcome.output {
+            let outcome = Outcome::clone(&reply.outcome);
+            reply.outcome = Rc::new(Outcome { output, ..outcome });
         }
         reply
     }

@@ -239,7 +239,7 @@ impl<'a> Job<'a> {
                 return Ok(Progress::GoOn);
             }
             let reply = match self.take_turn(&prompt, earlier_replies).await? {
-                Ok(reply) => self.without_commit_message(reply),
+                Ok(reply) => self.without_tags(reply),
                 Err(no_answer) => return Ok(self.fail_unanswered(no_answer, earlier_replies > 0)),
             };
             if let Some(question) = self.question_in(&reply) {

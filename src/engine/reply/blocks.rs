@@ -23,6 +23,11 @@ pub fn answer(reply: &str, number: usize) -> Option<&str> {
     Some(last.get(2)?.as_str()).filter(|text| !text.is_empty())
 }
 
+/// A reply in which each answer stands without its tags.
+pub fn with_answers_untagged(reply: &str) -> String {
+    ANSWER.replace_all(reply, "$2").into_owned()
+}
+
 /// A reply without its answers and its commit messages.
 pub fn without_blocks(reply: &str) -> String {
     without_commit_messages(&ANSWER.replace_all(reply, ""))

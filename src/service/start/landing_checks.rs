@@ -85,8 +85,10 @@ pub async fn check_signing(run: &NewRun<'_>, repo: &Repo, notices: &mut Vec<Stri
     if land.signs && run.purpose == Purpose::Run {
         repo.try_signing().await.map_err(|error| {
             let why = text::headline(&error.message, 300);
-            Error::usage(format!("`land.sign` cannot sign without asking you: {why}"))
-                .help("check user.signingKey, and put the key in ssh-agent or gpg-agent")
+            Error::usage(format!(
+                "`land.sign` cannot sign a commit unattended: {why}"
+            ))
+            .help("check user.signingKey, and put the key in ssh-agent or gpg-agent")
         })?;
     }
     if !land.signs && !plan.graph.only_reviews() && repo.signs_by_default().await? {

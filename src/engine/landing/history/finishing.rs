@@ -147,7 +147,7 @@ impl Engine<'_> {
             None => Ok(outcome.output.clone()),
             Some(failure) => Err(Abort::Fail(format!(
                 "nothing was landed, since your git hooks refuse commit {} ({failure}):\n{}\n\
-                 To finish, mend the cause and resume the run, or merge the branch by hand",
+                 To finish, mend the hook and resume the run, or amend the commits and land them by hand",
                 commit.short(),
                 text::tail(outcome.stderr.trim(), 2000)
             ))),

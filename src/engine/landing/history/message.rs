@@ -9,6 +9,9 @@ use crate::base::text;
 use crate::forge::markdown;
 
 const MAX_SUBJECT_CHARS: usize = 72;
+const CLAUSE_ENDS: [&str; 4] = ["; ", ": ", " (", ", "];
+/// A clause that is shorter says too little to be a subject.
+const MIN_CLAUSE_BYTES: usize = 25;
 const BODY_WIDTH: usize = 72;
 const MAX_BODY_BYTES: usize = 4000;
 
@@ -72,7 +75,8 @@ impl CommitMessage {
     }
 }
 
-/// The first sentence of a long line if that fits a subject, and else as many words as do.
+/// The first sentence of a long line if that fits a subject, or else its first clause, or else as
+/// many words as do.
 fn shorten(line: &str) -> String {
     let fits = |text: &str| text.chars().count() <= MAX_SUBJECT_CHARS;
     if let Some((sentence, _)) = line.split_once(". ").filter(|(first, _)| fits(first))
@@ -81,6 +85,10 @@ fn shorten(line: &str) -> String {
         return sentence.to_owned();
     }
     let cut = text::headline(line, MAX_SUBJECT_CHARS);
+    let mut ends = CLAUSE_ENDS.iter().flat_map(|end| cut.match_indices(end));
+    if let Some((end, _)) = ends.find(|(end, _)| *end >= MIN_CLAUSE_BYTES) {
+        return cut[..end].to_owned();
+    }
     match cut.rsplit_once(' ') {
         Some((words, _)) => format!("{words}…"),
         None => cut,
@@ -113,6 +121,12 @@ mod tests {
         assert_eq!(message.subject, "The parser drops a trailing Z");
         assert_eq!(message.body, report.trim());
         assert!(message.text(&[]).lines().all(|line| line.len() <= 72));
+        let goal =
+            "Add hex and base32 helpers to the module, with documentation, tests and a changelog";
+        assert_eq!(
+            CommitMessage::of(goal).subject,
+            "Add hex and base32 helpers to the module"
+        );
         for line in ["wörd ".repeat(30), "é".repeat(200)] {
             let subject = CommitMessage::of(&line).subject;
             assert!(

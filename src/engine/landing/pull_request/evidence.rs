@@ -86,7 +86,12 @@ fn checks(state: &RunState, tips: [&CommitId; 2]) -> Vec<String> {
         if request.role != Role::Check || request.tests.is_some() || is_mocked {
             continue;
         }
-        let command = code(&program.shell_script().replace('\n', "; "));
+        // Lines that hold only a bracket would not read as a command once they are joined.
+        let script = program.shell_script();
+        let lines = script
+            .lines()
+            .filter(|line| line.contains(char::is_alphanumeric));
+        let command = code(&Vec::from_iter(lines.map(str::trim)).join("; "));
         if request.start.as_ref().is_some_and(|it| tips.contains(&it)) {
             of_result.insert(command);
         } else if is_on_branch(state, &call.path, call.seq) {
@@ -116,19 +121,18 @@ fn describe_seat(seat: &SeatResult) -> String {
     format!("{} {verdict}", code(&seat.model.to_string()))
 }
 
-/// The phases that were allowed to fail and did, and the tasks that were left.
+/// The phases that were allowed to fail and did, and the tasks that were left. A review that failed
+/// is among the reviews instead, since a later phase may have mended what it found.
 fn unfinished(state: &RunState) -> Vec<String> {
+    let units = state.units.iter();
+    let units = units.filter(|(path, unit)| is_on_branch(state, path, unit.started_seq));
+    let units = units.filter(|(path, _)| !path.is_repetition());
+    let latest: IndexMap<_, _> = units.map(|it| (it.0.public(), it)).collect();
     let mut lines = Vec::new();
-    for (path, unit) in &state.units {
-        if path.is_repetition() || !is_on_branch(state, path, unit.started_seq) {
-            continue;
-        }
-        if unit
-            .ended
-            .as_ref()
-            .is_some_and(|it| it.result.status == PhaseStatus::Failed)
-        {
-            lines.push(format!("{} failed", code(&path.public())));
+    for (name, (path, unit)) in latest {
+        let result = unit.ended.as_ref().map(|ended| &ended.result);
+        if result.is_some_and(|it| it.status == PhaseStatus::Failed && it.review.is_none()) {
+            lines.push(format!("{} failed", code(&name)));
         }
         let tasks = state
             .swarms

@@ -13,6 +13,7 @@ use crate::prompts;
 
 /// GitHub's limit, less a margin.
 const MAX_TITLE_CHARS: usize = 240;
+const COMMIT_HEADING: &str = "#### ";
 const MAX_LISTED_COMMITS: usize = 30;
 const MAX_GOAL_BYTES: usize = 6000;
 
@@ -90,7 +91,10 @@ fn from_commits(commits: &[CommitMessage], purpose: &str) -> Description {
         };
     }
     let section = |commit: &CommitMessage| {
-        markdown::inert(&format!("#### {}\n\n{}", commit.subject, commit.body))
+        markdown::inert(&format!(
+            "{COMMIT_HEADING}{}\n\n{}",
+            commit.subject, commit.body
+        ))
     };
     let mut sections: Vec<_> = commits
         .iter()
@@ -101,10 +105,14 @@ fn from_commits(commits: &[CommitMessage], purpose: &str) -> Description {
         let more = text::count(commits.len() - MAX_LISTED_COMMITS, "more commit");
         sections.push(format!("And {more}."));
     }
-    Description {
-        title: CommitMessage::of(purpose).subject,
-        body: prompts::join(sections),
-    }
+    // A goal that is a whole report makes a poor title. Of two commits, the last is then the fix.
+    let goal = CommitMessage::of(purpose);
+    let title = match commits {
+        [_, last] if !goal.body.is_empty() => markdown::inert_line(&last.subject),
+        _ => goal.subject,
+    };
+    let body = prompts::join(sections);
+    Description { title, body }
 }
 
 /// The goal is the user's own text, so an issue that it says is fixed does get closed.
@@ -117,9 +125,11 @@ fn with_goal(written: &Description, goal: Option<String>) -> String {
     if written.body.is_empty() || repeats_goal {
         return markdown::quote(&goal);
     }
-    format!(
-        "{}\n\nWhat was asked:\n\n{}",
-        written.body,
-        markdown::quote(&goal)
-    )
+    let asked = format!("What was asked:\n\n{}", markdown::quote(&goal));
+    let mut parts = [written.body.clone(), asked];
+    // A list of commits needs the goal as its opening.
+    if written.body.starts_with(COMMIT_HEADING) {
+        parts.reverse();
+    }
+    prompts::join(parts)
 }
