@@ -6,7 +6,7 @@ use super::context::Context;
 use super::{Abort, Engine, Halt};
 use crate::base::error::{Category, Error};
 use crate::base::text;
-use crate::model::{Ending, RunStatus};
+use crate::model::{Ending, Event, RunStatus};
 
 /// What an engine does about the work that failed the run under an earlier engine.
 #[derive(Clone, Debug, PartialEq)]
@@ -103,6 +103,18 @@ impl Engine<'_> {
         {
             is_first_failure = false;
             ending = self.work_and_land(&context).await?;
+        }
+        if ending.is_unlanded && Box::pin(self.is_overtaken_by_force_push()).await {
+            let notice = "the branch has been rewritten, so the follow-up is made again on that";
+            self.notice(notice.to_owned())?;
+            self.record(Event::FollowUpOvertaken {})?;
+            return Ok(self
+                .journal
+                .state()
+                .following
+                .landed
+                .clone()
+                .unwrap_or(ending));
         }
         Ok(ending)
     }

@@ -231,6 +231,10 @@ pub enum Event {
     FollowingBegan {
         ending: Ending,
     },
+    /// A force-push has replaced what the latest follow-up was built on. That one is given up, and
+    /// the next poll finds its causes again.
+    FollowUpOvertaken {},
+    PullRequestMerged {},
     ChangeRequested {
         request: ChangeRequest,
     },

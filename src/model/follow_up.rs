@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, CommitId, ForkPoint, UnitPath};
+use super::{Cause, CommentGroup, CommitId, ForkPoint, UnitPath};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FollowUp {
@@ -38,6 +38,14 @@ impl FollowUp {
             Some((summary, _)) if self.is_from_forge() => summary,
             _ => &self.text,
         }
+    }
+
+    /// The comments that it is for, in the order in which its text numbers them.
+    pub fn comment_groups(&self) -> impl Iterator<Item = &CommentGroup> {
+        self.causes.iter().filter_map(|cause| match cause {
+            Cause::Comments(group) => Some(group),
+            _ => None,
+        })
     }
 
     /// The tip of the pull request's base, if the follow-up resolves a conflict with that.

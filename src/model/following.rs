@@ -32,6 +32,8 @@ pub struct CommentGroup {
     /// None for the text of a review.
     pub thread: Option<u64>,
     pub ids: Vec<CommentId>,
+    /// The login of whoever wrote the first of them.
+    pub author: String,
 }
 
 /// A forge numbers reviews and their comments apart.

@@ -44,6 +44,8 @@ pub struct CommentBrief {
     pub number: usize,
     /// Its file and line. None for the text of a review.
     pub place: Option<String>,
+    /// Whether that line counts in the file as it was before the pull request.
+    pub is_on_old_side: bool,
     pub earlier: Vec<String>,
     pub new: Vec<String>,
 }

@@ -5,26 +5,20 @@ use crate::base::text;
 use crate::engine::reply::blocks;
 use crate::forge::markdown::{self, Mark};
 use crate::forge::{self, ForgeError};
-use crate::model::{Cause, CommentGroup, Event, Landing, Role, StepKey};
-use crate::store::{FollowUpState, RunState};
+use crate::model::{CommentGroup, Role, StepKey};
+use crate::store::FollowUpState;
 
 const MAX_ANSWER_BYTES: usize = 6000;
 
 impl Follower<'_> {
     pub(super) async fn answer_follow_ups(&self) -> Result<(), PollError> {
         let journal = self.engine.journal;
-        let follow_ups = journal.state().follow_ups.clone();
+        let follow_ups = Vec::from_iter(journal.state().landed_follow_ups().cloned());
         for own in follow_ups.iter().filter(|it| it.follow_up.is_from_forge()) {
             let step = StepKey::answers(&own.path);
-            let is_listed = journal
-                .state()
-                .phases
-                .iter()
-                .any(|id| id == own.path.as_str());
-            if !is_listed || journal.state().steps.contains_key(&step) {
+            if journal.state().steps.contains_key(&step) {
                 continue;
             }
-            self.note_merged_base(own)?;
             match self.ask(self.post_answers(own)).await {
                 // A thread may have been locked, which is no reason to stop following.
                 Err(PollError::Forge(error @ ForgeError::Refused { .. }))
@@ -41,36 +35,22 @@ impl Follower<'_> {
         Ok(())
     }
 
-    /// Once the base has been merged in, the pull request's changes begin there.
-    fn note_merged_base(&self, own: &FollowUpState) -> Result<(), PollError> {
-        let mut landing = self.engine.journal.state().landing.clone();
-        if let (Some(base), Some(Landing::Proposed { onto, .. })) =
-            (own.follow_up.base_to_merge(), &mut landing)
-            && onto.replace(base.clone()).as_ref() != Some(base)
-            && let Some(landing) = landing
-        {
-            self.engine.record(Event::Landed { landing })?;
-        }
-        Ok(())
-    }
-
     async fn post_answers(&self, own: &FollowUpState) -> forge::Result<()> {
-        let groups = own.follow_up.causes.iter().filter_map(|cause| match cause {
-            Cause::Comments(group) => Some(group),
-            _ => None,
-        });
-        let groups: Vec<_> = groups.collect();
+        let groups: Vec<_> = own.follow_up.comment_groups().collect();
         for (index, group) in groups.iter().enumerate() {
             let about = group
                 .ids
                 .first()
                 .map(ToString::to_string)
                 .unwrap_or_default();
-            let answer = self.answer_of(own, Some(index + 1));
+            let mut answer = self.answer_of(own, Some(index + 1));
+            if group.thread.is_none() {
+                answer = format!("In answer to the review by {}:\n\n{answer}", group.author);
+            }
             self.post_once(Some(group), &about, &answer).await?;
         }
         // A new commit speaks for itself, but a red check that stays red needs a word.
-        if groups.is_empty() && landed_commit(&self.engine.journal.state(), own).is_none() {
+        if groups.is_empty() && self.engine.journal.state().landed_commit(own).is_none() {
             let answer = self.answer_of(own, None);
             self.post_once(None, own.path.as_str(), &answer).await?;
         }
@@ -92,7 +72,7 @@ impl Follower<'_> {
             .find_map(|reply| blocks::answer(reply, number?));
         let whole = || blocks::without_blocks(replies.first().map_or("", |it| it));
         let words = self.engine.mask(&tagged.map_or_else(whole, str::to_owned));
-        let fact = match landed_commit(&state, own) {
+        let fact = match state.landed_commit(own) {
             Some(commit) => format!("The change is in {commit}."),
             None => "No file was changed.".to_owned(),
         };
@@ -136,12 +116,4 @@ impl Follower<'_> {
         self.engine.journal.count_effect();
         Ok(())
     }
-}
-
-/// The id of the commit that holds a follow-up's change on the branch. None if it changed nothing.
-fn landed_commit(state: &RunState, own: &FollowUpState) -> Option<String> {
-    let result = state.conclusion(&own.path)?.result.commit.as_ref()?;
-    let rewrite = state.rewrites.iter().rfind(|(from, _)| from == result);
-    let landed = rewrite.map_or(result, |(_, to)| to);
-    (Some(landed) != own.follow_up.start.as_ref()).then(|| landed.to_string())
 }

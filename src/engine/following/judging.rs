@@ -9,7 +9,7 @@ use crate::base::text;
 use crate::forge::markdown::{Mark, visible_text};
 use crate::forge::{CiCheck, CiState, Comment, ReviewDecision, Thread};
 use crate::language::plan::Follow;
-use crate::model::CommentId;
+use crate::model::{CommentGroup, CommentId};
 
 /// The comments that have not been seen before.
 #[derive(Default)]
@@ -83,6 +83,30 @@ pub fn what_is_awaited(snapshot: &Snapshot, settings: &Follow) -> Option<String>
     awaited.or(pull_request
         .is_blocked
         .then(|| format!("the rules of {} to be met", pull_request.base)))
+}
+
+/// The agent's word alone must not be enough to merge over a comment. So one that led to no change
+/// needs its thread resolved, or its author's approval.
+pub fn awaited_consent(snapshot: &Snapshot, left_as_they_were: &[CommentGroup]) -> Option<String> {
+    let discussion = &snapshot.discussion;
+    let is_settled = |group: &&CommentGroup| {
+        let is_open = |id| {
+            discussion
+                .threads
+                .iter()
+                .any(|it| it.id == id && !it.is_resolved)
+        };
+        let has_approved = discussion.reviews.iter().any(|review| {
+            review.comment.author == group.author && review.decision == ReviewDecision::Approved
+        });
+        group.pull_request != snapshot.pull_request.number
+            || group.thread.is_some_and(|id| !is_open(id))
+            || has_approved
+    };
+    let author = &left_as_they_were.iter().find(|it| !is_settled(it))?.author;
+    Some(format!(
+        "{author} to approve or resolve, since their comment led to no change"
+    ))
 }
 
 fn awaited_checks(snapshot: &Snapshot) -> Option<String> {

@@ -8,6 +8,7 @@ use crate::engine::landing::Destination;
 use crate::engine::{Abort, Engine, Halt};
 use crate::forge::{Forge, ForgeError, PullRequestState};
 use crate::language::plan::Follow;
+use crate::model::Event;
 
 /// What one poll came to.
 pub enum Poll {
@@ -70,7 +71,7 @@ impl Follower<'_> {
         let pull_request = self.ask(self.forge.pull_request(self.number)).await?;
         match pull_request.state {
             PullRequestState::Open => {}
-            PullRequestState::Merged => return Ok(Poll::Succeeded("has been merged")),
+            PullRequestState::Merged => return self.merged(),
             PullRequestState::Closed => {
                 let why = format!("{} was closed without being merged", pull_request.url);
                 return Err(Abort::Fail(why).into());
@@ -102,6 +103,10 @@ impl Follower<'_> {
     }
 
     async fn merge(&self, snapshot: &Snapshot) -> Result<Poll, PollError> {
+        let unchanged = self.engine.journal.state().comments_left_as_they_were();
+        if let Some(awaited) = judging::awaited_consent(snapshot, &unchanged) {
+            return Ok(Poll::Waiting(awaited));
+        }
         self.engine.control.ensure_not_stopping()?;
         match self
             .forge
@@ -110,7 +115,7 @@ impl Follower<'_> {
         {
             Ok(()) => {
                 self.engine.journal.count_effect();
-                Ok(Poll::Succeeded("has been merged"))
+                self.merged()
             }
             // The head has moved, or the forge has a rule that flow cannot see.
             Err(error) if error.has_status(&[405, 409, 422]) => {
@@ -118,6 +123,13 @@ impl Follower<'_> {
             }
             Err(error) => Err(error.into()),
         }
+    }
+
+    fn merged(&self) -> Result<Poll, PollError> {
+        if !self.engine.journal.state().following.is_merged {
+            self.engine.record(Event::PullRequestMerged {})?;
+        }
+        Ok(Poll::Succeeded("has been merged"))
     }
 
     /// Waits for the forge's answer, unless the run is told to stop.

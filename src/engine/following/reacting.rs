@@ -123,6 +123,7 @@ impl Follower<'_> {
             causes.push(Cause::Comments(CommentGroup {
                 pull_request: self.number,
                 thread: group.thread.map(|thread| thread.id),
+                author: group.comments[0].1.author.clone(),
                 ids: group.comments.iter().map(|(id, _)| *id).collect(),
             }));
         }
@@ -220,6 +221,7 @@ fn brief_of(group: &HeardGroup, number: usize) -> CommentBrief {
             let line = thread.line.map(|line| format!(":{line}"));
             text::headline(&format!("{}{}", thread.path, line.unwrap_or_default()), 300)
         }),
+        is_on_old_side: group.thread.is_some_and(|thread| thread.is_on_old_side),
         earlier: trusted.filter(|it| !is_new(it)).map(describe).collect(),
         new: group.comments.iter().map(|(_, it)| describe(it)).collect(),
     }

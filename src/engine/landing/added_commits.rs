@@ -35,11 +35,7 @@ impl Engine<'_> {
         if let Some(published) = &published {
             self.refuse_agents_push(&branch, published, commit).await?;
         }
-        // Only a follow-up of the pull request is sure to have started from the published branch.
-        if let (Some(published), Some(start)) = (&published, &follow_up.start)
-            && !follow_up.causes.is_empty()
-            && !repo.contains(published, start).await?
-        {
+        if self.has_lost_start(follow_up, published.as_ref()).await? {
             return Err(rewritten(&branch, follow_up, commit));
         }
         let lock = self.wait_for_landing_lock().await?;
@@ -88,6 +84,35 @@ impl Engine<'_> {
         Err(refuse("it keeps moving"))
     }
 
+    /// Whether a force-push has replaced what the latest follow-up was built on.
+    pub(in crate::engine) async fn is_overtaken_by_force_push(&self) -> bool {
+        let branch = self.journal.state().proposed_branch.clone();
+        let (Some(follow_up), Some(branch)) = (self.latest_follow_up(), branch) else {
+            return false;
+        };
+        let Ok(published) = self.published_tip(&branch).await else {
+            return false;
+        };
+        matches!(
+            self.has_lost_start(&follow_up, published.as_ref()).await,
+            Ok(true)
+        )
+    }
+
+    async fn has_lost_start(
+        &self,
+        follow_up: &FollowUp,
+        published: Option<&CommitId>,
+    ) -> Result<bool, Error> {
+        // Only a follow-up that following has added is sure to start from the published branch.
+        match (published, &follow_up.start) {
+            (Some(published), Some(start)) if !follow_up.causes.is_empty() => {
+                Ok(!self.repository()?.contains(published, start).await?)
+            }
+            _ => Ok(false),
+        }
+    }
+
     /// Refuses a `published` tip that the follow-up's own agent has pushed to. Its commits would be
     /// taken for a person's, and so bring back what the check or the review sent back.
     async fn refuse_agents_push(
@@ -104,18 +129,24 @@ impl Engine<'_> {
                 .calls
                 .values()
                 .filter(|call| Some(&call.path) == latest);
-            calls.filter_map(|call| call.commit().cloned()).collect()
+            let outcomes = calls.filter_map(|call| call.outcome.as_ref());
+            let commits = outcomes.flat_map(|it| it.commit.iter().chain(&it.abandoned));
+            commits.cloned().collect()
         };
+        let of_others = self.commits_merged_in();
         for commit in agents_commits {
-            if let Some(pushed) = repo.merge_base(&commit, published).await?
-                && !repo.contains(passed, &pushed).await?
-            {
-                let good = repo.merge_base(passed, published).await?;
+            let Some(shared) = repo.merge_base(&commit, published).await? else {
+                continue;
+            };
+            let only_shared = Range {
+                from: passed.clone(),
+                to: shared,
+            };
+            if let Some(first) = repo.commits_in(&only_shared, &of_others).await?.first() {
                 return Err(Abort::Fail(format!(
                     "nothing was pushed: an agent pushed commit {} to {branch} itself, before that was judged\n\
-                     To finish, force-push {} to that branch and resume the run",
-                    pushed.short(),
-                    good.as_ref().unwrap_or(passed).short()
+                     To finish, take the agent's commits off that branch with a force-push, and resume the run",
+                    first.short()
                 )));
             }
         }

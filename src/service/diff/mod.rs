@@ -62,9 +62,13 @@ fn no_diff(state: &RunState, why: &str) -> Error {
 }
 
 async fn work_of_run(unfinished: &UnfinishedWork<'_>, base: &CommitId) -> Result<WorkSoFar> {
-    let ending = unfinished.state.ending.as_ref();
+    let state = unfinished.state;
+    let ending = state.following.landed.as_ref().or(state.ending.as_ref());
     match ending.and_then(|ending| ending.commit.as_ref()) {
-        Some(result) => Ok(WorkSoFar::between(base, result)),
+        Some(result) => Ok(WorkSoFar::between(
+            state.merged_base().unwrap_or(base),
+            result,
+        )),
         None => unfinished.of_run(base).await,
     }
 }

@@ -186,6 +186,8 @@ impl RunState {
                 self.landing = Some(landing.clone());
             }
             Event::FollowingBegan { ending } => self.begin_following(ending),
+            Event::FollowUpOvertaken {} => self.give_up_overtaken_follow_up(),
+            Event::PullRequestMerged {} => self.following.is_merged = true,
             Event::ChangeRequested { request } => self.following.requests.push(request.clone()),
             Event::CommentsIgnored { ids } => self.following.ignored_comments.extend(ids),
             Event::Notice { message } => self.notices.push(message.clone()),

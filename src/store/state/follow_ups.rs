@@ -1,7 +1,7 @@
 //! The follow-ups of a run. Views show each as one more top-level phase.
 
 use super::RunState;
-use crate::model::{FollowUp, PhaseOutline, Segment, UnitPath};
+use crate::model::{Ending, FollowUp, PhaseOutline, RunStatus, Segment, UnitPath};
 
 #[derive(Clone, Debug)]
 pub struct FollowUpState {
@@ -9,6 +9,15 @@ pub struct FollowUpState {
     pub seq: u64,
     pub path: UnitPath,
     pub follow_up: FollowUp,
+    /// Set if it never reached the branch, and never will.
+    pub given_up: Option<GivenUp>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum GivenUp {
+    /// The person has asked for another in its place.
+    ByPerson,
+    AfterForcePush,
 }
 
 impl RunState {
@@ -34,6 +43,10 @@ impl RunState {
     }
 
     pub(super) fn add_follow_up(&mut self, follow_up: &FollowUp) {
+        let is_off_branch = |it: &Ending| it.status == RunStatus::Failed && it.branch.is_none();
+        if self.following.landed.is_none() && self.ending.as_ref().is_some_and(is_off_branch) {
+            self.give_up_latest_follow_up(GivenUp::ByPerson);
+        }
         if let Some(restart) = &follow_up.restart {
             self.origin.base.clone_from(&follow_up.start);
             self.origin.base_is_snapshot = false;
@@ -41,24 +54,33 @@ impl RunState {
             self.origin.fork_point.clone_from(&restart.fork_point);
             self.forget_branch();
         }
-        if let Some(given_up) = self.unfinished_follow_up().map(|it| it.path.to_string()) {
-            self.phases.retain(|id| *id != given_up);
-            self.outline.retain(|phase| phase.path != given_up);
-        }
+
         let number = self.follow_ups.len() as u32 + 1;
         let state = FollowUpState {
             seq: self.seq,
             path: UnitPath::default().join(Segment::FollowUp(number)),
             follow_up: follow_up.clone(),
+            given_up: None,
         };
         self.list_as_phase(&state);
         self.follow_ups.push(state);
         self.following.landed = None;
+        self.following.is_merged = false;
         self.following.waiting_since = self.last_event_at;
         // If no engine starts after this, the run must be seen to have crashed, and not to have
         // succeeded.
         self.ending = None;
         self.ended_at = None;
+    }
+
+    pub(super) fn give_up_latest_follow_up(&mut self, how: GivenUp) {
+        let Some(latest) = self.follow_ups.last_mut() else {
+            return;
+        };
+        latest.given_up = Some(how);
+        let path = latest.path.to_string();
+        self.phases.retain(|id| *id != path);
+        self.outline.retain(|phase| phase.path != path);
     }
 
     fn forget_branch(&mut self) {
@@ -70,12 +92,10 @@ impl RunState {
         self.landing = None;
     }
 
-    /// Adds the follow-ups to the phases that a new engine has listed. One that failed, and that
-    /// another has taken the place of, is left out.
+    /// Adds the follow-ups to the phases that a new engine has listed.
     pub(super) fn list_follow_ups_as_phases(&mut self) {
-        let count = self.follow_ups.len();
-        for (index, state) in self.follow_ups.clone().iter().enumerate() {
-            if index + 1 == count || self.has_passed(&state.path) {
+        for state in &self.follow_ups.clone() {
+            if state.given_up.is_none() {
                 self.list_as_phase(state);
             }
         }

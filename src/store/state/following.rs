@@ -5,11 +5,14 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use super::RunState;
-use crate::model::{Cause, ChangeRequest, CommentId, Ending, RunStatus};
+use super::follow_ups::{FollowUpState, GivenUp};
+use crate::model::{Cause, ChangeRequest, CommentGroup, CommentId, CommitId, Ending, RunStatus};
 
 #[derive(Debug, Default)]
 pub struct Following {
-    has_begun: bool,
+    /// The latest value of `landed`. None if the run has never followed.
+    last_landed: Option<Ending>,
+    pub is_merged: bool,
     /// How the run would end now. None from when a follow-up is added until that has landed.
     pub landed: Option<Ending>,
     /// When the time of `follow.wait` began.
@@ -24,16 +27,68 @@ pub struct Following {
 impl RunState {
     /// Whether the run is following its pull request, or will be again once it is resumed.
     pub fn is_following(&self) -> bool {
-        self.following.has_begun && self.status() != RunStatus::Succeeded
+        self.following.last_landed.is_some() && self.status() != RunStatus::Succeeded
     }
 
     /// Whether the workflow's phases can no longer be redone, so that only follow-ups change the work.
     pub fn finished_work_stands(&self) -> bool {
-        self.following.has_begun || !self.follow_ups.is_empty()
+        self.following.last_landed.is_some() || !self.follow_ups.is_empty()
     }
 
+    /// The causes that have been dealt with. Those of a follow-up that was given up have not, but
+    /// for the requests that the person has given up themselves.
     fn causes(&self) -> impl Iterator<Item = &Cause> {
-        self.follow_ups.iter().flat_map(|it| &it.follow_up.causes)
+        self.follow_ups.iter().flat_map(|own| {
+            own.follow_up
+                .causes
+                .iter()
+                .filter(|cause| match own.given_up {
+                    None => true,
+                    Some(GivenUp::ByPerson) => matches!(cause, Cause::Request { .. }),
+                    Some(GivenUp::AfterForcePush) => false,
+                })
+        })
+    }
+
+    /// The follow-ups that are on the run's present branch, as far as following has seen.
+    pub fn landed_follow_ups(&self) -> impl DoubleEndedIterator<Item = &FollowUpState> {
+        let since = self.latest_restart().map_or(0, |restart| restart.seq);
+        let at_work = self
+            .follow_ups
+            .last()
+            .filter(|_| self.following.landed.is_none());
+        self.follow_ups.iter().filter(move |own| {
+            own.seq >= since && own.given_up.is_none() && at_work.is_none_or(|it| it.seq != own.seq)
+        })
+    }
+
+    /// The commit that holds a landed follow-up's change. None if it changed nothing.
+    pub fn landed_commit<'a>(&'a self, own: &FollowUpState) -> Option<&'a CommitId> {
+        let result = self.conclusion(&own.path)?.result.commit.as_ref()?;
+        let rewrite = self.rewrites.iter().rfind(|(from, _)| from == result);
+        let landed = rewrite.map_or(result, |(_, to)| to);
+        (Some(landed) != own.follow_up.start.as_ref()).then_some(landed)
+    }
+
+    /// Once the base has been merged in, the run's own changes begin at this commit.
+    pub fn merged_base(&self) -> Option<&CommitId> {
+        let mut latest_first = self.landed_follow_ups().rev();
+        latest_first.find_map(|own| own.follow_up.base_to_merge())
+    }
+
+    /// The comments that were answered with no change to any file.
+    pub fn comments_left_as_they_were(&self) -> Vec<CommentGroup> {
+        let idle = self
+            .landed_follow_ups()
+            .filter(|own| self.landed_commit(own).is_none());
+        idle.flat_map(|own| own.follow_up.comment_groups())
+            .cloned()
+            .collect()
+    }
+
+    pub(super) fn give_up_overtaken_follow_up(&mut self) {
+        self.give_up_latest_follow_up(GivenUp::AfterForcePush);
+        self.following.landed = self.following.last_landed.clone();
     }
 
     pub fn has_reacted_to(&self, cause: &Cause) -> bool {
@@ -69,7 +124,7 @@ impl RunState {
     }
 
     pub(super) fn begin_following(&mut self, ending: &Ending) {
-        self.following.has_begun = true;
+        self.following.last_landed = Some(ending.clone());
         self.following.landed = Some(ending.clone());
         self.following.waiting_since = self.last_event_at;
     }

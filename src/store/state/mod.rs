@@ -344,6 +344,7 @@ impl RunState {
             }) if has_succeeded => (onto, tip),
             _ => (self.origin.base.as_ref()?, tip),
         };
+        let from = self.merged_base().unwrap_or(from);
         Some(Range {
             from: from.clone(),
             to: to.clone(),

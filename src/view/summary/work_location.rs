@@ -18,6 +18,10 @@ pub fn where_the_work_is(
         None | Some("") => String::new(),
         Some(changes) => format!(": {changes}"),
     };
+    let landed = state.following.landed.as_ref();
+    if let Some(branch) = landed.and_then(|it| it.branch.as_ref()) {
+        return Some(after_success(state, branch, &changes));
+    }
     match final_branch(state) {
         Some(branch) if status == RunStatus::Succeeded => {
             Some(after_success(state, branch, &changes))
@@ -39,8 +43,11 @@ fn after_success(state: &RunState, branch: &str, changes: &str) -> String {
             format!("The work is merged into {into}, at {commit}{changes}")
         }
         Some(Landing::Proposed { url, .. }) => {
-            let mut text =
-                format!("The work is on the branch {branch}, with a pull request{changes}");
+            let mut text = if state.following.is_merged {
+                format!("The work is merged, through its pull request{changes}")
+            } else {
+                format!("The work is on the branch {branch}, with a pull request{changes}")
+            };
             if let Some(url) = url {
                 text += &format!("\n{}", text::printable(url));
             }

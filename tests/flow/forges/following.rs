@@ -384,3 +384,99 @@ fn what_is_turned_off_starts_nothing_and_the_rules_of_the_base_still_hold() {
     flow.finish().0.exits(0).says("has been merged");
     assert_eq!(hosted.project.lines("calls"), ["Add a feature"]);
 }
+
+fn a_follow_up_whose_pull_request_is_merged_meanwhile_gets_another(kind: Kind) {
+    let hosted = hosted(kind, "false");
+    hosted.flow(&["run"]).exits(0);
+    std::fs::remove_file(hosted.project.notes.join("go")).unwrap();
+    let running = Running::start(&mut hosted.command(&["continue", "Add a file.", "--json"]));
+    wait_until("the agent", || {
+        hosted.project.note("prompts").contains("Add a file.")
+    });
+    wait_until("a mergeable state", || {
+        hosted.get("pulls/1")["mergeable"] == true
+    });
+    match kind {
+        Kind::Gitea => hosted.act("writer", "POST", "pulls/1/merge", json!({ "Do": "merge" })),
+        Kind::GitHub => hosted.act("writer", "PUT", "pulls/1/merge", json!({})),
+    };
+    hosted.project.sign("go");
+    let run = running.finish().exits(0).json();
+    assert_eq!(hosted.pull_requests().len(), 2);
+    assert_eq!(hosted.get("pulls/2")["html_url"], run["pr_url"]);
+    assert_eq!(hosted.get("pulls/2")["title"], "Add a file");
+}
+
+#[test]
+#[ignore = "needs gitea, gh and node"]
+fn work_is_not_left_on_a_branch_that_has_been_merged() {
+    a_follow_up_whose_pull_request_is_merged_meanwhile_gets_another(Kind::Gitea);
+    a_follow_up_whose_pull_request_is_merged_meanwhile_gets_another(Kind::GitHub);
+}
+
+#[test]
+#[ignore = "needs gh and node"]
+fn a_follow_up_that_a_force_push_overtakes_is_made_again_and_only_that_one_is_answered() {
+    let hosted = hosted(Kind::GitHub, "{ merge: true }");
+    let project = &hosted.project;
+    let mut flow = Follower::start(&hosted, None);
+    flow.until_it_says("waiting for some check to pass");
+    std::fs::remove_file(project.notes.join("go")).unwrap();
+    hosted.comment_on_line("writer", "feature", 1, "Add a file.");
+    flow.until("the agent", |_| {
+        project.note("prompts").contains("Add a file.")
+    });
+    hosted.fetch("origin", "work");
+    hosted.persons_git(&["commit", "-q", "--amend", "-m", "Reworded"]);
+    hosted.persons_git(&["push", "-qf", "origin", "HEAD:work"]);
+    project.sign("go");
+    flow.until("an answer", |it| !answers(it).is_empty());
+    hosted.fetch("origin", "work");
+    assert_eq!(
+        hosted.persons_git(&["log", "--format=%s"]),
+        "Add a file\nReworded\nAdd files"
+    );
+    assert_has(&answers(&hosted)[0]["body"], &hosted.head());
+    project
+        .flow(&["view"])
+        .exits(0)
+        .says("/pull/1")
+        .says("(given up)");
+    project
+        .flow(&["diff"])
+        .exits(0)
+        .says("added")
+        .omits("left out");
+
+    // An answer alone is no reason to merge.
+    hosted.comment_on_line("writer", "feature", 2, "Why does this leak the key?");
+    flow.until("a second answer", |it| answers(it).len() == 2);
+    hosted.report(&hosted.head(), "unit", "success");
+    flow.until_it_says("writer to approve or resolve");
+    hosted.approve();
+    flow.finish().0.exits(0).says("The work is merged");
+    assert_eq!(answers(&hosted).len(), 2);
+    hosted.assert_no_violations();
+}
+
+#[test]
+#[ignore = "needs gh and node"]
+fn a_comment_whose_follow_up_is_given_up_is_found_again() {
+    let hosted = hosted(Kind::GitHub, "true");
+    let project = &hosted.project;
+    let mut flow = Follower::start(&hosted, None);
+    flow.until_it_says("waiting for some check to pass");
+    project.agent("judge", "exit 3");
+    hosted.comment_on_line("writer", "feature", 2, "Rename it.");
+    flow.finish().0.exits(1);
+    project.agent("judge", APPROVE);
+    let running = Running::start(&mut hosted.command(&["continue", "Add a file."]));
+    wait_until("an answer", || !answers(&hosted).is_empty());
+    hosted.report(&hosted.head(), "unit", "success");
+    running.finish().exits(0);
+    assert_has(&answers(&hosted)[0]["body"], &hosted.head());
+    assert_eq!(
+        project.lines("calls")[1..],
+        ["Rename it", "Add a file", "Rename it"]
+    );
+}

@@ -83,13 +83,18 @@ fn a_describer_that_gives_nothing_usable_does_not_hold_back_the_work() {
 
 #[test]
 fn what_an_agent_pushed_before_it_was_judged_is_not_built_upon() {
+    an_agent_pushes_and_then("true");
+    an_agent_pushes_and_then("git reset -q --hard HEAD~; echo more >>work");
+}
+
+fn an_agent_pushes_and_then(command: &str) {
     let project = project();
     let script = r#"
 case $FLOW_PHASE.$FLOW_ROUND in
-  continue*.1) touch bad; git add bad; git commit -qm Bad; git push -q origin HEAD:work ;;
+  continue*.1) touch bad; git add bad; git commit -qm Bad; git push -q origin HEAD:work; UNDO ;;
   *) rm -f bad; echo more >>work ;;
 esac; echo Done."#;
-    project.agent("pusher", script);
+    project.agent("pusher", &script.replace("UNDO", command));
     crate::helpers::set_git_identity(&project);
     let remote = project.root.join("remote.git");
     project.git(&["remote", "set-url", "origin", remote.to_str().unwrap()]);

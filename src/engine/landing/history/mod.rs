@@ -53,7 +53,7 @@ impl Engine<'_> {
     }
 
     /// The newest commits of other people's work that the run has merged in.
-    fn commits_merged_in(&self) -> Vec<CommitId> {
+    pub(super) fn commits_merged_in(&self) -> Vec<CommitId> {
         let state = self.journal.state();
         let outcomes = state.calls.values().filter_map(|it| it.outcome.as_ref());
         outcomes.flat_map(|it| it.merged_in.clone()).collect()
