@@ -128,6 +128,9 @@ impl<'a> TestRun<'a> {
         plan.workspace.base = None;
         plan.workspace.setup = None;
         plan.workspace.copy.clear();
+        plan.land.signs = false;
+        plan.land.signs_off = false;
+        plan.land.runs_hooks = false;
         let mock = Mock::new(case.replies.clone());
         let mut compiled = CompiledRun::of_plan(plan, Some(mock), project).await?;
         let new_run = NewRun {

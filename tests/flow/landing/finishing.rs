@@ -140,3 +140,14 @@ fn a_hook_that_refuses_or_edits_keeps_the_branch_and_a_resume_lands_it() {
         assert_eq!(project.read("left"), "round 1\n");
     }
 }
+
+#[test]
+fn a_workflows_tests_need_no_key() {
+    let project = Project::without_git();
+    project.workflow("phases: { a: { run: touch work } }\nland: { sign: true, signoff: true }");
+    project.write(
+        "flow.test.yaml",
+        "tests: [{ name: it works, expect: { files: { work: true } } }]",
+    );
+    project.flow(&["test"]).exits(0);
+}
