@@ -26,19 +26,32 @@ function showError(error, report) {
   return { ...error.toJSON(), type: TYPE_BY_STATUS[cause.status], message };
 }
 
+/** @param {any} body @param {string} login @returns {import("graphql").ExecutionResult} */
+function run(body, login) {
+  const graphql = loadGraphql();
+  const document = graphql.parse(body.query);
+  // A newer gh asks for one field under two types, which GitHub allows and the standard does not.
+  const rules = graphql.specifiedRules.filter(
+    (rule) => rule !== graphql.OverlappingFieldsCanBeMergedRule,
+  );
+  const errors = graphql.validate(schema(), document, rules);
+  if (errors.length > 0) return { errors };
+  return graphql.executeSync({
+    schema: schema(),
+    document,
+    variableValues: body.variables,
+    operationName: body.operationName,
+    rootValue: root(login),
+  });
+}
+
 /** @param {Request} request @param {string} login @param {any} body */
 export function answerGraphql({ report }, login, body) {
   if (typeof body?.query !== "string") {
     report("body has no query");
     throw new Refusal(400, "A query attribute must be specified and must be a string.");
   }
-  const { data, errors } = loadGraphql().graphqlSync({
-    schema: schema(),
-    source: body.query,
-    variableValues: body.variables,
-    operationName: body.operationName,
-    rootValue: root(login),
-  });
+  const { data, errors } = run(body, login);
   // GitHub answers 200 even when the query fails.
   return { status: 200, body: { data, errors: errors?.map((error) => showError(error, report)) } };
 }

@@ -1,8 +1,9 @@
 //! Sends requests through `gh api`, so that flow never holds the user's GitHub token.
 
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 
 use async_trait::async_trait;
+use reqwest::Method;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -13,16 +14,18 @@ use crate::forge::{ForgeError, Result};
 /// The exit code with which `gh` says that it has no login.
 const NOT_LOGGED_IN: i32 = 4;
 
+/// Without this flag, a newer `gh` refuses to print a coloured log. An older one does not know it.
+const ALLOW_COLOURS: &str = "--allow-escape-sequences";
+
 pub struct Gh {
     pub host: String,
 }
 
-#[async_trait(?Send)]
-impl Transport for Gh {
-    async fn send(&self, request: &Request<'_>) -> Result<Response> {
+impl Gh {
+    async fn run(&self, request: &Request<'_>, flags: &[&str]) -> Result<Output> {
         let mut gh = Command::new("gh");
         gh.args(["api", "--include", "--hostname", &self.host]);
-        gh.args(["--method", request.method.as_str()]);
+        gh.args(["--method", request.method.as_str()]).args(flags);
         if let Some(version) = request.known_version {
             gh.args(["--header", &format!("If-None-Match: {version}")]);
         }
@@ -41,7 +44,18 @@ impl Transport for Gh {
             // If gh has stopped reading, its own message says why.
             let _ = stdin.write_all(body.to_string().as_bytes()).await;
         }
-        let output = child.wait_with_output().await.map_err(cannot_run)?;
+        child.wait_with_output().await.map_err(cannot_run)
+    }
+}
+
+#[async_trait(?Send)]
+impl Transport for Gh {
+    async fn send(&self, request: &Request<'_>) -> Result<Response> {
+        let mut output = self.run(request, &[]).await?;
+        let wants_flag = String::from_utf8_lossy(&output.stderr).contains(ALLOW_COLOURS);
+        if wants_flag && request.method == Method::GET {
+            output = self.run(request, &[ALLOW_COLOURS]).await?;
+        }
         // gh exits with 1 for any status but 2xx, so only its output tells whether there was one.
         parse(&String::from_utf8_lossy(&output.stdout)).ok_or_else(|| {
             let why = text::headline(&String::from_utf8_lossy(&output.stderr), 300);

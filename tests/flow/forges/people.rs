@@ -18,7 +18,8 @@ impl Hosted {
     pub fn report(&self, commit: &str, name: &str, state: &str) {
         let words = format!("{name} says {state}");
         if self.kind == Kind::GitHub && name == "lint" {
-            let output = json!({ "title": name, "summary": "", "text": words });
+            let log = format!("\u{1b}[1m{name}\u{1b}[0m says {state}");
+            let output = json!({ "title": name, "summary": "", "text": log });
             let run = json!({ "name": name, "head_sha": commit, "status": "completed", "conclusion": state, "output": output });
             self.act("writer", "POST", "check-runs", run);
         } else {
