@@ -162,7 +162,7 @@ impl Engine<'_> {
 
     /// A list of the phases and the tasks. Whoever reads it may merge because of it, so it says
     /// what was not approved or not done.
-    fn list_phases(&self) -> String {
+    pub(super) fn list_phases(&self) -> String {
         let state = self.journal.state();
         let mut lines = Vec::new();
         // A new branch holds only the follow-ups since it began.

@@ -112,3 +112,16 @@ esac; echo Done."#;
     let resumed = project.flow(&["resume", "--json"]).exits(0).json();
     assert_eq!(project.files(&resumed["branch"]), ["work"]);
 }
+
+#[test]
+fn a_follow_up_fails_if_gh_cannot_tell_whether_its_pull_request_was_merged() {
+    let project = project();
+    project.run(&format!("{WORKFLOW}land: pr"), 0);
+    project
+        .write("newer", "")
+        .commit()
+        .git(&["push", "-q", "origin", "main"]);
+    project.program("gh", r#"[ $2 != list ] && echo '{"state": "OPEN"}'"#);
+    let follow_up = project.flow(&["continue", "More."]).exits(1);
+    follow_up.says("cannot tell whether its pull request was merged");
+}

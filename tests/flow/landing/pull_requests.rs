@@ -155,7 +155,7 @@ fn with_open_pull_request() -> Project {
         .agent("strict", "echo 'VERDICT: NEEDS_CHANGES'")
         .on_github()
         .run(REVIEWED, 0);
-    assert_has(project.note("body"), "`kind` approved");
+    assert_has(project.note("body"), "approved by kind");
     project
 }
 
@@ -178,7 +178,7 @@ fn a_resume_gives_an_open_pull_request_the_present_caveats() {
         .flow(&["resume", "--reload", "--yes"])
         .exits(0);
     assert_has(project.note("body"), "- waived: ");
-    assert!(!project.note("body").contains("`kind` approved"));
+    assert!(!project.note("body").contains("approved by kind"));
 
     project
         .workflow(REVIEWED)

@@ -176,7 +176,7 @@ fn the_same_pull_request_gets_the_change_on_top_of_what_others_pushed() {
         assert!(pushed.contains(&subject.to_owned()), "{pushed:?}");
     }
     assert_eq!(project.note("calls").matches("gh pr create").count(), 1);
-    assert_has(project.note("body"), "opened:\n\n- `More.`");
+    assert_has(project.note("body"), "continue[1]: succeeded\n  - More.");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::engine::landing::description::{caveats_in, without_caveats};
 use crate::engine::landing::{FinishedWork, landing_context};
 use crate::engine::{Abort, Engine, Halt};
 use crate::model::digests::DescriptionEdit;
-use crate::model::{Conclusion, Event, Landing};
+use crate::model::{Conclusion, Event, HistoryStyle, Landing};
 
 /// GitHub's limit, less a margin.
 const MAX_BODY_BYTES: usize = 60_000;
@@ -46,14 +46,17 @@ fn revise_body(current: &str, written: Option<&str>, new: &str) -> String {
 }
 
 impl Engine<'_> {
-    /// A follow-up keeps the text that the pull request was opened with, unless the workflow has a
-    /// `body`, so that no second description is paid for.
+    /// A follow-up keeps a text that came from an agent or from the first commits, so that no
+    /// second description is paid for.
     async fn present_body(
         &self,
         work: &FinishedWork<'_>,
         written: Option<&str>,
     ) -> Result<String, Abort> {
-        if self.latest_follow_up().is_none() || self.plan.land.body.is_some() {
+        let land = &self.plan.land;
+        let is_written_once =
+            land.body.is_none() && (land.describe.is_some() || land.history == HistoryStyle::Tidy);
+        if self.latest_follow_up().is_none() || !is_written_once {
             return Ok(self.proposal(work).await?.body);
         }
         let text = written.and_then(|body| Some(body[..evidence::find_in(body)?.start].to_owned()));

@@ -13,7 +13,6 @@ use crate::prompts;
 
 /// GitHub's limit, less a margin.
 const MAX_TITLE_CHARS: usize = 240;
-const COMMIT_HEADING: &str = "#### ";
 const MAX_LISTED_COMMITS: usize = 30;
 const MAX_GOAL_BYTES: usize = 6000;
 
@@ -31,8 +30,15 @@ impl Engine<'_> {
         if own_title.is_none() || own_body.is_none() {
             written = self.describe_by_agent(work, &purpose, &commits).await?;
         }
-        let written = written.unwrap_or_else(|| from_commits(&commits, &purpose));
-        let text = own_body.unwrap_or_else(|| with_goal(&written, self.goal_of_branch()));
+        let is_list = written.is_none() && commits.len() != 1;
+        let written = written.unwrap_or_else(|| match &commits[..] {
+            [] => Description {
+                title: CommitMessage::of(&purpose).subject,
+                body: markdown::inert(&self.mask(&self.list_phases())),
+            },
+            commits => from_commits(commits, &purpose),
+        });
+        let text = own_body.unwrap_or_else(|| with_goal(&written, self.goal_of_branch(), is_list));
         Ok(Description {
             title: self.mask(&text::headline(
                 &own_title.unwrap_or(written.title),
@@ -91,10 +97,7 @@ fn from_commits(commits: &[CommitMessage], purpose: &str) -> Description {
         };
     }
     let section = |commit: &CommitMessage| {
-        markdown::inert(&format!(
-            "{COMMIT_HEADING}{}\n\n{}",
-            commit.subject, commit.body
-        ))
+        markdown::inert(&format!("#### {}\n\n{}", commit.subject, commit.body))
     };
     let mut sections: Vec<_> = commits
         .iter()
@@ -115,8 +118,9 @@ fn from_commits(commits: &[CommitMessage], purpose: &str) -> Description {
     Description { title, body }
 }
 
-/// The goal is the user's own text, so an issue that it says is fixed does get closed.
-fn with_goal(written: &Description, goal: Option<String>) -> String {
+/// The goal is the user's own text, so an issue that it says is fixed does get closed. A list of
+/// commits or phases needs it as its opening.
+fn with_goal(written: &Description, goal: Option<String>, is_list: bool) -> String {
     let Some(goal) = goal.filter(|goal| *goal != written.title) else {
         return written.body.clone();
     };
@@ -127,8 +131,7 @@ fn with_goal(written: &Description, goal: Option<String>) -> String {
     }
     let asked = format!("What was asked:\n\n{}", markdown::quote(&goal));
     let mut parts = [written.body.clone(), asked];
-    // A list of commits needs the goal as its opening.
-    if written.body.starts_with(COMMIT_HEADING) {
+    if is_list {
         parts.reverse();
     }
     prompts::join(parts)

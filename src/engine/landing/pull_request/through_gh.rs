@@ -184,6 +184,7 @@ impl Engine<'_> {
         }
         let merged = self.merged_pull_requests(work, destination).await?;
         Ok(merged
+            .unwrap_or_default()
             .into_iter()
             .find(|merged| merged.head_ref_oid == *work.commit)
             .map(|merged| merged.url))
@@ -194,7 +195,7 @@ impl Engine<'_> {
         &self,
         work: &FinishedWork<'_>,
         destination: &Destination,
-    ) -> Result<Option<String>, Halt> {
+    ) -> Result<Option<String>, Abort> {
         // Nothing can have merged into a branch that is still where the run began.
         let base = self.journal.state().origin.base.clone();
         if self
@@ -206,7 +207,12 @@ impl Engine<'_> {
             return Ok(None);
         }
         let url = self.journal.state().pr_url().map(str::to_owned);
-        let merged = self.merged_pull_requests(work, destination).await?;
+        let merged = self.merged_pull_requests(work, destination).await?.map_err(|why| {
+            Abort::Fail(format!(
+                "the branch is pushed, but `gh` cannot tell whether its pull request was merged before that {why}\n\
+                 To finish, resume the run"
+            ))
+        })?;
         let ours = merged
             .into_iter()
             .find(|merged| Some(&merged.url) == url.as_ref());
@@ -216,16 +222,20 @@ impl Engine<'_> {
     }
 
     /// The merged pull requests of the branch, each with its commit. flow compares those itself,
-    /// since an old one that was mistaken for this run's would leave the work with none.
+    /// since an old one that was mistaken for this run's would leave the work with none. The inner
+    /// error says how `gh` failed.
     async fn merged_pull_requests(
         &self,
         work: &FinishedWork<'_>,
         destination: &Destination,
-    ) -> Result<Vec<ListedPullRequest>, Halt> {
+    ) -> Result<Result<Vec<ListedPullRequest>, String>, Halt> {
         let merged = self
             .list_pull_requests(work, destination, "merged", &[])
             .await?;
-        Ok(serde_json::from_str(&merged.output).unwrap_or_default())
+        Ok(match merged.failure {
+            None => Ok(serde_json::from_str(&merged.output).unwrap_or_default()),
+            Some(_) => Err(describe_failure(&merged)),
+        })
     }
 
     async fn list_pull_requests(
