@@ -75,17 +75,20 @@ impl Engine<'_> {
         }
         let context = Box::pin(self.with_workflow_settings(root)).await?;
         loop {
-            let landed = self.journal.state().following.landed.clone();
+            let landed = self.journal.state().following.ending_if_done.clone();
             let ending = match landed {
                 Some(landed) => landed,
                 None => self.work_and_land_despite_outages(&context).await?,
             };
-            let Some(settings) = self.follow_settings().filter(|_| ending.reason.is_none()) else {
-                return Ok(ending);
+            let ending = match self.follow_settings().filter(|_| ending.reason.is_none()) {
+                Some(settings) => Box::pin(self.follow_pull_request(settings, ending)).await?,
+                None => Some(ending),
             };
-            if let Some(ending) = Box::pin(self.follow_pull_request(settings, ending)).await? {
-                return Ok(ending);
+            let Some(ending) = ending else { continue };
+            if ending.status == RunStatus::Succeeded {
+                self.warn_of_waiting_requests()?;
             }
+            return Ok(ending);
         }
     }
 
@@ -108,13 +111,8 @@ impl Engine<'_> {
             let notice = "the branch has been rewritten, so the follow-up is made again on that";
             self.notice(notice.to_owned())?;
             self.record(Event::FollowUpOvertaken {})?;
-            return Ok(self
-                .journal
-                .state()
-                .following
-                .landed
-                .clone()
-                .unwrap_or(ending));
+            let landed = self.journal.state().following.ending_if_done.clone();
+            return Ok(landed.unwrap_or(ending));
         }
         Ok(ending)
     }

@@ -73,6 +73,10 @@ pub struct Thread {
 pub(super) struct DiscussionCache(RefCell<Option<(Digest, Instant, Discussion)>>);
 
 impl DiscussionCache {
+    pub fn clear(&self) {
+        self.0.take();
+    }
+
     /// `version` is the digest of something that changes with each new comment or review.
     pub async fn get(
         &self,

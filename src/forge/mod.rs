@@ -80,6 +80,9 @@ pub trait Forge {
 
     async fn discussion(&self, number: u64) -> Result<Discussion>;
 
+    /// Makes the next reading of the discussion a fresh one.
+    fn forget_discussion(&self);
+
     async fn reply(&self, number: u64, thread: &Thread, body: &str) -> Result<()>;
 
     /// The texts of the comments on the pull request as a whole.

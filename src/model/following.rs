@@ -34,6 +34,10 @@ pub struct CommentGroup {
     pub ids: Vec<CommentId>,
     /// The login of whoever wrote the first of them.
     pub author: String,
+    /// The file that the thread is on.
+    pub on_file: Option<String>,
+    /// The id of the newest review when they were seen. Only a later approval covers them.
+    pub newest_review: u64,
 }
 
 /// A forge numbers reviews and their comments apart.

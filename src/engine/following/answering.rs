@@ -19,23 +19,13 @@ impl Follower<'_> {
             if journal.state().steps.contains_key(&step) {
                 continue;
             }
-            match self.ask(self.post_answers(own)).await {
-                // A thread may have been locked, which is no reason to stop following.
-                Err(PollError::Forge(error @ ForgeError::Refused { .. }))
-                    if !error.has_status(&[401]) =>
-                {
-                    let warning =
-                        format!("{}an answer was not posted, since {error}", text::WARNING);
-                    self.engine.notice_once(warning)?;
-                }
-                posted => posted?,
-            }
+            self.post_answers(own).await?;
             self.engine.run_step(step, async || Ok(())).await?;
         }
         Ok(())
     }
 
-    async fn post_answers(&self, own: &FollowUpState) -> forge::Result<()> {
+    async fn post_answers(&self, own: &FollowUpState) -> Result<(), PollError> {
         let groups: Vec<_> = own.follow_up.comment_groups().collect();
         for (index, group) in groups.iter().enumerate() {
             let about = group
@@ -47,12 +37,14 @@ impl Follower<'_> {
             if group.thread.is_none() {
                 answer = format!("In answer to the review by {}:\n\n{answer}", group.author);
             }
-            self.post_once(Some(group), &about, &answer).await?;
+            self.post_unless_refused(Some(group), &about, &answer)
+                .await?;
         }
         // A new commit speaks for itself, but a red check that stays red needs a word.
         if groups.is_empty() && self.engine.journal.state().landed_commit(own).is_none() {
             let answer = self.answer_of(own, None);
-            self.post_once(None, own.path.as_str(), &answer).await?;
+            self.post_unless_refused(None, own.path.as_str(), &answer)
+                .await?;
         }
         Ok(())
     }
@@ -73,7 +65,7 @@ impl Follower<'_> {
         let whole = || blocks::without_blocks(replies.first().map_or("", |it| it));
         let words = self.engine.mask(&tagged.map_or_else(whole, str::to_owned));
         let fact = match state.landed_commit(own) {
-            Some(commit) => format!("The change is in {commit}."),
+            Some(commit) => format!("It pushed {commit}."),
             None => "No file was changed.".to_owned(),
         };
         let words = markdown::inert(&text::abridge(&words, MAX_ANSWER_BYTES));
@@ -81,6 +73,24 @@ impl Follower<'_> {
             "{words}\n\n_Written by an agent, in flow run {}. {fact}_",
             state.id
         )
+    }
+
+    /// A thread may have been locked, which is no reason to stop following.
+    async fn post_unless_refused(
+        &self,
+        group: Option<&CommentGroup>,
+        about: &str,
+        answer: &str,
+    ) -> Result<(), PollError> {
+        match self.ask(self.post_once(group, about, answer)).await {
+            Err(PollError::Forge(error @ ForgeError::Refused { .. }))
+                if !error.has_status(&[401]) =>
+            {
+                let warning = format!("{}an answer was not posted, since {error}", text::WARNING);
+                Ok(self.engine.notice_once(warning)?)
+            }
+            posted => posted,
+        }
     }
 
     /// An earlier engine may have posted it and died, so this looks for its mark first.

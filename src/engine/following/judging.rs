@@ -86,8 +86,8 @@ pub fn what_is_awaited(snapshot: &Snapshot, settings: &Follow) -> Option<String>
 }
 
 /// The agent's word alone must not be enough to merge over a comment. So one that led to no change
-/// needs its thread resolved, or its author's approval.
-pub fn awaited_consent(snapshot: &Snapshot, left_as_they_were: &[CommentGroup]) -> Option<String> {
+/// needs its thread resolved, or a later approval from its author.
+pub fn awaited_consent(snapshot: &Snapshot, without_change: &[CommentGroup]) -> Option<String> {
     let discussion = &snapshot.discussion;
     let is_settled = |group: &&CommentGroup| {
         let is_open = |id| {
@@ -97,13 +97,15 @@ pub fn awaited_consent(snapshot: &Snapshot, left_as_they_were: &[CommentGroup]) 
                 .any(|it| it.id == id && !it.is_resolved)
         };
         let has_approved = discussion.reviews.iter().any(|review| {
-            review.comment.author == group.author && review.decision == ReviewDecision::Approved
+            review.comment.author == group.author
+                && review.decision == ReviewDecision::Approved
+                && review.comment.id > group.newest_review
         });
         group.pull_request != snapshot.pull_request.number
             || group.thread.is_some_and(|id| !is_open(id))
             || has_approved
     };
-    let author = &left_as_they_were.iter().find(|it| !is_settled(it))?.author;
+    let author = &without_change.iter().find(|it| !is_settled(it))?.author;
     Some(format!(
         "{author} to approve or resolve, since their comment led to no change"
     ))
@@ -268,6 +270,27 @@ mod tests {
                 });
             }
             assert_eq!(awaited(&snapshot), expected);
+        }
+    }
+
+    #[test]
+    fn only_an_approval_after_a_declined_comment_allows_the_merge() {
+        let declined = [CommentGroup {
+            pull_request: 1,
+            thread: None,
+            ids: vec![CommentId::Review(5)],
+            author: "ann".to_owned(),
+            on_file: None,
+            newest_review: 5,
+        }];
+        for (id, author, is_awaited) in [(4, "ann", true), (6, "bob", true), (6, "ann", false)] {
+            let mut snapshot = snapshot(&[]);
+            let (comment, decision) = (comment(id, author, ""), Approved);
+            snapshot
+                .discussion
+                .reviews
+                .push(Review { comment, decision });
+            assert_eq!(awaited_consent(&snapshot, &declined).is_some(), is_awaited);
         }
     }
 

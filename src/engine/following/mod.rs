@@ -1,7 +1,8 @@
 //! `land.follow`: polls the run's pull request, and turns what it needs into follow-ups.
 //!
-//! In each `poll`, `snapshot` reads the forge, and `judging` finds in that what needs work or is still awaited.
-//! `reacting` adds the follow-up, which then runs as any other. `answering` replies once it has landed.
+//! In each `poll`, `snapshot` reads the forge, and `judging` finds in that what needs work or is
+//! still awaited. `reacting` adds the follow-up, which then runs as any other. `answering` replies
+//! once it has landed.
 
 mod answering;
 mod judging;
@@ -53,20 +54,17 @@ impl Engine<'_> {
         settings: &Follow,
         landed: Ending,
     ) -> Result<Option<Ending>, Halt> {
-        if self.journal.state().following.landed.is_none() {
+        if self.journal.state().following.ending_if_done.is_none() {
             let ending = landed.clone();
             self.record(Event::FollowingBegan { ending })?;
         }
-        let (status, reason) = match self.poll_until_news(settings).await {
+        let (status, reason) = match self.poll_until_follow_up_or_end(settings).await {
             Ok(None) => return Ok(None),
             Ok(Some(ended)) => ended,
             Err(Abort::Fail(why)) => (RunStatus::Failed, Some(why)),
             Err(Abort::Halt(Halt::Stopped)) => (RunStatus::Stopped, Some(self.control.reason())),
             Err(Abort::Halt(halt)) => return Err(halt),
         };
-        if status == RunStatus::Succeeded {
-            self.warn_of_waiting_requests()?;
-        }
         Ok(Some(Ending {
             status,
             reason,
@@ -74,7 +72,7 @@ impl Engine<'_> {
         }))
     }
 
-    async fn poll_until_news(
+    async fn poll_until_follow_up_or_end(
         &self,
         settings: &Follow,
     ) -> Result<Option<(RunStatus, Option<String>)>, Abort> {
@@ -185,7 +183,8 @@ impl Engine<'_> {
         self.notice(message)
     }
 
-    fn warn_of_waiting_requests(&self) -> Result<(), Halt> {
+    /// For a run that has succeeded, and so will add no further follow-up.
+    pub(super) fn warn_of_waiting_requests(&self) -> Result<(), Halt> {
         let waiting = self.journal.state().waiting_requests();
         for request in waiting {
             self.notice_once(format!(

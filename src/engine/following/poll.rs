@@ -90,6 +90,8 @@ impl Follower<'_> {
         if let Some(awaited) = judging::what_is_awaited(&snapshot, self.settings) {
             return Ok(Poll::Waiting(awaited));
         }
+        // The next poll may end the run, so it must see a thread that has been opened again.
+        self.forge.forget_discussion();
         // A quick check can pass before a slow one has even been listed.
         if !is_unchanged {
             return Ok(Poll::Waiting(
@@ -103,7 +105,11 @@ impl Follower<'_> {
     }
 
     async fn merge(&self, snapshot: &Snapshot) -> Result<Poll, PollError> {
-        let unchanged = self.engine.journal.state().comments_left_as_they_were();
+        let unchanged = self
+            .engine
+            .journal
+            .state()
+            .comments_answered_without_change();
         if let Some(awaited) = judging::awaited_consent(snapshot, &unchanged) {
             return Ok(Poll::Waiting(awaited));
         }

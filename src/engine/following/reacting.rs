@@ -55,7 +55,7 @@ impl Follower<'_> {
         }
         // A person who pushes and then comments means the comment for what they pushed.
         if !self
-            .fetch_ends(&snapshot.pull_request, &snapshot.base)
+            .fetch_head_and_base(&snapshot.pull_request, &snapshot.base)
             .await?
         {
             return Ok(Some(Poll::forge_is_behind()));
@@ -100,7 +100,10 @@ impl Follower<'_> {
     /// A log that has expired, or that the token may not read, is left out.
     async fn end_of_log(&self, check: &CiCheck) -> Result<String, PollError> {
         match self.ask(self.forge.log_of(check)).await {
-            Ok(log) => Ok(text::tail(&log.unwrap_or_default(), MAX_LOG_BYTES).to_owned()),
+            Ok(log) => {
+                let end = text::tail(log.as_deref().unwrap_or_default(), MAX_LOG_BYTES);
+                Ok(console::strip_ansi_codes(end).into_owned())
+            }
             Err(PollError::Forge(ForgeError::Refused { .. })) => Ok(String::new()),
             Err(error) => Err(error),
         }
@@ -117,12 +120,15 @@ impl Follower<'_> {
         let journal = self.engine.journal;
         let new = judging::new_comments(snapshot, |id| journal.state().has_seen_comment(id));
         self.ignore(&new.ignored)?;
+        let review_ids = snapshot.discussion.reviews.iter().map(|it| it.comment.id);
         let mut causes = Vec::new();
         for group in new.heard {
             needs.comments.push(brief_of(&group, causes.len() + 1));
             causes.push(Cause::Comments(CommentGroup {
                 pull_request: self.number,
                 thread: group.thread.map(|thread| thread.id),
+                on_file: group.thread.map(|thread| thread.path.clone()),
+                newest_review: review_ids.clone().max().unwrap_or_default(),
                 author: group.comments[0].1.author.clone(),
                 ids: group.comments.iter().map(|(id, _)| *id).collect(),
             }));
@@ -183,14 +189,15 @@ impl Follower<'_> {
     async fn adopt_rewritten_branch(&self, head: &CommitId) -> Result<(), Abort> {
         let engine = self.engine;
         let repo = engine.repository()?;
-        let Some((branch, pushed)) = engine.journal.state().pushed.clone() else {
+        // A follow-up that was overtaken may have reached the local branch, and not been pushed.
+        let Some((branch, own_tip)) = engine.journal.state().branch.clone() else {
             return Ok(());
         };
-        if repo.contains(head, &pushed).await? {
+        if repo.contains(head, &own_tip).await? {
             return Ok(());
         }
         let tip = repo.branch_tip(&branch).await?;
-        let is_free = tip.as_ref().is_none_or(|tip| *tip == pushed)
+        let is_free = tip.as_ref().is_none_or(|tip| *tip == own_tip)
             && repo.checkout_of(&branch).await?.is_none();
         if !is_free && tip.as_ref() != Some(head) {
             return Err(Abort::Fail(format!(

@@ -41,7 +41,7 @@ impl Follower<'_> {
             |it: &&Snapshot| it.pull_request.head == pull_request.head && it.base.tip == base.tip;
         let has_conflict = match self.previous.as_ref().filter(has_same_ends) {
             Some(previous) => previous.has_conflict,
-            None if !self.fetch_ends(&pull_request, &base).await? => {
+            None if !self.fetch_head_and_base(&pull_request, &base).await? => {
                 return Ok(None);
             }
             None => {
@@ -71,7 +71,7 @@ impl Follower<'_> {
     }
 
     /// Gives whether both branches are where the forge says.
-    pub(super) async fn fetch_ends(
+    pub(super) async fn fetch_head_and_base(
         &self,
         pull_request: &PullRequest,
         base: &Branch,

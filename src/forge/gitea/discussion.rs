@@ -1,8 +1,7 @@
-//! Gitea's reviews and their comments. A thread there is all the comments on one line.
+//! Gitea's reviews and their comments.
 
 use std::collections::HashMap;
 
-use indexmap::IndexMap;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,7 +11,9 @@ use crate::base::digest::Digest;
 use crate::forge::api::encode_path;
 use crate::forge::api::shared::{Named, User};
 use crate::forge::markdown::Mark;
-use crate::forge::{Comment, Discussion, Forge, NewReview, Result, Review, ReviewDecision, Thread};
+use crate::forge::{
+    Comment, Discussion, Forge, ForgeError, NewReview, Result, Review, ReviewDecision, Thread,
+};
 
 #[derive(Deserialize)]
 struct ListedReview {
@@ -35,6 +36,7 @@ struct LineComment {
     position: u64,
     /// The line in the old file, or 0.
     original_position: u64,
+    pull_request_review_id: u64,
     resolver: Option<User>,
 }
 
@@ -53,6 +55,29 @@ impl ListedReview {
             _ => ReviewDecision::Commented,
         }
     }
+}
+
+/// Groups the comments by their line. A later review's comment on a resolved line begins a new
+/// thread, since it would otherwise never be heard.
+fn into_threads(mut comments: Vec<LineComment>) -> Vec<Vec<LineComment>> {
+    let place = |it: &LineComment| (it.path.clone(), it.position, it.original_position);
+    comments.sort_by_key(|comment| comment.id);
+    let mut threads: Vec<Vec<LineComment>> = Vec::new();
+    for comment in comments {
+        let is_continued = |thread: &&mut Vec<LineComment>| {
+            thread[0].resolver.is_none()
+                || thread[0].pull_request_review_id == comment.pull_request_review_id
+                || Mark::any_is_on(&comment.body)
+        };
+        let latest = threads
+            .iter_mut()
+            .rfind(|it| place(&it[0]) == place(&comment));
+        match latest.filter(is_continued) {
+            Some(thread) => thread.push(comment),
+            None => threads.push(vec![comment]),
+        }
+    }
+    threads
 }
 
 /// Makes comments, and asks only once whether each author has write access.
@@ -141,26 +166,37 @@ impl Gitea {
             }
             reviews.push(Review { comment, decision });
         }
-        line_comments.sort_by_key(|comment| comment.id);
-        let mut threads = IndexMap::new();
-        for it in line_comments {
-            let place = (it.path.clone(), it.position, it.original_position);
-            let thread = threads.entry(place).or_insert(Thread {
-                id: it.id,
-                path: it.path,
-                line: Some(it.position.max(it.original_position)),
-                is_on_old_side: it.position == 0,
-                is_resolved: it.resolver.is_some(),
+        let mut threads = Vec::new();
+        for comments in into_threads(line_comments) {
+            let first = &comments[0];
+            let mut thread = Thread {
+                id: first.id,
+                path: first.path.clone(),
+                line: Some(first.position.max(first.original_position)),
+                is_on_old_side: first.position == 0,
+                is_resolved: first.resolver.is_some(),
                 comments: Vec::new(),
-            });
-            let comment = reader.read(it.id, it.user, it.body).await?;
-            thread.comments.push(comment);
+            };
+            for it in comments {
+                thread
+                    .comments
+                    .push(reader.read(it.id, it.user, it.body).await?);
+            }
+            threads.push(thread);
         }
-        let threads = threads.into_values().collect();
         Ok(Discussion { reviews, threads })
     }
 
     async fn post_review(&self, number: u64, mut review: Value) -> Result<()> {
+        // Gitea would send a person's draft along with it, if they use the same account.
+        let listed = self.list_path(&format!("/pulls/{number}/reviews"));
+        let listed: Vec<ListedReview> = self.api.list(&listed).await?;
+        let own_login = self.own_login().await?;
+        let mut drafts = listed.iter().filter(|it| it.state == "PENDING");
+        if drafts.any(|it| it.user.as_ref().is_some_and(|it| it.login == own_login)) {
+            let why = format!("{own_login} must first send or delete their draft of a review");
+            return Err(ForgeError::unavailable(why));
+        }
         review["event"] = "COMMENT".into();
         let path = self.api.in_repo(&format!("/pulls/{number}/reviews"));
         self.api.post(&path, review).await
@@ -217,5 +253,33 @@ impl Gitea {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_review_of_a_resolved_line_begins_a_new_thread() {
+        let comment = |(id, review, line): (u64, u64, u64)| LineComment {
+            id,
+            user: None,
+            body: String::new(),
+            path: "file".to_owned(),
+            position: line,
+            original_position: 0,
+            pull_request_review_id: review,
+            resolver: (id == 1).then(|| User {
+                login: "ann".to_owned(),
+            }),
+        };
+        let comments = [(1, 1, 7), (2, 1, 7), (3, 2, 7), (4, 2, 8), (5, 3, 7)];
+        let threads = into_threads(comments.map(comment).into());
+        let ids = |thread: &Vec<LineComment>| Vec::from_iter(thread.iter().map(|it| it.id));
+        assert_eq!(
+            Vec::from_iter(threads.iter().map(ids)),
+            [vec![1, 2], vec![3, 5], vec![4]]
+        );
     }
 }

@@ -151,6 +151,10 @@ impl Forge for Gitea {
         self.read_discussion(number).await
     }
 
+    fn forget_discussion(&self) {
+        self.discussions.clear();
+    }
+
     async fn reply(&self, number: u64, thread: &Thread, body: &str) -> Result<()> {
         self.comment_on_line_of(number, thread, body).await
     }

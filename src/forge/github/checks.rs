@@ -89,7 +89,16 @@ impl GitHub {
         let runs = self
             .api
             .list_within(&path, |page: CheckRuns| page.check_runs);
-        Ok(runs.await?.into_iter().map(CiCheck::from).collect())
+        let mut runs = runs.await?;
+        // A workflow that was cancelled in favour of a newer run would otherwise be awaited for ever.
+        let ids: Vec<_> = runs.iter().map(|run| (run.name.clone(), run.id)).collect();
+        runs.retain(|run| {
+            let has_newer = ids
+                .iter()
+                .any(|(name, id)| *name == run.name && *id > run.id);
+            !(has_newer && run.conclusion.as_deref() == Some("cancelled"))
+        });
+        Ok(runs.into_iter().map(CiCheck::from).collect())
     }
 
     pub(super) async fn statuses(&self, commit: &CommitId) -> Result<Vec<CiCheck>> {

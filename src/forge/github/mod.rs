@@ -13,8 +13,8 @@ use serde_json::json;
 use super::api::shared::{GeneralComment, ListedPullRequest, Named, Permissions, User};
 use super::api::{Api, Gh, encode_path};
 use super::{
-    Branch, CiCheck, Discussion, DiscussionCache, Forge, NewReview, Opener, PullRequest, Result,
-    Thread,
+    Branch, CiCheck, Discussion, DiscussionCache, Forge, ForgeError, NewReview, Opener,
+    PullRequest, Result, Thread,
 };
 use crate::git::HostedRepo;
 use crate::model::CommitId;
@@ -30,8 +30,6 @@ pub struct GitHub {
 struct Repository {
     /// The token of a GitHub App is told none.
     permissions: Option<Permissions>,
-    allow_merge_commit: Option<bool>,
-    allow_rebase_merge: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +49,12 @@ struct ListedBranch {
 #[derive(Deserialize)]
 struct BranchTip {
     sha: CommitId,
+}
+
+/// GitHub gives the same status to a pull request that cannot be merged in any way.
+fn forbids_method(error: &ForgeError) -> bool {
+    let words = error.to_string().to_lowercase();
+    error.has_status(&[405]) && (words.contains("not allowed") || words.contains("merge commits"))
 }
 
 impl GitHub {
@@ -141,6 +145,10 @@ impl Forge for GitHub {
         self.discussions.get(version, read).await
     }
 
+    fn forget_discussion(&self) {
+        self.discussions.clear();
+    }
+
     async fn reply(&self, number: u64, thread: &Thread, body: &str) -> Result<()> {
         let path = self
             .api
@@ -155,16 +163,20 @@ impl Forge for GitHub {
     }
 
     async fn merge(&self, number: u64, head: &CommitId) -> Result<()> {
-        let repository: Repository = self.api.get(&self.api.in_repo("")).await?;
-        // Squashing comes last, since it drops the commits' own messages.
-        let method = match (repository.allow_merge_commit, repository.allow_rebase_merge) {
-            (Some(false), Some(false)) => "squash",
-            (Some(false), _) => "rebase",
-            _ => "merge",
-        };
         let path = self.api.in_repo(&format!("/pulls/{number}/merge"));
-        let body = json!({ "sha": head, "merge_method": method });
-        self.api.send(Method::PUT, &path, Some(body)).await
+        let merge_by = async |method: &str| {
+            let body = json!({ "sha": head, "merge_method": method });
+            self.api.send(Method::PUT, &path, Some(body)).await
+        };
+        // A branch's rules can forbid a method that the repository allows, so only a try tells.
+        for method in ["merge", "rebase"] {
+            match merge_by(method).await {
+                Err(error) if forbids_method(&error) => {}
+                merged => return merged,
+            }
+        }
+        // Squashing comes last, since it drops the commits' own messages.
+        merge_by("squash").await
     }
 
     async fn publish_review(&self, number: u64, review: &NewReview) -> Result<()> {

@@ -63,7 +63,11 @@ fn no_diff(state: &RunState, why: &str) -> Error {
 
 async fn work_of_run(unfinished: &UnfinishedWork<'_>, base: &CommitId) -> Result<WorkSoFar> {
     let state = unfinished.state;
-    let ending = state.following.landed.as_ref().or(state.ending.as_ref());
+    let ending = state
+        .following
+        .ending_if_done
+        .as_ref()
+        .or(state.ending.as_ref());
     match ending.and_then(|ending| ending.commit.as_ref()) {
         Some(result) => Ok(WorkSoFar::between(
             state.merged_base().unwrap_or(base),

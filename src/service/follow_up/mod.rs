@@ -137,7 +137,7 @@ fn check_has_succeeded(state: &RunState, text: &str) -> Result<Option<String>> {
     let is_off_branch = state.ending.as_ref().is_some_and(|it| it.branch.is_none());
     let standing = match (state.status(), state.follow_ups.last()) {
         (RunStatus::Succeeded, _) => return Ok(None),
-        _ if state.following.landed.is_some() => return Ok(None),
+        _ if state.following.ending_if_done.is_some() => return Ok(None),
         // A follow-up that the branch holds cannot be given up. It only has to be landed.
         (RunStatus::Failed, Some(latest)) if is_off_branch => {
             return Ok(Some(format!(

@@ -44,7 +44,9 @@ impl RunState {
 
     pub(super) fn add_follow_up(&mut self, follow_up: &FollowUp) {
         let is_off_branch = |it: &Ending| it.status == RunStatus::Failed && it.branch.is_none();
-        if self.following.landed.is_none() && self.ending.as_ref().is_some_and(is_off_branch) {
+        if self.following.ending_if_done.is_none()
+            && self.ending.as_ref().is_some_and(is_off_branch)
+        {
             self.give_up_latest_follow_up(GivenUp::ByPerson);
         }
         if let Some(restart) = &follow_up.restart {
@@ -64,7 +66,7 @@ impl RunState {
         };
         self.list_as_phase(&state);
         self.follow_ups.push(state);
-        self.following.landed = None;
+        self.following.ending_if_done = None;
         self.following.is_merged = false;
         self.following.waiting_since = self.last_event_at;
         // If no engine starts after this, the run must be seen to have crashed, and not to have

@@ -10,11 +10,11 @@ use crate::model::{Cause, ChangeRequest, CommentGroup, CommentId, CommitId, Endi
 
 #[derive(Debug, Default)]
 pub struct Following {
-    /// The latest value of `landed`. None if the run has never followed.
-    last_landed: Option<Ending>,
+    /// The latest value of `ending_if_done`. None if the run has never followed.
+    last_ending: Option<Ending>,
     pub is_merged: bool,
     /// How the run would end now. None from when a follow-up is added until that has landed.
-    pub landed: Option<Ending>,
+    pub ending_if_done: Option<Ending>,
     /// When the time of `follow.wait` began.
     pub waiting_since: Timestamp,
     /// Only the follow-ups after this event count towards `follow.max`.
@@ -27,12 +27,12 @@ pub struct Following {
 impl RunState {
     /// Whether the run is following its pull request, or will be again once it is resumed.
     pub fn is_following(&self) -> bool {
-        self.following.last_landed.is_some() && self.status() != RunStatus::Succeeded
+        self.following.last_ending.is_some() && self.status() != RunStatus::Succeeded
     }
 
     /// Whether the workflow's phases can no longer be redone, so that only follow-ups change the work.
     pub fn finished_work_stands(&self) -> bool {
-        self.following.last_landed.is_some() || !self.follow_ups.is_empty()
+        self.following.last_ending.is_some() || !self.follow_ups.is_empty()
     }
 
     /// The causes that have been dealt with. Those of a follow-up that was given up have not, but
@@ -56,7 +56,7 @@ impl RunState {
         let at_work = self
             .follow_ups
             .last()
-            .filter(|_| self.following.landed.is_none());
+            .filter(|_| self.following.ending_if_done.is_none());
         self.follow_ups.iter().filter(move |own| {
             own.seq >= since && own.given_up.is_none() && at_work.is_none_or(|it| it.seq != own.seq)
         })
@@ -76,19 +76,31 @@ impl RunState {
         latest_first.find_map(|own| own.follow_up.base_to_merge())
     }
 
-    /// The comments that were answered with no change to any file.
-    pub fn comments_left_as_they_were(&self) -> Vec<CommentGroup> {
-        let idle = self
-            .landed_follow_ups()
-            .filter(|own| self.landed_commit(own).is_none());
-        idle.flat_map(|own| own.follow_up.comment_groups())
-            .cloned()
-            .collect()
+    /// The comments that led to no change. Where a follow-up had several causes, a change counts
+    /// for a thread only if it is in that thread's file.
+    pub fn comments_answered_without_change(&self) -> Vec<CommentGroup> {
+        let mut groups = Vec::new();
+        for own in self.landed_follow_ups() {
+            let changed = self
+                .conclusion(&own.path)
+                .and_then(|it| it.result.changed.as_deref());
+            let changed = changed.unwrap_or_default();
+            let has_led_to_change = |group: &&CommentGroup| match &group.on_file {
+                Some(file) if own.follow_up.causes.len() > 1 => changed.contains(file),
+                _ => !changed.is_empty(),
+            };
+            let idle = own
+                .follow_up
+                .comment_groups()
+                .filter(|it| !has_led_to_change(it));
+            groups.extend(idle.cloned());
+        }
+        groups
     }
 
     pub(super) fn give_up_overtaken_follow_up(&mut self) {
         self.give_up_latest_follow_up(GivenUp::AfterForcePush);
-        self.following.landed = self.following.last_landed.clone();
+        self.following.ending_if_done = self.following.last_ending.clone();
     }
 
     pub fn has_reacted_to(&self, cause: &Cause) -> bool {
@@ -124,8 +136,8 @@ impl RunState {
     }
 
     pub(super) fn begin_following(&mut self, ending: &Ending) {
-        self.following.last_landed = Some(ending.clone());
-        self.following.landed = Some(ending.clone());
+        self.following.last_ending = Some(ending.clone());
+        self.following.ending_if_done = Some(ending.clone());
         self.following.waiting_since = self.last_event_at;
     }
 

@@ -18,7 +18,7 @@ pub fn where_the_work_is(
         None | Some("") => String::new(),
         Some(changes) => format!(": {changes}"),
     };
-    let landed = state.following.landed.as_ref();
+    let landed = state.following.ending_if_done.as_ref();
     if let Some(branch) = landed.and_then(|it| it.branch.as_ref()) {
         return Some(after_success(state, branch, &changes));
     }

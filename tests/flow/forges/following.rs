@@ -480,3 +480,42 @@ fn a_comment_whose_follow_up_is_given_up_is_found_again() {
         ["Rename it", "Add a file", "Rename it"]
     );
 }
+
+#[test]
+#[ignore = "needs gh and node"]
+fn a_request_that_no_follow_up_will_take_is_pointed_out() {
+    let hosted = hosted(Kind::GitHub, "{ wait: 1s }");
+    hosted.flow(&["run"]).exits(4);
+    hosted
+        .flow(&["tell", "Add a file."])
+        .exits(0)
+        .says("once it is resumed");
+    hosted.act("writer", "PUT", "pulls/1/merge", json!({}));
+    let resumed = hosted.flow(&["resume"]).exits(0);
+    resumed.says("came too late").says("The work is merged");
+}
+
+#[test]
+#[ignore = "needs gh and node"]
+fn a_change_for_one_cause_does_not_pass_for_the_answer_to_another() {
+    let hosted = hosted(Kind::GitHub, "{ merge: true }");
+    let mut flow = Follower::start(&hosted, None);
+    flow.until_it_says("waiting for some check to pass");
+    hosted.flow(&["stop"]).exits(0);
+    flow.finish().0.exits(4);
+    let opened = hosted.head();
+    hosted.approve();
+    hosted.comment_on_line("writer", "feature", 2, "Wait, this deletes data.");
+    hosted.report(&opened, "lint", "failure");
+
+    let resumed = Running::start(&mut hosted.command(&["resume"]));
+    wait_until("an answer", || !answers(&hosted).is_empty());
+    hosted.report(&hosted.head(), "lint", "success");
+    wait_until("the wait", || {
+        resumed.stderr().contains("writer to approve or resolve")
+    });
+    let resolved = json!({ "comment_id": hosted.line_comments()[0]["id"] });
+    hosted.request("bot", "POST", "_test/resolve", resolved);
+    resumed.finish().exits(0).says("has been merged");
+    assert_eq!(hosted.project.lines("calls").len(), 2);
+}
