@@ -44,6 +44,7 @@ pub struct Config {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Forge {
+    /// `gitea` or `forgejo`.
     #[serde(rename = "kind")]
     pub _kind: ForgeKind,
     /// The site's address, such as `https://git.example.com`.
