@@ -136,6 +136,29 @@ land: { history: tidy }
 }
 
 #[test]
+fn a_task_keeps_its_message_when_its_worker_resolves_a_conflict() {
+    let project = project();
+    let script = format!(
+        "if grep -qs '^<<<' shared; then {RESOLVE}; subject=Resolve\n\
+         else echo $FLOW_TASK >shared; subject=\"Add $FLOW_TASK\"; fi\n\
+         printf '<flow-commit>\\n%s\\n</flow-commit>' \"$subject\""
+    );
+    project.agent("worker", &script).cap(2);
+    let workflow = r#"
+phases:
+  build:
+    workers: [{ agent: worker, count: 2 }]
+    queue: { tasks: [{ id: a, summary: x }, { id: b, summary: y }] }
+land: { history: tidy }
+"#;
+    let run = project.run(workflow, 0);
+    assert_eq!(run["calls"], 3);
+    let mut subjects = log(&project, &run, "%s");
+    subjects.sort();
+    assert_eq!(subjects, ["Add a", "Add b"]);
+}
+
+#[test]
 fn a_built_in_is_tidy_and_so_are_its_follow_ups() {
     let project = project();
     project.agent("silent", "echo more >>task; echo Done.");

@@ -64,6 +64,22 @@ fn calls_that_wrote(state: &RunState) -> HashMap<&UnitPath, Vec<&CallState>> {
     calls
 }
 
+/// The agents' replies among a unit's calls. A worker's turn on a merge with newer work is left out,
+/// since it describes a conflict and not the task.
+fn replies_about_work<'a>(calls: &[&'a CallState]) -> Vec<&'a str> {
+    let mut replies = Vec::new();
+    let mut last_commit = None;
+    for call in calls.iter().filter(|it| it.request.work.model().is_some()) {
+        let is_on_merge = call.request.role == Role::Worker
+            && last_commit.is_some_and(|last| call.request.start.as_ref() != Some(last));
+        if !is_on_merge {
+            replies.extend(call.outcome.as_ref().map(|it| it.output.as_str()));
+        }
+        last_commit = call.commit();
+    }
+    replies
+}
+
 struct Finder<'a> {
     state: &'a RunState,
     /// Each phase, by the path of its definition.
@@ -124,8 +140,8 @@ impl Finder<'_> {
         // A call holds a message of flow's own, unless its phase has one.
         let has_message = phase.is_some_and(|phase| phase.message.is_some());
         let of_workflow = calls.last()?.request.keep.message().filter(|_| has_message);
-        let mut replies = outcomes().rev().filter(|_| !models.is_empty());
-        let of_author = replies.find_map(|outcome| blocks::commit_message(&outcome.output));
+        let mut replies = replies_about_work(calls).into_iter().rev();
+        let of_author = replies.find_map(blocks::commit_message);
         let continues_itself = |phase: &&Phase| match &phase.action {
             Action::Agent(action) => matches!(action.continues, Some(Continues::Itself)),
             _ => false,
