@@ -35,16 +35,22 @@ fn gitea_in(dir: &Path) -> Command {
     gitea
 }
 
-/// Runs one of Gitea's commands, and gives the last word that it prints.
+/// Runs one of Gitea's commands, and gives the token that it prints, if any. Lines of its log may
+/// come before or after that.
 fn administer(dir: &Path, args: &[&str]) -> String {
     let output = gitea_in(dir).args(args).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     let printed = String::from_utf8(output.stdout).unwrap();
-    printed
-        .split_whitespace()
-        .last()
-        .unwrap_or_default()
-        .to_owned()
+    let is_token = |word: &&str| word.len() == 40 && word.chars().all(|it| it.is_ascii_hexdigit());
+    let token = printed.split_whitespace().find(is_token);
+    token.unwrap_or_default().to_owned()
+}
+
+/// It is below the ports that the system hands out, since Gitea binds it only seconds later.
+fn free_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(15_000..30_000));
+    let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    ports.find(is_free).unwrap()
 }
 
 fn serve_gitea(dir: &Path, port: u16) -> Child {
@@ -60,11 +66,7 @@ fn serve_gitea(dir: &Path, port: u16) -> Child {
 impl Server {
     pub fn gitea() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let port = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
+        let port = free_port();
         let root = dir.path().display();
         // Small pages make flow follow them.
         let settings = format!(
