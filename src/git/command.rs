@@ -320,6 +320,13 @@ impl Git {
         self.text().await.map(CommitId::new)
     }
 
+    /// Runs a command that prints the ids of commits, one on each line.
+    pub async fn commit_ids(self) -> Result<Vec<CommitId>> {
+        let listing = self.text().await?;
+        let ids = listing.lines().map(|id| CommitId::new(id.to_owned()));
+        Ok(ids.collect())
+    }
+
     /// Runs a command that prints the id of a tree.
     pub async fn tree_id(self) -> Result<TreeId> {
         self.text().await.map(TreeId::new)

@@ -36,18 +36,13 @@ impl Repo {
 
     /// The commits of `range` that none of `without` leads to, each after its parents.
     pub async fn commits_in(&self, range: &Range, without: &[CommitId]) -> Result<Vec<CommitId>> {
-        let listing = self
-            .git()
+        self.git()
             .args(["rev-list", "--topo-order", "--reverse", range.to.as_str()])
             .args(["--not", range.from.as_str()])
             .args(without.iter().map(CommitId::as_str))
             .args(["--"])
-            .text()
-            .await?;
-        Ok(listing
-            .lines()
-            .map(|id| CommitId::new(id.to_owned()))
-            .collect())
+            .commit_ids()
+            .await
     }
 
     /// The subjects of the latest commits up to `tip`, newest first. Merges are left out.
@@ -67,17 +62,12 @@ impl Repo {
 
     /// The commits on the first-parent line of `range` that change the file `path`, oldest first.
     pub async fn commits_changing(&self, range: &Range, path: &str) -> Result<Vec<CommitId>> {
-        let listing = self
-            .git()
+        self.git()
             .args(["rev-list", "--first-parent", "--reverse"])
             .arg(format!("{}..{}", range.from, range.to))
             .args(["--", &format!(":(literal,top){path}")])
-            .text()
-            .await?;
-        Ok(listing
-            .lines()
-            .map(|id| CommitId::new(id.to_owned()))
-            .collect())
+            .commit_ids()
+            .await
     }
 
     /// The newest ancestor of `commit` at which `branch` has ever been, as far as its reflog tells.
