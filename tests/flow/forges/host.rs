@@ -46,6 +46,9 @@ impl Hosted {
         }
         project.git(&["remote", "add", "origin", &hosted.remote("team")]);
         project.git(&["push", "-q", "origin", "main"]);
+        if kind == Kind::Gitea {
+            hosted.wait_for_base();
+        }
         hosted
     }
 
@@ -90,7 +93,6 @@ impl Hosted {
     pub fn with_fork(mut self) -> Self {
         self.login = "outsider";
         if self.kind == Kind::Gitea {
-            self.wait_for_base();
             self.act("outsider", "POST", "forks", json!({}));
             self.log_git_in("outsider", "outsider");
         }
@@ -100,7 +102,8 @@ impl Hosted {
         self
     }
 
-    /// Gitea takes note of a first push a moment after it.
+    /// For a moment after the first push, Gitea still takes the repository for empty, and answers
+    /// every request about pull requests with 404.
     fn wait_for_base(&self) {
         wait_until("the first push", || self.get("")["empty"] != true);
     }
