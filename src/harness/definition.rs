@@ -177,9 +177,13 @@ impl Harness {
     /// What some usage costs in dollars, by the harness's `prices`. None if that is not known.
     pub fn price(&self, model: &Model, usage: Usage) -> Option<f64> {
         let price = self.price_per_million_tokens(model)?;
-        let input = usage.input_tokens as f64 * price.input;
+        let cached_tokens = usage.cached_input_tokens.min(usage.input_tokens);
+        let cached = cached_tokens as f64 * price.cached_input.unwrap_or(price.input);
+        let input = (usage.input_tokens - cached_tokens) as f64 * price.input;
         let output = usage.output_tokens as f64 * price.output;
-        usage.has_tokens().then_some((input + output) / 1e6)
+        usage
+            .has_tokens()
+            .then_some((cached + input + output) / 1e6)
     }
 
     fn price_per_million_tokens(&self, model: &Model) -> Option<Price> {
@@ -194,6 +198,7 @@ impl Harness {
         }
         Some(Price {
             input: prices.input.unwrap_or(0.0),
+            cached_input: prices.cached_input,
             output: prices.output.unwrap_or(0.0),
         })
     }

@@ -169,6 +169,9 @@ pub struct Prices {
     /// For input tokens, on models that are not named.
     #[schemars(range(min = 0))]
     pub input: Option<f64>,
+    /// For input tokens that were read from the cache, on models that are not named. Default: as `input`.
+    #[schemars(range(min = 0))]
+    pub cached_input: Option<f64>,
     /// For output tokens, on models that are not named.
     #[schemars(range(min = 0))]
     pub output: Option<f64>,
@@ -183,6 +186,9 @@ pub struct Price {
     /// For input tokens.
     #[schemars(range(min = 0))]
     pub input: f64,
+    /// For input tokens that were read from the cache. Default: as `input`.
+    #[schemars(range(min = 0))]
+    pub cached_input: Option<f64>,
     /// For output tokens.
     #[schemars(range(min = 0))]
     pub output: f64,

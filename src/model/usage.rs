@@ -5,14 +5,24 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub input_tokens: u64,
+    /// How many of the input tokens were read from the provider's cache.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cached_input_tokens: u64,
     pub output_tokens: u64,
     /// The cost in dollars. None where the harness gives no price.
     pub cost_usd: Option<f64>,
 }
 
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
 impl Usage {
     pub fn add(&mut self, other: Usage) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.cached_input_tokens = self
+            .cached_input_tokens
+            .saturating_add(other.cached_input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
         // CLIs report 0 for models whose price they do not know.
         if let Some(cost) = other.cost_usd.filter(|cost| *cost > 0.0) {
@@ -34,6 +44,7 @@ impl Usage {
         };
         Usage {
             input_tokens: more_tokens(self.input_tokens, before.input_tokens),
+            cached_input_tokens: more_tokens(self.cached_input_tokens, before.cached_input_tokens),
             output_tokens: more_tokens(self.output_tokens, before.output_tokens),
             cost_usd: self.cost_usd.map(more_cost),
         }

@@ -67,3 +67,4 @@ mod uses;
 mod validate;
 mod worktree_property;
 mod worktrees;
+mod worth;

@@ -179,6 +179,8 @@ impl SessionPrompt {
         if let Some(usage) = response.usage {
             Message::Usage(Usage {
                 input_tokens: usage.input_tokens,
+                // The protocol does not say whether its cached tokens are a part of its input.
+                cached_input_tokens: 0,
                 output_tokens: usage.output_tokens,
                 cost_usd: None,
             })

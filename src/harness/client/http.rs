@@ -47,11 +47,17 @@ struct Delta {
 #[serde(default)]
 struct Tokens {
     prompt_tokens: u64,
+    prompt_tokens_details: Option<PromptTokenDetails>,
     completion_tokens: u64,
     cost: Option<f64>,
     /// Whether the router used the user's own key for the provider.
     is_byok: Option<bool>,
     cost_details: Option<CostDetails>,
+}
+
+#[derive(Deserialize)]
+struct PromptTokenDetails {
+    cached_tokens: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -61,8 +67,10 @@ struct CostDetails {
 
 impl Tokens {
     fn to_usage(&self) -> Usage {
+        let details = self.prompt_tokens_details.as_ref();
         let mut usage = Usage {
             input_tokens: self.prompt_tokens,
+            cached_input_tokens: details.and_then(|it| it.cached_tokens).unwrap_or(0),
             output_tokens: self.completion_tokens,
             cost_usd: self.cost,
         };

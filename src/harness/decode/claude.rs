@@ -85,6 +85,7 @@ impl Tokens {
         let input_tokens = self.input_tokens.saturating_add(cached);
         Usage {
             input_tokens,
+            cached_input_tokens: self.cache_read_input_tokens,
             output_tokens: self.output_tokens,
             cost_usd: None,
         }

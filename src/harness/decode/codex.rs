@@ -42,6 +42,7 @@ struct ReportedError {
 #[serde(default)]
 struct Tokens {
     input_tokens: u64,
+    cached_input_tokens: u64,
     output_tokens: u64,
 }
 
@@ -83,6 +84,7 @@ pub fn read(event: Event, decoded: &mut Decoded) {
         ("turn.completed", _) => {
             decoded.conversation_totals = Some(Usage {
                 input_tokens: event.usage.input_tokens,
+                cached_input_tokens: event.usage.cached_input_tokens,
                 output_tokens: event.usage.output_tokens,
                 cost_usd: None,
             });

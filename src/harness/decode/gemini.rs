@@ -38,6 +38,7 @@ struct ReportedError {
 struct Tokens {
     total_tokens: u64,
     input_tokens: u64,
+    cached: u64,
     output_tokens: u64,
 }
 
@@ -47,6 +48,7 @@ impl Tokens {
         let with_thinking = self.total_tokens.saturating_sub(self.input_tokens);
         Usage {
             input_tokens: self.input_tokens,
+            cached_input_tokens: self.cached,
             output_tokens: self.output_tokens.max(with_thinking),
             cost_usd: None,
         }

@@ -78,6 +78,7 @@ impl Part {
         let cached = tokens.cache.read.saturating_add(tokens.cache.write);
         Usage {
             input_tokens: tokens.input.saturating_add(cached),
+            cached_input_tokens: tokens.cache.read,
             output_tokens: tokens.output.saturating_add(tokens.reasoning),
             cost_usd: self.cost,
         }

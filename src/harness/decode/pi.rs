@@ -95,6 +95,7 @@ fn end_message(message: Message, decoded: &mut Decoded) {
             .input
             .saturating_add(tokens.cache_read)
             .saturating_add(tokens.cache_write),
+        cached_input_tokens: tokens.cache_read,
         output_tokens: tokens.output,
         cost_usd: tokens.cost.total,
     });

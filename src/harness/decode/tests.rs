@@ -264,6 +264,38 @@ fn geminis_thinking_counts_as_output() {
     );
 }
 
+#[test]
+fn each_cli_tells_which_of_its_input_was_read_from_the_cache() {
+    let events = [
+        (
+            Format::Claude,
+            r#"{"type":"assistant","message":{"id":"a","content":[],"usage":{"input_tokens":5,"cache_creation_input_tokens":5,"cache_read_input_tokens":90}}}"#,
+        ),
+        (
+            Format::Codex,
+            r#"{"type":"turn.completed","usage":{"input_tokens":100,"cached_input_tokens":90}}"#,
+        ),
+        (
+            Format::Gemini,
+            r#"{"type":"result","status":"success","stats":{"input_tokens":100,"cached":90}}"#,
+        ),
+        (
+            Format::Opencode,
+            r#"{"type":"step_finish","part":{"tokens":{"input":5,"cache":{"read":90,"write":5}}}}"#,
+        ),
+        (
+            Format::Pi,
+            r#"{"type":"message_end","message":{"role":"assistant","usage":{"input":5,"cacheRead":90,"cacheWrite":5}}}"#,
+        ),
+    ];
+    for (format, event) in events {
+        let decoded = decode_events(format, &[event]).decoded;
+        let usage = decoded.usage(Usage::default());
+        let tokens = (usage.input_tokens, usage.cached_input_tokens);
+        assert_eq!(tokens, (100, 90), "{format:?}");
+    }
+}
+
 proptest::proptest! {
     #![proptest_config(damaged_text::config(10))]
 

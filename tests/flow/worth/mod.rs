@@ -1,0 +1,3 @@
+//! What runs cost and were worth: prices, `flow report`, `flow stats` and `flow eval`.
+
+mod spending;
