@@ -1,14 +1,12 @@
 //! Stops a run, or fails a phase, before it spends more than it may.
 
-use std::time::Duration;
-
 use super::context::Context;
 use super::control::Stop;
 use super::{Engine, Halt};
 use crate::base::text;
 use crate::language::plan::{Action, Phase, Review};
 use crate::language::workflow::phase::PhaseBudget;
-use crate::model::{Budget, Failure, FailureKind, Request, UnitPath};
+use crate::model::{Failure, FailureKind, Request, UnitPath, describe_dollars};
 use crate::store::RunState;
 
 /// The `budget` of a phase, as it applies to that phase or to one of its items.
@@ -43,48 +41,13 @@ impl UnitBudget {
     }
 }
 
-fn describe_dollars(limit: f64, spent: f64) -> String {
-    format!("{} ({} spent)", text::dollars(limit), text::dollars(spent))
-}
-
-/// What a run has used of its budget.
-struct Spending {
-    agent_calls: u32,
-    usd: f64,
-    time: Duration,
-}
-
-/// Why another call may not start. None if the budget has room for it.
-///
-/// A command costs no money, so it may still run when exactly all of the money has been spent.
-fn why_over_budget(budget: Budget, spent: &Spending, is_agent: bool) -> Option<String> {
-    let reason = |limit: String, flag: &str| {
-        format!("it reached its budget of {limit}; resume it with a larger --budget-{flag}")
-    };
-    if is_agent && spent.agent_calls >= budget.calls() {
-        let limit = text::count(budget.calls() as usize, "agent call");
-        return Some(reason(limit, "calls"));
-    }
-    if let Some(usd) = budget.usd
-        && (spent.usd > usd || (is_agent && spent.usd >= usd))
-    {
-        return Some(reason(describe_dollars(usd, spent.usd), "usd"));
-    }
-    let time = budget.time.filter(|time| spent.time >= *time)?;
-    Some(reason(humantime::format_duration(time).to_string(), "time"))
-}
-
 impl Engine<'_> {
     /// Stops the run if the budget has no room for this call. The running calls finish.
     pub(super) fn ensure_within_budget(&self, request: &Request) -> Result<(), Halt> {
         let state = self.journal.state();
-        let spent = Spending {
-            agent_calls: state.agent_calls,
-            usd: state.usage.cost_usd.unwrap_or(0.0),
-            time: state.worked_until(self.journal.now()),
-        };
+        let spent = state.spent_until(self.journal.now());
         let is_agent = request.work.model().is_some();
-        let Some(reason) = why_over_budget(state.budget(), &spent, is_agent) else {
+        let Some(reason) = state.budget().why_exceeded(&spent, is_agent) else {
             return Ok(());
         };
         self.control.stop(Stop::AfterCalls, &reason);

@@ -73,6 +73,15 @@ pub struct Layer {
     pub written: serde_json::Value,
 }
 
+/// Whether a harness's calls end with some figure, such as their cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reporting {
+    Always,
+    /// It depends on the model or on the server.
+    Sometimes,
+    Never,
+}
+
 /// How a harness is driven in tmux.
 #[derive(Clone, Debug, Default)]
 pub struct Interactive {
@@ -184,6 +193,35 @@ impl Harness {
         usage
             .has_tokens()
             .then_some((cached + input + output) / 1e6)
+    }
+
+    /// Whether a call's outcome has its tokens. `transport` is the agent's own choice, if it has one.
+    pub fn tells_tokens(&self, transport: Option<Transport>) -> Reporting {
+        if transport.unwrap_or(self.transport) == Transport::Tmux {
+            return Reporting::Never;
+        }
+        match self.format {
+            _ if self.url.is_some() => Reporting::Always,
+            Format::Text | Format::Kimi => Reporting::Never,
+            Format::Acp | Format::Bridge => Reporting::Sometimes,
+            Format::Claude | Format::Codex | Format::Gemini | Format::Opencode | Format::Pi => {
+                Reporting::Always
+            }
+        }
+    }
+
+    /// Whether a call's outcome has its cost, from the harness itself or from its `prices`.
+    pub fn tells_cost(&self, model: &Model, transport: Option<Transport>) -> Reporting {
+        let tokens = self.tells_tokens(transport);
+        if tokens == Reporting::Never || self.price_per_million_tokens(model).is_some() {
+            return tokens;
+        }
+        match self.format {
+            _ if self.url.is_some() => Reporting::Sometimes,
+            Format::Claude => Reporting::Always,
+            Format::Opencode | Format::Pi | Format::Acp | Format::Bridge => Reporting::Sometimes,
+            Format::Codex | Format::Gemini | Format::Text | Format::Kimi => Reporting::Never,
+        }
     }
 
     fn price_per_million_tokens(&self, model: &Model) -> Option<Price> {

@@ -29,7 +29,7 @@ mod reset;
 mod resolve;
 pub mod written;
 
-pub use definition::Harness;
+pub use definition::{Harness, Reporting};
 pub use failure::{Evidence, classify};
 pub use invocation::{Invocation, InvocationInputs};
 pub use registry::Registry;

@@ -4,6 +4,7 @@
 //! A change here is a change to the stored format, so read docs/architecture.md first. Nothing here
 //! does I/O.
 
+mod budget;
 mod call;
 mod caveat;
 mod commit;
@@ -35,6 +36,7 @@ pub mod task;
 mod unit_path;
 mod usage;
 
+pub use budget::{Budget, Spent, describe_dollars};
 #[cfg(feature = "temporal")]
 pub use call::RunnerId;
 pub use call::{
@@ -64,7 +66,7 @@ pub use question::{Answer, DefaultAnswer, NoteUse, Question};
 pub use run_summary::RunSummary;
 pub use sandbox::{PathRule, PhaseSandbox, SandboxPolicy, SandboxSettings, SharedLogin};
 pub use secrets::{CommittedSecret, SecretSources};
-pub use settings::{Access, AnswerForm, Budget, Format, Limits, Severity, Transport, Via};
+pub use settings::{Access, AnswerForm, Format, Limits, Severity, Transport, Via};
 pub use step_key::{
     AgentIdentity, CheckName, Gate, PanelInputs, ReviewRangeInputs, StartingFiles, StepKey,
     StepOwner, TurnInputs, TurnName,

@@ -8,9 +8,6 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How many calls to agents a run may make if its budget does not say.
-const DEFAULT_MAX_CALLS: u32 = 500;
-
 /// What an agent may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -92,30 +89,6 @@ pub struct Limits {
     pub total: Duration,
     /// How long the process may go without printing anything.
     pub idle: Option<Duration>,
-}
-
-/// The most that a run may spend.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Budget {
-    pub usd: Option<f64>,
-    pub calls: Option<u32>,
-    pub time: Option<Duration>,
-}
-
-impl Budget {
-    /// This budget, with each limit that it does not set taken from `other`.
-    pub fn or(self, other: Self) -> Self {
-        Self {
-            usd: self.usd.or(other.usd),
-            calls: self.calls.or(other.calls),
-            time: self.time.or(other.time),
-        }
-    }
-
-    /// The most calls to agents that the run may make.
-    pub fn calls(self) -> u32 {
-        self.calls.unwrap_or(DEFAULT_MAX_CALLS)
-    }
 }
 
 /// The kind of answer that a question takes.

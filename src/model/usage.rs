@@ -30,8 +30,13 @@ impl Usage {
         }
     }
 
+    /// All tokens in and out, cached ones too.
+    pub fn tokens(self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+
     pub fn has_tokens(self) -> bool {
-        self.input_tokens > 0 || self.output_tokens > 0
+        self.tokens() > 0
     }
 
     /// How much these running totals have grown since they were `before`. A total that has shrunk

@@ -61,6 +61,9 @@ pub struct SpendingFlags {
     /// Stop once the whole run has been at work for this long
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     budget_time: Option<Duration>,
+    /// Stop once the whole run has used this many tokens, in and out
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    budget_tokens: Option<u64>,
     /// How long a call may wait for a usage limit to reset [default: 6h]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     wait_for_reset: Option<Duration>,
@@ -72,6 +75,7 @@ impl From<SpendingFlags> for Spending {
             usd: flags.budget_usd,
             calls: flags.budget_calls,
             time: flags.budget_time,
+            tokens: flags.budget_tokens,
         };
         Self {
             budget,

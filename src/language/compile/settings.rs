@@ -71,6 +71,7 @@ impl Compiler<'_> {
                 usd: layer.budget.usd,
                 calls: layer.budget.calls,
                 time: self.time_limit(layer.budget.time.as_ref(), at.key("time")),
+                tokens: layer.budget.tokens,
             });
         }
         budget

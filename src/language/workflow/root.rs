@@ -151,6 +151,9 @@ pub struct Budget {
     pub calls: Option<u32>,
     /// Time at work, which leaves out waiting for an answer or a reset.
     pub time: Option<Length>,
+    /// Tokens in and out, cached ones too, as far as harnesses report them.
+    #[schemars(range(min = 1, max = 1_000_000_000_000_000_u64))]
+    pub tokens: Option<u64>,
 }
 
 /// Where the phases work.

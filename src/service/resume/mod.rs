@@ -8,7 +8,7 @@ use super::compiled_run::CompiledRun;
 use super::host::{FailedWork, ReadyRun};
 use super::open::find_edits;
 use super::person::refuse_own_agent;
-use super::start::{Spending, check_rebound_agents};
+use super::start::{Spending, check_rebound_agents, unseen_spending};
 use super::{RunError, Runs, Service, find_phase};
 use crate::base::error::{Error, Result};
 use crate::base::text;
@@ -103,10 +103,18 @@ impl Service {
             .filter(|call| call.request.queue.is_some())
             .count();
         let has_spec_changed = spec != state.run_spec;
+        let mut warnings = Vec::new();
+        if has_spec_changed && compiled.mock.is_none() {
+            warnings = unseen_spending(&compiled.plan, spec.budget.or(compiled.plan.budget));
+            warnings.retain(|warning| !state.notices.contains(warning));
+        }
         let run = ReadyRun::new(runs, state, compiled, lock, failed_work.clone(), listener);
         if has_spec_changed {
             run.journal
                 .append(Event::RunSpecChanged { run_spec: spec })?;
+        }
+        for warning in warnings {
+            run.journal.notice(warning)?;
         }
         for (worktree_id, edit) in edits {
             run.journal

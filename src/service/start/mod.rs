@@ -2,6 +2,7 @@
 //! anything is spent.
 
 mod agent_checks;
+mod budget_checks;
 mod forge_checks;
 mod landing_checks;
 mod origin;
@@ -28,6 +29,7 @@ use crate::model::{Budget, CommitId, Event, LandFlags, Origin, RunSpec, Via};
 use crate::store::RunState;
 use crate::view::dry_run::Preview;
 pub(super) use agent_checks::check_rebound_agents;
+pub(super) use budget_checks::unseen_spending;
 pub use origin::BaseChoice;
 pub(super) use origin::{NewRun, Purpose};
 
@@ -163,6 +165,10 @@ impl Service {
         let id = new_run_id();
         let mut notices =
             workflow_notices::notices(&self.project, &request.workflow, &spec, &compiled.plan);
+        if compiled.mock.is_none() {
+            let budget = spec.budget.or(compiled.plan.budget);
+            notices.extend(unseen_spending(&compiled.plan, budget));
+        }
         let new_run = NewRun {
             id: &id,
             compiled: &compiled,

@@ -40,6 +40,11 @@ pub fn with_flags(from_files: &[Setting], request: &StartRequest) -> Vec<Setting
             "--budget-time",
             budget.time.map(text::duration),
         ),
+        (
+            "budget.tokens",
+            "--budget-tokens",
+            budget.tokens.map(|tokens| tokens.to_string()),
+        ),
     ];
     let mut settings = from_files.to_vec();
     let mut set = |key: String, flag: &str, value: String| {

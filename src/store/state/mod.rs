@@ -23,7 +23,7 @@ use crate::base::digest::Digest;
 use crate::model::{
     Budget, CallId, CommitId, Conclusion, Ending, Failure, FailureKind, Landing, NoteId,
     OpenedWork, Origin, Outcome, PhaseOutline, Question, Range, Request, ReviewResult, RunSpec,
-    RunStatus, StepKey, UnitPath, Usage, WorktreeId,
+    RunStatus, Spent, StepKey, UnitPath, Usage, WorktreeId,
 };
 
 pub use follow_ups::FollowUpState;
@@ -257,6 +257,16 @@ impl RunState {
         }
         let since_last_event = Duration::try_from(then.duration_since(self.last_event_at));
         self.time_worked_by_last_event + since_last_event.unwrap_or_default()
+    }
+
+    /// What the run has used of its budget, as that will be at `then` if no event comes first.
+    pub fn spent_until(&self, then: Timestamp) -> Spent {
+        Spent {
+            agent_calls: self.agent_calls,
+            usd: self.usage.cost_usd.unwrap_or(0.0),
+            tokens: self.usage.tokens(),
+            time: self.worked_until(then),
+        }
     }
 
     /// The cost of all calls in the unit at `path`. None if none of them has a price.

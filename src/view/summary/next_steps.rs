@@ -241,24 +241,5 @@ fn how_to_continue(state: &RunState) -> Suggestion {
 /// A flag for each limit of the budget that is used up, which allows as much again. None if none
 /// is.
 pub fn flags_for_a_larger_budget(state: &RunState, budget: Budget) -> Option<String> {
-    let mut flags = Vec::new();
-    if state.agent_calls >= budget.calls() {
-        let calls = state.agent_calls.saturating_add(budget.calls());
-        flags.push(format!("--budget-calls {calls}"));
-    }
-    let spent = state.usage.cost_usd.unwrap_or(0.0);
-    if let Some(limit) = budget.usd
-        && spent >= limit
-    {
-        let cents = ((spent + limit) * 100.0).ceil();
-        flags.push(format!("--budget-usd {}", cents / 100.0));
-    }
-    let worked = state.worked_until(state.last_event_at);
-    if let Some(limit) = budget.time
-        && worked >= limit
-    {
-        let minutes = worked.saturating_add(limit).as_secs() / 60 + 1;
-        flags.push(format!("--budget-time {minutes}m"));
-    }
-    (!flags.is_empty()).then(|| flags.join(" "))
+    budget.flags_for_more(&state.spent_until(state.last_event_at))
 }

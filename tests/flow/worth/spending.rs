@@ -33,3 +33,55 @@ phases:
     assert_eq!(run["phases"]["cached"]["cost_usd"], 0.78);
     assert_eq!(run["phases"]["plain"]["cost_usd"], 1.5);
 }
+
+const THREE_CALLS: &str = "
+defaults: { agent: codex }
+phases:
+  a: { prompt: x }
+  b: { prompt: x, needs: a }
+  c: { prompt: x, needs: b }
+";
+
+#[test]
+fn a_budget_of_tokens_stops_the_run_and_counts_across_resumes() {
+    let project = with_codex();
+    project.workflow(&format!("{THREE_CALLS}budget: {{ tokens: 2200 }}"));
+    project
+        .flow(&["run"])
+        .exits(4)
+        .says("budget of 2200 tokens (2200 used)")
+        .says("--budget-tokens 4400")
+        .omits("warning");
+    project.flow(&["resume"]).exits(4);
+    let resume = ["resume", "--budget-tokens", "2201", "--json"];
+    assert_eq!(project.flow(&resume).exits(0).json()["calls"], 3);
+}
+
+#[test]
+fn a_run_says_that_its_dollars_cannot_see_a_harness_without_prices() {
+    let warning = "`budget.usd` cannot see what codex spends";
+    let project = with_codex();
+    project.workflow(THREE_CALLS);
+    project.flow(&["run"]).exits(0).omits(warning);
+    let run = ["run", "--budget-usd", "5"];
+    project.flow(&run).exits(0).says(warning);
+    let dry_run = ["run", "--budget-usd", "5", "--dry-run"];
+    project.flow(&dry_run).exits(0).says(warning);
+
+    let prices = "harnesses: { codex: { prices: { input: 1, output: 1 } } }";
+    project.workflow(&format!("{THREE_CALLS}{prices}"));
+    project.flow(&run).exits(0).omits(warning);
+}
+
+#[test]
+fn a_resume_that_adds_a_budget_warns_of_a_reviewer_that_tells_no_tokens() {
+    let project = with_codex();
+    project.agent("judge", APPROVE);
+    project.workflow("phases: { a: { agent: auto, prompt: x, review: { candidates: [judge] } } }");
+    project.flow(&["run", "--budget-calls", "1"]).exits(4);
+    project
+        .flow(&["resume", "--budget-calls", "9", "--budget-tokens", "9000"])
+        .exits(0)
+        .says("`budget.tokens` cannot see what judge uses")
+        .omits("what codex");
+}
