@@ -406,6 +406,14 @@ pub struct Finding {
     pub message: String,
 }
 
+/// What an author says has become of a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FindingState {
+    Fixed,
+    Disputed,
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(severity) = &self.severity {
@@ -456,6 +464,15 @@ impl ReviewResult {
             .iter()
             .filter(|seat| seat.verdict == Some(Verdict::RequestChanges))
     }
+}
+
+/// The numbers of the findings in the last of some work's reviews. They count from 1 through all
+/// of its rounds, so that a number means one finding to the author and to every later reviewer.
+pub fn numbers_of_latest_findings(reviews: &[(u32, ReviewResult)]) -> std::ops::Range<usize> {
+    let mut counts = reviews.iter().map(|(_, review)| review.findings.len());
+    let latest = counts.next_back().unwrap_or(0);
+    let first = counts.sum::<usize>() + 1;
+    first..first + latest
 }
 
 impl SeatResult {

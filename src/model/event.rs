@@ -12,9 +12,9 @@ use serde_json::{Map, Value};
 
 use super::swarm::SwarmEvent;
 use super::{
-    Budget, CallId, Caveat, ChangeRequest, CommentId, CommitId, Conclusion, FollowUp, ForkPoint,
-    HandEdit, LandFlags, Model, Note, NoteId, OpenedWork, Outcome, Question, Recipient, Request,
-    ReviewResult, StepKey, UnitPath, Via, WorktreeId,
+    Budget, CallId, Caveat, ChangeRequest, CommentId, CommitId, Conclusion, FindingState, FollowUp,
+    ForkPoint, HandEdit, LandFlags, Model, Note, NoteId, OpenedWork, Outcome, Question, Recipient,
+    Request, ReviewResult, StepKey, UnitPath, Via, WorktreeId,
 };
 use crate::base::digest::Digest;
 
@@ -141,6 +141,13 @@ pub enum Event {
         /// finding is.
         #[serde(default)]
         findings_by_seat: Vec<usize>,
+    },
+    /// The reply of an author's `call` has marked findings of the review of `round`, each by its
+    /// index in that review.
+    FindingsMarked {
+        call: CallId,
+        round: u32,
+        marks: Vec<(usize, FindingState)>,
     },
     QuestionAsked {
         question: Question,

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::render;
-use super::reviewer::{findings, objections};
+use super::reviewer::{latest_findings, objections};
 use crate::base::text;
 use crate::model::swarm::FailedCheck;
 use crate::model::{Exchange, ReviewResult, Severity};
@@ -104,16 +104,22 @@ pub fn check_failed(failure: &CheckFailure) -> String {
     render("check-failed", failure)
 }
 
-/// Sends the work back with what the panel found.
+/// The prompt, with a request to mark each of its findings. `first` is the number of the first.
+pub fn with_marks(prompt: &str, first: usize) -> String {
+    let data = json!({ "prompt": prompt.trim_end(), "first": first });
+    render("mark-findings", &data)
+}
+
+/// Sends the work back with what the panel found in the last of `reviews`.
 pub fn changes_requested(
-    review: &ReviewResult,
+    reviews: &[(u32, ReviewResult)],
     block_on: Option<Severity>,
     is_last_round: bool,
 ) -> String {
     let data = json!({
         "minor_findings_block": block_on == Some(Severity::Minor),
-        "objections": objections(review),
-        "findings": findings(review),
+        "objections": reviews.last().map(|(_, review)| objections(review)),
+        "findings": latest_findings(reviews),
         "is_last": is_last_round,
     });
     render("changes-requested", &data)

@@ -20,7 +20,7 @@ use serde::Serialize;
 pub use author::{
     CheckFailure, act_on_notes, after_refusal, after_unfinished_work, answer, changes_requested,
     check_failed, edited_by_hand, may_ask, may_give_up, output_again, take_over,
-    with_commit_message, with_notes, with_recap, with_schema,
+    with_commit_message, with_marks, with_notes, with_recap, with_schema,
 };
 pub use conflict::{conflict, markers_remain, resolve};
 pub use delivery::{attached_diff, by_file, with_answer_file};
@@ -66,6 +66,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "follow-up",
         "guard",
         "guard-broken",
+        "mark-findings",
         "markers-remain",
         "may-ask",
         "may-give-up",

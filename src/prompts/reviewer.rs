@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::render;
-use crate::model::{PanelVerdict, ReviewResult, Severity};
+use crate::model::{PanelVerdict, ReviewResult, Severity, numbers_of_latest_findings};
 
 const VERDICT_FORMAT: &str = include_str!("../../templates/verdict-format.md").trim_ascii_end();
 
@@ -61,9 +61,9 @@ pub struct Guidance {
 /// Asks for a review. `earlier` holds the reviews of earlier rounds, each with its round's number.
 pub fn review(brief: &Brief, earlier: &[(u32, ReviewResult)]) -> String {
     let mut rounds_not_approved = Vec::new();
-    for (round, review) in earlier {
+    for (index, (round, review)) in earlier.iter().enumerate() {
         if review.verdict != PanelVerdict::Approved {
-            let points = [objections(review), findings(review)].concat();
+            let points = [objections(review), latest_findings(&earlier[..=index])].concat();
             rounds_not_approved.push(json!({ "round": round, "points": points }));
         }
     }
@@ -82,8 +82,13 @@ pub(super) fn objections(review: &ReviewResult) -> Vec<String> {
         .collect()
 }
 
-pub(super) fn findings(review: &ReviewResult) -> Vec<String> {
-    review.findings.iter().map(ToString::to_string).collect()
+/// The findings of the last of some work's reviews, each with its number.
+pub(super) fn latest_findings(reviews: &[(u32, ReviewResult)]) -> Vec<String> {
+    let findings = reviews.last().into_iter().flat_map(|(_, it)| &it.findings);
+    let numbered = numbers_of_latest_findings(reviews).zip(findings);
+    numbered
+        .map(|(number, finding)| format!("Finding {number}: {finding}"))
+        .collect()
 }
 
 /// What was wrong with a reviewer's reply. If neither field is set, the reply had no verdict.

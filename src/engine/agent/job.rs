@@ -223,6 +223,7 @@ impl<'a> Job<'a> {
         prompt = prompts::join(self.rounds.preface.clone().into_iter().chain([prompt]));
         prompt = self.escalate_if_due(prompt)?;
         prompt = self.with_request_for_commit_message(prompt).await?;
+        prompt = self.with_request_for_marks(prompt);
         let is_sent_back = self.rounds.done > 0 || self.rounds.confirmation.had_free_turn;
         let may_give_up = is_sent_back && self.output_schema().is_none();
         if let Some(schema) = self.output_schema() {
@@ -242,6 +243,7 @@ impl<'a> Job<'a> {
                 Ok(reply) => self.without_tags(reply),
                 Err(no_answer) => return Ok(self.fail_unanswered(no_answer, earlier_replies > 0)),
             };
+            self.record_marks(&reply)?;
             if let Some(question) = self.question_in(&reply) {
                 prompt = self.ask_person(question, reply).await?;
                 continue;
@@ -266,6 +268,7 @@ impl<'a> Job<'a> {
                     return Ok(Progress::Failed(failure));
                 }
                 ReplyOutcome::Done(output) => {
+                    let output = output.or_else(|| self.reply_without_marks());
                     rounds::end_authors_part(&mut self.rounds, output);
                     return Ok(Progress::GoOn);
                 }
@@ -318,7 +321,7 @@ impl<'a> Job<'a> {
         Progress::Failed(JobFailure::new(FailureCause::Stuck, error))
     }
 
-    fn output_schema(&self) -> Option<&'a Value> {
+    pub(super) fn output_schema(&self) -> Option<&'a Value> {
         Some(&self.spec.action.output_schema.as_ref()?.schema)
     }
 

@@ -13,6 +13,7 @@ mod guarding;
 mod hand_edits;
 mod hearing;
 pub mod job;
+mod marking;
 mod next_model;
 pub mod phase;
 mod request;

@@ -5,6 +5,7 @@
 //! no answer, and the agent is asked again.
 
 pub mod blocks;
+pub mod marks;
 pub mod output;
 pub mod status;
 pub mod verdict;
@@ -84,6 +85,16 @@ fn json_statements(reply: &str) -> Vec<Statement<'_>> {
         searched = before.len() + length;
     }
     statements
+}
+
+/// The objects of a reply that may be addressed to flow. One in the middle of a sentence is only
+/// talked about, unless the reply ends with it.
+fn addressed_objects(reply: &str) -> Vec<Statement<'_>> {
+    let mut objects = json_statements(reply);
+    objects.retain(|object| {
+        object.text.starts_with('{') && (object.ends_the_reply() || !object.is_mid_sentence())
+    });
+    objects
 }
 
 /// Where in `json` the character that caused the error begins.

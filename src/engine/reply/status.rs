@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Statement, json_statements, keyword};
+use super::{Statement, addressed_objects, keyword, marks};
 use crate::base::text;
 
 /// A status of unfinished work, even in something that is not valid JSON, such as `{status: stuck}`
@@ -89,6 +89,8 @@ pub fn read(reply: &str) -> WorkerReply {
     let objects = addressed_objects(reply);
     let with_status = objects.iter().rfind(|object| status_of(object).is_some());
     let closing = objects.last().filter(|object| object.ends_the_reply());
+    // Marks for findings may come in an object of their own, after the one with the tasks.
+    let closing = closing.filter(|object| !marks::has_only_marks(object));
     let status = match with_status.and_then(status_of) {
         Some(Status::Done) if with_status.is_some_and(|done| is_contradicted(done, reply)) => {
             Some(Status::Unclear)
@@ -167,16 +169,6 @@ pub fn question_in(reply: &str) -> Option<AgentsQuestion> {
         text: text.map_or_else(|| read(reply).prose, str::to_owned),
         options: Vec::from_iter(options),
     })
-}
-
-/// The objects of a reply that may be addressed to flow. One in the middle of a sentence is only
-/// talked about, unless the reply ends with it.
-fn addressed_objects(reply: &str) -> Vec<Statement<'_>> {
-    let mut objects = json_statements(reply);
-    objects.retain(|object| {
-        object.text.starts_with('{') && (object.ends_the_reply() || !object.is_mid_sentence())
-    });
-    objects
 }
 
 /// Whether the rest of the reply says otherwise than its object `done`.

@@ -124,7 +124,11 @@ impl RunState {
                     round: *round,
                     review: review.clone(),
                     findings_by_seat: findings_by_seat.clone(),
+                    marks: Default::default(),
                 });
+            }
+            Event::FindingsMarked { call, round, marks } => {
+                self.mark_findings(*call, *round, marks)
             }
             Event::QuestionAsked { question } => self.ask(question),
             Event::QuestionAnswered { step, answer, note } => {

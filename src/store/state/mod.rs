@@ -8,9 +8,10 @@ mod follow_ups;
 mod following;
 mod hand_edits;
 mod notes;
+mod panels;
 mod questions;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -29,6 +30,7 @@ use crate::model::{
 pub use follow_ups::FollowUpState;
 pub use hand_edits::HandEditState;
 pub use notes::NoteState;
+pub use panels::PanelRecord;
 use questions::AnsweredQuestion;
 
 /// The state of a phase, or of one of its items, tries or passes.
@@ -122,17 +124,6 @@ impl CallState {
     }
 }
 
-/// A panel that has come to its verdict.
-#[derive(Debug)]
-pub struct PanelRecord {
-    pub seq: u64,
-    pub path: UnitPath,
-    pub round: u32,
-    pub review: ReviewResult,
-    /// How many of the review's findings each seat made, in order.
-    pub findings_by_seat: Vec<usize>,
-}
-
 /// The state of a run after some number of its events.
 #[derive(Debug, Default)]
 pub struct RunState {
@@ -168,6 +159,8 @@ pub struct RunState {
     /// The result of each panel, by its step.
     pub reviews: HashMap<StepKey, ReviewResult>,
     pub panel_records: Vec<PanelRecord>,
+    /// The calls whose replies have marked findings.
+    pub marking_calls: HashSet<CallId>,
     /// The questions that are waiting for an answer.
     pub questions: Vec<Question>,
     pub answered: IndexMap<StepKey, AnsweredQuestion>,

@@ -183,7 +183,7 @@ pub fn after_review(
     }
     let next_is_last = round + 1 == last_round;
     rounds.next = NextStep::turn(prompts::changes_requested(
-        &panel.result,
+        &rounds.reviews,
         block_on,
         next_is_last,
     ));
