@@ -15,5 +15,6 @@ pub mod masking;
 pub mod panic_log;
 pub mod paths;
 pub mod processes;
+pub mod statistics;
 pub mod text;
 pub mod text_file;
