@@ -2,6 +2,8 @@
 
 mod caveats;
 mod database;
+mod diagnosis;
+mod failed_work;
 mod journal;
 mod orders;
 mod secrets;
@@ -10,6 +12,8 @@ pub mod swarm;
 pub mod task_folder;
 
 pub use database::{RunRow, Store};
+pub use diagnosis::{Diagnoser, Diagnosis, FailedBecause};
+pub use failed_work::FailedWork;
 pub use journal::Journal;
 pub use orders::OrderProgress;
 pub use state::{CallState, FollowUpState, HandEditState, NoteState, PanelRecord, RunState, Unit};
