@@ -70,7 +70,7 @@ impl WorktreeId {
 }
 
 // What a call is for. A doc comment here would appear in the JSON schemas.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Agent,

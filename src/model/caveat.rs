@@ -66,6 +66,15 @@ impl Caveat {
         }
     }
 
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The message without the path.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn message(&self) -> String {
         if self.path.is_empty() {
             self.text.clone()

@@ -73,4 +73,4 @@ pub use step_key::{
     StepOwner, TurnInputs, TurnName,
 };
 pub use unit_path::{Segment, UnitPath};
-pub use usage::Usage;
+pub use usage::{Cost, Usage};

@@ -55,3 +55,33 @@ impl Usage {
         }
     }
 }
+
+/// What some calls to agents cost. An unknown cost is kept apart, and never taken for zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    /// The sum of the costs that are known. None if none is.
+    pub cost_usd: Option<f64>,
+    pub unpriced_calls: u32,
+}
+
+impl Cost {
+    pub fn of_one_call(cost_usd: Option<f64>) -> Self {
+        Self {
+            cost_usd,
+            unpriced_calls: u32::from(cost_usd.is_none()),
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.unpriced_calls += other.unpriced_calls;
+        if let Some(usd) = other.cost_usd {
+            self.cost_usd = Some(self.cost_usd.unwrap_or(0.0) + usd);
+        }
+    }
+
+    /// None if a part of the cost is unknown, or `count` is 0.
+    pub fn divided_by(self, count: u32) -> Option<f64> {
+        let whole = self.cost_usd.filter(|_| self.unpriced_calls == 0)?;
+        (count > 0).then(|| whole / f64::from(count))
+    }
+}

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::figures::forget_figures;
 use super::orders::forget_orders;
 use super::secrets::{forget_secrets, mask_event, note_secrets, secrets_in};
 use super::state::RunState;
@@ -93,7 +94,7 @@ fn may_skip_sync(state: &RunState, event: &Event) -> bool {
 }
 
 /// The text in a column, or nothing if the column holds another type.
-fn text(value: ValueRef<'_>) -> &str {
+pub(super) fn text(value: ValueRef<'_>) -> &str {
     value.as_str().unwrap_or_default()
 }
 
@@ -342,6 +343,7 @@ impl Store {
         }
         forget_orders(&transaction, run)?;
         forget_secrets(&transaction, run)?;
+        forget_figures(&transaction, run)?;
         Ok(transaction.commit()?)
     }
 }

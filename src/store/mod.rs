@@ -4,6 +4,7 @@ mod caveats;
 mod database;
 mod diagnosis;
 mod failed_work;
+pub mod figures;
 mod journal;
 mod orders;
 mod secrets;

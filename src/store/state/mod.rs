@@ -102,6 +102,16 @@ impl CallState {
         self.outcome.as_ref().is_some_and(|outcome| outcome.ran)
     }
 
+    /// Whether the call's program has run, or is running.
+    pub fn may_have_run(&self) -> bool {
+        self.has_run() || (self.started_at.is_some() && self.outcome.is_none())
+    }
+
+    /// Whether it is a call to an agent that has run, or is running.
+    pub fn is_paid_for(&self) -> bool {
+        self.request.work.model().is_some() && self.may_have_run()
+    }
+
     pub fn was_interrupted(&self) -> bool {
         self.failure_kind() == Some(FailureKind::Interrupted)
     }
