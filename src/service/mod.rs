@@ -31,6 +31,7 @@ mod runs;
 mod sandbox;
 mod secrets;
 pub mod start;
+pub mod stats;
 pub mod stop;
 pub mod tasks;
 pub mod tell;

@@ -6,7 +6,9 @@ use std::time::Duration;
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 use jiff::Timestamp;
 
+use crate::base::statistics::Interval;
 use crate::base::text;
+use crate::model::Cost;
 
 /// The time between two moments, such as `3m 05s`. Without an end, it is the time until now.
 pub fn elapsed(from: Timestamp, to: Option<Timestamp>) -> String {
@@ -18,6 +20,38 @@ pub fn elapsed(from: Timestamp, to: Option<Timestamp>) -> String {
 /// The sum of the costs that are known. None if none is, so that it is not shown as `$0.00`.
 pub fn total_cost(costs: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
     costs.into_iter().flatten().reduce(|sum, cost| sum + cost)
+}
+
+/// A figure, or a dash for one that has no data behind it.
+pub(super) fn or_dash(figure: Option<impl Display>) -> String {
+    figure.map_or("-".to_owned(), |figure| figure.to_string())
+}
+
+pub(super) fn seconds_cell(seconds: f64) -> String {
+    text::duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
+pub(super) fn cost_cell(cost: Cost) -> String {
+    or_dash(text::cost(cost.cost_usd, cost.unpriced_calls))
+}
+
+/// A cost shared among `count` things. Where a part of it is unknown, that is only a lower limit.
+pub(super) fn cost_of_each(cost: Cost, count: u32) -> String {
+    let known = cost.cost_usd.filter(|_| count > 0);
+    let each = known.map(|usd| text::dollars(usd / f64::from(count)));
+    match cost.unpriced_calls {
+        0 => or_dash(each),
+        _ => or_dash(each.map(|each| format!("at least {each}"))),
+    }
+}
+
+/// Such as `7 of 10, 70% (40-89%)`.
+pub(super) fn rate_cell(count: u32, total: u32, interval: Option<Interval>) -> String {
+    or_dash(interval.map(|interval| {
+        let rate = 100.0 * f64::from(count) / f64::from(total);
+        let [low, high] = interval.map(|end| 100.0 * end);
+        format!("{count} of {total}, {rate:.0}% ({low:.0}-{high:.0}%)")
+    }))
 }
 
 /// Makes a text printable, and puts `margin` before each of its lines.

@@ -17,6 +17,7 @@ pub mod notes;
 pub mod notice;
 pub mod pages;
 pub mod review_report;
+pub mod stats;
 pub mod status;
 pub mod summary;
 pub mod swarm;

@@ -30,6 +30,7 @@ mod review;
 mod run;
 mod runner;
 mod schema;
+mod stats;
 mod stop;
 mod tasks;
 mod tell;
@@ -63,7 +64,6 @@ struct Cli {
 enum Command {
     /// Write a project file that fits this project, and a first workflow
     Init(init::Args),
-    /// Check workflows, and report every mistake with its place
     Validate(validate::Args),
     /// Run workflows' tests, with mocked agents
     Test(test::Args),
@@ -100,6 +100,8 @@ enum Command {
     List(list::Args),
     /// Show one run in full
     View(view::Args),
+    /// Show how models, reviewers and workflows have done across runs
+    Stats(stats::Args),
     /// Watch live runs in the terminal, and heal those that crash
     Monitor(monitor::Args),
     /// Watch and steer runs in the browser
@@ -183,6 +185,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Status(args) => list::status(&args),
         Command::List(args) => list::main(&args),
         Command::View(args) => view::main(&args),
+        Command::Stats(args) => stats::main(args).await,
         Command::Monitor(args) => monitor::main(args).await,
         Command::Ui(args) => web::main(args).await,
         Command::Logs(args) => logs::main(args).await,

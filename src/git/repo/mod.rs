@@ -3,6 +3,7 @@
 mod ancestry;
 mod diff;
 mod large_files;
+mod log;
 mod objects;
 mod recommit;
 mod refs;
@@ -16,6 +17,7 @@ use tokio::sync::OnceCell;
 use super::command::Git;
 use crate::base::error::{Error, Result};
 pub use diff::{Diff, DiffLines};
+pub use log::LoggedCommit;
 pub use recommit::CommitContents;
 
 const OLDEST_VERSION: [u32; 2] = [2, 38];
