@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
 
-use crate::helpers::branch_tree;
+use crate::helpers::{branch_tree, field_of_each};
 use crate::support::*;
 
 macro_rules! sweeps {
@@ -41,6 +41,7 @@ note calls "$FLOW_PHASE $FLOW_ROUND $FLOW_MODEL"
 file=$(echo "$prompt" | sed -n 's/^file \([a-z0-9]*\).*/\1/p' | head -n 1)
 echo "round $FLOW_ROUND" >>"$file"
 echo "$file has $(wc -l <"$file" | tr -d ' ')"
+case $prompt in *"Finding 1"*) echo '{"findings": [{"id": 1, "state": "fixed"}]}' ;; esac
 "#;
 
 /// Commits a secret and a large file in round 1 and removes them later, and changes a test.
@@ -54,7 +55,8 @@ echo done
 
 const REVIEWER: &str = r#"
 note calls "$FLOW_PHASE $FLOW_ROUND $FLOW_MODEL"
-if [ "$FLOW_ROUND" = 1 ]; then echo 'VERDICT: NEEDS_CHANGES'; else echo 'VERDICT: APPROVED'; fi
+if [ "$FLOW_ROUND" = 1 ]; then echo '{"verdict": "request_changes", "findings": [{"message": "More."}]}'
+else echo 'VERDICT: APPROVED'; fi
 "#;
 
 const PLANNER: &str = r#"
@@ -95,6 +97,8 @@ struct EndState {
     statuses: String,
     calls: Vec<String>,
     counted_calls: Value,
+    /// How many findings of each reviewer have been marked as fixed.
+    fixed_findings: Vec<Value>,
 }
 
 /// Runs the workflow to its end, resuming it if `crash_after` kills the engine after that many
@@ -149,6 +153,9 @@ fn end_state(project: &Project, run: &Value, crash_after: Option<usize>) -> EndS
     // After a crash flow may look for its pull request before it opens one.
     calls.retain(|call| call != "gh pr list");
     calls.sort();
+    let reviewers = project
+        .flow(&["stats", "--by", "reviewer", "--json"])
+        .json();
     EndState {
         tree: branch_tree(project, run),
         files_in_history: files_in_history(project, run),
@@ -166,6 +173,10 @@ fn end_state(project: &Project, run: &Value, crash_after: Option<usize>) -> EndS
         statuses: statuses(run),
         calls,
         counted_calls: run["calls"].clone(),
+        fixed_findings: field_of_each(&reviewers, "fixed")
+            .into_iter()
+            .cloned()
+            .collect(),
     }
 }
 
