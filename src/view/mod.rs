@@ -16,6 +16,7 @@ pub mod messages;
 pub mod notes;
 pub mod notice;
 pub mod pages;
+pub mod report;
 pub mod review_report;
 pub mod stats;
 pub mod status;

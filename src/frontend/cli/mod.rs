@@ -25,6 +25,7 @@ mod lock;
 mod logs;
 mod open;
 mod prompt;
+mod report;
 mod resume;
 mod review;
 mod run;
@@ -64,6 +65,7 @@ struct Cli {
 enum Command {
     /// Write a project file that fits this project, and a first workflow
     Init(init::Args),
+    /// Check workflows, and report every mistake with its place
     Validate(validate::Args),
     /// Run workflows' tests, with mocked agents
     Test(test::Args),
@@ -100,6 +102,8 @@ enum Command {
     List(list::Args),
     /// Show one run in full
     View(view::Args),
+    /// Sum up a run on one page of Markdown, with the most urgent first
+    Report(report::Args),
     /// Show how models, reviewers and workflows have done across runs
     Stats(stats::Args),
     /// Watch live runs in the terminal, and heal those that crash
@@ -185,6 +189,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Status(args) => list::status(&args),
         Command::List(args) => list::main(&args),
         Command::View(args) => view::main(&args),
+        Command::Report(args) => report::main(&args),
         Command::Stats(args) => stats::main(args).await,
         Command::Monitor(args) => monitor::main(args).await,
         Command::Ui(args) => web::main(args).await,

@@ -9,8 +9,9 @@ use super::{coloured_status, elapsed, indent, swarm};
 use crate::base::text;
 use crate::model::{Conclusion, RunStatus, UnitPath};
 use crate::store::RunState;
+pub(super) use next_steps::{Suggestion, suggestions};
 pub use next_steps::{describe_default, flags_for_a_larger_budget, next_steps};
-pub(super) use problems::problems;
+pub(super) use problems::{blocked_paths, distinct_warnings, only_sums_up_failures, problems};
 pub(super) use work_location::where_the_work_is;
 
 /// The most entries that the summary shows of a list of failures, warnings or the like.

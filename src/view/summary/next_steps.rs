@@ -13,7 +13,8 @@ use crate::view::unit_label;
 use crate::view::{indent, table};
 
 /// A command to paste into a shell.
-struct Suggestion {
+#[derive(serde::Serialize)]
+pub struct Suggestion {
     command: String,
     /// What the command is for, which is shown after it as a shell comment.
     purpose: Option<&'static str>,
@@ -27,27 +28,45 @@ fn suggest(command: String, purpose: &'static str) -> Suggestion {
 }
 
 impl Suggestion {
-    fn row(&self) -> Vec<String> {
+    pub fn row(&self, margin: &str) -> Vec<String> {
         let comment = self.purpose.map(|purpose| format!("# {purpose}"));
-        vec![format!("  {}", self.command), comment.unwrap_or_default()]
+        vec![
+            format!("{margin}{}", self.command),
+            comment.unwrap_or_default(),
+        ]
     }
 }
 
 /// Each open question, and then the suggested commands under `Next:`.
 pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
-    let id = &state.id;
     let mut lines = Vec::new();
+    for question in open_questions(state, status) {
+        let text = indent(&text::abridge(&question.text, MAX_TEXT_BYTES), "    ");
+        lines.push(format!(
+            "{} asks:\n{text}",
+            unit_label(state, &question.path)
+        ));
+        lines.extend(describe_default(question).map(|line| format!("  {line}")));
+    }
+    let suggestions = suggestions(state, status);
+    if !suggestions.is_empty() {
+        let rows: Vec<_> = suggestions.iter().map(|it| it.row("  ")).collect();
+        lines.push(format!("Next:\n{}", table(&rows)));
+    }
+    lines
+}
+
+fn open_questions(state: &RunState, status: RunStatus) -> impl Iterator<Item = &Question> {
+    let takes_answers = matches!(status, RunStatus::Waiting | RunStatus::Running);
+    let questions = state.questions.iter().take(MAX_LISTED);
+    questions.filter(move |_| takes_answers)
+}
+
+pub fn suggestions(state: &RunState, status: RunStatus) -> Vec<Suggestion> {
+    let id = &state.id;
     let mut suggestions = Vec::new();
-    if matches!(status, RunStatus::Waiting | RunStatus::Running) {
-        for question in state.questions.iter().take(MAX_LISTED) {
-            let text = indent(&text::abridge(&question.text, MAX_TEXT_BYTES), "    ");
-            lines.push(format!(
-                "{} asks:\n{text}",
-                unit_label(state, &question.path)
-            ));
-            lines.extend(describe_default(question).map(|line| format!("  {line}")));
-            suggestions.extend(how_to_answer(id, question));
-        }
+    for question in open_questions(state, status) {
+        suggestions.extend(how_to_answer(id, question));
     }
     suggestions.extend(match status {
         RunStatus::Succeeded => after_success(state),
@@ -66,11 +85,7 @@ pub fn next_steps(state: &RunState, status: RunStatus) -> Vec<String> {
         ],
         RunStatus::Waiting => Vec::new(),
     });
-    if !suggestions.is_empty() {
-        let rows: Vec<_> = suggestions.iter().map(Suggestion::row).collect();
-        lines.push(format!("Next:\n{}", table(&rows)));
-    }
-    lines
+    suggestions
 }
 
 /// What becomes of a question that nobody answers. None if it waits for ever.

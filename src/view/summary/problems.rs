@@ -24,9 +24,7 @@ pub fn problems(state: &RunState, status: RunStatus) -> Vec<String> {
         lines.extend(swarm_problems(state, swarm));
     }
     if let Some(reason) = status::reason(state, status) {
-        // A reason that starts with a phase's name only sums up the failures above.
-        let repeats_failures =
-            !failures.is_empty() && reason.starts_with('`') && reason.contains(" failed");
+        let repeats_failures = !failures.is_empty() && only_sums_up_failures(&reason);
         if !repeats_failures && status != RunStatus::Waiting {
             lines.push(indent(&reason, "  "));
         }
@@ -44,6 +42,12 @@ pub fn problems(state: &RunState, status: RunStatus) -> Vec<String> {
         ));
     }
     lines
+}
+
+/// Whether a run's reason says nothing that its list of failures does not. Such a reason starts
+/// with a phase's name.
+pub fn only_sums_up_failures(reason: &str) -> bool {
+    reason.starts_with('`') && reason.contains(" failed")
 }
 
 /// The line `… and 3 <words>`, for a list that has more entries than are shown.
@@ -74,15 +78,19 @@ fn blocked_phases(state: &RunState) -> Option<String> {
     if !ended_units(state).any(|unit| unit.conclusion.has_failed()) {
         return None;
     }
-    let blocked: IndexSet<_> = ended_units(state)
-        .filter(|unit| unit.conclusion.result.status == PhaseStatus::Blocked)
-        .map(|unit| unit.path.public())
-        .collect();
+    let blocked = blocked_paths(state);
     if blocked.is_empty() {
         return None;
     }
     let paths = text::list(blocked, MAX_LISTED);
     Some(format!("  Not run as a result: {paths}"))
+}
+
+pub fn blocked_paths(state: &RunState) -> IndexSet<String> {
+    ended_units(state)
+        .filter(|unit| unit.conclusion.result.status == PhaseStatus::Blocked)
+        .map(|unit| unit.path.public())
+        .collect()
 }
 
 fn model_swaps(state: &RunState) -> Vec<String> {
@@ -137,13 +145,7 @@ fn caveats(state: &RunState) -> Vec<String> {
 
 /// The run's warnings. The lines of progress gave them already, but nobody may have been watching.
 pub(super) fn warnings(state: &RunState) -> Vec<String> {
-    let warnings: IndexSet<_> = state
-        .notices
-        .iter()
-        .map(|stored| Notice::parse(stored))
-        .filter(|notice| notice.level == Level::Warning)
-        .map(|notice| notice.text)
-        .collect();
+    let warnings = distinct_warnings(state);
     let mut lines = Vec::new();
     for warning in warnings.iter().take(MAX_LISTED) {
         lines.push(format!("  Warning: {}", text::headline(warning, 1000)));
@@ -151,4 +153,15 @@ pub(super) fn warnings(state: &RunState) -> Vec<String> {
     let words = "more warnings, which `flow view` lists";
     lines.extend(overflow_line(warnings.len(), words));
     lines
+}
+
+pub fn distinct_warnings(state: &RunState) -> Vec<String> {
+    let warnings: IndexSet<_> = state
+        .notices
+        .iter()
+        .map(|stored| Notice::parse(stored))
+        .filter(|notice| notice.level == Level::Warning)
+        .map(|notice| notice.text)
+        .collect();
+    warnings.into_iter().map(str::to_owned).collect()
 }

@@ -1,0 +1,103 @@
+//! Groups a run's failures by their causes.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::base::text;
+use crate::model::{Model, Segment, UnitPath};
+use crate::store::{FailedBecause, FailedWork, RunState};
+use crate::view::unit_label;
+
+/// The failures of one cause are told apart by their errors, unless that makes more groups than this.
+const MAX_GROUPS_OF_A_CAUSE: usize = 3;
+const MAX_ERROR_BYTES: usize = 2000;
+
+#[derive(Serialize)]
+pub(super) struct FailureGroup {
+    pub cause: FailedBecause,
+    /// The model whose calls failed, if that is the cause.
+    pub model: Option<Model>,
+    /// Whether the run moved past them, as under `allow_failure`.
+    pub is_allowed: bool,
+    pub failed: Vec<Failed>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Failed {
+    /// What `--phase` and `--only` take.
+    pub path: String,
+    /// The item's value, the task's id, or else the path.
+    pub name: String,
+    pub error: String,
+}
+
+/// The failures that hold the run up come first, and of those the ones that a person mends at once.
+pub(super) fn grouped(state: &RunState) -> Vec<FailureGroup> {
+    let mut by_cause = IndexMap::<_, Vec<Failed>>::new();
+    for FailedWork {
+        path,
+        error,
+        is_allowed,
+        diagnosis,
+    } in state.failed_work()
+    {
+        let key = (is_allowed, diagnosis.because, diagnosis.model);
+        by_cause.entry(key).or_default().push(Failed {
+            path: path.public(),
+            name: name_of(state, &path),
+            error: text::abridge(error.trim(), MAX_ERROR_BYTES).into_owned(),
+        });
+    }
+    by_cause.sort_by_key(|(is_allowed, cause, _), _| (*is_allowed, *cause));
+    let mut groups = Vec::new();
+    for ((is_allowed, cause, model), failed) in by_cause {
+        groups.extend(by_error(failed).into_iter().map(|failed| FailureGroup {
+            cause,
+            model: model.clone(),
+            is_allowed,
+            failed,
+        }));
+    }
+    groups
+}
+
+fn name_of(state: &RunState, path: &UnitPath) -> String {
+    if let Segment::Task(id) = path.last_segment() {
+        return id.to_owned();
+    }
+    let item = state.units.get(path).and_then(|unit| unit.item.clone());
+    item.unwrap_or_else(|| unit_label(state, path))
+}
+
+/// The largest group comes first. Errors that are too rare for a group of their own share the last.
+fn by_error(all: Vec<Failed>) -> Vec<Vec<Failed>> {
+    let mut by_last_line = IndexMap::<_, Vec<_>>::new();
+    for failed in all {
+        by_last_line
+            .entry(failed.last_line_without_particulars())
+            .or_default()
+            .push(failed);
+    }
+    let mut groups = Vec::from_iter(by_last_line.into_values());
+    groups.sort_by_key(|group| std::cmp::Reverse(group.len()));
+    if groups.len() > MAX_GROUPS_OF_A_CAUSE {
+        let common = groups.iter().take_while(|group| group.len() > 1).count();
+        let rare = groups.split_off(common.min(MAX_GROUPS_OF_A_CAUSE - 1));
+        groups.push(rare.into_iter().flatten().collect());
+    }
+    groups
+}
+
+impl Failed {
+    /// The last line of the error, which is where programs say what went wrong. The work's own name
+    /// and all numbers are taken out.
+    pub fn last_line_without_particulars(&self) -> String {
+        let last_line = self.error.lines().last().unwrap_or_default();
+        let words = last_line.split(|it: char| it.is_whitespace());
+        let others = words.filter(|word| !word.contains(&self.name));
+        others
+            .flat_map(str::chars)
+            .filter(|it| !it.is_numeric())
+            .collect()
+    }
+}
