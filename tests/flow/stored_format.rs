@@ -88,6 +88,28 @@ fn version_1_opens_and_resumes_without_repeating_a_call() {
 }
 
 #[test]
+fn runs_of_version_1_count_in_the_stats_and_have_a_report() {
+    let project = restore("v1", "phases");
+    let runs = project.flow(&["list", "--json"]).json();
+    let stats = |by: &str| {
+        project
+            .flow(&["stats", "--by", by, "--json"])
+            .exits(0)
+            .json()
+    };
+    let workflow = &stats("workflow")[0];
+    assert_eq!(workflow["runs"], 2);
+    assert_eq!(workflow["landed"], 0);
+    let calls = runs[0]["calls"].as_u64().unwrap() + runs[1]["calls"].as_u64().unwrap();
+    assert_eq!(workflow["calls"], calls);
+    // Each run's reviewer rejected the first round. That release asked for no marks.
+    let reviewer = &stats("reviewer")[0];
+    assert_eq!(reviewer["rejections"], 2);
+    assert_eq!(reviewer["fixed"], Value::Null);
+    project.flow(&["report"]).exits(0).says("The run crashed");
+}
+
+#[test]
 fn version_1_of_a_pinned_swarm_opens_and_resumes_without_repeating_a_call() {
     let project = restore("v1-swarm", "swarm");
     project

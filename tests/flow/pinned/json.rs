@@ -143,6 +143,14 @@ fn a_run_that_has_succeeded() {
     insta::assert_snapshot!("view_of_a_finished_run", json_of(&project, &["view"], 0));
     insta::assert_snapshot!("list_of_a_finished_run", json_of(&project, &["list"], 0));
     insta::assert_snapshot!("logs_of_a_finished_run", json_of(&project, &["logs"], 0));
+    insta::assert_snapshot!(
+        "report_of_a_finished_run",
+        json_of(&project, &["report"], 0)
+    );
+    for by in ["model", "reviewer", "workflow"] {
+        let stats = json_of(&project, &["stats", "--by", by], 0);
+        insta::assert_snapshot!(format!("stats_by_{by}"), stats);
+    }
     insta::assert_snapshot!("diff_of_a_finished_run", json_of(&project, &["diff"], 0));
     insta::assert_snapshot!(
         "events_of_a_finished_run",

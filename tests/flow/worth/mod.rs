@@ -2,6 +2,7 @@
 
 mod findings;
 mod landed;
+mod report;
 mod spending;
 mod stats;
 
