@@ -29,7 +29,7 @@ pub struct PullRequest {
     /// The name of the branch that it is to be merged into.
     pub base: String,
     pub is_draft: bool,
-    /// Whether the forge says that a rule of the base, such as a required review, is not met.
+    /// Whether the forge holds it back, as for a required review, or cannot tell yet.
     pub is_blocked: bool,
     /// Those whose review has been asked for. Gitea lists them among the reviews instead.
     pub awaited_reviewers: Vec<String>,

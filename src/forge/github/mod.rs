@@ -57,6 +57,12 @@ fn forbids_method(error: &ForgeError) -> bool {
     error.has_status(&[405]) && (words.contains("not allowed") || words.contains("merge commits"))
 }
 
+/// GitHub does not list these states for its REST API, so one that flow does not know must block.
+/// `unstable` and `draft` do not, since flow judges the checks and a draft itself.
+fn is_blocked(mergeable_state: &str) -> bool {
+    !["clean", "has_hooks", "unstable", "draft"].contains(&mergeable_state)
+}
+
 impl GitHub {
     pub fn new(repo: &HostedRepo) -> Self {
         let host = repo.host.clone();
@@ -107,8 +113,7 @@ impl Forge for GitHub {
         let teams = whole.requested_teams.into_iter().flatten();
         let awaited = users.map(|it| it.login).chain(teams.map(|it| it.name));
         Ok(PullRequest {
-            // GitHub says `unknown` until it has looked, and that must not pass for unblocked.
-            is_blocked: ["blocked", "behind", "unknown"].contains(&&*whole.mergeable_state),
+            is_blocked: is_blocked(&whole.mergeable_state),
             awaited_reviewers: awaited.collect(),
             ..whole.listed.into()
         })
@@ -181,5 +186,20 @@ impl Forge for GitHub {
 
     async fn publish_review(&self, number: u64, review: &NewReview) -> Result<()> {
         self.post_or_update_review(number, review).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_blocked;
+
+    #[test]
+    fn only_a_state_that_is_known_to_be_harmless_is_unblocked() {
+        for state in ["clean", "has_hooks", "unstable", "draft"] {
+            assert!(!is_blocked(state), "{state}");
+        }
+        for state in ["blocked", "behind", "unknown", "a_new_state", "dirty", ""] {
+            assert!(is_blocked(state), "{state}");
+        }
     }
 }
