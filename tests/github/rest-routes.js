@@ -230,7 +230,9 @@ export const ROUTES = {
     const status = conclusion ? "completed" : (call.body.status ?? "queued");
     if (status === "completed" && !conclusion) throw new Refusal(422, "A conclusion is required");
     const { title, summary, text: log = "" } = output ?? {};
-    const run = { ...report, name, status, conclusion, detailsUrl, title, summary, log };
+    const workflow = Number(call.body.external_id ?? 0);
+    const suite = workflow === 0 ? 0 : nextId();
+    const run = { ...report, name, status, conclusion, detailsUrl, title, summary, log, suite, workflow };
     state.checkRuns.push(run);
     return created(views.checkRun(run));
   },
@@ -238,10 +240,16 @@ export const ROUTES = {
   "GET /repos/{owner}/{repo}/commits/{ref}/check-runs": ({ repository, path, query, page }) => {
     const commit = commitOf(repository, path.ref, 422);
     const all = state.checkRuns.filter((run) => run.repository === repository && run.commit === commit);
-    const matching = (query.filter === "all" ? all : latestByName(all, (run) => run.name))
+    const matching = (query.filter === "all" ? all : latestByName(all, (run) => `${run.suite} ${run.name}`))
       .filter((run) => !query.check_name || run.name === query.check_name)
       .filter((run) => !query.status || run.status === query.status);
     return ok({ total_count: matching.length, check_runs: page(matching).map(views.checkRun) });
+  },
+
+  "GET /repos/{owner}/{repo}/actions/runs": ({ repository, query, page }) => {
+    const jobs = state.checkRuns.filter((run) => run.repository === repository && run.commit === query.head_sha);
+    const runs = latestByName(jobs, (job) => String(job.suite));
+    return ok({ total_count: runs.length, workflow_runs: page(runs).map(views.workflowRun) });
   },
 
   "GET /repos/{owner}/{repo}/actions/jobs/{job_id}/logs": ({ origin, repository, path }) => {

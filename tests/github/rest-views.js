@@ -177,5 +177,11 @@ export function checkRun(run) {
     // GitHub Actions keeps a job's text in its log, never in the check run.
     output: { title: run.title, summary: run.summary, text: null },
     app: { slug: "github-actions", name: "GitHub Actions" },
+    check_suite: { id: run.suite },
   };
+}
+
+/** @param {CheckRun} job */
+export function workflowRun(job) {
+  return { id: job.suite, check_suite_id: job.suite, workflow_id: job.workflow, event: "pull_request" };
 }

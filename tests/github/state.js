@@ -46,7 +46,7 @@
 /** @typedef {{id: number, repository: string, commit: string, createdAt: string}} CommitReport */
 /** @typedef {CommitReport & {context: string, state: string, description?: string, targetUrl?: string}} Status */
 /** @typedef {{name: string, status: string, conclusion?: string, title?: string, summary?: string}} CheckResult */
-/** @typedef {CommitReport & CheckResult & {detailsUrl?: string, log: string}} CheckRun */
+/** @typedef {CommitReport & CheckResult & {detailsUrl?: string, log: string, suite: number, workflow: number}} CheckRun */
 
 export const WEB = "http://github.localhost";
 export const API = "http://api.github.localhost";

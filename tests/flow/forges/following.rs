@@ -60,6 +60,15 @@ impl<'a> Follower<'a> {
         }
     }
 
+    fn resume(hosted: &'a Hosted) -> Self {
+        Self {
+            hosted,
+            engine: Running::start(&mut hosted.command(&["resume"])),
+            kills: None,
+            crashes: 0,
+        }
+    }
+
     /// False once the run has come to an end of its own.
     fn keep_going(&mut self) -> bool {
         let Some(status) = self.engine.exit_status() else {
@@ -327,6 +336,28 @@ fn requests_are_follow_ups_outages_are_waited_out_and_a_force_push_is_built_upon
         "success",
     );
     running.finish().exits(0).says("is green");
+}
+
+#[test]
+#[ignore = "needs gh and node"]
+fn a_cancelled_job_is_awaited_until_its_own_workflow_has_run_it_again() {
+    let hosted = hosted(Kind::GitHub, "true");
+    let mut flow = Follower::start(&hosted, None);
+    flow.until_it_says("waiting for some check to pass");
+    hosted.flow(&["stop"]).exits(0);
+    flow.finish().0.exits(4);
+    let report = |workflow: &str, conclusion: &str| {
+        let job = json!({ "name": "test", "head_sha": hosted.head(), "external_id": workflow, "conclusion": conclusion });
+        hosted.act("writer", "POST", "check-runs", job);
+    };
+    report("1", "cancelled");
+    report("2", "success");
+
+    let mut flow = Follower::resume(&hosted);
+    flow.until_it_says("waiting for test to pass");
+    report("1", "success");
+    flow.finish().0.exits(0).says("is green");
+    hosted.assert_no_violations();
 }
 
 #[test]
