@@ -44,7 +44,9 @@ pub use control::{Control, Stop};
 pub use follow_up::choose_source;
 pub use following::fixed_poll_interval;
 use halt::{Abort, Halt};
-pub use landing::{agents_commits_on, landing_target, refuse_agents_commits, via};
+pub use landing::{
+    AgentsPush, UnjudgedWork, agents_commits_on, landing_target, refuse_agents_commits, via,
+};
 pub use reply::blocks::without_blocks;
 pub use reply::verdict::severity_of;
 pub use run::FailedWork;

@@ -3,6 +3,7 @@
 use super::{Follower, PollError};
 use crate::base::error::{Category, Error};
 use crate::base::text;
+use crate::engine::{Abort, AgentsPush, UnjudgedWork};
 use crate::forge::{Branch, CiCheck, CiState, Discussion, ForgeError, PullRequest};
 use crate::git;
 
@@ -45,6 +46,7 @@ impl Follower<'_> {
                 return Ok(None);
             }
             None => {
+                self.refuse_agents_push(&pull_request).await?;
                 let repo = self.engine.repository()?;
                 let merge = repo.merge_trees(&pull_request.head, &base.tip).await?;
                 merge.conflict.is_some()
@@ -68,6 +70,16 @@ impl Follower<'_> {
             checks,
             has_conflict,
         }))
+    }
+
+    /// A follow-up that was given up never landed, so nothing else has looked for its agent's push.
+    async fn refuse_agents_push(&self, pull_request: &PullRequest) -> Result<(), PollError> {
+        let (repo, branch) = (self.engine.repository()?, &self.destination.branches.branch);
+        let works = UnjudgedWork::of_given_up_follow_ups(&self.engine.journal.state());
+        match AgentsPush::find(repo, branch, &pull_request.head, &works).await? {
+            Some(push) => Err(Abort::Fail(push.reason()).into()),
+            None => Ok(()),
+        }
     }
 
     /// Gives whether both branches are where the forge says.

@@ -3,6 +3,7 @@
 //! People may have committed on that branch, pushed to it, or checked it out. So it only ever
 //! fast-forwards, and its checkouts move with it as in `land: merge`.
 
+use super::agents_push::{AgentsPush, UnjudgedWork};
 use super::merge::MAX_RACES;
 use super::{Abort, Context, Engine, via};
 use crate::base::error::Error;
@@ -113,44 +114,28 @@ impl Engine<'_> {
         }
     }
 
-    /// Refuses a `published` tip that the follow-up's own agent has pushed to. Its commits would be
-    /// taken for a person's, and so bring back what the check or the review sent back.
+    /// Refuses a `published` tip that the agent of this follow-up, or of one that was given up, has
+    /// pushed to.
     async fn refuse_agents_push(
         &self,
         branch: &str,
         published: &CommitId,
         passed: &CommitId,
     ) -> Result<(), Abort> {
-        let repo = self.repository()?;
-        let agents_commits: Vec<CommitId> = {
-            let state = self.journal.state();
-            let latest = state.follow_ups.last().map(|it| &it.path);
-            let calls = state
-                .calls
-                .values()
-                .filter(|call| Some(&call.path) == latest);
-            let outcomes = calls.filter_map(|call| call.outcome.as_ref());
-            let commits = outcomes.flat_map(|it| it.commit.iter().chain(&it.abandoned));
-            commits.cloned().collect()
-        };
+        let mut works = UnjudgedWork::of_given_up_follow_ups(&self.journal.state());
         let of_others = self.commits_merged_in();
-        for commit in agents_commits {
-            let Some(shared) = repo.merge_base(&commit, published).await? else {
-                continue;
-            };
-            let only_shared = Range {
-                from: passed.clone(),
-                to: shared,
-            };
-            if let Some(first) = repo.commits_in(&only_shared, &of_others).await?.first() {
-                return Err(Abort::Fail(format!(
-                    "nothing was pushed: an agent pushed commit {} to {branch} itself, before that was judged\n\
-                     To finish, take the agent's commits off that branch with a force-push, and resume the run",
-                    first.short()
-                )));
-            }
+        works.push(UnjudgedWork::of_landing(
+            &self.journal.state(),
+            passed,
+            of_others,
+        ));
+        match AgentsPush::find(self.repository()?, branch, published, &works).await? {
+            Some(push) => Err(Abort::Fail(format!(
+                "nothing was pushed: {}",
+                push.reason()
+            ))),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// Fetches the branch of the run's pull request. None if the run has pushed none.

@@ -1,6 +1,7 @@
 //! Puts a run's result on its branch, and then lands it as `land` says.
 
 mod added_commits;
+mod agents_push;
 mod description;
 mod history;
 mod merge;
@@ -21,6 +22,7 @@ use crate::model::{
 use crate::store::{CallState, RunState};
 
 pub use added_commits::{agents_commits_on, refuse_agents_commits};
+pub use agents_push::{AgentsPush, UnjudgedWork};
 pub(super) use pull_request::Destination;
 
 /// How a run lands. A mocked run makes up its work, so that goes no further than a branch unless

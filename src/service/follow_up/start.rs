@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use crate::base::error::{Error, Result};
 use crate::base::text::{self, shell_word};
-use crate::engine::{agents_commits_on, base_data, landing_target, refuse_agents_commits};
+use crate::engine::{
+    AgentsPush, UnjudgedWork, agents_commits_on, base_data, landing_target, refuse_agents_commits,
+};
 use crate::forge::{self, PullRequestState, ViewedByGh};
 use crate::git::{self, Repo};
 use crate::language::plan::ForgeSite;
@@ -202,7 +204,11 @@ impl Search<'_> {
             PullRequestState::Closed => RestartCause::Closed,
             PullRequestState::Open => {
                 let fetched = repo.fetch_pushed_branch(&remotes.push, self.branch, &kept_at);
-                return self.at_newer_of_tips(&remotes.push, fetched.await?).await;
+                let published = fetched.await?;
+                if let Some(published) = &published {
+                    self.refuse_agents_push(published).await?;
+                }
+                return self.at_newer_of_tips(&remotes.push, published).await;
             }
         };
         let remote = &remotes.base;
@@ -214,6 +220,14 @@ impl Search<'_> {
             .help("start a new run")
         })?;
         Ok(self.on_new_branch(target, (cause, into), None))
+    }
+
+    async fn refuse_agents_push(&self, published: &CommitId) -> Result<()> {
+        let works = UnjudgedWork::of_given_up_follow_ups(self.state);
+        match AgentsPush::find(self.repo, self.branch, published, &works).await? {
+            Some(push) => Err(Error::usage(push.to_string()).help(AgentsPush::REMEDY)),
+            None => Ok(()),
+        }
     }
 
     async fn at_newer_of_tips(&self, remote: &str, published: Option<CommitId>) -> Result<Start> {

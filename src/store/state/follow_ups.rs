@@ -42,11 +42,26 @@ impl RunState {
         follow_ups.rfind(|it| it.follow_up.restart.is_some())
     }
 
-    pub(super) fn add_follow_up(&mut self, follow_up: &FollowUp) {
+    /// The follow-ups for the run's present branch that have been given up, or that a new one would
+    /// give up.
+    pub fn given_up_follow_ups(&self) -> impl Iterator<Item = &FollowUpState> {
+        let since = self.latest_restart().map_or(0, |restart| restart.seq);
+        let failed = self
+            .follow_ups
+            .last()
+            .filter(|_| self.has_failed_off_branch());
+        let follow_ups = self.follow_ups.iter();
+        let given_up = follow_ups.filter(move |it| it.seq >= since && it.given_up.is_some());
+        given_up.chain(failed)
+    }
+
+    fn has_failed_off_branch(&self) -> bool {
         let is_off_branch = |it: &Ending| it.status == RunStatus::Failed && it.branch.is_none();
-        if self.following.ending_if_done.is_none()
-            && self.ending.as_ref().is_some_and(is_off_branch)
-        {
+        self.following.ending_if_done.is_none() && self.ending.as_ref().is_some_and(is_off_branch)
+    }
+
+    pub(super) fn add_follow_up(&mut self, follow_up: &FollowUp) {
+        if self.has_failed_off_branch() {
             self.give_up_latest_follow_up(GivenUp::ByPerson);
         }
         if let Some(restart) = &follow_up.restart {

@@ -492,6 +492,40 @@ fn a_follow_up_that_a_force_push_overtakes_is_made_again_and_only_that_one_is_an
 
 #[test]
 #[ignore = "needs gh and node"]
+fn an_agents_own_force_push_is_not_taken_for_a_persons() {
+    let hosted = hosted(Kind::GitHub, "{ merge: true }");
+    let project = &hosted.project;
+    let mut flow = Follower::start(&hosted, None);
+    flow.until_it_says("waiting for some check to pass");
+    let opened = hosted.head();
+    project.agent(
+        "bot",
+        "[ -e $NOTES/pushed ] || {
+           note pushed; start=$(git rev-parse HEAD)
+           touch bad; git add bad; git commit -q --amend -m Bad; git push -qf origin HEAD:work
+           git reset -q --hard $start
+         }
+         touch linted; echo Done.",
+    );
+    hosted.report(&opened, "lint", "failure");
+    flow.until("the agent's push", |it| it.head() != opened);
+    hosted.report(&hosted.head(), "lint", "success");
+    flow.finish().0.exits(1).says("an agent pushed commit");
+    assert_eq!(hosted.get("pulls/1")["merged"], false);
+
+    project.git(&["push", "-qf", "origin", &format!("{opened}:work")]);
+    let mut flow = Follower::resume(&hosted);
+    flow.until("a push", |it| {
+        let head = it.head();
+        head != opened && project.git(&["rev-parse", "work"]) == head
+    });
+    hosted.report(&hosted.head(), "lint", "success");
+    flow.finish().0.exits(0).says("has been merged");
+    assert!(!project.files(&json!("work")).contains(&"bad".to_owned()));
+}
+
+#[test]
+#[ignore = "needs gh and node"]
 fn a_comment_whose_follow_up_is_given_up_is_found_again() {
     let hosted = hosted(Kind::GitHub, "true");
     let project = &hosted.project;

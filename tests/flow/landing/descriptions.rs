@@ -87,7 +87,47 @@ fn what_an_agent_pushed_before_it_was_judged_is_not_built_upon() {
     an_agent_pushes_and_then("git reset -q --hard HEAD~; echo more >>work");
 }
 
+#[test]
+fn what_an_agent_pushed_is_not_built_upon_once_its_follow_up_is_given_up() {
+    for command in [
+        "true",
+        "git reset -q --hard HEAD~; echo more >>work",
+        "exit 1",
+    ] {
+        let (project, undo) = with_agents_push(command);
+        project.agent("pusher", "echo again >>work; echo Done.");
+        project
+            .flow(&["continue", "Again."])
+            .exits(2)
+            .says("an agent pushed commit");
+        project.git(&["push", "-qf", "origin", &undo]);
+        let run = project.flow(&["continue", "Again.", "--json"]).exits(0);
+        assert_eq!(project.files(&run.json()["branch"]), ["work"]);
+    }
+}
+
+#[test]
+fn a_person_may_merge_a_failed_follow_up_into_their_own_branch() {
+    let (project, undo) = with_agents_push("exit 1");
+    let bad = project.git(&["--git-dir=../remote.git", "rev-parse", "work"]);
+    project.git(&["push", "-qf", "origin", &undo]);
+    project.git(&["branch", "-f", "work", &bad]);
+    project.agent("pusher", "rm -f bad; echo again >>work; echo Done.");
+    project.flow(&["continue", "Again."]).exits(0);
+    project.flow(&["continue", "Once more."]).exits(0);
+}
+
 fn an_agent_pushes_and_then(command: &str) {
+    let (project, undo) = with_agents_push(command);
+    assert_has(&project.view()["reason"], "an agent pushed commit");
+    project.git(&["push", "-qf", "origin", &undo]);
+    let resumed = project.flow(&["resume", "--json"]).exits(0).json();
+    assert_eq!(project.files(&resumed["branch"]), ["work"]);
+}
+
+/// A run whose follow-up has failed, after its agent pushed a commit and then ran `command`. Also
+/// gives the refspec that takes that commit off.
+fn with_agents_push(command: &str) -> (Project, String) {
     let project = project();
     let script = r#"
 case $FLOW_PHASE.$FLOW_ROUND in
@@ -103,14 +143,9 @@ esac; echo Done."#;
          land: { via: pr, branch: work, history: tidy }",
         0,
     );
-    project
-        .flow(&["continue", "More."])
-        .exits(1)
-        .says("an agent pushed commit");
-    let good = format!("{}:refs/heads/work", first["commit"].as_str().unwrap());
-    project.git(&["push", "-qf", "origin", &good]);
-    let resumed = project.flow(&["resume", "--json"]).exits(0).json();
-    assert_eq!(project.files(&resumed["branch"]), ["work"]);
+    project.flow(&["continue", "More."]).exits(1);
+    let undo = format!("{}:refs/heads/work", first["commit"].as_str().unwrap());
+    (project, undo)
 }
 
 #[test]
