@@ -82,7 +82,7 @@ impl Engine<'_> {
             };
             let ending = match self.follow_settings().filter(|_| ending.reason.is_none()) {
                 Some(settings) => Box::pin(self.follow_pull_request(settings, ending)).await?,
-                None => Some(ending),
+                None => Some(Box::pin(self.end_without_following(ending)).await?),
             };
             let Some(ending) = ending else { continue };
             if ending.status == RunStatus::Succeeded {

@@ -17,13 +17,20 @@ use super::landing::Destination;
 use super::{Abort, Control, Engine, Halt, via};
 use crate::base::error;
 use crate::base::text;
-use crate::forge::ForgeError;
+use crate::forge::{ForgeError, PullRequest, PullRequestState};
 use crate::language::plan::Follow;
 use crate::model::{ChangeRequest, Ending, Event, RunStatus, Via};
 use crate::store::Journal;
 use pace::Pace;
 pub use pace::fixed_poll_interval;
 use poll::{Follower, Poll, PollError};
+
+fn closed_without_merge(pull_request: &PullRequest) -> Abort {
+    Abort::Fail(format!(
+        "{} was closed without being merged",
+        pull_request.url
+    ))
+}
 
 impl Control {
     /// Records a request for the next follow-up. False if the run does not follow a pull request.
@@ -70,6 +77,37 @@ impl Engine<'_> {
             reason,
             ..landed
         }))
+    }
+
+    /// A reload may have dropped `follow`. The ending on record then dates from the landing, and
+    /// the pull request may have been closed since.
+    pub(super) async fn end_without_following(&self, landed: Ending) -> Result<Ending, Halt> {
+        if self.journal.state().following.ending_if_done.is_none() {
+            return Ok(landed);
+        }
+        let (status, reason) = match self.ensure_not_closed().await {
+            Ok(()) => return Ok(landed),
+            Err(Abort::Fail(why)) => (RunStatus::Failed, Some(why)),
+            Err(Abort::Halt(Halt::Stopped)) => (RunStatus::Stopped, Some(self.control.reason())),
+            Err(Abort::Halt(halt)) => return Err(halt),
+        };
+        Ok(Ending {
+            status,
+            reason,
+            ..landed
+        })
+    }
+
+    async fn ensure_not_closed(&self) -> Result<(), Abort> {
+        let destination = self.destination_of_pull_request().await?;
+        let (forge, number) = (destination.forge()?, self.pull_request_number()?);
+        let read = async || forge.pull_request(number).await;
+        let what_failed = "cannot tell whether the pull request is still open";
+        let pull_request = self.ask_forge(what_failed, read).await?;
+        match pull_request.state {
+            PullRequestState::Closed => Err(closed_without_merge(&pull_request)),
+            PullRequestState::Open | PullRequestState::Merged => Ok(()),
+        }
     }
 
     async fn poll_until_follow_up_or_end(

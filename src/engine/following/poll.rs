@@ -1,8 +1,8 @@
 //! One poll of a pull request.
 
-use super::judging;
 use super::pace::Pace;
 use super::snapshot::Snapshot;
+use super::{closed_without_merge, judging};
 use crate::base::error::Error;
 use crate::engine::landing::Destination;
 use crate::engine::{Abort, Engine, Halt};
@@ -72,10 +72,7 @@ impl Follower<'_> {
         match pull_request.state {
             PullRequestState::Open => {}
             PullRequestState::Merged => return self.merged(),
-            PullRequestState::Closed => {
-                let why = format!("{} was closed without being merged", pull_request.url);
-                return Err(Abort::Fail(why).into());
-            }
+            PullRequestState::Closed => return Err(closed_without_merge(&pull_request).into()),
         }
         let Some(snapshot) = self.take_snapshot(pull_request).await? else {
             return Ok(Poll::forge_is_behind());

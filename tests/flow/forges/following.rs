@@ -584,3 +584,19 @@ fn a_change_for_one_cause_does_not_pass_for_the_answer_to_another() {
     resumed.finish().exits(0).says("has been merged");
     assert_eq!(hosted.project.lines("calls").len(), 2);
 }
+
+#[test]
+#[ignore = "needs gh and node"]
+fn a_reload_that_drops_following_does_not_pass_a_closed_pull_request() {
+    let hosted = hosted(Kind::GitHub, "{ wait: 1s }");
+    let project = &hosted.project;
+    hosted.flow(&["run"]).exits(4);
+    hosted.act("writer", "PATCH", "pulls/1", json!({ "state": "closed" }));
+    project.workflow(&project.read("flow.yaml").replace("{ wait: 1s }", "false"));
+    hosted
+        .flow(&["resume", "--reload"])
+        .exits(1)
+        .says("was closed without being merged");
+    hosted.act("writer", "PATCH", "pulls/1", json!({ "state": "open" }));
+    hosted.flow(&["resume"]).exits(0);
+}

@@ -111,7 +111,7 @@ impl Engine<'_> {
 
     /// Waits for a request to the forge, unless the run is told to stop. `what_failed` begins the
     /// error.
-    async fn ask_forge<T>(
+    pub(in crate::engine) async fn ask_forge<T>(
         &self,
         what_failed: &str,
         request: impl AsyncFn() -> forge::Result<T>,
