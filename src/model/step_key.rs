@@ -364,7 +364,7 @@ impl StepKey {
         Self::in_run("answer", follow_up)
     }
 
-    /// The lookup of whether a pull request is open, before a follow-up's `commit` is pushed.
+    /// The lookup of whether a pull request is open, before `commit` is pushed to it.
     pub fn read_pull_request_state(owner: StepOwner<'_>, commit: &CommitId) -> Self {
         Self::in_unit(owner, "state", commit)
     }

@@ -435,7 +435,10 @@ fn a_pull_request_is_opened_once_however_the_run_is_resumed() {
         .json();
     assert_eq!(on_remote(&project, "topic"), run["commit"]);
     assert!(run["pr_url"].is_string());
-    assert_eq!(project.lines("calls"), ["gh pr create", "gh pr list"]);
+    assert_eq!(
+        project.lines("calls"),
+        ["gh pr create", "gh pr list", "gh pr view"]
+    );
 }
 
 #[test]

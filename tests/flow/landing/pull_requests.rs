@@ -207,8 +207,9 @@ fn a_description_that_a_person_rewrote_only_gains_the_caveats() {
 fn a_description_that_cannot_be_updated_fails_the_run_until_a_resume() {
     let project = with_open_pull_request();
     project.sign("gh-is-down");
+    // The work stays the same, so only the description needs `gh`.
     project
-        .workflow(&waived())
+        .workflow(&REVIEWED.replace("kind", "strict"))
         .flow(&["resume", "--reload", "--yes"])
         .exits(1)
         .says("is out of date")
@@ -235,4 +236,23 @@ fn work_that_changes_after_its_pull_request_has_merged_gets_a_new_one() {
         .flow(&["resume", "--reload"])
         .exits(0);
     assert_eq!(pull_requests_opened(&project), 2);
+}
+
+#[test]
+fn a_resume_pushes_nothing_to_a_pull_request_that_has_been_closed() {
+    let project = with_open_pull_request();
+    let first = project.view();
+    let branch = first["branch"].as_str().unwrap();
+    std::fs::write(project.notes.join("state"), "CLOSED").unwrap();
+    project
+        .workflow(&REVIEWED.replace("Fix.", "Fix it better."))
+        .flow(&["resume", "--reload"])
+        .exits(1)
+        .says("has been closed");
+    assert_eq!(on_remote(&project, branch), first["commit"]);
+
+    std::fs::write(project.notes.join("state"), "OPEN").unwrap();
+    let run = project.flow(&["resume", "--json"]).exits(0).json();
+    assert_eq!(on_remote(&project, branch), run["commit"]);
+    assert_eq!(pull_requests_opened(&project), 1);
 }

@@ -180,17 +180,19 @@ impl Engine<'_> {
         }
     }
 
-    /// Fails a follow-up whose pull request was closed while it was made.
+    /// Fails a follow-up, or a resume that has changed the work, if the pull request has been closed.
     async fn refuse_closed_pull_request(
         &self,
         work: &FinishedWork<'_>,
         destination: &Destination,
     ) -> Result<(), Abort> {
         let landing = self.journal.state().landing.clone();
-        let (Some(Landing::Proposed { url, .. }), Some(_)) = (landing, self.latest_follow_up())
-        else {
+        let Some(Landing::Proposed { url, .. }) = landing else {
             return Ok(());
         };
+        if self.latest_follow_up().is_none() && !self.changes_proposed_branch(work) {
+            return Ok(());
+        }
         // `gh` takes a branch's name in place of an address.
         let url = url.unwrap_or_else(|| work.branch.to_owned());
         let state = if destination.opener().is_some() {
@@ -205,6 +207,14 @@ impl Engine<'_> {
             return Err(Abort::Fail(why));
         }
         Ok(())
+    }
+
+    /// Whether pushing the work would move the branch of the run's pull request.
+    fn changes_proposed_branch(&self, work: &FinishedWork<'_>) -> bool {
+        let state = self.journal.state();
+        let is_proposed = state.proposed_branch.as_deref() == Some(work.branch);
+        let pushed = state.pushed.as_ref();
+        is_proposed && pushed.is_none_or(|(_, commit)| commit != work.commit)
     }
 
     async fn push_branch(
