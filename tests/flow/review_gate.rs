@@ -150,6 +150,24 @@ fn the_change_has_no_say_in_its_review_and_nothing_of_it_runs() {
 }
 
 #[test]
+fn a_project_file_that_git_cannot_read_is_not_taken_for_a_missing_one() {
+    let project = Project::new();
+    project.agent("kind", APPROVE);
+    project.project_file("check: 'true'").commit();
+    project.git(&["switch", "-qc", "change"]);
+    commit_code(&project, "new");
+    let git = project.root.join("bin/git");
+    std::fs::rename(&git, project.root.join("git")).unwrap();
+    project.program(
+        "git",
+        r#"case $* in *"cat-file blob "*:.flow/*) echo 'fatal: disk error' >&2; exit 128 ;; esac
+           exec "${0%/bin/git}/git" "$@""#,
+    );
+    let ran = project.flow(&["review", "--reviewer", "kind"]);
+    ran.exits(5).says("disk error");
+}
+
+#[test]
 #[ignore = "needs npm"]
 fn its_sarif_passes_the_published_schema() {
     let project = project_on_a_branch();

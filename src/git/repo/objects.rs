@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::Repo;
 use crate::base::error::Result;
+use crate::base::paths::below;
 use crate::base::text;
 use crate::git::command::Git;
 use crate::git::index::ScratchIndex;
@@ -128,7 +129,25 @@ impl Repo {
             .limit(limit)
             .output()
             .await?;
-        Ok(output.succeeded().then_some(output.stdout))
+        if output.succeeded() {
+            return Ok(Some(output.stdout));
+        }
+        // git has the same exit code for a file that is not there and for one that it cannot read.
+        if !self.has_file(source, path).await? {
+            return Ok(None);
+        }
+        let why = text::tail(output.stderr.trim(), 2000);
+        Err(output.error(format!("git cannot read `{path}`: {why}")))
+    }
+
+    async fn has_file(&self, source: &impl Treeish, path: &str) -> Result<bool> {
+        let Some(tidied) = below(path.as_ref()).filter(|_| !path.ends_with('/')) else {
+            return Ok(false);
+        };
+        let list = self.git().args(["ls-tree", "-z", source.revision(), "--"]);
+        let list = list.arg(format!(":(literal){}", tidied.display()));
+        let is_blob = |entry: &String| entry.split(' ').nth(1) == Some("blob");
+        Ok(list.records().await?.iter().any(is_blob))
     }
 
     /// The path of every file in a commit or a tree, each with its `<mode> <type> <id>`.
