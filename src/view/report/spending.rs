@@ -21,7 +21,7 @@ pub(super) struct SpendingRow {
     pub seconds: f64,
 }
 
-/// The dearest comes first, and then the slowest. A call that has not ended is timed up to `end`.
+/// The dearest comes first, and equals go by their role. A call that has not ended is timed up to `end`.
 pub(super) fn by_model_and_role(state: &RunState, end: Timestamp) -> Vec<SpendingRow> {
     let mut rows = IndexMap::new();
     for call in state.calls.values().filter(|call| call.may_have_run()) {
@@ -46,9 +46,7 @@ pub(super) fn by_model_and_role(state: &RunState, end: Timestamp) -> Vec<Spendin
     }
     let mut rows = Vec::from_iter(rows.into_values());
     let cost = |row: &SpendingRow| row.calls.cost.cost_usd.unwrap_or(0.0);
-    rows.sort_by(|one, other| {
-        let by_cost = cost(other).total_cmp(&cost(one));
-        by_cost.then(other.seconds.total_cmp(&one.seconds))
-    });
+    rows.sort_by_cached_key(|row| (row.role as u8, row.model.as_ref().map(Model::to_string)));
+    rows.sort_by(|one, other| cost(other).total_cmp(&cost(one)));
     rows
 }
