@@ -5,6 +5,7 @@ mod agent_checks;
 mod budget_checks;
 mod forge_checks;
 mod landing_checks;
+pub(super) mod lone_check;
 mod origin;
 pub mod project_trial;
 mod python_checks;

@@ -7,17 +7,12 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::lone_check::{LoneCheck, call_unless};
 use super::{BaseChoice, Draft, Purpose, StartRequest, WorkflowChoice, trial_advice};
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::files::remove_all;
 use crate::base::text_file::read_text;
-use crate::engine::{base_data, render_command, render_env};
-use crate::exec::{Call, Cancellation, Runner};
-use crate::language::plan::{Action, Check, Plan};
-use crate::model::{
-    CallId, CallLocation, CancelReason, CommitId, Limits, Outcome, Program, Request, Role, Via,
-    Work,
-};
+use crate::model::{CallId, CommitId, Request, Via};
 use crate::service::ecosystem::{Ecosystem, RootFiles};
 use crate::service::project::{PROJECT_FILE, find_project_file};
 use crate::service::{RunError, Runs, Service, Update};
@@ -71,7 +66,7 @@ impl Service {
         let run_dir = home.run(&draft.id);
         let findings_dir = run_dir.join("findings");
         let list_of_changes = findings_dir.join("changes");
-        let (request, check) = check_request(&draft, &commit, &list_of_changes)?;
+        let (request, check) = check_request(&draft, &list_of_changes)?;
         let compiled = &mut draft.compiled;
         compiled.check_sandbox(&home, &draft.origin).await?;
         compiled.find_secrets(&draft.id, &draft.origin).await?;
@@ -84,7 +79,7 @@ impl Service {
 
         self.listener
             .send(Update::TryingProject { commit: &commit });
-        let outcome = call_unless(interrupted, &*runner, &request).await;
+        let outcome = call_unless(interrupted, &*runner, CallId(1), &request).await;
         let changes = read_text(&list_of_changes).unwrap_or_default();
         runner.clean_up().await?;
         remove_all(&run_dir).on("remove", &run_dir)?;
@@ -139,73 +134,11 @@ impl Service {
 
 /// The call that runs the check, and the check's command as the user wrote it. With no check, the
 /// call does nothing after the setup.
-fn check_request(
-    draft: &Draft,
-    commit: &CommitId,
-    list_of_changes: &Path,
-) -> Result<(Request, Option<String>)> {
-    let plan = &draft.compiled.plan;
-    let data = base_data(plan, &draft.id, &draft.origin);
-    let no_check = || Error::new("the built-in workflow `task` has no check");
-    let check = first_check(plan).ok_or_else(no_check)?;
-    let Program::Argv(check_words) = render_command(&check.run, &data).map_err(Error::usage)?
-    else {
-        return Err(no_check());
-    };
-    // The check is a shell, whose last argument is the user's command.
-    let command = check_words
-        .last()
-        .filter(|it| !it.trim().is_empty())
-        .cloned();
+fn check_request(draft: &Draft, list_of_changes: &Path) -> Result<(Request, Option<String>)> {
+    let mut check = LoneCheck::of(&draft.compiled.plan, &draft.id, &draft.origin)?;
+    let command = check.command();
     let list_of_changes = list_of_changes.to_string_lossy();
     let wrapper = ["sh", "-c", RUN_AND_LIST_CHANGES, "sh", &list_of_changes];
-    let mut words = Vec::from(wrapper.map(str::to_owned));
-    words.extend(check_words);
-    let work = Work::Command {
-        program: Program::Argv(words),
-        stdin: None,
-    };
-    let limits = Limits {
-        total: (check.timeout).unwrap_or(plan.workspace.timeouts.for_command().total),
-        idle: None,
-    };
-    let mut env = render_env(&plan.env, &data).map_err(Error::usage)?;
-    env.extend(render_env(&check.env, &data).map_err(Error::usage)?);
-    let request = Request {
-        start: Some(commit.clone()),
-        env,
-        location: CallLocation::Clean,
-        ..Request::outside_any_run("doctor", Role::Check, work, limits)
-    };
-    Ok((request, command))
-}
-
-fn first_check(plan: &Plan) -> Option<&Check> {
-    let mut phases = plan.graph.all_phases().into_iter();
-    phases.find_map(|entry| match &entry.phase.action {
-        Action::Agent(action) => action.check.as_deref(),
-        _ => None,
-    })
-}
-
-/// Makes the call. If `interrupted` comes first, it ends the call's processes and gives None.
-async fn call_unless(
-    interrupted: impl Future<Output = ()>,
-    runner: &dyn Runner,
-    request: &Request,
-) -> Result<Option<Outcome>> {
-    let cancellation = Cancellation::default();
-    let call = Call {
-        id: CallId(1),
-        request,
-        cancellation: &cancellation,
-        on_placed: &|_| {},
-    };
-    let mut running = runner.call(call, &|_| Ok(true));
-    tokio::select! {
-        outcome = &mut running => return outcome.map(Some),
-        () = interrupted => cancellation.cancel(CancelReason::WithRun),
-    }
-    running.await?;
-    Ok(None)
+    check.words.splice(..0, wrapper.map(str::to_owned));
+    Ok((check.into_request("doctor", &draft.origin), command))
 }
