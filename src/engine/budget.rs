@@ -47,7 +47,14 @@ impl Engine<'_> {
         let state = self.journal.state();
         let spent = state.spent_until(self.journal.now());
         let is_agent = request.work.model().is_some();
-        let Some(reason) = state.budget().why_exceeded(&spent, is_agent) else {
+        let shared = self
+            .control
+            .shared_budget
+            .borrow()
+            .clone()
+            .filter(|_| is_agent);
+        let own_reason = state.budget().why_exceeded(&spent, is_agent);
+        let Some(reason) = own_reason.or_else(|| shared?.why_exceeded()) else {
             return Ok(());
         };
         self.control.stop(Stop::AfterCalls, &reason);

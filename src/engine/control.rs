@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Halt;
+use super::{Halt, SharedBudget};
 use crate::base::error::Result;
 use crate::exec::Cancellation;
 use crate::git;
@@ -41,6 +41,8 @@ pub struct Control {
     pub stays_for_answers: Cell<bool>,
     /// Whether the engine leaves even a question that has a `wait`, as it does in `flow test`.
     pub leaves_timed_questions: Cell<bool>,
+    /// A budget that holds besides the run's own.
+    pub shared_budget: RefCell<Option<Rc<SharedBudget>>>,
 }
 
 /// A call that this engine is making, or is waiting to make.

@@ -26,6 +26,7 @@ mod reply;
 mod review;
 mod run;
 mod schedule;
+mod shared_budget;
 mod swarm;
 mod template_data;
 mod test_comparison;
@@ -50,7 +51,9 @@ pub use landing::{
 pub use reply::blocks::without_blocks;
 pub use reply::verdict::severity_of;
 pub use run::FailedWork;
+pub use shared_budget::SharedBudget;
 pub use template_data::{base_data, render_command, render_env};
+pub use test_comparison::Manifest;
 
 /// Runs one plan. It is handed its runner, its commits, its clock and its random source, so that a
 /// test can replace them.

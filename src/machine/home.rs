@@ -21,8 +21,8 @@ pub struct Home {
     pub dir: PathBuf,
     /// Where the user's config file is, or would be.
     pub config_path: PathBuf,
-    /// For the folder of a `flow runner`: the machine's state folder, whose slots and cool-downs
-    /// the runner shares.
+    /// For the folder of a `flow runner` or of an eval: the machine's state folder, whose slots and
+    /// cool-downs it shares.
     pub shared: Option<PathBuf>,
     /// Where new worktrees go, if that is not inside the state folder.
     pub outside_worktrees: Option<PathBuf>,
@@ -141,6 +141,32 @@ impl Home {
             make_private_folder(outside, outside)?;
         }
         Ok(self)
+    }
+
+    /// The folder that holds a state folder for each eval.
+    pub fn evals(&self) -> PathBuf {
+        real_path(&self.dir).join("evals")
+    }
+
+    /// The state folder of one eval. It shares this one's config, slots and cool-downs.
+    pub fn of_eval(&self, name: &str) -> Self {
+        Self {
+            shared: Some(real_path(&self.dir)),
+            ..Self::new(self.evals().join(name), self.config_path.clone())
+        }
+    }
+
+    /// The machine's own state folder, which is this one unless that is a runner's or an eval's.
+    pub fn of_machine(&self) -> Self {
+        match &self.shared {
+            Some(dir) => Self::new(dir.clone(), self.config_path.clone()),
+            None => self.clone(),
+        }
+    }
+
+    /// In an eval's folder: the clone in which one of its runs works.
+    pub fn clone_of(&self, run: &str) -> PathBuf {
+        self.dir.join("clones").join(run)
     }
 
     /// The user's config file, if there is one.

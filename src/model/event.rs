@@ -339,6 +339,9 @@ pub struct RunSpec {
     /// Whether `--sandbox` was given.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sandbox: bool,
+    /// For a run of an eval: the repository in which it makes its commits, in place of the project's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clone: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

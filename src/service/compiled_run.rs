@@ -85,7 +85,7 @@ impl CompiledRun {
             locked: spec.locked,
             offline: spec.offline,
         };
-        let mut library = Library::new(home, project, fetching);
+        let mut library = Library::new(&home.of_machine(), project, fetching);
         let reads_files_again = spec.files.is_empty();
         if !reads_files_again {
             library.pins = spec.pins.clone();
@@ -148,6 +148,9 @@ impl CompiledRun {
             warnings: &diagnostics,
         });
         let mut compiled = Self::of_plan(plan, mock, project).await?;
+        if let Some(clone) = &spec.clone {
+            compiled.move_into(clone).await?;
+        }
         compiled.workflow_files = spec.files.keys().cloned().collect();
         compiled.workflow_files.push(project.join("flow.lock"));
         compiled.workflow_files.push(project.join(".flow"));

@@ -19,6 +19,16 @@ impl From<Error> for RunError {
     }
 }
 
+/// For a caller that cannot pass diagnostics on.
+impl From<RunError> for Error {
+    fn from(error: RunError) -> Self {
+        match error {
+            RunError::Other(error) => error,
+            RunError::Mistakes(_) => Self::usage(error.to_string()),
+        }
+    }
+}
+
 /// For a front end that cannot draw diagnostics, such as a dashboard's status line.
 impl fmt::Display for RunError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -19,7 +19,7 @@ use crate::model::{
     TestVersion, TreeId,
 };
 pub use between_tasks::MergedWork;
-use manifest::Manifest;
+pub use manifest::Manifest;
 
 const MAX_NAMED_FILES: usize = 5;
 const MAX_OUTPUT_BYTES: usize = 4000;

@@ -1,6 +1,7 @@
 //! The user's repository. Nothing here touches its checkout or its index.
 
 mod ancestry;
+mod cloning;
 mod diff;
 mod large_files;
 mod log;

@@ -160,17 +160,22 @@ impl<'a> Compiler<'a> {
     /// the phases are compiled.
     pub(super) fn check_agent_flags(&mut self) {
         for (name, models) in self.bindings.agents {
-            let mut known: Vec<_> = self.shared.agent_names.iter().map(String::as_str).collect();
-            known.extend(self.shared.harnesses.names());
-            known.push(AUTO);
-            if !known.contains(&name.as_str()) {
+            let known = self.rebindable_names();
+            if !known.contains(name) {
                 let message = format!("--agent: unknown agent `{name}`");
                 self.diagnostics
                     .error(Code::UnknownAgent, None, message)
-                    .help(text::suggest(name, known));
+                    .help(text::suggest(name, known.iter().map(String::as_str)));
             }
             self.add_flag_models(name, models, &mut ResolvedAgent::default());
         }
+    }
+
+    /// The agents of every file that has been compiled, the harnesses, and `auto`.
+    pub(super) fn rebindable_names(&self) -> Vec<String> {
+        let agents = self.shared.agent_names.iter().map(String::as_str);
+        let names = agents.chain(self.shared.harnesses.names()).chain([AUTO]);
+        names.map(str::to_owned).collect()
     }
 
     /// The names under `agents` in the workflow and the project file, and then in the user's config.

@@ -408,6 +408,7 @@ impl<'a> Compiler<'a> {
             dirs: self.shared.dirs.iter().cloned().collect(),
             named_files: self.shared.named_files.iter().cloned().collect(),
             declared_inputs: project_check::declared_inputs(workflow, project_check),
+            rebindable_names: self.rebindable_names(),
             inputs: self.known_inputs,
             named_agents: workflow.agents.0.keys().cloned().collect(),
             harnesses: self.shared.harnesses.clone(),

@@ -42,6 +42,8 @@ pub struct Plan {
     pub inputs: Map<String, Value>,
     /// The names under the workflow's `agents`.
     pub named_agents: Vec<String>,
+    /// Each name to which `--agent` can give another model.
+    pub rebindable_names: Vec<String>,
     pub harnesses: Registry,
     pub concurrency: Concurrency,
     pub machine_caps: MachineCaps,

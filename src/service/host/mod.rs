@@ -4,14 +4,15 @@ mod detach;
 mod notify;
 mod orders;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::compiled_run::CompiledRun;
 use super::{Listener, Runs, Update};
 use crate::base::error::Result;
 use crate::base::lock::Lock;
-use crate::engine::Control;
 pub use crate::engine::FailedWork;
+use crate::engine::{Control, SharedBudget};
 use crate::exec::Runner;
 use crate::machine::Home;
 use crate::model::{Ending, Event, RunStatus};
@@ -33,6 +34,11 @@ pub trait Frontend {
     /// Whether someone may answer a question later, so that the engine should wait and not end the
     /// run as `waiting`.
     fn waits_for_answers(&self) -> bool;
+
+    /// The budget that the run shares with others in this process, if it does.
+    fn shared_budget(&self) -> Option<Rc<SharedBudget>> {
+        None
+    }
 
     /// Runs beside the engine, and is dropped when the engine finishes.
     async fn run_beside_engine(&mut self, journal: &Journal, control: &Control);
@@ -128,6 +134,7 @@ impl ReadyRun {
         let control = Control::default();
         let waits_for_answers = frontend.waits_for_answers();
         control.stays_for_answers.set(waits_for_answers);
+        control.shared_budget.replace(frontend.shared_budget());
         let engine = self.compiled.build_engine(&self.journal, runner, &control);
         let run = async {
             control.unless_stopped(runner.open()).await;

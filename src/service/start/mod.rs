@@ -4,6 +4,7 @@
 mod agent_checks;
 mod budget_checks;
 mod forge_checks;
+mod in_clone;
 mod landing_checks;
 pub(super) mod lone_check;
 mod origin;
@@ -191,14 +192,22 @@ impl Service {
         })
     }
 
+    pub(super) async fn path_of(
+        &self,
+        workflow: &WorkflowChoice,
+        library: &mut Library,
+    ) -> Result<PathBuf> {
+        match workflow {
+            WorkflowChoice::Default => self.project.find_workflow(None, library).await,
+            WorkflowChoice::Written(text) => self.project.find_workflow(Some(text), library).await,
+            WorkflowChoice::BuiltIn(name) => Ok(built_in::path(name)),
+        }
+    }
+
     async fn spec_of(&self, request: &StartRequest, library: &mut Library) -> Result<RunSpec> {
         let absolute = |path: &Path| std::path::absolute(path).on("find", path);
         let project = &self.project;
-        let workflow = match &request.workflow {
-            WorkflowChoice::Default => project.find_workflow(None, library).await?,
-            WorkflowChoice::Written(text) => project.find_workflow(Some(text), library).await?,
-            WorkflowChoice::BuiltIn(name) => built_in::path(name),
-        };
+        let workflow = self.path_of(&request.workflow, library).await?;
         let mock = request.mock.as_ref().map(|mock| project.resolve(mock));
         let mut spec = RunSpec {
             path: absolute(&workflow)?,
@@ -272,7 +281,7 @@ impl Service {
 }
 
 /// Eight random characters, without those that are easily mistaken for one another.
-fn new_run_id() -> String {
+pub(super) fn new_run_id() -> String {
     const LETTERS: &[u8] = b"abcdefghjkmnpqrstuvwxyz23456789";
     // fastrand's own seed comes from the clock, and two runs may start at the same moment.
     let seed = RandomState::new().hash_one(std::process::id());

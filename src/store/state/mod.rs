@@ -262,6 +262,22 @@ impl RunState {
         self.time_worked_by_last_event + since_last_event.unwrap_or_default()
     }
 
+    /// The time during which some call that has ended was running. Unlike the time worked, it
+    /// leaves out waiting for a slot.
+    pub fn time_running(&self) -> Duration {
+        let span_of = |call: &CallState| call.started_at.zip(call.ended_at);
+        let mut spans = Vec::from_iter(self.calls.values().filter_map(span_of));
+        spans.sort();
+        let mut time = Duration::ZERO;
+        let mut counted_until = self.started_at;
+        for (start, end) in spans {
+            let uncounted = end.duration_since(start.max(counted_until));
+            time += Duration::try_from(uncounted).unwrap_or_default();
+            counted_until = counted_until.max(end);
+        }
+        time
+    }
+
     /// What the run has used of its budget, as that will be at `then` if no event comes first.
     pub fn spent_until(&self, then: Timestamp) -> Spent {
         Spent {
