@@ -11,6 +11,7 @@ mod commit;
 mod conclusion;
 mod cool_down;
 pub mod digests;
+pub mod eval;
 mod event;
 mod failure;
 mod follow_up;

@@ -9,6 +9,19 @@ pub use root_files::RootFiles;
 /// Where tests, and the scripts that start them, are found in a project of any kind.
 pub const COMMON_TESTS: [&str; 5] = ["test/", "tests/", "test.*", "test*.sh", "run?tests.*"];
 
+const CARGO_TEST_SETTINGS: &[&str] = &["Cargo.toml", ".cargo/"];
+
+/// Globs of the files that say how tests are run, in a project of any kind.
+pub fn test_settings() -> Vec<String> {
+    let globs = [
+        node::TEST_SETTINGS,
+        python::TEST_SETTINGS,
+        CARGO_TEST_SETTINGS,
+    ]
+    .concat();
+    globs.into_iter().map(str::to_owned).collect()
+}
+
 /// A kind of project, with the commands that such a project usually has.
 #[derive(Debug, PartialEq)]
 pub struct Ecosystem {
@@ -45,7 +58,7 @@ impl Ecosystem {
 
     fn cargo_or_go(files: &RootFiles) -> Option<Self> {
         if files.has("Cargo.toml") {
-            let tests = ["tests.rs", "Cargo.toml", ".cargo/"];
+            let tests = [&["tests.rs"], CARGO_TEST_SETTINGS].concat();
             Some(Self::new("Cargo", "cargo test", &tests).with_packages(Packages::Preset("rust")))
         } else if files.has("go.mod") {
             let tests = ["*_test.go", "testdata/"];

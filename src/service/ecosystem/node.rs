@@ -11,6 +11,9 @@ const TESTS: &[&str] = &[
     "__tests__/",
     "__mocks__/",
     "__snapshots__/",
+];
+
+pub(super) const TEST_SETTINGS: &[&str] = &[
     "package.json",
     ".npmrc",
     "jest.config.*",
@@ -94,9 +97,13 @@ pub fn detect(files: &RootFiles) -> Option<Ecosystem> {
             (manager, manager.install_without_lock_file)
         }
     };
-    let ecosystem = Ecosystem::new(manager.name, manager.test_command, TESTS)
-        .with_packages(Packages::Preset("node"))
-        .with_setup(install);
+    let ecosystem = Ecosystem::new(
+        manager.name,
+        manager.test_command,
+        &[TESTS, TEST_SETTINGS].concat(),
+    )
+    .with_packages(Packages::Preset("node"))
+    .with_setup(install);
     if files.is_ignored(NODE_MODULES) {
         return Some(ecosystem);
     }

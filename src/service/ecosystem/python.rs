@@ -14,9 +14,9 @@ use crate::base::text;
 /// Unlike `pytest` alone, this also finds the modules of a project that is not installed.
 const TEST_COMMAND: &str = "python -m pytest -q";
 
-const TESTS: &[&str] = &[
-    "test_*.py",
-    "*_test.py",
+const TESTS: &[&str] = &["test_*.py", "*_test.py"];
+
+pub(super) const TEST_SETTINGS: &[&str] = &[
     "conftest.py",
     "pyproject.toml",
     "*pytest.ini",
@@ -121,7 +121,7 @@ pub fn detect(files: &RootFiles) -> Option<Ecosystem> {
         setup_commands,
         path: &[".venv/bin"],
         packages: Packages::Preset("python"),
-        ..Ecosystem::new(tool, TEST_COMMAND, TESTS)
+        ..Ecosystem::new(tool, TEST_COMMAND, &[TESTS, TEST_SETTINGS].concat())
     };
     if tool == "pip" && has_make_test(files) {
         ecosystem.test_command = "make test";

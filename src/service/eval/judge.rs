@@ -1,0 +1,177 @@
+//! Runs a task's check on commits of a clone, each in a fresh worktree with the project's settings.
+
+use tokio_util::sync::CancellationToken;
+
+use super::GOAL_INPUT;
+use super::hidden_tests::with_hidden_tests;
+use crate::base::error::{Category, Error, Result};
+use crate::base::files::remove_all;
+use crate::base::masking::Masker;
+use crate::base::text;
+use crate::git::Repo;
+use crate::language::compile::CHECK_INPUT;
+use crate::model::eval::EvalTask;
+use crate::model::{CallId, CommitId, FailureKind, Outcome, RunSpec};
+use crate::service::compiled_run::CompiledRun;
+use crate::service::start::lone_check::{LoneCheck, call_unless};
+use crate::service::start::{StartRequest, WorkflowChoice, new_run_id};
+use crate::service::{RunError, Service};
+use crate::store::RunState;
+
+/// How a check went, when it was run twice. A text is the last line that it printed.
+#[derive(Debug, PartialEq)]
+pub enum Checked {
+    Passes,
+    Fails(String),
+    Flaky,
+    SetupFails(String),
+}
+
+/// Why a task cannot tell a solution from none.
+pub enum TaskFlaw {
+    SetupFails(String),
+    FailsOnSolution(String),
+    PassesOnBase,
+    Flaky,
+}
+
+pub struct Judge<'a> {
+    /// Its state folder must be the eval's own.
+    pub service: &'a Service,
+    /// From [`Service::spec_of_judge`].
+    pub spec: &'a RunSpec,
+    pub stop: &'a CancellationToken,
+}
+
+impl Service {
+    /// The built-in `task`, of which a judge uses the project's setup, sandbox and check.
+    pub(super) async fn spec_of_judge(
+        &self,
+        requires_sandbox: bool,
+        notices: &mut Vec<String>,
+    ) -> Result<(RunSpec, CompiledRun), RunError> {
+        let request = StartRequest {
+            workflow: WorkflowChoice::BuiltIn("task"),
+            inputs: vec![(GOAL_INPUT.to_owned(), "Judge".to_owned())],
+            requires_sandbox,
+            ..StartRequest::default()
+        };
+        self.spec_for_clones(&request, notices).await
+    }
+}
+
+impl CompiledRun {
+    /// For a judge: the project file's check, if it has one.
+    pub(super) fn projects_check(&self) -> Option<&str> {
+        let check = self.plan.inputs.get(CHECK_INPUT)?.as_str();
+        check.filter(|check| !check.trim().is_empty())
+    }
+}
+
+impl Judge<'_> {
+    /// None if the hidden tests pass on the solution and fail on the base, twice each.
+    pub async fn find_flaw(&self, clone: &Repo, task: &EvalTask) -> Result<Option<TaskFlaw>> {
+        match self.check(clone, &task.solution, task).await? {
+            Checked::Passes => {}
+            Checked::Fails(words) => return Ok(Some(TaskFlaw::FailsOnSolution(words))),
+            Checked::Flaky => return Ok(Some(TaskFlaw::Flaky)),
+            Checked::SetupFails(words) => return Ok(Some(TaskFlaw::SetupFails(words))),
+        }
+        Ok(
+            match self.run_hidden_tests(clone, &task.base, task).await? {
+                Checked::Fails(_) => None,
+                Checked::Passes => Some(TaskFlaw::PassesOnBase),
+                Checked::Flaky => Some(TaskFlaw::Flaky),
+                Checked::SetupFails(words) => Some(TaskFlaw::SetupFails(words)),
+            },
+        )
+    }
+
+    pub async fn run_hidden_tests(
+        &self,
+        clone: &Repo,
+        work: &CommitId,
+        task: &EvalTask,
+    ) -> Result<Checked> {
+        let commit = with_hidden_tests(clone, work, task).await?;
+        self.check(clone, &commit, task).await
+    }
+
+    /// No two commits share a worktree, since a build cache may not notice a file that changes
+    /// within the second and keeps its size.
+    pub async fn check(&self, clone: &Repo, commit: &CommitId, task: &EvalTask) -> Result<Checked> {
+        let mut spec = self.spec.clone();
+        spec.inputs
+            .push((CHECK_INPUT.to_owned(), task.check.clone()));
+        spec.clone = Some(clone.root.clone());
+        let (mut compiled, _) = self.service.compile_in_clone(&mut spec).await?;
+        let home = &self.service.home;
+        let mut state = RunState::new(&new_run_id());
+        state.origin = compiled.origin_in_clone(&state.id, commit);
+        compiled.check_sandbox(home, &state.origin).await?;
+        compiled.find_secrets(&state.id, &state.origin).await?;
+        let check = LoneCheck::of(&compiled.plan, &state.id, &state.origin)?;
+        let request = check.into_request("eval", &state.origin);
+        let runner = compiled.build_runner(home, &state)?;
+        let masker = Masker::for_shortened_text(compiled.secret_values.clone());
+        let run_once = async |number| {
+            let called = call_unless(self.stop.cancelled(), &*runner, CallId(number), &request);
+            let interrupted = || Error::new("it was interrupted").in_category(Category::Resumable);
+            read(&called.await?.ok_or_else(interrupted)?, &masker)
+        };
+        let run_twice = async {
+            let first = run_once(1).await?;
+            if matches!(first, Checked::SetupFails(_)) {
+                return Ok(first);
+            }
+            let do_both_agree =
+                (run_once(2).await? == Checked::Passes) == (first == Checked::Passes);
+            Ok(if do_both_agree { first } else { Checked::Flaky })
+        };
+        let checked = run_twice.await;
+        // What is left goes with the eval's folder.
+        let _ = runner.clean_up().await;
+        let _ = remove_all(&home.run(&state.id));
+        checked
+    }
+}
+
+fn read(outcome: &Outcome, masker: &Masker) -> Result<Checked> {
+    let Some(failure) = &outcome.failure else {
+        return Ok(Checked::Passes);
+    };
+    let last_line = |text: &str| {
+        let masked = masker.mask(text.trim_end());
+        text::headline(masked.lines().last().unwrap_or_default(), 200)
+    };
+    match failure.kind {
+        FailureKind::Exit => {
+            let printed = [&outcome.output, &outcome.stderr, &failure.message];
+            let mut lines = printed.into_iter().map(|text| last_line(text));
+            Ok(Checked::Fails(
+                lines.find(|it| !it.is_empty()).unwrap_or_default(),
+            ))
+        }
+        FailureKind::Timeout => Ok(Checked::Fails(last_line(&failure.message))),
+        FailureKind::WorkspaceSetup => Ok(Checked::SetupFails(last_line(&failure.message))),
+        _ => {
+            let why = last_line(&failure.message);
+            Err(Error::new(format!("cannot run the check: {why}")))
+        }
+    }
+}
+
+impl std::fmt::Display for TaskFlaw {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::SetupFails(words) => write!(formatter, "the setup fails: {words}"),
+            Self::FailsOnSolution(words) => {
+                write!(formatter, "the check fails on its solution: {words}")
+            }
+            Self::PassesOnBase => formatter.write_str("its tests pass without its change"),
+            Self::Flaky => {
+                formatter.write_str("its tests are flaky: two runs on the same files differ")
+            }
+        }
+    }
+}
