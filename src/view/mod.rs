@@ -6,6 +6,7 @@ pub mod board;
 mod call_label;
 pub mod details;
 pub mod dry_run;
+pub mod eval;
 pub mod feed;
 pub mod follow_ups;
 mod format;
