@@ -19,6 +19,10 @@ macro_rules! workflows {
 const WORKFLOWS: [(&str, &str); 6] =
     workflows!["task", "bugfix", "best-of", "swarm", "feature", "review"];
 
+/// The name of the workflow in which one agent works alone. Only an eval runs it, so it is not listed.
+pub const BASELINE: &str = "baseline";
+const BASELINE_TEXT: &str = include_str!("../../templates/baseline.yaml");
+
 pub fn names() -> impl Iterator<Item = &'static str> {
     WORKFLOWS.iter().map(|(name, _)| *name)
 }
@@ -42,6 +46,7 @@ pub fn find(name: &str) -> Option<PathBuf> {
 pub fn text(file: &Path) -> Option<&'static str> {
     WORKFLOWS
         .iter()
+        .chain(&[(BASELINE, BASELINE_TEXT)])
         .find(|(name, _)| path(name) == file)
         .map(|(_, text)| *text)
 }
