@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::eval::EvalFolder;
 use super::worktrees::{WorktreeSafety, has_live_process, repo_of, safety_of_idle_worktree};
 use super::{Runs, runners};
 use crate::base::error::{Error, OnPath, Result};
@@ -28,7 +29,7 @@ pub struct CleanupRequest {
 pub enum CleanupScope {
     /// The worktrees of every run. No run is forgotten.
     AllWorktrees,
-    /// The run with this id: its worktrees, logs, events and refs. Its branch stays.
+    /// The run or the eval with this id: its worktrees, logs, events and refs. Its branch stays.
     Run(String),
     /// The same, for each run that ended longer ago than this.
     RunsOlderThan(Duration),
@@ -40,6 +41,22 @@ pub struct CleanupReport {
     pub kept: Vec<CleanupItem>,
     /// Why runners, or their git remote, still hold something of a run that was forgotten.
     pub runner_errors: Vec<Error>,
+}
+
+impl CleanupReport {
+    fn add(&mut self, run: &str, path: &Path, is_worktree: bool, reason: Option<KeptBecause>) {
+        let item = CleanupItem {
+            run: run.to_owned(),
+            path: path.to_owned(),
+            is_worktree,
+            bytes: disk_usage(path),
+            reason,
+        };
+        match reason {
+            None => self.removed.push(item),
+            Some(_) => self.kept.push(item),
+        }
+    }
 }
 
 /// A worktree, or the record of a run. `flow cleanup --json` prints it as it is.
@@ -104,11 +121,49 @@ pub async fn clean_up(runs: &Runs, request: &CleanupRequest) -> Result<CleanupRe
             cleaner.clean(row, worktrees, forgets_runs).await?;
         }
     }
+    for folder in EvalFolder::all(&runs.home) {
+        clean_eval(&folder, request, &mut report)?;
+    }
     if !request.is_dry_run {
         remove_abandoned_scratch_folders(runs);
         trash::sweep(&runs.home);
     }
     Ok(report)
+}
+
+/// An eval goes as a whole, and is as old as its start.
+fn clean_eval(
+    folder: &EvalFolder,
+    request: &CleanupRequest,
+    report: &mut CleanupReport,
+) -> Result<()> {
+    let eval = LazyCell::new(|| folder.load().ok());
+    let is_in_scope = match &request.scope {
+        CleanupScope::AllWorktrees => false,
+        CleanupScope::Run(id) => *id == folder.id,
+        CleanupScope::RunsOlderThan(age) => eval
+            .as_ref()
+            .is_some_and(|it| has_passed(*age, it.started_at)),
+    };
+    if !is_in_scope {
+        return Ok(());
+    }
+    let reason = if folder.has_processes() {
+        Some(KeptBecause::RunIsNeeded)
+    } else if request.is_forced || eval.as_ref().is_some_and(|eval| eval.is_finished()) {
+        None
+    } else {
+        Some(KeptBecause::RunIsUnfinished)
+    };
+    report.add(&folder.id, &folder.home.dir, false, reason);
+    if reason.is_none() && !request.is_dry_run {
+        folder.remove()?;
+    }
+    Ok(())
+}
+
+fn has_passed(age: Duration, since: Timestamp) -> bool {
+    Duration::try_from(Timestamp::now().duration_since(since)).is_ok_and(|passed| passed >= age)
 }
 
 /// A run that the journal has lost is as old as its worktree.
@@ -121,9 +176,7 @@ fn is_older(row: Option<&RunRow>, worktree: Option<&PathBuf>, age: Duration) -> 
         Some(summary) => Some(summary.ended_at.unwrap_or(summary.started_at)),
         None => modified_at(),
     };
-    last_active.is_some_and(|then| {
-        Duration::try_from(Timestamp::now().duration_since(then)).is_ok_and(|passed| passed >= age)
-    })
+    last_active.is_some_and(|then| has_passed(age, then))
 }
 
 /// Removes the half-made and half-removed worktrees, named `<run>-<number>.scratch`, that dead
@@ -197,7 +250,7 @@ impl RunCleaner<'_> {
             WorktreeSafety::Unsaved | WorktreeSafety::Unknown => !self.request.is_forced,
         };
         let reason = is_kept.then_some(KeptBecause::Worktree(safety));
-        self.add_to_report(path, true, reason);
+        self.report.add(self.run, path, true, reason);
         if !is_kept && !self.request.is_dry_run {
             match repo {
                 Some(repo) => Worktree::new(repo, path.to_owned()).remove().await?,
@@ -237,7 +290,7 @@ impl RunCleaner<'_> {
             None
         };
         let dir = runs.home.run(run);
-        self.add_to_report(&dir, false, reason);
+        self.report.add(self.run, &dir, false, reason);
         if reason.is_some() || self.request.is_dry_run {
             return Ok(());
         }
@@ -252,20 +305,6 @@ impl RunCleaner<'_> {
         }
         runs.store.forget(run)?;
         remove_all(&dir).on("remove", &dir)
-    }
-
-    fn add_to_report(&mut self, path: &Path, is_worktree: bool, reason: Option<KeptBecause>) {
-        let item = CleanupItem {
-            run: self.run.to_owned(),
-            path: path.to_owned(),
-            is_worktree,
-            bytes: disk_usage(path),
-            reason,
-        };
-        match reason {
-            None => self.report.removed.push(item),
-            Some(_) => self.report.kept.push(item),
-        }
     }
 }
 

@@ -12,6 +12,7 @@ pub mod diff;
 pub mod doctor;
 pub mod ecosystem;
 mod error;
+pub mod eval;
 pub mod follow_up;
 pub mod host;
 pub mod init;

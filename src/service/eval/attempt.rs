@@ -1,0 +1,283 @@
+//! Sees one attempt of an eval through: it starts or resumes its run, and has the result judged.
+//!
+//! The run's own journal says how far it has come, so this can be done again after any crash.
+
+use std::rc::Rc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::GOAL_INPUT;
+use super::judge::{Checked, Judge};
+use super::running::ReadyEval;
+use crate::base::error::{Error, Result};
+use crate::base::files::remove_all;
+use crate::base::text;
+use crate::engine::{Control, SharedBudget, Stop};
+use crate::git::Repo;
+use crate::model::eval::{AttemptResult, AttemptVerdict, EvalTask};
+use crate::model::{Cost, Range, RunStatus};
+use crate::service::host::{Frontend, ReadyRun};
+use crate::service::resume::{HealRequest, ResumeRequest, Resumed};
+use crate::service::start::new_run_id;
+use crate::service::{Runs, Service};
+use crate::store::figures::Calls;
+use crate::store::{FailedWork, Journal, RunState};
+
+pub(super) struct Attempter<'a> {
+    pub owner: &'a ReadyEval,
+    /// Its state folder is the eval's own.
+    pub service: &'a Service,
+    pub runs: Runs,
+    /// The user's repository, which is only read.
+    pub repo: Repo,
+    pub judge: Judge<'a>,
+    /// Results are judged one at a time, so that no test fails for want of a port or a core.
+    pub judging: tokio::sync::Mutex<()>,
+    pub budget: &'a Rc<SharedBudget>,
+}
+
+pub(super) enum Progress {
+    Ended(AttemptResult),
+    /// It has no result, for a reason that says nothing of its workflow.
+    Outage(String),
+    /// The eval has been stopped, or has used up its budget.
+    Postponed,
+}
+
+impl Attempter<'_> {
+    pub async fn see_through(&self, index: usize) -> Result<Progress> {
+        if self.judge.stop.is_cancelled() {
+            return Ok(Progress::Postponed);
+        }
+        let earlier = match self.state_of(index) {
+            Ok(state) => state,
+            Err(damaged) => return Ok(Progress::Ended(of_damaged_run(&damaged))),
+        };
+        let run = match &earlier {
+            Some(state) => self.go_on_with(index, state).await?,
+            None => self.start(index).await?,
+        };
+        if let Some(run) = run {
+            let mut frontend = EvalFrontend {
+                stop: self.judge.stop,
+                budget: self.budget,
+            };
+            Box::pin(run.run_here(&mut frontend)).await?;
+        }
+        match self.state_of(index)? {
+            Some(state) => self.conclude(&self.task_of(index), &state).await,
+            None => Ok(Progress::Postponed),
+        }
+    }
+
+    fn run_of(&self, index: usize) -> Option<String> {
+        self.owner.eval().attempts[index].run.clone()
+    }
+
+    fn task_of(&self, index: usize) -> EvalTask {
+        let eval = self.owner.eval();
+        eval.tasks[eval.attempts[index].task].clone()
+    }
+
+    /// None if its run has not begun.
+    fn state_of(&self, index: usize) -> Result<Option<RunState>> {
+        match self.run_of(index) {
+            Some(run) if self.runs.store.last_seq(&run)? > 0 => {
+                self.runs.store.load(&run).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// None if the budget has no room for another run.
+    async fn start(&self, index: usize) -> Result<Option<ReadyRun>> {
+        if self.budget.why_exceeded().is_some() {
+            return Ok(None);
+        }
+        self.remove_files_of(index);
+        let id = new_run_id();
+        self.owner
+            .change(|eval| eval.attempts[index].run = Some(id.clone()))?;
+        let task = self.task_of(index);
+        let dir = self.runs.home.clone_of(&id);
+        let clone = self.repo.clone_up_to(&task.base, &dir).await?;
+        let spec = {
+            let eval = self.owner.eval();
+            let mut spec = eval.variants[eval.attempts[index].variant].spec.clone();
+            spec.inputs.retain(|(name, _)| name != GOAL_INPUT);
+            spec.inputs.push((GOAL_INPUT.to_owned(), task.goal));
+            spec.wait_for_reset = eval.wait_for_reset;
+            spec.clone = Some(clone.root);
+            spec
+        };
+        Ok(Some(
+            self.service.start_in_clone(&id, spec, &task.base).await?,
+        ))
+    }
+
+    /// None if the run needs no engine. Only what an outage failed is tried again, since fresh
+    /// rounds for anything else would be a second chance that other attempts do not get.
+    async fn go_on_with(&self, index: usize, state: &RunState) -> Result<Option<ReadyRun>> {
+        let outages = outages_in(state);
+        match state.status() {
+            RunStatus::Succeeded => return Ok(None),
+            RunStatus::Failed if outages.is_empty() && !has_failed_by_itself(state) => {
+                return Ok(None);
+            }
+            _ => {}
+        }
+        let retryable = outages.iter().filter(|it| !it.is_allowed);
+        let only = Vec::from_iter(retryable.map(|it| it.path.public()));
+        if state.status() != RunStatus::Failed || outages.is_empty() {
+            let request = HealRequest {
+                run: state.id.clone(),
+                last_seq: state.seq,
+            };
+            return Ok(self.service.heal(&request).await?);
+        }
+        if only.is_empty() {
+            // The run has moved past its outages, so no resume would try those again.
+            return self.start(index).await;
+        }
+        let request = ResumeRequest {
+            run: Some(state.id.clone()),
+            only,
+            ..ResumeRequest::default()
+        };
+        Ok(match self.service.resume(&request).await? {
+            Resumed::NeedsEngine { run, .. } => Some(*run),
+            Resumed::NothingToDo(_) => None,
+        })
+    }
+
+    async fn conclude(&self, task: &EvalTask, state: &RunState) -> Result<Progress> {
+        let reason = state
+            .ending
+            .as_ref()
+            .and_then(|it| it.reason.clone())
+            .unwrap_or_default();
+        let failed = || Progress::Ended(result_of(state, AttemptVerdict::Failed, Some(&reason)));
+        let is_eval_stopped =
+            self.judge.stop.is_cancelled() || self.budget.why_exceeded().is_some();
+        let spent = state.spent_until(state.last_event_at);
+        Ok(match state.status() {
+            RunStatus::Succeeded => self.judge_result(task, state).await?,
+            RunStatus::Failed => match outages_in(state).first() {
+                Some(outage) => Progress::Outage(text::headline(&outage.error, 300)),
+                None if has_failed_by_itself(state) => Progress::Outage(reason),
+                None => failed(),
+            },
+            RunStatus::Waiting => failed(),
+            _ if is_eval_stopped => Progress::Postponed,
+            _ if state.budget().why_exceeded(&spent, true).is_some() => failed(),
+            _ => Progress::Outage(reason),
+        })
+    }
+
+    async fn judge_result(&self, task: &EvalTask, state: &RunState) -> Result<Progress> {
+        let ended =
+            |verdict, why: Option<&str>| Ok(Progress::Ended(result_of(state, verdict, why)));
+        let commit = state.ending.as_ref().and_then(|it| it.commit.as_ref());
+        let Some(commit) = commit.filter(|commit| **commit != task.base) else {
+            return ended(AttemptVerdict::Wrong, Some("it changed nothing"));
+        };
+        let _turn = self.judging.lock().await;
+        let clone = Repo::at(&self.runs.home.clone_of(&state.id)).await?;
+        let change = Range {
+            from: task.base.clone(),
+            to: commit.clone(),
+        };
+        let patch = self.runs.home.run(&state.id).join("change.diff");
+        clone.write_diff(&change, &patch, true).await?;
+        clone.fetch_from(&self.repo, &task.solution).await?;
+        match self.judge.run_hidden_tests(&clone, commit, task).await? {
+            Checked::Passes => ended(AttemptVerdict::Solved, None),
+            Checked::Fails(words) => ended(
+                AttemptVerdict::Wrong,
+                Some(&format!("the hidden tests fail: {words}")),
+            ),
+            Checked::Flaky => ended(
+                AttemptVerdict::LeftOut,
+                Some("the hidden tests are flaky on its result"),
+            ),
+            Checked::SetupFails(words) => {
+                let why = format!("the setup fails: {words}");
+                // If it fails on the solution too, a registry is down, and the work is not to blame.
+                match self.judge.check(&clone, &task.solution, task).await? {
+                    Checked::SetupFails(_) => Ok(Progress::Outage(why)),
+                    _ => ended(AttemptVerdict::Wrong, Some(&why)),
+                }
+            }
+        }
+    }
+
+    /// Removes the clone and the worktrees of the attempt's run. Its journal and its logs stay.
+    pub fn remove_files_of(&self, index: usize) {
+        let Some(run) = self.run_of(index) else {
+            return;
+        };
+        let home = &self.runs.home;
+        let worktrees = home
+            .list_worktrees()
+            .into_iter()
+            .filter(|(own, _)| *own == run);
+        let worktrees = worktrees.map(|(_, number)| home.worktree(&run, number));
+        for dir in worktrees.chain([home.clone_of(&run)]) {
+            // What is left goes with the eval's folder.
+            let _ = remove_all(&dir);
+        }
+    }
+}
+
+fn outages_in(state: &RunState) -> Vec<FailedWork> {
+    let mut failures = state.failed_work();
+    failures.retain(|failure| failure.diagnosis.is_outage);
+    failures
+}
+
+/// Whether flow itself could not go on, as when git fails. Such a run ends before its phases have.
+fn has_failed_by_itself(state: &RunState) -> bool {
+    state
+        .ending
+        .as_ref()
+        .is_some_and(|ending| ending.commit.is_none())
+}
+
+fn result_of(state: &RunState, verdict: AttemptVerdict, why: Option<&str>) -> AttemptResult {
+    AttemptResult {
+        verdict,
+        why: why.map(|why| text::headline(why, 300)),
+        cost: Calls::of_run(state).cost,
+        time: state.time_running(),
+    }
+}
+
+fn of_damaged_run(error: &Error) -> AttemptResult {
+    AttemptResult {
+        verdict: AttemptVerdict::LeftOut,
+        why: Some(text::headline(&error.message, 300)),
+        cost: Cost::default(),
+        time: Default::default(),
+    }
+}
+
+/// Nobody is there to answer a question.
+struct EvalFrontend<'a> {
+    stop: &'a CancellationToken,
+    budget: &'a Rc<SharedBudget>,
+}
+
+impl Frontend for EvalFrontend<'_> {
+    fn waits_for_answers(&self) -> bool {
+        false
+    }
+
+    fn shared_budget(&self) -> Option<Rc<SharedBudget>> {
+        Some(self.budget.clone())
+    }
+
+    async fn run_beside_engine(&mut self, _: &Journal, control: &Control) {
+        self.stop.cancelled().await;
+        control.stop(Stop::Now, "its eval was stopped");
+    }
+}
