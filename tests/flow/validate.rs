@@ -886,7 +886,9 @@ phases:
     assert_eq!(project.note("ran"), "");
 }
 
-const SCHEMA_KINDS: [&str; 6] = ["workflow", "project", "config", "task", "test", "mock"];
+const SCHEMA_KINDS: [&str; 7] = [
+    "workflow", "project", "config", "task", "test", "mock", "eval",
+];
 
 /// Checks that every property anywhere in `schema` has a description, unless it is forbidden.
 fn assert_described(schema: &Value) {

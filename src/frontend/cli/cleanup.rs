@@ -13,6 +13,7 @@ use crate::loading::forms::parse_duration;
 use crate::service::cleanup::{
     self, CleanupItem, CleanupReport, CleanupRequest, CleanupScope, KeptBecause,
 };
+use crate::service::eval::{EvalFolder, is_eval_id};
 use crate::service::worktrees::WorktreeSafety;
 
 #[derive(clap::Args)]
@@ -36,7 +37,9 @@ pub struct Args {
 
 pub async fn main(args: Args) -> Result<Exit> {
     let runs = open_runs()?;
-    let scope = if let Some(run) = &args.run {
+    let scope = if let Some(eval) = args.run.as_ref().filter(|it| is_eval_id(it)) {
+        CleanupScope::Run(EvalFolder::find(&runs.home, eval)?.id)
+    } else if let Some(run) = &args.run {
         CleanupScope::Run(runs.find(&current_project()?, Some(run))?)
     } else if let Some(age) = args.older_than {
         CleanupScope::RunsOlderThan(age)

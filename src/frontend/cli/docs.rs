@@ -42,6 +42,8 @@ const PAGES: &[Page] = pages![
     "testing": "Tests and mocks",
     "commands": "Every command, exit codes, JSON",
     "runs": "Detaching, stopping, resuming, the state folder",
+    "figures": "The morning report, and figures across runs",
+    "evals": "Comparing workflows on tasks from your own history",
     "dashboards": "The monitor and the cockpit",
     "harnesses": "The agent CLIs, your own programs, the config file",
     "transports": "HTTP APIs, ACP and tmux",

@@ -91,7 +91,7 @@ pub struct AllowFlag {
     pub allow: Vec<String>,
 }
 
-fn parse_glob(text: &str) -> Result<String, String> {
+pub fn parse_glob(text: &str) -> Result<String, String> {
     globs::check(text).map(|()| text.to_owned())
 }
 

@@ -14,6 +14,7 @@ mod docs;
 mod doctor;
 mod doctor_project;
 mod engine;
+mod eval;
 mod events;
 mod flags;
 mod follow_up;
@@ -106,6 +107,8 @@ enum Command {
     Report(report::Args),
     /// Show how models, reviewers and workflows have done across runs
     Stats(stats::Args),
+    /// Compare workflows on tasks from this repository's own history
+    Eval(eval::Args),
     /// Watch live runs in the terminal, and heal those that crash
     Monitor(monitor::Args),
     /// Watch and steer runs in the browser
@@ -191,6 +194,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::View(args) => view::main(&args),
         Command::Report(args) => report::main(&args),
         Command::Stats(args) => stats::main(args).await,
+        Command::Eval(args) => eval::main(args).await,
         Command::Monitor(args) => monitor::main(args).await,
         Command::Ui(args) => web::main(args).await,
         Command::Logs(args) => logs::main(args).await,

@@ -1,9 +1,10 @@
 //! `flow report`.
 
-use super::Exit;
 use super::flags::RunArg;
+use super::{Exit, eval};
 use crate::base::error::Result;
-use crate::frontend::{current_project, open_runs, terminal};
+use crate::frontend::{current_service, open_runs, terminal};
+use crate::service::Listener;
 use crate::view::report::Report;
 
 #[derive(clap::Args)]
@@ -16,7 +17,13 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<Exit> {
-    let (state, status) = open_runs()?.load(&current_project()?, args.run.run.as_deref())?;
+    let service = current_service(Listener::ignoring_all())?;
+    let written = args.run.run.as_deref();
+    if let Some(folder) = service.eval_meant_by(written)? {
+        eval::show_results(&folder.results()?, args.json);
+        return Ok(Exit::Success);
+    }
+    let (state, status) = open_runs()?.load(&service.project, written)?;
     let report = Report::of(&state, status);
     if args.json {
         terminal::out_json(&report);

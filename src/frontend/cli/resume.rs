@@ -1,8 +1,8 @@
 //! `flow resume`.
 
 use super::flags::{AllowFlag, EngineFlags, RunArg, SpendingFlags, parse_agent_binding};
-use super::{Exit, engine};
-use crate::base::error::Result;
+use super::{Exit, engine, eval};
+use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::frontend::terminal::run_display::RunDisplay;
 use crate::frontend::{messages, terminal};
@@ -58,6 +58,16 @@ impl From<ChangeFlags> for SpecChanges {
 
 pub async fn main(args: Args) -> Result<Exit> {
     let (service, display) = RunDisplay::with_service(args.engine.json)?;
+    if let Some(folder) = service.eval_meant_by(args.run.run.as_deref())? {
+        let is_meant = args.run.run.is_some() || !folder.load()?.is_finished();
+        if is_meant {
+            refuse_flags_for_runs(&args, &folder.id)?;
+            let eval = service
+                .resume_eval(folder, args.changes.spending.into())
+                .await?;
+            return eval::run_to_its_end(eval, args.engine.json).await;
+        }
+    }
     let request = ResumeRequest {
         run: args.run.run,
         redo_from: args.from,
@@ -80,6 +90,25 @@ pub async fn main(args: Args) -> Result<Exit> {
             Ok(Exit::Success)
         }
         Err(error) => display.show_refusal(error),
+    }
+}
+
+/// All attempts of an eval must be made alike, so nothing but its limits can change.
+fn refuse_flags_for_runs(args: &Args, eval: &str) -> Result<()> {
+    let flags = [
+        ("--from", args.from.is_some()),
+        ("--only", !args.only.is_empty()),
+        ("--reload", args.changes.reload),
+        ("--agent", !args.changes.agents.is_empty()),
+        ("--allow", !args.changes.guard.allow.is_empty()),
+        ("--detach", args.engine.detach),
+    ];
+    match flags.into_iter().find(|(_, is_given)| *is_given) {
+        None => Ok(()),
+        Some((flag, _)) => Err(
+            Error::usage(format!("{eval} is an eval, which takes no {flag}"))
+                .help("an eval takes only new limits; to resume a run, give its id"),
+        ),
     }
 }
 

@@ -91,8 +91,7 @@ pub struct Options {
 
 pub async fn main(mut args: Args) -> Result<Exit> {
     // In `flow run goal=...`, the first word is an input and not a workflow.
-    let is_input = |word: &mut String| word.contains('=') && !Path::new(word).is_file();
-    if let Some(input) = args.workflow.take_if(is_input) {
+    if let Some(input) = args.workflow.take_if(|word| is_input(word)) {
         args.inputs.insert(0, input);
     }
     if args.help {
@@ -185,8 +184,13 @@ async fn print_help(workflow: Option<&str>, fetching: FetchingFlags) -> Result<E
     Ok(Exit::Success)
 }
 
+/// Whether a word that could name a workflow is a `NAME=VALUE`.
+pub fn is_input(word: &str) -> bool {
+    word.contains('=') && !Path::new(word).is_file()
+}
+
 /// Parses `NAME=VALUE`, and reads the file that the value may name.
-fn read_input(written: &str) -> Result<(String, String)> {
+pub fn read_input(written: &str) -> Result<(String, String)> {
     let Some((name, value)) = written.split_once('=') else {
         let message = format!("`{}` is not an input", text::headline(written, 60));
         let help = "write inputs as NAME=VALUE, with quotes around a value that has spaces";

@@ -21,6 +21,7 @@ enum Kind {
     Config,
     Test,
     Mock,
+    Eval,
 }
 
 pub fn main(args: &Args) -> Exit {
@@ -31,6 +32,7 @@ pub fn main(args: &Args) -> Exit {
         Kind::Config => schema::of::<crate::language::workflow::config::Config>(),
         Kind::Test => schema::of::<crate::service::testing::Suite>(),
         Kind::Mock => schema::of::<crate::exec::MockScript>(),
+        Kind::Eval => schema::of::<crate::service::eval::TaskFile>(),
     });
     Exit::Success
 }

@@ -4,6 +4,7 @@ use regex::Regex;
 
 use super::help::commands_with_json;
 use super::scenes::*;
+use crate::helpers::with_identity;
 use crate::support::*;
 
 /// Patterns for what differs between runs or machines, each with its replacement.
@@ -160,6 +161,30 @@ fn a_run_that_has_succeeded() {
         "monitor_of_a_finished_run",
         json_of(&project, &["monitor", &run_ids(&project)[0]], 0)
     );
+}
+
+#[test]
+fn an_eval() {
+    let project = project_with_fixed_commits();
+    stand_in_for_claude(&project, "touch done; echo Done.");
+    project
+        .write("tests/check", "test -e done")
+        .write("done", "");
+    project.git(&["add", "-A"]);
+    project.git(&with_identity(&["commit", "-qm", "Be done"]));
+    project.workflow("inputs: { goal: {} }\nphases: { a: { prompt: '{{inputs.goal}}' } }");
+    let ids = Regex::new(r#"("(?:run|id|task|commit)": )"[^"]+"|eval-\w{8}"#).unwrap();
+    let printed = |args: &[&str]| {
+        ids.replace_all(&json_of(&project, args, 0), r#"${1}[id]"#)
+            .into_owned()
+    };
+    let mine = ["eval", "mine", "--max", "1", "--check", "sh tests/check"];
+    insta::assert_snapshot!("eval_mine_of_one_task", printed(&mine));
+    insta::assert_snapshot!(
+        "eval_run_as_a_dry_run",
+        printed(&["eval", "run", "flow", "--dry-run"])
+    );
+    insta::assert_snapshot!("eval_run_of_one_task", printed(&["eval", "run", "flow"]));
 }
 
 #[test]
