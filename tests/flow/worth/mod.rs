@@ -1,5 +1,6 @@
 //! What runs cost and were worth: prices, `flow report`, `flow stats` and `flow eval`.
 
+mod evals;
 mod findings;
 mod landed;
 mod report;
