@@ -30,8 +30,8 @@ fn anchor_of(line: &str) -> String {
     title.to_lowercase().replace(' ', "-").replace('.', "")
 }
 
-/// A `yaml` block is a workflow, unless it is marked `yaml config`, `yaml project`, `yaml test` or
-/// `yaml mock`. One marked `yaml actions` is GitHub's, and `review_gate.rs` checks it.
+/// A `yaml` block is a workflow, unless it is marked `yaml config`, `yaml project`, `yaml test`,
+/// `yaml mock` or `yaml eval`. One marked `yaml actions` is GitHub's, and `review_gate.rs` checks it.
 #[test]
 fn every_example_is_valid() {
     let mut examples = 0;
@@ -54,6 +54,11 @@ phases:
                     .flow(&["validate"]),
                 "project" => project.project_file(text).flow(&["validate"]),
                 "test" => project.write("a.test.yaml", text).flow(&["test"]),
+                "eval" => {
+                    project.git(&["init", "-q"]);
+                    project.commit().write(".flow/evals/a.yaml", text).commit();
+                    project.flow(&["eval", "run", "task", "--dry-run"])
+                }
                 "mock" => {
                     project.write("mock.yaml", text);
                     project.flow(&["run", "--dry-run", "--mock", "mock.yaml"])
