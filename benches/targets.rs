@@ -8,6 +8,8 @@ mod measure;
 mod oversized;
 #[path = "targets/sandbox.rs"]
 mod sandbox;
+#[path = "targets/stats.rs"]
+mod stats;
 
 #[cfg(feature = "temporal")]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -31,6 +33,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("many-tasks", many_tasks),
     ("slots", slots),
     ("many-runs", many_runs),
+    ("stats", stats::many_runs),
     ("long-run", long_run),
     ("dashboards", dashboards),
     #[cfg(feature = "temporal")]
