@@ -294,7 +294,12 @@ impl Local {
                 report.failure = Some(Failure::new(FailureKind::Interrupted, message));
             }
         }
-        self.finish(call, report, lease).await
+        let ended_at = report.ended_at;
+        let outcome = self.finish(call, report, lease).await?;
+        Ok(Outcome {
+            ended_at,
+            ..outcome
+        })
     }
 
     /// Moves each worktree to the trash, except those that hold work which cannot be committed.

@@ -399,6 +399,9 @@ pub struct Outcome {
     /// Each branch of the user's that the call committed on, with the tip that it left there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub moved_branches: Vec<(String, CommitId)>,
+    /// When the program ended, for a call that a later engine collected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<jiff::Timestamp>,
     /// Whether a rule of a mock answered in the program's place.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_mocked: bool,

@@ -25,6 +25,7 @@ impl RunState {
             Event::RunStarted { origin, run_spec } => {
                 self.origin = origin.clone();
                 self.first_branch.clone_from(&origin.branch);
+                self.first_base.clone_from(&origin.base);
                 self.run_spec = run_spec.clone();
                 self.started_at = at;
             }
@@ -297,7 +298,10 @@ impl RunState {
             return;
         }
         call.outcome = Some(outcome.clone());
-        call.ended_at = Some(at);
+        // A runner's clock may be ahead or behind.
+        let is_plausible =
+            |ended_at: &Timestamp| call.started_at <= Some(*ended_at) && *ended_at <= at;
+        call.ended_at = outcome.ended_at.filter(is_plausible).or(Some(at));
         let was_counted = call.request.work.model().is_some() && call.started_at.is_some();
         if was_counted {
             if !outcome.ran {

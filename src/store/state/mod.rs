@@ -186,6 +186,8 @@ pub struct RunState {
     pub following: following::Following,
     /// The value that `origin.branch` had when the run started.
     pub first_branch: String,
+    /// The value that `origin.base` had when the run started.
+    pub first_base: Option<CommitId>,
     /// A message for each time that a later model of a chain took over.
     pub swaps: Vec<String>,
     pub notices: Vec<String>,
