@@ -92,6 +92,7 @@ async fn find_which_reached_their_targets(
                 let place = (run.project.as_path(), delivery.target.as_deref());
                 let work = BranchedWork {
                     run: &run.id,
+                    first_base: &delivery.first_base,
                     range,
                 };
                 to_look_up.entry(place).or_default().push(work);

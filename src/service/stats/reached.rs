@@ -5,6 +5,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use indexmap::IndexSet;
+
 use crate::base::error::{Error, Result};
 use crate::git::{LoggedCommit, Repo};
 use crate::model::{CommitId, Range};
@@ -17,6 +19,7 @@ const RUN_TRAILER: &str = "Flow-Run: ";
 
 pub struct BranchedWork<'a> {
     pub run: &'a str,
+    pub first_base: &'a CommitId,
     /// What the run's branch holds.
     pub range: &'a Range,
 }
@@ -33,58 +36,54 @@ pub async fn runs_that_reached(
 ) -> Result<HashMap<String, bool>> {
     let targets = tips_of_target(repo, target).await?;
     let targets = Vec::from_iter(&targets);
-    let ends = works.iter().flat_map(|it| [&it.range.from, &it.range.to]);
-    let existing = repo.existing(&Vec::from_iter(ends)).await?;
-    let is_whole = |range: &Range| existing.contains(&range.from) && existing.contains(&range.to);
-    let works = Vec::from_iter(works.iter().filter(|work| is_whole(work.range)));
+    let works = those_with_their_commits(repo, works).await?;
     let tips = Vec::from_iter(works.iter().map(|work| &work.range.to));
     let unmerged_commits = by_id(repo.log(&tips, &targets).await?);
-    let (unmerged, merged): (Vec<_>, Vec<_>) = works
-        .iter()
-        .copied()
-        .partition(|work| unmerged_commits.contains_key(&work.range.to));
+    let is_merged = |work: &&BranchedWork| !unmerged_commits.contains_key(&work.range.to);
+    let (merged, unmerged): (Vec<_>, Vec<_>) = works.into_iter().partition(is_merged);
     let mut reached = HashMap::from_iter(merged.iter().map(|work| (work.run.to_owned(), true)));
     let Some(oldest) = unmerged.last() else {
         return Ok(reached);
     };
 
     // What the oldest of them started from cannot hold the work of any.
-    let mut new_commits = by_id(repo.log(&targets, &[&oldest.range.from]).await?);
+    let mut new_commits = by_id(repo.log(&targets, &[oldest.first_base]).await?);
     for work in merged {
         for id in first_parent_line(work.range, &new_commits) {
             new_commits.remove(&id);
         }
     }
-    let trailers = take_commits_with_trailers(&mut new_commits);
     let own_changes = Vec::from_iter(
         unmerged
             .iter()
             .map(|it| changes_in(it.range, &unmerged_commits)),
     );
-    let new_changes = Vec::from_iter(new_commits.values().filter_map(LoggedCommit::change));
-
     let mut patch_ids = PatchIds::load(store);
-    if !new_changes.is_empty() {
+    if !new_commits.is_empty() {
+        let new_changes = Vec::from_iter(new_commits.values().filter_map(LoggedCommit::change));
         patch_ids.add(repo, &new_changes).await?;
         patch_ids.add(repo, own_changes.iter().flatten()).await?;
         patch_ids
             .add(repo, unmerged.iter().map(|it| it.range))
             .await?;
     }
-    let mut untaken = PatchCounts::default();
-    for id in new_changes.iter().filter_map(|change| patch_ids.of(change)) {
-        *untaken.0.entry(id).or_default() += 1;
-    }
+    let mut on_target = CommitsOnTarget::new(&new_commits, &patch_ids);
     for (work, changes) in unmerged.iter().zip(&own_changes) {
-        let has_trailers = trailers
-            .get(work.run)
-            .is_some_and(|it| *it >= changes.len());
-        let as_one_commit = Vec::from_iter(patch_ids.of(work.range));
-        let one_by_one = Vec::from_iter(changes.iter().filter_map(|it| patch_ids.of(it)));
-        let has_reached = has_trailers || untaken.take(&as_one_commit) || untaken.take(&one_by_one);
-        reached.insert(work.run.to_owned(), has_reached);
+        reached.insert(work.run.to_owned(), on_target.claim(work, changes));
     }
     Ok(reached)
+}
+
+async fn those_with_their_commits<'w, 'a>(
+    repo: &Repo,
+    works: &'w [BranchedWork<'a>],
+) -> Result<Vec<&'w BranchedWork<'a>>> {
+    let commits_of = |work: &BranchedWork<'a>| [work.first_base, &work.range.from, &work.range.to];
+    let all = IndexSet::<_>::from_iter(works.iter().flat_map(commits_of));
+    let existing = repo.existing(&Vec::from_iter(all)).await?;
+    let is_whole =
+        |work: &&BranchedWork<'a>| commits_of(work).iter().all(|id| existing.contains(id));
+    Ok(works.iter().filter(is_whole).collect())
 }
 
 /// The branch's tip here and on each remote, since a merged pull request may be fetched and not yet
@@ -135,18 +134,59 @@ fn changes_in(range: &Range, commits: &Commits) -> Vec<Range> {
     changes
 }
 
-/// Takes out the commits that name their runs, and counts how often each run is named.
-fn take_commits_with_trailers(commits: &mut Commits) -> HashMap<String, usize> {
-    let mut counts = HashMap::new();
-    commits.retain(|_, commit| {
-        let lines = commit.message.lines();
-        let runs = Vec::from_iter(lines.filter_map(|line| line.trim().strip_prefix(RUN_TRAILER)));
-        for run in &runs {
-            *counts.entry((*run).to_owned()).or_default() += 1;
+/// The commits that a squash or a rebase may have made.
+struct CommitsOnTarget<'a> {
+    patch_ids: &'a PatchIds<'a>,
+    /// How many trailers name each run.
+    trailers: HashMap<&'a str, usize>,
+    /// The commits that no run has claimed, by the run that their first trailer names, if any.
+    unclaimed: HashMap<Option<&'a str>, PatchCounts<'a>>,
+}
+
+impl<'a> CommitsOnTarget<'a> {
+    fn new(commits: &'a Commits, patch_ids: &'a PatchIds<'a>) -> Self {
+        let mut trailers = HashMap::new();
+        let mut unclaimed = HashMap::<_, PatchCounts>::new();
+        for commit in commits.values() {
+            let lines = commit.message.lines();
+            let runs =
+                Vec::from_iter(lines.filter_map(|line| line.trim().strip_prefix(RUN_TRAILER)));
+            for run in &runs {
+                *trailers.entry(*run).or_default() += 1;
+            }
+            if let Some(id) = commit.change().and_then(|change| patch_ids.of(&change)) {
+                let counts = unclaimed.entry(runs.first().copied()).or_default();
+                *counts.0.entry(id).or_default() += 1;
+            }
         }
-        runs.is_empty()
-    });
-    counts
+        Self {
+            patch_ids,
+            trailers,
+            unclaimed,
+        }
+    }
+
+    /// Whether the work is among them. `changes` are those of its own commits.
+    fn claim(&mut self, work: &BranchedWork<'a>, changes: &[Range]) -> bool {
+        if self
+            .trailers
+            .get(work.run)
+            .is_some_and(|count| *count >= changes.len())
+        {
+            return true;
+        }
+        let as_one_commit = Vec::from_iter(self.patch_ids.of(work.range));
+        let one_by_one = Vec::from_iter(changes.iter().filter_map(|it| self.patch_ids.of(it)));
+        for named_run in [Some(work.run), None] {
+            let counts = self.unclaimed.entry(named_run).or_default();
+            for ids in [&as_one_commit, &one_by_one] {
+                if counts.take(ids) {
+                    return true;
+                }
+            }
+        }
+        false
+    }
 }
 
 /// How many commits have each patch id.

@@ -32,6 +32,8 @@ pub struct RunFigures {
 pub struct Delivery {
     /// The branch that it was to land on, or else the one that the user was on.
     pub target: Option<String>,
+    /// The commit that the run first started from.
+    pub first_base: CommitId,
     /// What the run's own branch holds. None if it made no branch.
     pub work: Option<Range>,
     /// Whether flow saw the work's pull request being merged, which a clone may not show yet.
@@ -113,6 +115,7 @@ fn delivery_of(state: &RunState, base: &CommitId) -> Option<Delivery> {
     let tip = state.branch.as_ref().map(|(_, tip)| tip);
     Some(Delivery {
         target: target.cloned(),
+        first_base: state.first_base.clone()?,
         work: tip.filter(|tip| *tip != start).map(|tip| Range {
             from: start.clone(),
             to: tip.clone(),

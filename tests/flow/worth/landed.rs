@@ -105,6 +105,15 @@ fn tidy_work_is_known_by_its_trailers_after_an_edit_and_on_a_remote() {
 }
 
 #[test]
+fn a_squash_that_keeps_only_one_of_its_trailers_counts_for_that_run() {
+    let project = project();
+    let branch = change(&project, "one", &["--history", "tidy"]);
+    project.git(&["merge", "-q", "--squash", &branch]);
+    project.git(&["commit", "-qC", &branch]);
+    assert_eq!(row(&project)["landed"], 1);
+}
+
+#[test]
 fn a_run_that_merges_itself_has_landed_until_that_is_undone() {
     let project = project();
     let before = project.git(&["rev-parse", "HEAD"]);
