@@ -13,6 +13,9 @@ use super::{
 use crate::base::digest::Digest;
 use crate::base::text;
 
+/// How the error of a unit begins if its agent has given up. Nothing else on record tells that.
+pub const GAVE_UP: &str = "its agent gave up";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PhaseStatus {

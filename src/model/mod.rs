@@ -47,8 +47,8 @@ pub use call::{
 pub use caveat::{Caveat, CaveatKind};
 pub use commit::{CommitId, CommitOrTree, Conflict, ForkPoint, Join, Range, TreeId, Treeish};
 pub use conclusion::{
-    Conclusion, Conversation, Exchange, Finding, FindingState, NextStep, PanelVerdict, PhaseResult,
-    PhaseStatus, ResumePoint, ReviewResult, Rounds, SeatAnswer, SeatResult, Verdict,
+    Conclusion, Conversation, Exchange, Finding, FindingState, GAVE_UP, NextStep, PanelVerdict,
+    PhaseResult, PhaseStatus, ResumePoint, ReviewResult, Rounds, SeatAnswer, SeatResult, Verdict,
     numbers_of_latest_findings,
 };
 pub use cool_down::CoolDown;

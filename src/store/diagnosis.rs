@@ -1,13 +1,13 @@
 //! Tells why a piece of work failed, from its last calls and its last review.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
 use super::swarm::{Attempt, SwarmState};
 use super::{CallState, PanelRecord, RunState};
 use crate::model::swarm::AttemptOutcome;
-use crate::model::{FailureKind, Model, PanelVerdict, Role, Rounds, UnitPath};
+use crate::model::{FailureKind, GAVE_UP, Model, PanelVerdict, Role, Rounds, UnitPath};
 
 /// The causes that one action of a person's can mend for all of their failures come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -87,7 +87,7 @@ impl<'a> Diagnoser<'a> {
         let Some(ended) = self.state.conclusion(&path).filter(|it| it.has_failed()) else {
             return FailedBecause::Other.into();
         };
-        if ended.error_in_one_line().starts_with("its agent gave up") {
+        if ended.error_in_one_line().starts_with(GAVE_UP) {
             return FailedBecause::GaveUp.into();
         }
         self.of_work(&path, ended.rounds_to_resume())
@@ -118,31 +118,43 @@ impl<'a> Diagnoser<'a> {
 
     fn of_work(&self, path: &UnitPath, rounds: Option<&Rounds>) -> Diagnosis {
         let calls = self.calls_at(path);
-        let is_answer = |call: &CallState| call.request.role.is_author() && call.has_succeeded();
-        let since_last_answer = calls.iter().rev().take_while(|call| !is_answer(call));
-        // The checks of `guard.tests` are often meant to fail.
-        let mut failed = since_last_answer
-            .filter(|call| call.failure().is_some() && call.request.tests.is_none());
+        let failed = failed_since_last_answer(calls);
         let last_seq = calls.last().map_or(0, |call| call.seq);
-        let closing_panel = self.latest_panels.get(path).filter(|it| it.seq > last_seq);
-        if let Some(panel) = closing_panel {
-            if panel.review.verdict == PanelVerdict::Approved {
-                return FailedBecause::Other.into();
-            }
-            if panel.review.has_objections() {
-                return FailedBecause::Review.into();
-            }
-            let of_reviewers = failed.filter(|call| call.request.role == Role::Reviewer);
-            let mut diagnoses = of_reviewers.map(|call| self.of_call(call));
-            let cause = diagnoses.find(|it| it.because != FailedBecause::Agent);
-            return cause.unwrap_or(FailedBecause::NoVerdict.into());
+        if let Some(panel) = self.latest_panels.get(path).filter(|it| it.seq > last_seq) {
+            return self.of_panel(panel, &failed);
         }
-        match (failed.next(), rounds) {
+        match (failed.first(), rounds) {
+            (Some(call), _) if call.request.role.is_author() => self.of_chain(&failed),
             (Some(call), _) => self.of_call(call),
             (None, Some(rounds)) if !rounds.breaches.is_empty() => FailedBecause::Guard.into(),
             (None, Some(rounds)) if rounds.conflict.is_some() => FailedBecause::Merge.into(),
             (None, _) => FailedBecause::Other.into(),
         }
+    }
+
+    fn of_panel(&self, panel: &PanelRecord, failed: &[&CallState]) -> Diagnosis {
+        if panel.review.verdict == PanelVerdict::Approved {
+            return FailedBecause::Other.into();
+        }
+        if panel.review.has_objections() {
+            return FailedBecause::Review.into();
+        }
+        let of_reviewers = failed
+            .iter()
+            .filter(|call| call.request.role == Role::Reviewer);
+        let mut diagnoses = of_reviewers.map(|call| self.of_call(call));
+        let cause = diagnoses.find(|it| it.because != FailedBecause::Agent);
+        cause.unwrap_or(FailedBecause::NoVerdict.into())
+    }
+
+    /// For a turn that no model answered. It is an outage only if it ended as one for every model.
+    fn of_chain(&self, failed: &[&CallState]) -> Diagnosis {
+        let mut models = HashSet::new();
+        let of_authors = failed.iter().filter(|call| call.request.role.is_author());
+        let last_of_each = of_authors.filter(|call| models.insert(call.request.work.model()));
+        let diagnoses = last_of_each.map(|call| self.of_call(call));
+        let first_that_is_no_outage = diagnoses.min_by_key(|it| it.is_outage);
+        first_that_is_no_outage.unwrap_or(FailedBecause::Other.into())
     }
 
     fn of_call(&self, call: &CallState) -> Diagnosis {
@@ -154,11 +166,13 @@ impl<'a> Diagnoser<'a> {
         };
         match call.failure_kind() {
             Some(FailureKind::Budget) => FailedBecause::Budget.into(),
-            Some(FailureKind::WorkspaceSetup) => Diagnosis {
-                // On a later commit, it may be an agent's change that breaks the setup.
-                is_outage: call.request.start == self.state.origin.base,
-                ..FailedBecause::Setup.into()
-            },
+            Some(FailureKind::WorkspaceSetup | FailureKind::Workspace) if !call.has_run() => {
+                Diagnosis {
+                    // On a later commit, it may be an agent's change that breaks the setup.
+                    is_outage: call.request.start == self.state.origin.base,
+                    ..FailedBecause::Setup.into()
+                }
+            }
             _ if call.request.role == Role::Check => FailedBecause::Check.into(),
             _ if model.is_none() => FailedBecause::Command.into(),
             Some(FailureKind::Auth) => of_model(FailedBecause::Login, true),
@@ -168,4 +182,15 @@ impl<'a> Diagnoser<'a> {
             _ => of_model(FailedBecause::Agent, false),
         }
     }
+}
+
+/// The calls that have failed since the author last answered, latest first. The checks of
+/// `guard.tests` are left out, since they are often meant to fail.
+fn failed_since_last_answer<'a>(calls: &[&'a CallState]) -> Vec<&'a CallState> {
+    let is_answer = |call: &CallState| call.request.role.is_author() && call.has_succeeded();
+    let latest_first = calls.iter().rev().copied();
+    let since_answer = latest_first.take_while(|call| !is_answer(call));
+    since_answer
+        .filter(|call| call.failure().is_some() && call.request.tests.is_none())
+        .collect()
 }

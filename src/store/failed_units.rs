@@ -6,7 +6,8 @@ use super::swarm::TaskStatus;
 use super::{Diagnoser, Diagnosis, FailedBecause, RunState};
 use crate::model::UnitPath;
 
-pub struct FailedWork {
+/// A unit that has failed, or a swarm's task.
+pub struct FailedUnit {
     pub path: UnitPath,
     pub error: String,
     /// Whether the run has moved past it, as under `allow_failure`.
@@ -17,7 +18,7 @@ pub struct FailedWork {
 impl RunState {
     /// It works on a run that has not ended too. A failure that a later try has replaced is left
     /// out, and so is one that only follows from a failure inside it.
-    pub fn failed_work(&self) -> Vec<FailedWork> {
+    pub fn failed_units(&self) -> Vec<FailedUnit> {
         let diagnoser = Diagnoser::new(self);
         let top_level: HashSet<&str> = self.phases.iter().map(String::as_str).collect();
         let is_current = |path: &UnitPath| {
@@ -30,7 +31,7 @@ impl RunState {
                 && !path.is_repetition()
                 && is_current(path)
             {
-                failures.push(FailedWork {
+                failures.push(FailedUnit {
                     path: path.clone(),
                     error: ended.result.error.clone().unwrap_or_default(),
                     is_allowed: self.has_moved_past(path),
@@ -44,7 +45,7 @@ impl RunState {
                 let attempt = swarm.last_attempt(task);
                 let error = attempt.and_then(|attempt| attempt.end()?.error.clone());
                 let diagnosis = attempt.map(|attempt| diagnoser.of_attempt(attempt));
-                failures.push(FailedWork {
+                failures.push(FailedUnit {
                     path: path.task(&task.task.id),
                     error: error.unwrap_or_default(),
                     is_allowed: self.has_moved_past(path),
@@ -67,17 +68,18 @@ impl RunState {
 
 /// Leaves out each failure that has no cause of its own, and holds one that explains it. An allowed
 /// failure explains only those around it that are allowed too.
-fn without_consequences(mut failures: Vec<FailedWork>) -> Vec<FailedWork> {
-    let mut explained = HashSet::new();
-    for failure in &failures {
-        for around in failure.path.and_ancestors().skip(1) {
-            explained.insert((around.clone(), true));
-            explained.insert((around, failure.is_allowed));
-        }
-    }
+fn without_consequences(mut failures: Vec<FailedUnit>) -> Vec<FailedUnit> {
+    let around = |failure: &FailedUnit| Vec::from_iter(failure.path.and_ancestors().skip(1));
+    let around_any: HashSet<_> = failures.iter().flat_map(around).collect();
+    let fatal = failures.iter().filter(|failure| !failure.is_allowed);
+    let around_fatal: HashSet<_> = fatal.flat_map(around).collect();
     failures.retain(|failure| {
-        failure.diagnosis.because != FailedBecause::Other
-            || !explained.contains(&(failure.path.clone(), failure.is_allowed))
+        let explained = if failure.is_allowed {
+            &around_any
+        } else {
+            &around_fatal
+        };
+        failure.diagnosis.because != FailedBecause::Other || !explained.contains(&failure.path)
     });
     failures
 }

@@ -3,7 +3,7 @@
 mod caveats;
 mod database;
 mod diagnosis;
-mod failed_work;
+mod failed_units;
 pub mod figures;
 mod journal;
 mod orders;
@@ -14,7 +14,7 @@ pub mod task_folder;
 
 pub use database::{RunRow, Store};
 pub use diagnosis::{Diagnoser, Diagnosis, FailedBecause};
-pub use failed_work::FailedWork;
+pub use failed_units::FailedUnit;
 pub use journal::Journal;
 pub use orders::OrderProgress;
 pub use state::{CallState, FollowUpState, HandEditState, NoteState, PanelRecord, RunState, Unit};

@@ -27,6 +27,11 @@ pub(super) fn or_dash(figure: Option<impl Display>) -> String {
     figure.map_or("-".to_owned(), |figure| figure.to_string())
 }
 
+/// The last line of a list that is cut short after `max` entries.
+pub(super) fn left_out(length: usize, max: usize) -> Option<String> {
+    (length > max).then(|| format!("… and {} more, which `--json` lists", length - max))
+}
+
 pub(super) fn seconds_cell(seconds: f64) -> String {
     text::duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }

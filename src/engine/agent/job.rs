@@ -14,7 +14,8 @@ use crate::engine::{Abort, Engine, Halt};
 use crate::language::plan::{Agent, AgentAction, Timeouts};
 use crate::language::workflow::phase::Clean;
 use crate::model::{
-    Access, CommitId, Gate, KeepChanges, Model, NextStep, Outcome, Role, Rounds, TurnName, digests,
+    Access, CommitId, GAVE_UP, Gate, KeepChanges, Model, NextStep, Outcome, Role, Rounds, TurnName,
+    digests,
 };
 use crate::prompts;
 
@@ -312,10 +313,7 @@ impl<'a> Job<'a> {
     /// Fails the job with the agent's own reason. A resume asks it again with `prompt`.
     fn give_up(&mut self, reason: String, prompt: String) -> Progress {
         let words = reason.split_whitespace().collect::<Vec<_>>().join(" ");
-        let error = format!(
-            "its agent gave up: {}",
-            text::head(&words, MAX_REASON_BYTES)
-        );
+        let error = format!("{GAVE_UP}: {}", text::head(&words, MAX_REASON_BYTES));
         rounds::end_authors_part(&mut self.rounds, Some(reason.into()));
         self.rounds.next = NextStep::turn(prompt);
         Progress::Failed(JobFailure::new(FailureCause::Stuck, error))

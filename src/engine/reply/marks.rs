@@ -14,7 +14,9 @@ fn fields_of(object: &Statement) -> Map<String, Value> {
 /// The entries under `findings`, if they are marks. A reply may quote a reviewer's own object, whose
 /// findings have no `state`.
 fn entries_of(object: &Statement) -> Option<Vec<Value>> {
-    match fields_of(object).remove(KEY)? {
+    let mut fields = fields_of(object);
+    match fields.remove(KEY)? {
+        Value::Array(entries) if entries.is_empty() && !fields.is_empty() => None,
         Value::Array(entries) if entries.iter().all(|it| it.get("state").is_some()) => {
             Some(entries)
         }
@@ -98,6 +100,8 @@ mod tests {
         let reply = "They wrote:\n{\"findings\": [{\"id\": 1, \"message\": \"x\"}]}";
         assert_eq!(read(reply), []);
         assert_eq!(without_marks(reply), None);
+        let own_answer = "The scan gives:\n{\"status\": \"ok\", \"findings\": []}";
+        assert_eq!(without_marks(own_answer), None);
     }
 
     #[test]

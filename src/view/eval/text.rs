@@ -7,7 +7,7 @@ use super::{AttemptRow, EvalResults, VariantResults};
 use crate::base::text::{self, shell_word};
 use crate::model::RunStatus;
 use crate::model::eval::{AttemptVerdict, Eval, UnusableTask};
-use crate::view::format::{cost_cell, cost_of_each, or_dash, rate_cell, seconds_cell};
+use crate::view::format::{cost_cell, cost_of_each, left_out, or_dash, rate_cell, seconds_cell};
 use crate::view::{coloured_status, heading, table};
 
 const MAX_LISTED: usize = 10;
@@ -70,7 +70,7 @@ impl EvalResults {
                 text::headline(why, 200)
             ));
         }
-        lines.extend(left_out(by_reason.len()));
+        lines.extend(left_out(by_reason.len(), MAX_LISTED));
         lines.extend(
             self.reason
                 .iter()
@@ -111,12 +111,7 @@ pub(super) fn unusable_lines(tasks: &[UnusableTask]) -> Vec<String> {
         text::headline(&format!("Task {} is left out: {}", it.task, it.why), 400)
     };
     let lines = tasks.iter().take(MAX_LISTED).map(line);
-    lines.chain(left_out(tasks.len())).collect()
-}
-
-fn left_out(length: usize) -> Option<String> {
-    (length > MAX_LISTED)
-        .then(|| format!("… and {} more, which `--json` lists", length - MAX_LISTED))
+    lines.chain(left_out(tasks.len(), MAX_LISTED)).collect()
 }
 
 impl VariantResults {

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::base::text;
 use crate::model::{Model, Segment, UnitPath};
-use crate::store::{FailedBecause, FailedWork, RunState};
+use crate::store::{FailedBecause, FailedUnit, RunState};
 use crate::view::unit_label;
 
 /// The failures of one cause are told apart by their errors, unless that makes more groups than this.
@@ -34,12 +34,12 @@ pub(super) struct Failed {
 /// The failures that hold the run up come first, and of those the ones that a person mends at once.
 pub(super) fn grouped(state: &RunState) -> Vec<FailureGroup> {
     let mut by_cause = IndexMap::<_, Vec<Failed>>::new();
-    for FailedWork {
+    for FailedUnit {
         path,
         error,
         is_allowed,
         diagnosis,
-    } in state.failed_work()
+    } in state.failed_units()
     {
         let key = (is_allowed, diagnosis.because, diagnosis.model);
         by_cause.entry(key).or_default().push(Failed {
@@ -93,11 +93,16 @@ impl Failed {
     /// and all numbers are taken out.
     pub fn last_line_without_particulars(&self) -> String {
         let last_line = self.error.lines().last().unwrap_or_default();
-        let words = last_line.split(|it: char| it.is_whitespace());
-        let others = words.filter(|word| !word.contains(&self.name));
-        others
-            .flat_map(str::chars)
-            .filter(|it| !it.is_numeric())
-            .collect()
+        let is_in_word = |neighbour: Option<char>| neighbour.is_some_and(char::is_alphanumeric);
+        let mut rest = last_line.to_owned();
+        for (start, name) in last_line.rmatch_indices(&self.name) {
+            let end = start + name.len();
+            if !is_in_word(last_line[..start].chars().next_back())
+                && !is_in_word(last_line[end..].chars().next())
+            {
+                rest.replace_range(start..end, "");
+            }
+        }
+        rest.replace(char::is_numeric, "")
     }
 }

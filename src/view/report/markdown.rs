@@ -11,7 +11,7 @@ use super::{CaveatGroup, Progress, Report};
 use crate::base::text;
 use crate::forge::markdown::{code, inert};
 use crate::store::FailedBecause;
-use crate::view::format::{cost_cell, or_dash, seconds_cell};
+use crate::view::format::{cost_cell, left_out, or_dash, seconds_cell};
 use crate::view::stats::calls_cell;
 use crate::view::summary::Suggestion;
 use crate::view::table;
@@ -214,10 +214,6 @@ fn bullets(entries: impl ExactSizeIterator<Item = String>, max: usize) -> Vec<St
     let last = left_out(entries.len(), max);
     let shown = entries.take(max).chain(last);
     shown.map(|entry| format!("- {entry}")).collect()
-}
-
-fn left_out(length: usize, max: usize) -> Option<String> {
-    (length > max).then(|| format!("… and {} more, which `--json` lists", length - max))
 }
 
 fn name(text: &str) -> String {

@@ -4,7 +4,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::priced_agent;
-use crate::helpers::{field_of_each, find_by, run_id};
+use crate::helpers::{field_of_each, find_by, run_id, timestamp};
 use crate::support::*;
 
 fn report(project: &Project) -> Value {
@@ -144,6 +144,30 @@ fn the_times_are_those_of_the_journal() {
     let report = report(&project);
     assert_eq!(report["seconds"], 600.0);
     assert_eq!(report["spending"][0]["seconds"], 360.0);
+}
+
+#[test]
+fn a_call_that_ended_while_its_engine_was_dead_is_not_timed_up_to_the_resume() {
+    let project = Project::new();
+    project.agent("bot", "note began; await go; echo Done.");
+    project.workflow("phases: { a: { agent: bot, prompt: x } }");
+    let running = project.spawn(&["run"]);
+    project.await_lines("began", 1);
+    running.signal(libc::SIGKILL);
+    project.sign("go");
+    project.await_no_processes();
+    let resumed_at = jiff::Timestamp::now();
+    project.flow(&["resume"]).exits(0);
+    let calls = project.flow(&["logs", "--json"]).json();
+    assert!(timestamp(&calls[0]["ended_at"]) < resumed_at);
+}
+
+#[test]
+fn items_with_short_names_and_the_same_error_are_one_group() {
+    let project = Project::new();
+    let workflow = "phases: { each: { for_each: [e, i], env: { NAME: '{{item}}' }, run: 'echo $NAME: missing file >&2; false' } }";
+    project.run(workflow, 1);
+    assert_eq!(groups(&report(&project)), ["command: e i"]);
 }
 
 #[test]
