@@ -8,6 +8,8 @@ use serde_json::Value;
 /// A kind of manifest.
 pub struct Manifest {
     file_name: &'static str,
+    /// The files beside it that must agree with its dependencies.
+    pub lock_files: &'static [&'static str],
     /// JSON pointers to the settings that bear on which tests are run, and how.
     test_settings: &'static [&'static str],
 }
@@ -15,6 +17,14 @@ pub struct Manifest {
 const MANIFESTS: [Manifest; 3] = [
     Manifest {
         file_name: "package.json",
+        lock_files: &[
+            "package-lock.json",
+            "npm-shrinkwrap.json",
+            "pnpm-lock.yaml",
+            "yarn.lock",
+            "bun.lock",
+            "bun.lockb",
+        ],
         test_settings: &[
             "/scripts",
             "/config",
@@ -29,6 +39,7 @@ const MANIFESTS: [Manifest; 3] = [
     },
     Manifest {
         file_name: "pyproject.toml",
+        lock_files: &["uv.lock", "poetry.lock"],
         test_settings: &[
             "/tool/pytest",
             "/tool/tox",
@@ -39,6 +50,7 @@ const MANIFESTS: [Manifest; 3] = [
     },
     Manifest {
         file_name: "Cargo.toml",
+        lock_files: &["Cargo.lock"],
         test_settings: &[
             "/package/autotests",
             "/lib",

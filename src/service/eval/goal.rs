@@ -10,12 +10,12 @@ use crate::base::text;
 const MIN_QUOTED_CHARS: usize = 10;
 const MIN_WORDS: usize = 2;
 
-/// A trailer, a note of where a commit came from, or the heading of a patch.
+/// A trailer, a lone reference to an issue, a note of where a commit came from, or the heading of a patch.
 static NOT_ABOUT_THE_TASK: LazyLock<Regex> = LazyLock::new(|| {
-    let trailer = r"(?i:[a-z]+(-[a-z]+)*-(by|id|on|to|url)|flow-run|fixes|closes|resolves|refs):\s*\S*[#@/\d].*";
-    let by_line = r"(?i:[a-z]+(-[a-z]+)*-by):.*";
+    let trailer = r"(?i:[a-z]+(-[a-z]+)*-(by|id|on|to|url)|flow-run|link):.*";
+    let reference = r"(?i:fix(es)?|closes?|resolves?|refs?|see):?(\s*(\S*#\d+|https?://\S+)[,.]?)+";
     let other = r"\(cherry picked from .*|diff --git .*|@@ .*";
-    let pattern = format!(r"^\s*({trailer}|{by_line}|{other})$");
+    let pattern = format!(r"^\s*({trailer}|{reference}|{other})\s*$");
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
@@ -78,7 +78,7 @@ mod tests {
     #[test]
     fn the_goal_is_the_message_without_the_change_or_its_trailers() {
         let message = "Make add() add (#12)\r\n\r\nIt subtracted, so x = 1 was wrong.\nNow it does `return a + b`.\n\n\
-                       Non-obvious: it is commutative.\n\nFixes: #3\nSigned-off-by: A <a@example.com>\n\
+                       Non-obvious: it is commutative.\n\nFixes: #3\nCloses #4.\nLink: https://a.test/pull/12\nSigned-off-by: A <a@example.com>\n\
                        Change-Id: I123\n(cherry picked from commit abc)";
         let goal = "Make add() add\n\nIt subtracted, so x = 1 was wrong.\n\nNon-obvious: it is commutative.";
         assert_eq!(goal_of(message, PATCH).as_deref(), Ok(goal));
