@@ -17,13 +17,16 @@ pub struct Eval {
     pub version: u32,
     pub id: String,
     pub project: PathBuf,
-    pub started_at: Timestamp,
+    /// When it was last started or resumed.
+    pub taken_up_at: Timestamp,
     /// Digest of the variants, the tasks and the repeats. A command with the same digest goes on
     /// with this eval, if it is unfinished.
     pub definition: Digest,
     pub variants: Vec<Variant>,
     /// The built-in `task` with the project's settings, whose check judges every variant alike.
     pub judge: RunSpec,
+    /// The variables under the workflows' `secrets`, which the judge must mask too.
+    pub secret_names: Vec<String>,
     pub tasks: Vec<EvalTask>,
     /// The tasks that no variant gets, in the order in which that was found.
     pub unusable_tasks: Vec<UnusableTask>,
@@ -79,6 +82,8 @@ pub struct Attempt {
     pub run: Option<String>,
     /// What kept it from a result, the last time that it was tried.
     pub outage: Option<String>,
+    /// Whether that was an error of flow's own, and no outage of a model or a registry.
+    pub has_met_error: bool,
     pub result: Option<AttemptResult>,
 }
 

@@ -131,7 +131,7 @@ pub async fn clean_up(runs: &Runs, request: &CleanupRequest) -> Result<CleanupRe
     Ok(report)
 }
 
-/// An eval goes as a whole, and is as old as its start.
+/// An eval goes as a whole, and is as old as its last start or resume.
 fn clean_eval(
     folder: &EvalFolder,
     request: &CleanupRequest,
@@ -143,7 +143,7 @@ fn clean_eval(
         CleanupScope::Run(id) => *id == folder.id,
         CleanupScope::RunsOlderThan(age) => eval
             .as_ref()
-            .is_some_and(|it| has_passed(*age, it.started_at)),
+            .is_some_and(|it| has_passed(*age, it.taken_up_at)),
     };
     if !is_in_scope {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Sees one attempt of an eval through: it starts or resumes its run, and has the result judged.
+//! Makes one attempt of an eval: it starts or resumes its run, and has the result judged.
 //!
 //! The run's own journal says how far it has come, so this can be done again after any crash.
 
@@ -9,52 +9,50 @@ use tokio_util::sync::CancellationToken;
 use super::GOAL_INPUT;
 use super::judge::{Checked, Judge};
 use super::running::ReadyEval;
+use super::standing::{Standing, standing_of};
 use crate::base::error::{Error, Result};
 use crate::base::files::remove_all;
 use crate::base::text;
 use crate::engine::{Control, SharedBudget, Stop};
 use crate::git::Repo;
 use crate::model::eval::{AttemptResult, AttemptVerdict, EvalTask};
-use crate::model::{Cost, Range, RunStatus};
+use crate::model::{Range, RunStatus};
 use crate::service::host::{Frontend, ReadyRun};
 use crate::service::resume::{HealRequest, ResumeRequest, Resumed};
 use crate::service::start::new_run_id;
 use crate::service::{Runs, Service};
 use crate::store::figures::Calls;
-use crate::store::{FailedWork, Journal, RunState};
+use crate::store::{Journal, RunState};
 
-pub(super) struct Attempter<'a> {
-    pub owner: &'a ReadyEval,
+pub(super) struct AttemptRunner<'a> {
+    pub ready: &'a ReadyEval,
     /// Its state folder is the eval's own.
     pub service: &'a Service,
     pub runs: Runs,
     /// The user's repository, which is only read.
     pub repo: Repo,
     pub judge: Judge<'a>,
-    /// Results are judged one at a time, so that no test fails for want of a port or a core.
+    /// Results are judged one at a time, so that their tests do not contend for a port.
     pub judging: tokio::sync::Mutex<()>,
     pub budget: &'a Rc<SharedBudget>,
 }
 
 pub(super) enum Progress {
     Ended(AttemptResult),
-    /// It has no result, for a reason that says nothing of its workflow.
+    /// It has no result yet, for a reason that says nothing of its workflow.
     Outage(String),
     /// The eval has been stopped, or has used up its budget.
     Postponed,
 }
 
-impl Attempter<'_> {
-    pub async fn see_through(&self, index: usize) -> Result<Progress> {
+impl AttemptRunner<'_> {
+    /// Takes the attempt as far as it can now go.
+    pub async fn advance(&self, index: usize) -> Result<Progress> {
         if self.judge.stop.is_cancelled() {
             return Ok(Progress::Postponed);
         }
-        let earlier = match self.state_of(index) {
-            Ok(state) => state,
-            Err(damaged) => return Ok(Progress::Ended(of_damaged_run(&damaged))),
-        };
-        let run = match &earlier {
-            Some(state) => self.go_on_with(index, state).await?,
+        let run = match self.state_of(index)? {
+            Some(state) => self.resume(&state).await?,
             None => self.start(index).await?,
         };
         if let Some(run) = run {
@@ -64,18 +62,38 @@ impl Attempter<'_> {
             };
             Box::pin(run.run_here(&mut frontend)).await?;
         }
-        match self.state_of(index)? {
-            Some(state) => self.conclude(&self.task_of(index), &state).await,
-            None => Ok(Progress::Postponed),
+        let Some(state) = self.state_of(index)? else {
+            return Ok(Progress::Postponed);
+        };
+        let ended = |verdict, why: &str| Ok(Progress::Ended(result_of(&state, verdict, Some(why))));
+        let is_eval_stopped =
+            self.judge.stop.is_cancelled() || self.budget.why_exceeded().is_some();
+        match standing_of(&state) {
+            Standing::Succeeded => self.judge_result(&self.task_of(index), &state).await,
+            Standing::Outage { why, .. } => Ok(Progress::Outage(why)),
+            // The run may have been stopped with the eval, when it needed no more of its own budget.
+            _ if is_eval_stopped && state.status() == RunStatus::Stopped => Ok(Progress::Postponed),
+            Standing::Failed(why) => ended(AttemptVerdict::Failed, &why),
+            Standing::LeftOut(why) => ended(AttemptVerdict::LeftOut, &why),
+            Standing::Unfinished(why) if state.status() == RunStatus::Failed => {
+                Err(Error::new(why))
+            }
+            Standing::Unfinished(why) => Ok(Progress::Outage(why)),
         }
     }
 
+    /// The result of an attempt that is given up after an error.
+    pub fn left_out(&self, index: usize, error: &Error) -> AttemptResult {
+        let state = self.state_of(index).ok().flatten().unwrap_or_default();
+        result_of(&state, AttemptVerdict::LeftOut, Some(&error.message))
+    }
+
     fn run_of(&self, index: usize) -> Option<String> {
-        self.owner.eval().attempts[index].run.clone()
+        self.ready.eval().attempts[index].run.clone()
     }
 
     fn task_of(&self, index: usize) -> EvalTask {
-        let eval = self.owner.eval();
+        let eval = self.ready.eval();
         eval.tasks[eval.attempts[index].task].clone()
     }
 
@@ -96,13 +114,13 @@ impl Attempter<'_> {
         }
         self.remove_files_of(index);
         let id = new_run_id();
-        self.owner
+        self.ready
             .change(|eval| eval.attempts[index].run = Some(id.clone()))?;
         let task = self.task_of(index);
         let dir = self.runs.home.clone_of(&id);
         let clone = self.repo.clone_up_to(&task.base, &dir).await?;
         let spec = {
-            let eval = self.owner.eval();
+            let eval = self.ready.eval();
             let mut spec = eval.variants[eval.attempts[index].variant].spec.clone();
             spec.inputs.retain(|(name, _)| name != GOAL_INPUT);
             spec.inputs.push((GOAL_INPUT.to_owned(), task.goal));
@@ -115,63 +133,30 @@ impl Attempter<'_> {
         ))
     }
 
-    /// None if the run needs no engine. Only what an outage failed is tried again, since fresh
-    /// rounds for anything else would be a second chance that other attempts do not get.
-    async fn go_on_with(&self, index: usize, state: &RunState) -> Result<Option<ReadyRun>> {
-        let outages = outages_in(state);
-        match state.status() {
-            RunStatus::Succeeded => return Ok(None),
-            RunStatus::Failed if outages.is_empty() && !has_failed_by_itself(state) => {
-                return Ok(None);
-            }
-            _ => {}
-        }
-        let retryable = outages.iter().filter(|it| !it.is_allowed);
-        let only = Vec::from_iter(retryable.map(|it| it.path.public()));
-        if state.status() != RunStatus::Failed || outages.is_empty() {
-            let request = HealRequest {
-                run: state.id.clone(),
-                last_seq: state.seq,
+    /// None if the run needs no engine.
+    async fn resume(&self, state: &RunState) -> Result<Option<ReadyRun>> {
+        let standing = standing_of(state);
+        if let Standing::Outage { paths, .. } = standing {
+            let mut request = ResumeRequest {
+                run: Some(state.id.clone()),
+                only: paths,
+                ..ResumeRequest::default()
             };
-            return Ok(self.service.heal(&request).await?);
+            request.changes.spending.wait_for_reset = self.ready.eval().wait_for_reset;
+            return Ok(match self.service.resume(&request).await? {
+                Resumed::NeedsEngine { run, .. } => Some(*run),
+                Resumed::NothingToDo(_) => None,
+            });
         }
-        if only.is_empty() {
-            // The run has moved past its outages, so no resume would try those again.
-            return self.start(index).await;
+        if state.status() != RunStatus::Stopped && !matches!(standing, Standing::Unfinished(_)) {
+            return Ok(None);
         }
-        let request = ResumeRequest {
-            run: Some(state.id.clone()),
-            only,
-            ..ResumeRequest::default()
+        // Unlike a resume, a heal tries nothing again that has failed.
+        let request = HealRequest {
+            run: state.id.clone(),
+            last_seq: state.seq,
         };
-        Ok(match self.service.resume(&request).await? {
-            Resumed::NeedsEngine { run, .. } => Some(*run),
-            Resumed::NothingToDo(_) => None,
-        })
-    }
-
-    async fn conclude(&self, task: &EvalTask, state: &RunState) -> Result<Progress> {
-        let reason = state
-            .ending
-            .as_ref()
-            .and_then(|it| it.reason.clone())
-            .unwrap_or_default();
-        let failed = || Progress::Ended(result_of(state, AttemptVerdict::Failed, Some(&reason)));
-        let is_eval_stopped =
-            self.judge.stop.is_cancelled() || self.budget.why_exceeded().is_some();
-        let spent = state.spent_until(state.last_event_at);
-        Ok(match state.status() {
-            RunStatus::Succeeded => self.judge_result(task, state).await?,
-            RunStatus::Failed => match outages_in(state).first() {
-                Some(outage) => Progress::Outage(text::headline(&outage.error, 300)),
-                None if has_failed_by_itself(state) => Progress::Outage(reason),
-                None => failed(),
-            },
-            RunStatus::Waiting => failed(),
-            _ if is_eval_stopped => Progress::Postponed,
-            _ if state.budget().why_exceeded(&spent, true).is_some() => failed(),
-            _ => Progress::Outage(reason),
-        })
+        Ok(self.service.heal(&request).await?)
     }
 
     async fn judge_result(&self, task: &EvalTask, state: &RunState) -> Result<Progress> {
@@ -229,35 +214,12 @@ impl Attempter<'_> {
     }
 }
 
-fn outages_in(state: &RunState) -> Vec<FailedWork> {
-    let mut failures = state.failed_work();
-    failures.retain(|failure| failure.diagnosis.is_outage);
-    failures
-}
-
-/// Whether flow itself could not go on, as when git fails. Such a run ends before its phases have.
-fn has_failed_by_itself(state: &RunState) -> bool {
-    state
-        .ending
-        .as_ref()
-        .is_some_and(|ending| ending.commit.is_none())
-}
-
 fn result_of(state: &RunState, verdict: AttemptVerdict, why: Option<&str>) -> AttemptResult {
     AttemptResult {
         verdict,
         why: why.map(|why| text::headline(why, 300)),
         cost: Calls::of_run(state).cost,
         time: state.time_running(),
-    }
-}
-
-fn of_damaged_run(error: &Error) -> AttemptResult {
-    AttemptResult {
-        verdict: AttemptVerdict::LeftOut,
-        why: Some(text::headline(&error.message, 300)),
-        cost: Cost::default(),
-        time: Default::default(),
     }
 }
 

@@ -12,7 +12,8 @@ impl Service {
     pub(super) fn estimate(&self, eval: &Eval, notices: &mut Vec<String>) -> Result<Estimate> {
         let store = Runs::open(&self.home)?.store;
         let past_runs = self.counted_runs(&store, &StatsRequest::default(), notices)?;
-        let past_evals = Vec::from_iter(self.evals().0.into_iter().map(|(_, eval)| eval));
+        let past_evals =
+            Vec::from_iter(self.stored_evals().evals.into_iter().map(|(_, eval)| eval));
         let mut variants = Vec::new();
         for (index, variant) in eval.variants.iter().enumerate() {
             // Runs on tasks of this kind say more than everyday ones.
@@ -60,11 +61,11 @@ fn costs_in_evals(variant: &Variant, evals: &[Eval]) -> Vec<Cost> {
 }
 
 fn costs_of_runs(variant: &Variant, runs: &[CountedRun]) -> Vec<Cost> {
-    let is_finished_twin = |run: &&CountedRun| {
+    let is_of_workflow = |run: &&CountedRun| {
         run.summary.workflow == variant.workflow && run.summary.status.is_finished()
     };
     runs.iter()
-        .filter(is_finished_twin)
+        .filter(is_of_workflow)
         .map(|run| run.figures.calls.cost)
         .collect()
 }

@@ -12,8 +12,8 @@ use crate::base::lock::Lock;
 use crate::base::text;
 use crate::machine::Home;
 use crate::model::eval::{Eval, VERSION};
+use crate::service::Runs;
 use crate::service::start::new_run_id;
-use crate::service::{Runs, Service};
 use crate::view::eval::{EvalResults, Unfinished};
 
 /// No run's id has a dash, so none starts like this.
@@ -146,43 +146,6 @@ fn remove_state_folder(home: &Home) -> Result<()> {
         remove_all(&dir).on("remove", &dir)?;
     }
     Ok(())
-}
-
-impl Service {
-    /// The project's evals that can be read, latest first, and an error for each that cannot.
-    pub(super) fn evals(&self) -> (Vec<(EvalFolder, Eval)>, Vec<Error>) {
-        let mut evals = Vec::new();
-        let mut errors = Vec::new();
-        for folder in EvalFolder::all(&self.home) {
-            match folder.load() {
-                Ok(eval) if eval.project == self.project.root => evals.push((folder, eval)),
-                Ok(_) => {}
-                Err(error) => errors.push(error),
-            }
-        }
-        evals.sort_by_key(|(_, eval)| std::cmp::Reverse(eval.started_at));
-        (evals, errors)
-    }
-
-    /// The eval that `flow resume` or `flow report` means by its argument, if it means one. With no
-    /// argument that is the project's latest eval, if no run has been at work since that began.
-    pub fn eval_meant_by(&self, written: Option<&str>) -> Result<Option<EvalFolder>> {
-        if let Some(written) = written {
-            return is_eval_id(written)
-                .then(|| EvalFolder::find(&self.home, written))
-                .transpose();
-        }
-        let Some((folder, eval)) = self.evals().0.into_iter().next() else {
-            return Ok(None);
-        };
-        let store = Runs::open(&self.home)?.store;
-        let latest_run = store.runs(Some(&self.project.root), Some(1))?.pop();
-        let is_run_later = latest_run.is_some_and(|row| {
-            let ended_at = row.summary.and_then(|summary| summary.ended_at);
-            ended_at.is_none_or(|ended_at| ended_at > eval.started_at)
-        });
-        Ok((!is_run_later).then_some(folder))
-    }
 }
 
 /// A state folder that is removed when this is dropped.

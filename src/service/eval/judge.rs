@@ -32,6 +32,8 @@ pub enum TaskFlaw {
     SetupFails(String),
     FailsOnSolution(String),
     PassesOnBase,
+    /// flow cannot run the check, as when the commit cannot be checked out.
+    CannotCheck(String),
     Flaky,
 }
 
@@ -40,6 +42,8 @@ pub struct Judge<'a> {
     pub service: &'a Service,
     /// From [`Service::spec_of_judge`].
     pub spec: &'a RunSpec,
+    /// More variables whose values are masked.
+    pub secret_names: &'a [String],
     pub stop: &'a CancellationToken,
 }
 
@@ -71,6 +75,21 @@ impl CompiledRun {
 impl Judge<'_> {
     /// None if the hidden tests pass on the solution and fail on the base, twice each.
     pub async fn find_flaw(&self, clone: &Repo, task: &EvalTask) -> Result<Option<TaskFlaw>> {
+        match self.try_both_commits(clone, task).await {
+            Err(error) if !self.may_pass(&error) => Ok(Some(TaskFlaw::CannotCheck(
+                text::headline(&error.message, 200),
+            ))),
+            tried => tried,
+        }
+    }
+
+    /// Whether an error is of the machine's or the user's making, and so no fault of a commit's.
+    pub fn may_pass(&self, error: &Error) -> bool {
+        self.stop.is_cancelled()
+            || matches!(error.category, Category::DiskFull | Category::Resumable)
+    }
+
+    async fn try_both_commits(&self, clone: &Repo, task: &EvalTask) -> Result<Option<TaskFlaw>> {
         match self.check(clone, &task.solution, task).await? {
             Checked::Passes => {}
             Checked::Fails(words) => return Ok(Some(TaskFlaw::FailsOnSolution(words))),
@@ -105,6 +124,11 @@ impl Judge<'_> {
             .push((CHECK_INPUT.to_owned(), task.check.clone()));
         spec.clone = Some(clone.root.clone());
         let (mut compiled, _) = self.service.compile_in_clone(&mut spec).await?;
+        compiled
+            .plan
+            .secrets
+            .names
+            .extend_from_slice(self.secret_names);
         let home = &self.service.home;
         let mut state = RunState::new(&new_run_id());
         state.origin = compiled.origin_in_clone(&state.id, commit);
@@ -116,16 +140,19 @@ impl Judge<'_> {
         let masker = Masker::for_shortened_text(compiled.secret_values.clone());
         let run_once = async |number| {
             let called = call_unless(self.stop.cancelled(), &*runner, CallId(number), &request);
-            let interrupted = || Error::new("it was interrupted").in_category(Category::Resumable);
             read(&called.await?.ok_or_else(interrupted)?, &masker)
         };
         let run_twice = async {
-            let first = run_once(1).await?;
+            let mut first = run_once(1).await?;
+            // A registry often fails just once.
+            if matches!(first, Checked::SetupFails(_)) {
+                first = run_once(2).await?;
+            }
             if matches!(first, Checked::SetupFails(_)) {
                 return Ok(first);
             }
-            let do_both_agree =
-                (run_once(2).await? == Checked::Passes) == (first == Checked::Passes);
+            let second = run_once(3).await?;
+            let do_both_agree = (second == Checked::Passes) == (first == Checked::Passes);
             Ok(if do_both_agree { first } else { Checked::Flaky })
         };
         let checked = run_twice.await;
@@ -134,6 +161,10 @@ impl Judge<'_> {
         let _ = remove_all(&home.run(&state.id));
         checked
     }
+}
+
+fn interrupted() -> Error {
+    Error::new("the check was interrupted").in_category(Category::Resumable)
 }
 
 fn read(outcome: &Outcome, masker: &Masker) -> Result<Checked> {
@@ -154,10 +185,8 @@ fn read(outcome: &Outcome, masker: &Masker) -> Result<Checked> {
         }
         FailureKind::Timeout => Ok(Checked::Fails(last_line(&failure.message))),
         FailureKind::WorkspaceSetup => Ok(Checked::SetupFails(last_line(&failure.message))),
-        _ => {
-            let why = last_line(&failure.message);
-            Err(Error::new(format!("cannot run the check: {why}")))
-        }
+        FailureKind::Interrupted => Err(interrupted()),
+        _ => Err(Error::new(last_line(&failure.message))),
     }
 }
 
@@ -168,6 +197,7 @@ impl std::fmt::Display for TaskFlaw {
             Self::FailsOnSolution(words) => {
                 write!(formatter, "the check fails on its solution: {words}")
             }
+            Self::CannotCheck(why) => write!(formatter, "the check cannot be run: {why}"),
             Self::PassesOnBase => formatter.write_str("its tests pass without its change"),
             Self::Flaky => {
                 formatter.write_str("its tests are flaky: two runs on the same files differ")

@@ -80,6 +80,8 @@ impl Service {
             .for_each(|it| report(MiningUpdate::Notice(it)));
 
         let scratch = ScratchFolder::for_mining(&self.home, &self.project.root)?;
+        let origin = settings.origin_in_clone("", &head);
+        settings.check_sandbox(&scratch.home, &origin).await?;
         let service = Service {
             home: scratch.home.clone(),
             project: self.project.clone(),
@@ -96,6 +98,7 @@ impl Service {
             judge: Judge {
                 service: &service,
                 spec: &spec,
+                secret_names: &[],
                 stop,
             },
             check,

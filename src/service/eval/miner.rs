@@ -47,6 +47,7 @@ pub enum PassedOver {
     Revert,
     ShortMessage,
     SubjectQuotesChange,
+    CannotCheck,
     SetupFails,
     FailsOnCommit,
     PassesOnParent,
@@ -79,6 +80,7 @@ impl Miner<'_> {
         let (why, output) = match self.judge.find_flaw(&self.clone, &task).await? {
             Some(TaskFlaw::SetupFails(words)) => (PassedOver::SetupFails, Some(words)),
             Some(TaskFlaw::FailsOnSolution(words)) => (PassedOver::FailsOnCommit, Some(words)),
+            Some(TaskFlaw::CannotCheck(why)) => (PassedOver::CannotCheck, Some(why)),
             Some(TaskFlaw::PassesOnBase) => (PassedOver::PassesOnParent, None),
             Some(TaskFlaw::Flaky) => (PassedOver::Flaky, None),
             None => {

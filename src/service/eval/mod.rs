@@ -1,7 +1,8 @@
 //! Evals: tasks that are taken from the project's history, and workflows that are compared on them.
 //!
 //! `mine` writes the files that `task_file` reads. `prepare` makes an eval of those, which `folder`
-//! stores. `running` sees each `attempt` through, and `judge` runs the `hidden_tests` on its result.
+//! stores. `running` makes each `attempt`, `standing` tells what came of its run, and `judge` runs
+//! the `hidden_tests` on its result.
 
 mod attempt;
 mod estimate;
@@ -9,10 +10,12 @@ mod folder;
 mod goal;
 mod hidden_tests;
 mod judge;
+mod latest;
 mod mine;
 mod miner;
 mod prepare;
 mod running;
+mod standing;
 mod task_file;
 
 pub use folder::{EvalFolder, is_eval_id};

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::GOAL_INPUT;
 use super::folder::{EvalFolder, new_eval_id};
+use super::latest::StoredEvals;
 use super::running::ReadyEval;
 use super::task_file::{LoadedTasks, load_tasks};
 use crate::base::digest::Digest;
@@ -65,7 +66,7 @@ impl Service {
         request: &EvalRequest,
     ) -> Result<(Estimate, Vec<String>), RunError> {
         let mut draft = self.draft_eval(request).await?;
-        let eval = match self.unfinished_twin(&mut draft) {
+        let eval = match self.unfinished_eval_like(&mut draft) {
             Some((_, unfinished)) => unfinished,
             None => draft.eval,
         };
@@ -87,24 +88,14 @@ impl Service {
             let origin = compiled.origin_in_clone("", &draft.eval.tasks[0].base);
             compiled.check_sandbox(&machine, &origin).await?;
         }
-        let is_resumed;
-        let mut folder;
-        if let Some((twin, _)) = self.unfinished_twin(&mut draft) {
-            is_resumed = true;
-            folder = twin;
-        } else {
-            is_resumed = false;
-            folder = EvalFolder::new(&machine, &draft.eval.id);
-        }
-        let lock = folder.lock().await?;
-        let mut eval = if is_resumed {
-            folder.load()?
-        } else {
-            draft.eval
+        let ready = match self.unfinished_eval_like(&mut draft) {
+            Some((folder, _)) => self.resume_eval(folder, request.spending).await?,
+            None => {
+                let mut folder = EvalFolder::new(&machine, &draft.eval.id);
+                let lock = folder.lock().await?;
+                ReadyEval::new(folder, lock, draft.eval)?
+            }
         };
-        eval.budget = request.spending.budget;
-        eval.wait_for_reset = request.spending.wait_for_reset;
-        let ready = ReadyEval::new(folder, lock, eval)?;
         Ok((ready, Vec::from_iter(draft.notices)))
     }
 
@@ -116,18 +107,19 @@ impl Service {
     ) -> Result<ReadyEval> {
         let lock = folder.lock().await?;
         let mut eval = folder.load()?;
+        eval.taken_up_at = Timestamp::now();
         eval.budget = spending.budget.or(eval.budget);
         eval.wait_for_reset = spending.wait_for_reset.or(eval.wait_for_reset);
         ReadyEval::new(folder, lock, eval)
     }
 
     /// The project's latest unfinished eval with the draft's definition. Any other is pointed out.
-    fn unfinished_twin(&self, draft: &mut Draft) -> Option<(EvalFolder, Eval)> {
-        let (mut evals, errors) = self.evals();
-        draft.notices.extend(errors.iter().map(Error::to_string));
+    fn unfinished_eval_like(&self, draft: &mut Draft) -> Option<(EvalFolder, Eval)> {
+        let StoredEvals { mut evals, damaged } = self.stored_evals();
+        draft.notices.extend(damaged.iter().map(Error::to_string));
         evals.retain(|(_, eval)| !eval.is_finished());
-        let is_twin = |(_, eval): &(_, Eval)| eval.definition == draft.eval.definition;
-        if let Some(index) = evals.iter().position(is_twin) {
+        let is_same = |(_, eval): &(_, Eval)| eval.definition == draft.eval.definition;
+        if let Some(index) = evals.iter().position(is_same) {
             let id = &evals[index].1.id;
             draft
                 .notices
@@ -178,11 +170,15 @@ impl Service {
             version: VERSION,
             id: new_eval_id(),
             project: self.project.root.clone(),
-            started_at: Timestamp::now(),
+            taken_up_at: Timestamp::now(),
             definition: Digest::of(&(&variants, &judge_spec, &tasks.usable, request.repeats)),
             attempts: attempts(variants.len(), tasks.usable.len(), request.repeats)?,
             variants,
             judge: judge_spec,
+            secret_names: all_compiled
+                .iter()
+                .flat_map(|it| it.plan.secrets.names.clone())
+                .collect(),
             tasks: tasks.usable,
             unusable_tasks: tasks.unusable,
             tried_tasks: 0,
@@ -357,6 +353,7 @@ fn attempts(variants: usize, tasks: usize, repeats: u32) -> Result<Vec<Attempt>>
         repeat: (index / variants / tasks) as u32 + 1,
         run: None,
         outage: None,
+        has_met_error: false,
         result: None,
     };
     Ok((0..count).map(attempt).collect())

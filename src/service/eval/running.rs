@@ -7,7 +7,7 @@ use std::rc::Rc;
 use futures_util::StreamExt;
 use tokio_util::sync::CancellationToken;
 
-use super::attempt::{Attempter, Progress};
+use super::attempt::{AttemptRunner, Progress};
 use super::folder::EvalFolder;
 use super::judge::Judge;
 use crate::base::error::{Error, OnPath, Result};
@@ -111,20 +111,22 @@ impl ReadyEval {
             }
         }
         let judges_spec = self.eval().judge.clone();
-        let attempter = Attempter {
-            owner: self,
+        let secret_names = self.eval().secret_names.clone();
+        let runner = AttemptRunner {
+            ready: self,
             service: &service,
             runs,
             repo,
             judge: Judge {
                 service: &service,
                 spec: &judges_spec,
+                secret_names: &secret_names,
                 stop,
             },
             judging: tokio::sync::Mutex::new(()),
             budget: &self.budget,
         };
-        self.try_tasks(&attempter, report).await?;
+        self.try_tasks(&runner, report).await?;
         report(EvalUpdate::Attempting { eval: &self.eval() });
 
         let mut pending = Vec::from_iter(self.eval().wanted_attempts().map(|(index, _)| index));
@@ -133,7 +135,7 @@ impl ReadyEval {
         let machines_cap = settings.plan.machine_caps.total;
         let width = machines_cap.min(settings.plan.concurrency.total.unwrap_or(machines_cap));
         let attempts = futures_util::stream::iter(pending);
-        let attempts = attempts.map(|index| Box::pin(self.attempt(&attempter, index, report)));
+        let attempts = attempts.map(|index| Box::pin(self.attempt(&runner, index, report)));
         // All are awaited even after an error, since dropping an engine would look like a crash.
         let saved: Vec<_> = attempts
             .buffer_unordered(width.max(1) as usize)
@@ -160,7 +162,7 @@ impl ReadyEval {
     }
 
     /// Finds the tasks that cannot tell a solution from none, before any agent is paid for one.
-    async fn try_tasks(&self, attempter: &Attempter<'_>, report: &Report) -> Result<()> {
+    async fn try_tasks(&self, runner: &AttemptRunner<'_>, report: &Report) -> Result<()> {
         let dir = self.folder.home.clone_of("tasks");
         let untried = self
             .eval()
@@ -172,9 +174,9 @@ impl ReadyEval {
         for task in untried {
             report(EvalUpdate::TryingTask { eval: &self.eval() });
             remove_all(&dir).on("remove", &dir)?;
-            let clone = attempter.repo.clone_up_to(&task.base, &dir).await?;
-            clone.fetch_from(&attempter.repo, &task.solution).await?;
-            let flaw = attempter.judge.find_flaw(&clone, &task).await?;
+            let clone = runner.repo.clone_up_to(&task.base, &dir).await?;
+            clone.fetch_from(&runner.repo, &task.solution).await?;
+            let flaw = runner.judge.find_flaw(&clone, &task).await?;
             let unusable = flaw.map(|flaw| UnusableTask {
                 task: task.id,
                 why: flaw.to_string(),
@@ -194,35 +196,43 @@ impl ReadyEval {
     /// An error means that the eval cannot be stored. Any other only holds up its own attempt.
     async fn attempt(
         &self,
-        attempter: &Attempter<'_>,
+        runner: &AttemptRunner<'_>,
         index: usize,
         report: &Report,
     ) -> Result<()> {
-        match attempter.see_through(index).await {
-            Ok(Progress::Ended(result)) => {
-                self.change(|eval| {
-                    eval.attempts[index].outage = None;
-                    eval.attempts[index].result = Some(result);
-                })?;
-                attempter.remove_files_of(index);
+        let had_met_error = self.eval().attempts[index].has_met_error;
+        let mut has_met_error = false;
+        let progress = match runner.advance(index).await {
+            Ok(progress) => progress,
+            Err(_) if runner.judge.stop.is_cancelled() => Progress::Postponed,
+            Err(error) if runner.judge.may_pass(&error) => Progress::Outage(error.to_string()),
+            // An error that comes twice would keep the eval from ever finishing.
+            Err(error) if had_met_error => Progress::Ended(runner.left_out(index, &error)),
+            Err(error) => {
+                has_met_error = true;
+                Progress::Outage(error.message)
             }
-            Ok(Progress::Postponed) => return self.change_outage(index, None),
-            Err(_) if attempter.judge.stop.is_cancelled() => return Ok(()),
-            Ok(Progress::Outage(why)) => self.change_outage(index, Some(why))?,
-            Err(error) => self.change_outage(index, Some(error.to_string()))?,
+        };
+        let (outage, result) = match progress {
+            Progress::Postponed => return Ok(()),
+            Progress::Outage(why) => (Some(why), None),
+            Progress::Ended(result) => (None, Some(result)),
+        };
+        let has_ended = result.is_some();
+        self.change(|eval| {
+            let attempt = &mut eval.attempts[index];
+            attempt.outage = outage;
+            attempt.has_met_error = has_met_error;
+            attempt.result = result;
+        })?;
+        if has_ended {
+            runner.remove_files_of(index);
         }
         report(EvalUpdate::AttemptEnded {
             eval: &self.eval(),
             index,
         });
         Ok(())
-    }
-
-    fn change_outage(&self, index: usize, outage: Option<String>) -> Result<()> {
-        if self.eval().attempts[index].outage == outage {
-            return Ok(());
-        }
-        self.change(|eval| eval.attempts[index].outage = outage)
     }
 
     /// Changes the record, and stores it.

@@ -103,6 +103,7 @@ fn describe(why: PassedOver) -> &'static str {
         PassedOver::Revert => "it is a revert, so its answer is in the history",
         PassedOver::ShortMessage => "its message is too short for a goal",
         PassedOver::SubjectQuotesChange => "its subject quotes its change",
+        PassedOver::CannotCheck => "the check cannot be run",
         PassedOver::SetupFails => "the setup fails",
         PassedOver::FailsOnCommit => "the check fails on it",
         PassedOver::PassesOnParent => "its tests pass on its parent too",

@@ -258,6 +258,47 @@ fn a_task_that_a_person_wrote_still_has_its_runner_and_its_scripts_restored() {
 }
 
 #[test]
+fn a_fixture_is_hidden_whatever_its_name_and_a_source_file_that_the_check_names_is_not() {
+    let project = library(0);
+    add_function(&project, "f1");
+    project.write("tests/fixture/package.json", "{}");
+    commit(&project, "Add the function f1");
+    let check = format!("sh -n ./run-tests.sh && wc lib.sh tests/fixture/package.json && {CHECK}");
+    project
+        .flow(&["eval", "mine", "--max", "1", "--check", &check])
+        .exits(0)
+        .says("f1: a task");
+    project.agent("bot", SOLVER);
+    assert_eq!(
+        score(&eval(&project, &["own"]).exits(0).json(), "own"),
+        "1/1"
+    );
+}
+
+#[test]
+fn a_setup_that_fails_once_costs_no_task_and_no_result() {
+    let project = with_tasks(1);
+    project.agent("bot", &format!("touch changed; {SOLVER}"));
+    let setup = "case $FLOW_PHASE in eval) ! mkdir $NOTES/blip-$(ls changed) ;; esac";
+    project.project_file(&format!("workspace: {{ setup: '{setup}' }}"));
+    assert_eq!(
+        score(&eval(&project, &["own"]).exits(0).json(), "own"),
+        "1/1"
+    );
+    assert!(project.notes.join("blip-changed").exists());
+}
+
+#[test]
+fn a_secret_of_a_workflows_is_masked_in_what_the_hidden_tests_print() {
+    let project = with_tasks(1);
+    project.agent("bot", "echo 'echo $TOKEN; exit 1' >lib.sh; echo Done.");
+    project.write("own.yaml", project.read("own.yaml") + "secrets: [TOKEN]");
+    let token = "s3cret-0123456789-0123456789";
+    let ran = flow_with_env(&project, "TOKEN", token, &["eval", "run", "own"]);
+    ran.exits(0).says("the hidden tests fail").omits(token);
+}
+
+#[test]
 fn runs_go_side_by_side_under_the_machines_cap_which_other_runs_share() {
     let project = with_tasks(3);
     let work = "for place in 1 2 none; do mkdir $NOTES/place-$place 2>/dev/null && break; done

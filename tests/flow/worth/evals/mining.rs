@@ -191,6 +191,22 @@ fn a_history_with_no_usable_commit_says_why() {
 }
 
 #[test]
+fn a_commit_that_cannot_be_checked_out_hides_no_other() {
+    let project = library(1);
+    add_function(&project, "f2");
+    project.git(&["add", "-A"]);
+    let blob = project.git(&["rev-parse", "HEAD:lib.sh"]);
+    let entry = format!("100644,{blob},{}", "x".repeat(300));
+    project.git(&["update-index", "--add", "--cacheinfo", &entry]);
+    project.git(&["commit", "-qm", "Add a file with too long a name"]);
+    let mined = mine(&project, &["--max", "1"]).exits(0).json();
+    assert_eq!(
+        json!(field_of_each(&mined["commits"], "passed_over")),
+        json!(["cannot_check", null])
+    );
+}
+
+#[test]
 fn ctrl_c_keeps_the_tasks_so_far_and_leaves_nothing_else() {
     let project = library(2);
     let check = format!("[ -e tests/f2.sh ] || {{ note waits; await never; }}; {CHECK}");

@@ -160,36 +160,90 @@ fn an_outage_is_no_unsolved_task_and_a_resume_repeats_only_what_it_failed() {
     assert_eq!(sorted_calls(&project), ["bot f1", "bot f2"]);
 }
 
+const NO_LOGIN: &str = "{ echo 'Invalid API key' >&2; exit 1; }";
+
 #[test]
-fn an_outage_that_a_workflow_allows_and_then_fails_of_is_no_unsolved_task_either() {
+fn a_run_that_has_gone_on_past_an_outage_is_left_out_and_not_paid_for_again() {
     let project = with_tasks(1);
-    project.agent(
-        "bot",
-        &format!("[ -e $NOTES/up ] || {{ echo 'Invalid API key' >&2; exit 1; }}; {SOLVER}"),
-    );
-    let tolerant = project
-        .read("own.yaml")
-        .replace("bot,", "bot, allow_failure: true,");
+    project.agent("bot", SOLVER).agent("down", NO_LOGIN);
+    let own = project.read("own.yaml");
+    let lost = "  lost: { agent: down, prompt: x, allow_failure: true }\n";
     project.write(
-        "own.yaml",
-        format!("{tolerant}  then: {{ needs: work, run: grep f1 lib.sh }}"),
+        "passes.yaml",
+        own.replace("bot,", "down, allow_failure: true,"),
     );
     project.write(
-        "swarm.yaml",
-        "inputs: { goal: {} }\nphases: { build: { workers: [{ agent: bot, prompt: '{{inputs.goal}}' }], queue: { tasks: [Do it] } } }",
+        "fails.yaml",
+        format!("{own}{lost}  red: {{ needs: [work, lost], run: 'false' }}"),
     );
-    let args = ["own", "./swarm.yaml"];
-    let held_up = eval(&project, &args).exits(4).json();
+    let ran = eval(&project, &["passes", "fails"])
+        .exits(0)
+        .says("Invalid API key");
     assert_eq!(
-        [score(&held_up, "own"), score(&held_up, "swarm")],
+        [score(&ran.json(), "passes"), score(&ran.json(), "fails")],
         ["0/0", "0/0"]
     );
-    project.sign("up");
-    let finished = eval(&project, &args).exits(0).json();
-    assert_eq!(
-        [score(&finished, "own"), score(&finished, "swarm")],
-        ["1/1", "1/1"]
+}
+
+#[test]
+fn a_swarm_whose_workers_cannot_answer_waits_unless_a_task_has_failed_anyway() {
+    let project = with_tasks(1);
+    project.agent("bot", &format!("[ -e $NOTES/up ] || {NO_LOGIN}; {SOLVER}"));
+    project.agent(
+        "quitter",
+        r#"note calls quitter; echo '{"status": "stuck"}'"#,
     );
+    let swarm = "
+inputs: { goal: {} }
+phases:
+  build:
+    workers: [{ agent: bot, prompt: '{{inputs.goal}}' }]
+    queue: { tasks: [Do it], max_attempts: 1 }
+";
+    project.write("held.yaml", swarm);
+    project.write("lost.yaml", swarm.replace("}]", "}, { agent: quitter }]"));
+    let held_up = eval(&project, &["held", "lost"]).exits(4).json();
+    assert_eq!(
+        [score(&held_up, "held"), score(&held_up, "lost")],
+        ["0/0", "0/1"]
+    );
+    project.sign("up");
+    assert_eq!(
+        score(&eval(&project, &["held", "lost"]).exits(0).json(), "held"),
+        "1/1"
+    );
+    assert_eq!(sorted_calls(&project), ["bot f1", "quitter"]);
+}
+
+#[test]
+fn a_model_that_had_its_chance_is_not_excused_by_the_outage_of_the_next() {
+    let project = with_tasks(1);
+    project.agent("bot", "exit 9").agent("down", NO_LOGIN);
+    workflow_of(&project, "own", "[bot, down]");
+    assert_eq!(
+        score(&eval(&project, &["own"]).exits(0).json(), "own"),
+        "0/1"
+    );
+}
+
+#[test]
+fn a_resume_with_no_id_takes_whichever_was_at_work_last_and_the_budget_stays() {
+    let project = with_tasks(2);
+    priced_agent(&project, "bot", 1.0, SOLVER);
+    project.cap(1);
+    let mut crashing = project.command(FLOW);
+    crashing
+        .args(["run", "own", "goal=x"])
+        .env("__FLOW_CRASH_AFTER", "2");
+    Running::start(&mut crashing).finish();
+    eval(&project, &["own", "--budget-usd", "1"]).exits(4);
+    project.flow(&["resume"]).exits(4).says("flow resume eval-");
+    eval(&project, &["own"]).exits(4);
+    assert_eq!(project.lines("calls").len(), 1);
+
+    let run = project.flow(&["list", "--json"]).json()[0]["id"].clone();
+    project.flow(&["resume", run.as_str().unwrap()]).exits(0);
+    assert_eq!(project.flow(&["report", "--json"]).json()["id"], run);
 }
 
 #[test]
@@ -228,6 +282,8 @@ fn a_damaged_run_is_named_and_the_rest_of_its_eval_goes_on() {
     journal
         .execute("UPDATE events SET event = 'x' WHERE rowid = 1", [])
         .unwrap();
+    // An error may pass, so the run is given up only when it comes again.
+    eval(&project, &["own"]).exits(4).says("is damaged");
     let ran = eval(&project, &["own"]).exits(0).says("is damaged");
     assert_eq!(score(&ran.json(), "own"), "1/1");
 
