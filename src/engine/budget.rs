@@ -6,7 +6,9 @@ use super::{Engine, Halt};
 use crate::base::text;
 use crate::language::plan::{Action, Phase, Review};
 use crate::language::workflow::phase::PhaseBudget;
-use crate::model::{Failure, FailureKind, Request, UnitPath, describe_dollars};
+use crate::model::{
+    CallId, Failure, FailureKind, Request, UnitPath, describe_dollars, unpriced_harness_warning,
+};
 use crate::store::RunState;
 
 /// The `budget` of a phase, as it applies to that phase or to one of its items.
@@ -70,6 +72,27 @@ impl Engine<'_> {
             let message = format!("`{}` reached its `budget` of {limit}", budget.path.public());
             Some(Failure::new(FailureKind::Budget, message))
         })
+    }
+
+    /// Warns once for each harness, if a run with a limit in dollars gets an answer with no cost. At
+    /// the run's start flow cannot always tell that.
+    pub(super) fn warn_if_unpriced(&self, id: CallId) -> Result<(), Halt> {
+        let warning = {
+            let state = self.journal.state();
+            let shared = self.control.shared_budget.borrow();
+            let has_dollars =
+                state.budget().usd.is_some() || shared.as_ref().is_some_and(|it| it.has_dollars());
+            let call = state
+                .calls
+                .get(&id)
+                .filter(|call| has_dollars && call.has_succeeded());
+            let unpriced =
+                call.filter(|call| call.cost_usd().is_none() && state.run_spec.mock.is_none());
+            let model = unpriced.and_then(|call| call.request.work.model());
+            let warning = model.map(|model| unpriced_harness_warning(&model.harness));
+            warning.filter(|it| !state.notices.iter().any(|notice| notice.starts_with(it)))
+        };
+        warning.map_or(Ok(()), |warning| self.notice(warning))
     }
 
     /// Warns if a phase is about to begin more items than the budget has calls for.

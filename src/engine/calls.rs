@@ -183,6 +183,7 @@ impl Engine<'_> {
         }
         let outcome = Rc::new(outcome);
         self.record(Event::CallEnded { id, outcome })?;
+        self.warn_if_unpriced(id)?;
         for message in self.runner.take_notices() {
             self.notice(message)?;
         }

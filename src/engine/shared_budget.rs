@@ -50,6 +50,10 @@ impl SharedBudget {
         self.limits.why_exceeded(&self.spent(), true)
     }
 
+    pub fn has_dollars(&self) -> bool {
+        self.limits.usd.is_some()
+    }
+
     pub fn flags_for_more(&self) -> Option<String> {
         self.limits.flags_for_more(&self.spent())
     }

@@ -99,3 +99,9 @@ pub struct Spent {
 pub fn describe_dollars(limit: f64, spent: f64) -> String {
     format!("{} ({} spent)", text::dollars(limit), text::dollars(spent))
 }
+
+/// How the warning begins that a harness's calls do not count towards a limit in dollars.
+pub fn unpriced_harness_warning(harness: &str) -> String {
+    let warning = text::WARNING;
+    format!("{warning}`budget.usd` cannot see what {harness} spends, since that reports no cost")
+}

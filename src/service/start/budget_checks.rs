@@ -5,11 +5,14 @@ use indexmap::IndexSet;
 use crate::base::text::WARNING;
 use crate::harness::Reporting;
 use crate::language::plan::{AgentUse, Plan};
-use crate::model::{Budget, Model, Transport};
+use crate::model::{Budget, Model, Transport, unpriced_harness_warning};
 
 /// A notice for each harness that `budget.usd` or `budget.tokens` would not stop.
 pub fn unseen_spending(plan: &Plan, budget: Budget) -> Vec<String> {
-    if budget.usd.is_none() && budget.tokens.is_none() {
+    let phases = plan.graph.all_phases();
+    let mut budgets_of_phases = phases.iter().filter_map(|entry| entry.phase.budget);
+    let has_dollars = budget.usd.is_some() || budgets_of_phases.any(|it| it.usd.is_some());
+    if !has_dollars && budget.tokens.is_none() {
         return Vec::new();
     }
     let mut notices = IndexSet::new();
@@ -19,7 +22,7 @@ pub fn unseen_spending(plan: &Plan, budget: Budget) -> Vec<String> {
         };
         let name = &model.harness;
         let tokens = harness.tells_tokens(transport);
-        if budget.usd.is_some() {
+        if has_dollars {
             notices.extend(about_dollars(
                 name,
                 harness.tells_cost(model, transport),
@@ -43,9 +46,7 @@ fn about_dollars(harness: &str, cost: Reporting, tokens: Reporting) -> Option<St
         Reporting::Sometimes => Some(format!(
             "`budget.usd` sees only the calls for which {harness} reports a cost; {fix}"
         )),
-        Reporting::Never => Some(format!(
-            "{WARNING}`budget.usd` cannot see what {harness} spends, since that reports no cost; {fix}"
-        )),
+        Reporting::Never => Some(format!("{}; {fix}", unpriced_harness_warning(harness))),
     }
 }
 

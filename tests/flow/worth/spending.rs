@@ -85,3 +85,29 @@ fn a_resume_that_adds_a_budget_warns_of_a_reviewer_that_tells_no_tokens() {
         .says("`budget.tokens` cannot see what judge uses")
         .omits("what codex");
 }
+
+#[test]
+fn a_phases_own_dollars_and_an_agent_that_only_the_run_can_tell_are_warned_of_once() {
+    let warning = "warning: `budget.usd` cannot see what codex spends";
+    let project = with_codex();
+    project.workflow("phases: { a: { agent: codex, prompt: x, budget: { usd: 1 } } }");
+    project.flow(&["run", "--dry-run"]).exits(0).says(warning);
+    assert_eq!(
+        project
+            .flow(&["run"])
+            .exits(0)
+            .stderr
+            .matches(warning)
+            .count(),
+        1
+    );
+
+    let workflow = "
+phases:
+  pick: { run: echo codex }
+  a: { needs: pick, for_each: [1, 2], agent: '{{phases.pick.output}}', prompt: x }
+";
+    project.workflow(workflow);
+    let run = project.flow(&["run", "--budget-usd", "5"]).exits(0);
+    assert_eq!(run.stderr.matches(warning).count(), 1, "{}", run.stderr);
+}
