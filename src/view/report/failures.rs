@@ -11,6 +11,7 @@ use crate::view::unit_label;
 /// The failures of one cause are told apart by their errors, unless that makes more groups than this.
 const MAX_GROUPS_OF_A_CAUSE: usize = 3;
 const MAX_ERROR_BYTES: usize = 2000;
+const NAMING_KEYS: [&str; 5] = ["name", "id", "title", "path", "file"];
 
 #[derive(Serialize)]
 pub(super) struct FailureGroup {
@@ -66,7 +67,21 @@ fn name_of(state: &RunState, path: &UnitPath) -> String {
         return id.to_owned();
     }
     let item = state.units.get(path).and_then(|unit| unit.item.clone());
-    item.unwrap_or_else(|| unit_label(state, path))
+    name_in_item(state, path)
+        .or(item)
+        .unwrap_or_else(|| unit_label(state, path))
+}
+
+/// The name that an item which is a map gives itself. Whole items are on record once their phase has
+/// ended.
+fn name_in_item(state: &RunState, path: &UnitPath) -> Option<String> {
+    let Segment::Item(index) = path.last_segment() else {
+        return None;
+    };
+    let items = state.conclusion(&path.parent()?)?.result.items.as_ref()?;
+    let (item, _) = items.get(index)?;
+    let name = NAMING_KEYS.iter().find_map(|key| item.get(key))?;
+    Some(text::headline(&text::show(name), 100))
 }
 
 /// The largest group comes first. Errors that are too rare for a group of their own share the last.
@@ -91,7 +106,7 @@ fn by_error(all: Vec<Failed>) -> Vec<Vec<Failed>> {
 impl Failed {
     /// The last line of the error, which is where programs say what went wrong. The work's own name
     /// and all numbers are taken out.
-    pub fn last_line_without_particulars(&self) -> String {
+    fn last_line_without_particulars(&self) -> String {
         let last_line = self.error.lines().last().unwrap_or_default();
         let is_in_word = |neighbour: Option<char>| neighbour.is_some_and(char::is_alphanumeric);
         let mut rest = last_line.to_owned();

@@ -3,8 +3,6 @@
 //! Text from agents, programs and workflows stands in code spans or is made inert, since the page
 //! may be pasted into a forge or a chat.
 
-use std::collections::HashSet;
-
 use super::failures::FailureGroup;
 use super::spending::SpendingRow;
 use super::{CaveatGroup, Progress, Report};
@@ -115,13 +113,8 @@ fn failure_lines(group: &FailureGroup) -> String {
         names(failed.iter().map(|it| &it.name), MAX_NAMES)
     );
     if let Some(first) = failed.first().filter(|it| !it.error.is_empty()) {
-        let errors = failed.iter().map(|it| it.last_line_without_particulars());
-        let do_errors_differ = errors.collect::<HashSet<_>>().len() > 1;
-        let lead_in = if do_errors_differ {
-            "They differ. The first: "
-        } else {
-            ""
-        };
+        let are_all_alike = failed.iter().all(|it| it.error == first.error);
+        let lead_in = if are_all_alike { "" } else { "The first: " };
         lines += &format!("\n  {lead_in}{}", code(&first_and_last_line(&first.error)));
     }
     lines

@@ -163,6 +163,23 @@ fn a_call_that_ended_while_its_engine_was_dead_is_not_timed_up_to_the_resume() {
 }
 
 #[test]
+fn an_item_that_is_a_map_goes_by_its_name_and_one_error_is_not_passed_off_as_all() {
+    let project = Project::new();
+    let workflow = "
+phases:
+  each:
+    for_each: [{ code: 500, name: api }, { code: 404, name: web }]
+    env: { CODE: '{{item.code}}' }
+    run: echo got $CODE >&2; false
+";
+    project.run(workflow, 1);
+    assert_has(
+        page(&project),
+        "(2): `api`, `web`\n  The first: `the command exited with code 1: got 500`",
+    );
+}
+
+#[test]
 fn items_with_short_names_and_the_same_error_are_one_group() {
     let project = Project::new();
     let workflow = "phases: { each: { for_each: [e, i], env: { NAME: '{{item}}' }, run: 'echo $NAME: missing file >&2; false' } }";
