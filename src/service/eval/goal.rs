@@ -6,8 +6,8 @@ use regex::Regex;
 
 use crate::base::text;
 
-/// A shorter line of a diff, such as `return x`, is as likely to be in a message by chance.
-const MIN_QUOTED_CHARS: usize = 10;
+/// Less of a diff, such as `return x`, may be in a sentence by chance. Spaces are not counted.
+const MIN_QUOTED_CHARS: usize = 9;
 const MIN_WORDS: usize = 2;
 
 /// A trailer, a lone reference to an issue, a note of where a commit came from, or the heading of a patch.
@@ -17,6 +17,11 @@ static NOT_ABOUT_THE_TASK: LazyLock<Regex> = LazyLock::new(|| {
     let other = r"\(cherry picked from .*|diff --git .*|@@ .*";
     let pattern = format!(r"^\s*({trailer}|{reference}|{other})\s*$");
     Regex::new(&pattern).expect("the pattern is valid")
+});
+
+/// Such a block often holds the solution, in a form that differs a little from the diff's.
+static FENCED_BLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?ms)^\s*(```|~~~).*?(^\s*(```|~~~)[^\n]*|\z)").expect("the pattern is valid")
 });
 
 /// The number that a forge adds to a subject, by which an agent could look the change up.
@@ -38,8 +43,9 @@ pub fn goal_of(message: &str, patch: &str) -> Result<String, NoGoal> {
         return Err(NoGoal::Reverts);
     }
     let changed_lines = changed_lines(patch);
-    let quotes_change = |line: &str| changed_lines.iter().any(|changed| line.contains(changed));
+    let quotes_change = |line: &str| quotes_any(line, &changed_lines);
     let message = text::printable(message.trim());
+    let message = FENCED_BLOCK.replace_all(&message, "");
     let mut lines = message.lines();
     let subject = PULL_REQUEST_NUMBER.replace(lines.next().unwrap_or_default(), "");
     if quotes_change(&subject) {
@@ -58,14 +64,39 @@ pub fn goal_of(message: &str, patch: &str) -> Result<String, NoGoal> {
     Ok(goal)
 }
 
-fn changed_lines(patch: &str) -> Vec<&str> {
+/// The lines that the patch adds or removes, without their spaces.
+fn changed_lines(patch: &str) -> Vec<String> {
     let lines = patch.lines();
     let lines = lines.filter(|line| !line.starts_with("+++ ") && !line.starts_with("--- "));
     let changed = lines.filter_map(|line| line.strip_prefix(['+', '-']));
-    let changed = changed.map(str::trim);
     changed
-        .filter(|line| line.chars().count() >= MIN_QUOTED_CHARS)
+        .map(without_spaces)
+        .filter(|line| !line.is_empty())
         .collect()
+}
+
+fn without_spaces(text: &str) -> String {
+    text.replace(char::is_whitespace, "")
+}
+
+/// Whether a line of a message is a changed line, holds one, or has code from one in backticks.
+fn quotes_any(line: &str, changed_lines: &[String]) -> bool {
+    let line = without_spaces(line);
+    let is_long = |code: &str| code.chars().count() >= MIN_QUOTED_CHARS;
+    let spans = Vec::from_iter(line.split('`').skip(1).step_by(2));
+    // An agent needs to be told the name of what it is to add, such as `Parser::parse()`.
+    let is_name = |span: &str| {
+        span.trim_end_matches("()")
+            .chars()
+            .all(|it| it.is_alphanumeric() || "_.:-/".contains(it))
+    };
+    changed_lines.iter().any(|changed| {
+        let is_piece_of_it =
+            |span: &&str| is_long(span) && !is_name(span) && changed.contains(span);
+        line == *changed
+            || (is_long(changed) && line.contains(changed))
+            || spans.iter().any(is_piece_of_it)
+    })
 }
 
 #[cfg(test)]
@@ -82,6 +113,16 @@ mod tests {
                        Change-Id: I123\n(cherry picked from commit abc)";
         let goal = "Make add() add\n\nIt subtracted, so x = 1 was wrong.\n\nNon-obvious: it is commutative.";
         assert_eq!(goal_of(message, PATCH).as_deref(), Ok(goal));
+    }
+
+    #[test]
+    fn code_is_left_out_however_it_is_spaced_or_cut_but_names_stay() {
+        let patch = "+def total():\n+    return sum(range(5)) - len(word)\n+    pass\n";
+        let message = "Add `total`\n\nIt is `sum(range(5))-len(word)`.\n\n    pass\n\n```py\nanything\n```\nTests pass.";
+        assert_eq!(
+            goal_of(message, patch).as_deref(),
+            Ok("Add `total`\n\nTests pass.")
+        );
     }
 
     #[test]
