@@ -38,6 +38,8 @@ pub struct Eval {
     pub wait_for_reset: Option<Duration>,
     /// How long flow has been at work on it.
     pub time_worked: Duration,
+    /// The known costs of all of its runs, even of those that have no result.
+    pub spent_usd: f64,
 }
 
 /// A workflow, or the agent that works alone.

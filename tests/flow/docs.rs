@@ -56,7 +56,8 @@ phases:
                 "test" => project.write("a.test.yaml", text).flow(&["test"]),
                 "eval" => {
                     project.git(&["init", "-q"]);
-                    project.commit().write(".flow/evals/a.yaml", text).commit();
+                    project.commit().write("tests/a.py", "").commit();
+                    project.write(".flow/evals/a.yaml", text);
                     project.flow(&["eval", "run", "task", "--dry-run"])
                 }
                 "mock" => {

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use tokio_util::sync::CancellationToken;
 
 use super::GOAL_INPUT;
-use super::judge::{Checked, Judge};
+use super::judge::{Checked, Judge, last_line};
 use super::running::ReadyEval;
 use super::standing::{Standing, standing_of};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, OnPath, Result};
 use crate::base::files::remove_all;
 use crate::base::text;
 use crate::engine::{Control, SharedBudget, Stop};
@@ -177,16 +177,18 @@ impl AttemptRunner<'_> {
         clone.fetch_from(&self.repo, &task.solution).await?;
         match self.judge.run_hidden_tests(&clone, commit, task).await? {
             Checked::Passes => ended(AttemptVerdict::Solved, None),
-            Checked::Fails(words) => ended(
-                AttemptVerdict::Wrong,
-                Some(&format!("the hidden tests fail: {words}")),
-            ),
+            Checked::Fails(output) => {
+                let log = self.runs.home.run(&state.id).join("hidden-tests.log");
+                std::fs::write(&log, &output).on("write", &log)?;
+                let why = format!("the hidden tests fail: {}", last_line(&output));
+                ended(AttemptVerdict::Wrong, Some(&why))
+            }
             Checked::Flaky => ended(
                 AttemptVerdict::LeftOut,
                 Some("the hidden tests are flaky on its result"),
             ),
-            Checked::SetupFails(words) => {
-                let why = format!("the setup fails: {words}");
+            Checked::SetupFails(output) => {
+                let why = format!("the setup fails: {}", last_line(&output));
                 // If it fails on the solution too, a registry is down, and the work is not to blame.
                 match self.judge.check(&clone, &task.solution, task).await? {
                     Checked::SetupFails(_) => Ok(Progress::Outage(why)),

@@ -2,24 +2,18 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::test_scripts::scripts_run_by;
 use crate::base::error::Result;
 use crate::base::globs::PathGlobs;
-use crate::base::text_file::MAX_FILE_BYTES;
+use crate::base::text_file::{MAX_FILE_BYTES, read_text_from};
 use crate::engine::Manifest;
 use crate::git::Repo;
 use crate::model::eval::EvalTask;
 use crate::model::{CommitId, Range};
 use crate::service::ecosystem::test_settings;
-
-/// The name of a program that runs the script in its first argument.
-static INTERPRETER: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"^(sh|bash|dash|zsh|source|python[\d.]*|node|ruby|perl|php|lua)$";
-    Regex::new(pattern).expect("the pattern is valid")
-});
 
 /// A commit with the files of `work`, except that the tests and whatever runs them are as in the
 /// task's solution. `repo` must have both.
@@ -31,12 +25,24 @@ pub async fn with_hidden_tests(repo: &Repo, work: &CommitId, task: &EvalTask) ->
             .iter()
             .filter(|glob| !setting_globs.contains(glob)),
     );
-    let scripts = scripts_run_by(&task.check);
+    let scripts = scripts_run_by(
+        &task.check,
+        &text_in_solution(repo, task, "package.json").await?,
+    );
     let differences = Range {
         from: work.clone(),
         to: task.solution.clone(),
     };
-    let mut taken = HashSet::new();
+    // A file in node_modules, say, could stand in for the test runner.
+    let ignored = ignore_rules(&text_in_solution(repo, task, ".gitignore").await?);
+    let only_in_work = repo
+        .added(&Range {
+            from: task.solution.clone(),
+            to: work.clone(),
+        })
+        .await?;
+    let is_ignored = |path: &String| ignored.matched_path_or_any_parents(path, false).is_ignore();
+    let mut taken: HashSet<_> = only_in_work.into_iter().filter(is_ignored).collect();
     for path in repo.changed(&differences).await? {
         let Some(manifest) = Manifest::of(&path).filter(|_| !tests.is_match(&path)) else {
             if tests.is_match(&path) || settings.is_match(&path) || scripts.contains(&path) {
@@ -65,56 +71,19 @@ pub async fn with_hidden_tests(repo: &Repo, work: &CommitId, task: &EvalTask) ->
         .await
 }
 
-/// The paths of the files that a command may run as its scripts, such as `check.sh` for
-/// `sh ./check.sh`. Its other arguments may be the very code that is judged.
-fn scripts_run_by(command: &str) -> HashSet<String> {
-    let mut paths = HashSet::new();
-    for simple_command in command.split(['\n', ';', '&', '|', '(', ')']) {
-        let words = simple_command.split_whitespace();
-        let words = words.map(|word| word.trim_matches(['\'', '"']));
-        let words = Vec::from_iter(words.filter(|word| !word.contains('=')));
-        let mut operands = words.iter().filter(|word| !word.starts_with('-'));
-        let program = operands.next();
-        let is_interpreter =
-            |word: &str| INTERPRETER.is_match(word.rsplit('/').next().unwrap_or(word));
-        let mut from_interpreter = words
-            .iter()
-            .skip_while(|word| !is_interpreter(word))
-            .skip(1);
-        let script = from_interpreter.find(|word| !word.starts_with('-'));
-        let named = program.into_iter().chain(script);
-        paths.extend(named.map(|it| it.trim_start_matches("./").to_owned()));
-        if words.contains(&"make") {
-            paths.extend(["GNUmakefile", "makefile", "Makefile"].map(str::to_owned));
-        }
-        // `python -m pytest` would run a pytest.py of the project's in place of the real one.
-        if let Some(module) = script.filter(|_| words.contains(&"-m")) {
-            paths.extend(
-                [".py", "/__init__.py", "/__main__.py"].map(|ending| format!("{module}{ending}")),
-            );
-        }
-    }
-    paths
+/// It is empty if the solution has no such file.
+async fn text_in_solution(repo: &Repo, task: &EvalTask, path: &str) -> Result<String> {
+    let bytes = repo
+        .read(&task.solution, path, MAX_FILE_BYTES as usize)
+        .await?;
+    Ok(read_text_from(&bytes.unwrap_or_default()[..]).unwrap_or_default())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_check_runs_its_scripts_its_makefile_and_what_could_stand_in_for_its_module() {
-        let check = "CI=1 ./ci/unit.sh&&make test; uv run python3 -m pytest app.py\nbash -e 'more.sh' lib.sh";
-        let scripts = scripts_run_by(check);
-        for path in [
-            "ci/unit.sh",
-            "Makefile",
-            "pytest.py",
-            "pytest/__main__.py",
-            "more.sh",
-        ] {
-            assert!(scripts.contains(path), "{path}");
-        }
-        assert!(!scripts.contains("app.py") && !scripts.contains("lib.sh"));
-        assert!(!scripts_run_by("npm test").contains("Makefile"));
+/// Like git, it passes over a line that is no pattern.
+fn ignore_rules(text: &str) -> Gitignore {
+    let mut rules = GitignoreBuilder::new("");
+    for line in text.lines() {
+        let _ = rules.add_line(None, line);
     }
+    rules.build().unwrap_or_else(|_| Gitignore::empty())
 }

@@ -18,7 +18,9 @@ use crate::service::start::{StartRequest, WorkflowChoice, new_run_id};
 use crate::service::{RunError, Service};
 use crate::store::RunState;
 
-/// How a check went, when it was run twice. A text is the last line that it printed.
+const MAX_OUTPUT_BYTES: usize = 64 << 10;
+
+/// How a check went, when it was run twice. A text is the end of what it printed.
 #[derive(Debug, PartialEq)]
 pub enum Checked {
     Passes,
@@ -27,7 +29,7 @@ pub enum Checked {
     SetupFails(String),
 }
 
-/// Why a task cannot tell a solution from none.
+/// Why a task cannot tell a solution from none. A text is one line.
 pub enum TaskFlaw {
     SetupFails(String),
     FailsOnSolution(String),
@@ -92,16 +94,20 @@ impl Judge<'_> {
     async fn try_both_commits(&self, clone: &Repo, task: &EvalTask) -> Result<Option<TaskFlaw>> {
         match self.check(clone, &task.solution, task).await? {
             Checked::Passes => {}
-            Checked::Fails(words) => return Ok(Some(TaskFlaw::FailsOnSolution(words))),
+            Checked::Fails(output) => {
+                return Ok(Some(TaskFlaw::FailsOnSolution(last_line(&output))));
+            }
             Checked::Flaky => return Ok(Some(TaskFlaw::Flaky)),
-            Checked::SetupFails(words) => return Ok(Some(TaskFlaw::SetupFails(words))),
+            Checked::SetupFails(output) => {
+                return Ok(Some(TaskFlaw::SetupFails(last_line(&output))));
+            }
         }
         Ok(
             match self.run_hidden_tests(clone, &task.base, task).await? {
                 Checked::Fails(_) => None,
                 Checked::Passes => Some(TaskFlaw::PassesOnBase),
                 Checked::Flaky => Some(TaskFlaw::Flaky),
-                Checked::SetupFails(words) => Some(TaskFlaw::SetupFails(words)),
+                Checked::SetupFails(output) => Some(TaskFlaw::SetupFails(last_line(&output))),
             },
         )
     }
@@ -171,23 +177,24 @@ fn read(outcome: &Outcome, masker: &Masker) -> Result<Checked> {
     let Some(failure) = &outcome.failure else {
         return Ok(Checked::Passes);
     };
-    let last_line = |text: &str| {
-        let masked = masker.mask(text.trim_end());
-        text::headline(masked.lines().last().unwrap_or_default(), 200)
+    let shown = |text: &str| {
+        let plain = console::strip_ansi_codes(text.trim_end());
+        text::tail(&masker.mask(&plain), MAX_OUTPUT_BYTES).to_owned()
     };
     match failure.kind {
-        FailureKind::Exit => {
-            let printed = [&outcome.output, &outcome.stderr, &failure.message];
-            let mut lines = printed.into_iter().map(|text| last_line(text));
-            Ok(Checked::Fails(
-                lines.find(|it| !it.is_empty()).unwrap_or_default(),
-            ))
+        FailureKind::Exit if !outcome.output.trim().is_empty() => {
+            Ok(Checked::Fails(shown(&outcome.output)))
         }
-        FailureKind::Timeout => Ok(Checked::Fails(last_line(&failure.message))),
-        FailureKind::WorkspaceSetup => Ok(Checked::SetupFails(last_line(&failure.message))),
+        FailureKind::Exit | FailureKind::Timeout => Ok(Checked::Fails(shown(&failure.message))),
+        FailureKind::WorkspaceSetup => Ok(Checked::SetupFails(shown(&failure.message))),
         FailureKind::Interrupted => Err(interrupted()),
-        _ => Err(Error::new(last_line(&failure.message))),
+        _ => Err(Error::new(shown(&failure.message))),
     }
+}
+
+/// Test runners end with a line that sums up what they found.
+pub fn last_line(output: &str) -> String {
+    text::headline(output.lines().last().unwrap_or_default(), 200)
 }
 
 impl std::fmt::Display for TaskFlaw {

@@ -42,9 +42,10 @@ pub struct Mining {
 
 pub enum MiningUpdate<'a> {
     Notice(&'a str),
-    /// The history has this many commits.
-    Began {
-        commits: usize,
+    /// The commit with this number, counting back from 1 at HEAD, is next.
+    LookingAt {
+        number: usize,
+        of: usize,
     },
     Looked(&'a MinedCommit),
 }
@@ -106,15 +107,16 @@ impl Service {
             earlier_tasks: texts_in(&mining.dir),
         };
         let history = repo.log(&[&head], &[]).await?;
-        report(MiningUpdate::Began {
-            commits: history.len(),
-        });
         let mut task_count = 0;
-        for commit in history {
+        for (commit, number) in history.iter().zip(1..) {
             if task_count >= request.max_tasks || stop.is_cancelled() {
                 break;
             }
-            let mined = match miner.mine(&commit, &mining.dir).await {
+            report(MiningUpdate::LookingAt {
+                number,
+                of: history.len(),
+            });
+            let mined = match miner.mine(commit, &mining.dir).await {
                 Err(_) if stop.is_cancelled() => break,
                 mined => mined?,
             };

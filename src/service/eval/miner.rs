@@ -24,6 +24,9 @@ const MAX_WORDS_IN_ID: usize = 5;
 /// A changelog often has the very words of the message, which gives nothing away.
 const PROSE: [&str; 6] = ["*.md", "*.rst", "*.adoc", "CHANGE*", "HISTORY*", "NEWS*"];
 
+/// A workflow of CI is often called `test.yml`, but no check runs it.
+const CI_FOLDER: &str = ".github/";
+
 #[derive(Serialize)]
 pub struct MinedCommit {
     pub commit: CommitId,
@@ -109,6 +112,7 @@ impl Miner<'_> {
         let prose = PathGlobs::new(&PROSE.map(str::to_owned));
         let tests = PathGlobs::new(&self.tests);
         let settings = PathGlobs::new(&test_settings());
+        files.retain(|file| !file.starts_with(CI_FOLDER));
         files.retain(|file| tests.is_match(file) || !prose.is_match(file));
         let is_test = |file: &&String| tests.is_match(file) && !settings.is_match(file);
         let changed_tests = Vec::from_iter(files.iter().filter(is_test));

@@ -17,6 +17,7 @@ mod prepare;
 mod running;
 mod standing;
 mod task_file;
+mod test_scripts;
 
 pub use folder::{EvalFolder, is_eval_id};
 pub use mine::{MineRequest, Mining, MiningUpdate};

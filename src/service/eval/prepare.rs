@@ -185,6 +185,7 @@ impl Service {
             budget: request.spending.budget,
             wait_for_reset: request.spending.wait_for_reset,
             time_worked: Duration::ZERO,
+            spent_usd: 0.0,
         };
         if eval.attempts.len() > eval.budget.calls() as usize {
             notices.push(format!(

@@ -44,7 +44,10 @@ pub enum EvalUpdate<'a> {
         index: usize,
     },
     /// What one of the runs has to say, such as that it waits for a usage limit.
-    Notice(&'a str),
+    Notice {
+        run: &'a str,
+        message: &'a str,
+    },
 }
 
 type Report = Rc<dyn Fn(EvalUpdate<'_>)>;
@@ -56,7 +59,7 @@ pub(super) fn no_usable_task(unusable: &[UnusableTask]) -> Error {
         .map(|it| format!("\n{}: {}", it.task, it.why));
     let message = format!("no task can be used{}", String::from_iter(reasons));
     Error::usage(text::printable(&message))
-        .help("mend the tasks, or make others with `flow eval mine`")
+        .help("mend the tasks or the project's setup, or make other tasks with `flow eval mine`")
 }
 
 impl ReadyEval {
@@ -156,7 +159,10 @@ impl ReadyEval {
             if let Event::Notice { message } = event
                 && passed_on.borrow_mut().insert(message.clone())
             {
-                report(EvalUpdate::Notice(message));
+                report(EvalUpdate::Notice {
+                    run: &state.id,
+                    message,
+                });
             }
         })
     }
@@ -239,7 +245,9 @@ impl ReadyEval {
     pub(super) fn change(&self, change: impl FnOnce(&mut Eval)) -> Result<()> {
         let mut eval = self.eval.borrow_mut();
         change(&mut eval);
-        eval.time_worked = self.budget.spent().time;
+        let spent = self.budget.spent();
+        eval.time_worked = spent.time;
+        eval.spent_usd = spent.usd.max(eval.spent_usd);
         self.folder.save(&eval)
     }
 }

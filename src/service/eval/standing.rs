@@ -54,7 +54,10 @@ fn after_failure(
             why: headline(first),
             paths: outages.iter().map(|it| it.path.public()).collect(),
         },
-        _ => Standing::Failed(reason),
+        _ => {
+            let first_cause = own_failures.iter().find(|it| !it.is_allowed);
+            Standing::Failed(first_cause.map_or(reason, |it| headline(it)))
+        }
     }
 }
 

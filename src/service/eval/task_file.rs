@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::files::create_file;
-use crate::base::globs;
+use crate::base::globs::{self, PathGlobs};
 use crate::base::paths::short_name;
 use crate::git::Repo;
 use crate::language::compile;
@@ -179,6 +179,11 @@ async fn commits_of(task: &WrittenTask, repo: &Repo) -> Result<Result<[CommitId;
     };
     if repo.contains(base, solution).await? {
         return Ok(Err("its solution is in the history of its base".to_owned()));
+    }
+    let tests = PathGlobs::new(&task.tests);
+    let files = repo.files(solution).await?;
+    if !files.iter().any(|(path, _)| tests.is_match(path)) {
+        return Ok(Err("its `tests` match no file of its solution".to_owned()));
     }
     Ok(Ok([base.clone(), solution.clone()]))
 }

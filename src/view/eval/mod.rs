@@ -26,6 +26,8 @@ pub struct EvalResults {
     reason: Option<String>,
     /// The state folder that holds its runs.
     folder: PathBuf,
+    /// The known costs of all of its runs, even of those that do not count.
+    cost_usd: Option<f64>,
     variants: Vec<VariantResults>,
     unusable_tasks: Vec<UnusableTask>,
     attempts: Vec<AttemptRow>,
@@ -92,6 +94,7 @@ impl EvalResults {
                 .over_budget
                 .filter(|_| status == RunStatus::Stopped),
             folder: folder.to_owned(),
+            cost_usd: Some(eval.spent_usd).filter(|usd| *usd > 0.0),
             variants: results_of_variants(eval),
             unusable_tasks: eval.unusable_tasks.clone(),
             attempts: attempts

@@ -44,25 +44,29 @@ impl EvalResults {
             vec![headline],
             vec![table(&rows), legend.to_owned()],
             comparisons.collect(),
-            self.what_is_not_counted(),
+            self.remarks(),
             self.next_steps(),
         ];
         let paragraphs = paragraphs.iter().filter(|lines| !lines.is_empty());
         Vec::from_iter(paragraphs.map(|lines| lines.join("\n"))).join("\n\n")
     }
 
-    fn what_is_not_counted(&self) -> Vec<String> {
+    /// What is not counted, why runs failed, and why the eval has stopped.
+    fn remarks(&self) -> Vec<String> {
         let mut lines = unusable_lines(&self.unusable_tasks);
         let mut by_reason = IndexMap::<_, Vec<String>>::new();
         for attempt in &self.attempts {
             let label = match (attempt.verdict, &attempt.why) {
                 (None, Some(_)) => "Not counted until a resume",
                 (Some(AttemptVerdict::LeftOut), _) => "Not counted",
+                (Some(AttemptVerdict::Failed), _) => "Failed",
                 _ => continue,
             };
             let key = (label, attempt.why.as_deref().unwrap_or_default());
             by_reason.entry(key).or_default().push(attempt.name());
         }
+        by_reason
+            .sort_by_key(|(label, _), names| (*label == "Failed", std::cmp::Reverse(names.len())));
         for ((label, why), names) in by_reason.iter().take(MAX_LISTED) {
             lines.push(format!(
                 "{label}: {} ({})",
@@ -71,6 +75,17 @@ impl EvalResults {
             ));
         }
         lines.extend(left_out(by_reason.len(), MAX_LISTED));
+        let is_counted =
+            |it: &AttemptRow| it.verdict.is_some_and(|it| it != AttemptVerdict::LeftOut);
+        if let Some(usd) = self
+            .cost_usd
+            .filter(|_| !self.attempts.iter().all(is_counted))
+        {
+            let spent = text::dollars(usd);
+            lines.push(format!(
+                "It has spent {spent} in all, besides any unpriced calls."
+            ));
+        }
         lines.extend(
             self.reason
                 .iter()

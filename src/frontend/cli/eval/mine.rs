@@ -1,6 +1,5 @@
 //! `flow eval mine`.
 
-use std::cell::Cell;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
@@ -49,9 +48,9 @@ pub async fn main(args: Args) -> Result<Exit> {
         requires_sandbox: args.sandbox,
     };
     let bar = progress_bar();
-    let found = Cell::new(0);
+    bar.set_length(args.max.into());
     let stop = CancellationToken::new();
-    let report = |update: MiningUpdate<'_>| show(update, &bar, &found, args.max);
+    let report = |update: MiningUpdate<'_>| show(update, &bar);
     let (mined, signal) = until_signal(&stop, service.mine(&request, &stop, &report)).await?;
     bar.finish_and_clear();
     let mining = match mined {
@@ -63,7 +62,7 @@ pub async fn main(args: Args) -> Result<Exit> {
     } else {
         terminal::out(summary(&mining));
     }
-    let exit = if found.get() == 0 {
+    let exit = if !mining.commits.iter().any(MinedCommit::is_task) {
         Exit::Failed
     } else {
         Exit::Success
@@ -71,17 +70,17 @@ pub async fn main(args: Args) -> Result<Exit> {
     Ok(signal.unwrap_or(exit))
 }
 
-fn show(update: MiningUpdate<'_>, bar: &ProgressBar, found: &Cell<u32>, max: u32) {
+fn show(update: MiningUpdate<'_>, bar: &ProgressBar) {
     match update {
-        MiningUpdate::Notice(notice) => return bar.suspend(|| terminal::note(notice)),
-        MiningUpdate::Began { commits } => bar.set_length(commits as u64),
+        MiningUpdate::Notice(notice) => bar.suspend(|| terminal::note(notice)),
+        MiningUpdate::LookingAt { number, of } => {
+            bar.set_message(format!("tasks; at commit {number} of {of}"))
+        }
         MiningUpdate::Looked(mined) => {
-            found.update(|found| found + u32::from(mined.is_task()));
             say_above(bar, line_of(mined));
-            bar.inc(1);
+            bar.inc(mined.is_task().into());
         }
     }
-    bar.set_message(format!("commits; {} of {max} tasks", found.get()));
 }
 
 fn line_of(mined: &MinedCommit) -> String {

@@ -35,8 +35,12 @@ pub async fn main(args: Args) -> Result<Exit> {
 
 /// A bar on standard error. It is hidden where that is no terminal.
 fn progress_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}");
-    ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+    let style = ProgressStyle::with_template("{elapsed:>3} {bar:30} {pos}/{len} {wide_msg}");
+    let bar =
+        ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    // One check or call may take minutes, and the clock shows that flow is still at work.
+    bar.enable_steady_tick(std::time::Duration::from_secs(1));
+    bar
 }
 
 fn say_above(bar: &ProgressBar, line: impl std::fmt::Display) {

@@ -166,6 +166,8 @@ fn show(update: EvalUpdate<'_>, bar: &ProgressBar) {
             say_above(bar, attempt_line(eval, index));
             bar.inc(1);
         }
-        EvalUpdate::Notice(notice) => say_above(bar, notice_line(notice)),
+        EvalUpdate::Notice { run, message } => {
+            say_above(bar, format!("run {run}: {}", notice_line(message)))
+        }
     }
 }

@@ -190,6 +190,11 @@ fn a_run_that_fails_waits_or_uses_up_its_own_budget_is_unsolved() {
     let verdicts = json!(field_of_each(&results["attempts"], "verdict"));
     assert_eq!(verdicts, json!(["failed", "failed", "failed", "solved"]));
     assert_eq!(score(&results, "red"), "0/1");
+    let report = project.flow(&["report"]).exits(0);
+    report
+        .says("Failed: poor on")
+        .says("budget of 1 agent call")
+        .omits("--budget-calls");
 }
 
 #[test]
@@ -272,6 +277,52 @@ fn a_fixture_is_hidden_whatever_its_name_and_a_source_file_that_the_check_names_
     assert_eq!(
         score(&eval(&project, &["own"]).exits(0).json(), "own"),
         "1/1"
+    );
+}
+
+#[test]
+fn the_runner_behind_a_manifests_script_is_restored_and_ignored_files_are_dropped() {
+    let project = library(0);
+    project.write(
+        "package.json",
+        r#"{"scripts": {"test": "npm run unit", "unit": "sh bin/all"}}"#,
+    );
+    project
+        .write("bin/all", CHECK)
+        .write(".gitignore", project.read(".gitignore") + "node_modules/\n");
+    commit(&project, "Add a manifest");
+    add_function(&project, "f1");
+    commit(&project, "Add the function f1");
+    project.program("npm", "PATH=node_modules/.bin:$PATH; sh bin/all");
+    let mine = ["eval", "mine", "--max", "1", "--check", "npm test"];
+    project.flow(&mine).exits(0).says("f1: a task");
+    project.agent("bot", ": >bin/all; echo Done.");
+    project.real_tool("chmod");
+    let shadow = "mkdir -p node_modules/.bin; echo '#!/bin/sh' >node_modules/.bin/sh; chmod +x node_modules/.bin/sh";
+    project.agent("shadow", &format!(": >.gitignore; {shadow}; echo Done."));
+    let results = eval(&project, &["own", "--baseline", "shadow"])
+        .exits(0)
+        .json();
+    assert_eq!(
+        [score(&results, "own"), score(&results, "baseline")],
+        ["0/1"; 2]
+    );
+}
+
+#[test]
+fn what_the_hidden_tests_print_is_kept_without_its_colours() {
+    let project = with_tasks(1);
+    project.agent(
+        "bot",
+        r#"printf '%s\n' 'printf "first\n\033[31mred\033[0m"; exit 1' >lib.sh; echo Done."#,
+    );
+    let results = eval(&project, &["own"]).exits(0).json();
+    let attempt = &results["attempts"][0];
+    assert_eq!(attempt["why"], "the hidden tests fail: red");
+    let [folder, run] = [&results["folder"], &attempt["run"]].map(|it| it.as_str().unwrap());
+    assert_eq!(
+        project.read(&format!("{folder}/runs/{run}/hidden-tests.log")),
+        "first\nred"
     );
 }
 

@@ -17,6 +17,7 @@ fn each_commit_is_a_task_or_has_its_reason() {
         commit(&project, message);
     };
     project.write("lib.sh", project.read("lib.sh") + "# A comment\n");
+    project.write(".github/workflows/test.yml", "on: push");
     commit(&project, "Explain the library");
     project
         .write("tests/again.sh", "same a a\n")
@@ -87,7 +88,7 @@ fn each_commit_is_a_task_or_has_its_reason() {
         "base": project.git(&["rev-parse", "HEAD~2"]),
         "solution": project.git(&["rev-parse", "HEAD~1"]),
         "goal": "Add the last function\n\nPeople need it.",
-        "tests": ["tests/flaky.sh", "tests/last.sh", "tests/", "run?tests.*"],
+        "tests": ["tests/flaky.sh", "tests/last.sh", "tests/", "test.*", "run?tests.*"],
         "check": CHECK,
     });
     assert_eq!(task, expected);

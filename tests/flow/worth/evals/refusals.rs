@@ -94,4 +94,12 @@ fn a_task_whose_base_holds_its_solution_is_left_out() {
     eval(&project, &["own"])
         .exits(2)
         .says("a: its solution is in the history of its base");
+
+    project.write(
+        ".flow/evals/a.yaml",
+        "{ base: HEAD~1, solution: HEAD, goal: x, tests: tset/ }",
+    );
+    eval(&project, &["own"])
+        .exits(2)
+        .says("a: its `tests` match no file of its solution");
 }

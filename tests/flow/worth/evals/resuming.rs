@@ -137,7 +137,7 @@ fn a_budget_holds_for_all_runs_together_and_across_resumes() {
 #[test]
 fn an_outage_is_no_unsolved_task_and_a_resume_repeats_only_what_it_failed() {
     let project = with_tasks(2);
-    project.agent("bot", SOLVER);
+    priced_agent(&project, "bot", 1.0, SOLVER);
     let outage =
         "case $prompt in *f2*) [ -e $NOTES/up ] || { echo 'Invalid API key' >&2; exit 1; } ;; esac";
     project.agent("judge", &format!("{outage}; {APPROVE}"));
@@ -150,6 +150,7 @@ fn an_outage_is_no_unsolved_task_and_a_resume_repeats_only_what_it_failed() {
     let ran = eval(&project, &["own"])
         .exits(4)
         .says("Not counted until a resume")
+        .says("It has spent $2.00 in all")
         .says("Invalid API key");
     assert_eq!(score(&ran.json(), "own"), "1/1");
     project.sign("up");
