@@ -14,7 +14,8 @@ pub fn many_runs() {
     project
         .agent("bot", "echo $FLOW_RUN >$FLOW_RUN; echo Done.")
         .agent("judge", APPROVE)
-        .workflow("phases: {a: {agent: bot, prompt: x, review: {candidates: [judge]}}}");
+        .workflow("phases: {a: {agent: bot, prompt: x, review: {candidates: [judge]}}}")
+        .commit();
     for number in 0..RUNS {
         let run = project.flow(&["run", "--json"]).exits(0).json();
         let branch = run["branch"].as_str().unwrap();
