@@ -158,3 +158,37 @@ phases:
     project.flow(&["answer", "q", "yes"]).exits(0);
     running.finish().exits(0);
 }
+
+#[test]
+fn the_question_whether_to_accept_unapproved_work_holds_every_objection() {
+    let project = Project::new();
+    let prose = "printf 'Mostly fine.\\n\\nBut it logs the password.\\nVERDICT: NEEDS_CHANGES\\n'";
+    let findings =
+        (1..=25).map(|number| serde_json::json!({ "message": format!("Flaw {number}") }));
+    let listed = serde_json::json!({
+        "verdict": "request_changes",
+        "summary": "The migration cannot be undone.",
+        "findings": Vec::from_iter(findings),
+    });
+    project
+        .agent("bot", "echo x >file; echo Done.")
+        .agent("talker", prose)
+        .agent("lister", &format!("echo '{listed}'"));
+    let workflow = r#"
+phases:
+  work:
+    agent: bot
+    prompt: x
+    max_rounds: 1
+    on_exhausted: ask
+    review: { candidates: [talker, lister] }
+"#;
+    project.run(workflow, 3);
+    let events = project.flow(&["events"]).exits(0).stdout;
+    let question = events
+        .lines()
+        .find(|line| line.contains("Accept it as it is?"));
+    for objection in ["But it logs the password.", "cannot be undone", "Flaw 25"] {
+        assert_has(question.unwrap(), objection);
+    }
+}

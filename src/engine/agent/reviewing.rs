@@ -9,12 +9,12 @@ use crate::engine::{Abort, Halt};
 use crate::language::plan::Review;
 use crate::language::workflow::phase::OnExhausted;
 use crate::model::{
-    AnswerForm, Caveat, CaveatKind, Finding, Gate, NoteUse, Question, Range, SeatAnswer, StepKey,
-    Treeish,
+    AnswerForm, Caveat, CaveatKind, Finding, Gate, NoteUse, Question, Range, ReviewResult,
+    SeatAnswer, StepKey, Treeish,
 };
 
-/// How many findings are shown to a person who is asked to accept unapproved work.
-const MAX_FINDINGS_IN_QUESTION: usize = 20;
+/// How many findings count towards the key of the question whether to accept unapproved work.
+const MAX_FINDINGS_IN_KEY: usize = 20;
 
 impl Job<'_> {
     /// `answers` holds what seats said of this same work before a resume.
@@ -32,9 +32,7 @@ impl Job<'_> {
                 AfterReview::Approved => Progress::Succeeded,
                 AfterReview::TooFewAnswers => Progress::Failed(JobFailure::error(error)),
                 AfterReview::AnotherRound => Progress::GoOn,
-                AfterReview::OutOfRounds => {
-                    self.waive_or_fail(&error, &panel.result.findings).await?
-                }
+                AfterReview::OutOfRounds => self.waive_or_fail(&error, &panel.result).await?,
             },
         )
     }
@@ -126,13 +124,17 @@ impl Job<'_> {
         }
     }
 
-    async fn waive_or_fail(&mut self, error: &str, findings: &[Finding]) -> Result<Progress, Halt> {
+    async fn waive_or_fail(
+        &mut self,
+        error: &str,
+        review: &ReviewResult,
+    ) -> Result<Progress, Halt> {
         let rounds = text::count(self.rounds.done as usize, "round");
         let error = format!("after {rounds}, {error}");
         let waived_by = match self.spec.action.on_exhausted {
             OnExhausted::Fail => None,
             OnExhausted::Accept => Some("`on_exhausted: accept`"),
-            OnExhausted::Ask if !self.ask_to_waive(&error, findings).await? => None,
+            OnExhausted::Ask if !self.ask_to_waive(&error, review).await? => None,
             OnExhausted::Ask if self.engine.journal.state().run_spec.yes => Some("`--yes`"),
             OnExhausted::Ask => Some("a person's answer"),
         };
@@ -150,19 +152,42 @@ impl Job<'_> {
         Ok(Progress::Succeeded)
     }
 
-    async fn ask_to_waive(&self, error: &str, findings: &[Finding]) -> Result<bool, Halt> {
-        let mut question = format!("The work is not approved: {error}\n");
-        for finding in findings.iter().take(MAX_FINDINGS_IN_QUESTION) {
-            question += &format!("- {finding}\n");
-        }
-        question += "\nAccept it as it is?";
+    async fn ask_to_waive(&self, error: &str, review: &ReviewResult) -> Result<bool, Halt> {
         let context = &self.context;
         let work = self.rounds.head.as_ref();
-        let step = StepKey::waiver(context.step_owner(), self.rounds.done, work, &question);
+        let key_text = text_for_waiver_key(error, &review.findings);
+        let step = StepKey::waiver(context.step_owner(), self.rounds.done, work, &key_text);
+        let text = waiver_question(error, review);
         let question = Question {
             note_use: NoteUse::ForAgent,
-            ..Question::new(step, context.path.clone(), question, AnswerForm::YesOrNo)
+            ..Question::new(step, context.path.clone(), text, AnswerForm::YesOrNo)
         };
         Ok(self.engine.ask(question).await?.value == true)
     }
+}
+
+/// It holds every objection, since a reviewer may have put its only one in its summary.
+fn waiver_question(error: &str, review: &ReviewResult) -> String {
+    let mut paragraphs = vec![format!("The work is not approved: {error}")];
+    for seat in review.objections() {
+        let summary = seat.summary.trim();
+        if !summary.is_empty() {
+            paragraphs.push(format!("{} asked for changes:\n{summary}", seat.model));
+        }
+    }
+    if !review.findings.is_empty() {
+        let lines = review.findings.iter().map(|finding| format!("- {finding}"));
+        paragraphs.push(Vec::from_iter(lines).join("\n"));
+    }
+    paragraphs.push("Accept it as it is?".to_owned());
+    paragraphs.join("\n\n")
+}
+
+/// Stored answers are found by a digest of this text, so it must never change. Nobody reads it.
+fn text_for_waiver_key(error: &str, findings: &[Finding]) -> String {
+    let mut text = format!("The work is not approved: {error}\n");
+    for finding in findings.iter().take(MAX_FINDINGS_IN_KEY) {
+        text += &format!("- {finding}\n");
+    }
+    text + "\nAccept it as it is?"
 }
