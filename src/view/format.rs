@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 use jiff::Timestamp;
+use serde::ser::{SerializeMap, Serializer};
 
 use crate::base::statistics::Interval;
 use crate::base::text;
@@ -20,6 +21,18 @@ pub fn elapsed(from: Timestamp, to: Option<Timestamp>) -> String {
 /// The sum of the costs that are known. None if none is, so that it is not shown as `$0.00`.
 pub fn total_cost(costs: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
     costs.into_iter().flatten().reduce(|sum, cost| sum + cost)
+}
+
+/// Writes a cost as the number `cost_usd` and the text `cost`. A page shows the text, because
+/// JavaScript would round the number in another way than the command line does.
+pub(super) fn cost_fields<S: Serializer>(
+    usd: &Option<f64>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let mut fields = serializer.serialize_map(Some(2))?;
+    fields.serialize_entry("cost_usd", usd)?;
+    fields.serialize_entry("cost", &usd.map(text::dollars))?;
+    fields.end()
 }
 
 /// A figure, or a dash for one that has no data behind it.

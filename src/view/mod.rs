@@ -17,6 +17,7 @@ pub mod messages;
 pub mod notes;
 pub mod notice;
 pub mod pages;
+mod progress;
 pub mod report;
 pub mod review_report;
 pub mod stats;

@@ -61,6 +61,23 @@ impl fmt::Display for UnitStatus {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CallStatus {
+    Queued,
+    Running,
+    /// Its program has ended, and there is no engine to record how.
+    Ended,
+    Succeeded,
+    Failed,
+}
+
+impl fmt::Display for CallStatus {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
 /// The units of a run in which something is running, queued or waiting for an answer.
 pub(super) struct ActiveUnits(HashMap<UnitPath, UnitStatus>);
 

@@ -1,7 +1,7 @@
 //! Facts about units and their calls that several views need.
 
 use crate::base::text;
-use crate::model::{PhaseResult, PhaseStatus, UnitPath};
+use crate::model::{PhaseResult, PhaseStatus, Segment, UnitPath};
 use crate::store::{CallState, RunState};
 
 /// What follows the path of a unit to name the items that it is in, such as ` (linux, debug)`.
@@ -21,6 +21,15 @@ pub fn item_names(state: &RunState, path: &UnitPath) -> String {
 /// A unit's path without tries and passes, and then the names of the items that it is in.
 pub fn unit_label(state: &RunState, path: &UnitPath) -> String {
     path.public() + &item_names(state, path)
+}
+
+/// As [`unit_label`], with each pass and each try after the first, so that no two units share it.
+pub(super) fn distinct_label(state: &RunState, path: &UnitPath) -> String {
+    let segments = path
+        .segments()
+        .filter(|segment| *segment != Segment::Try(1));
+    let segments = Vec::from_iter(segments.map(|segment| segment.to_string()));
+    segments.join("/") + &item_names(state, path)
 }
 
 /// Whether a path ends in a part of a phase, such as `each[2]`, `try[1]` or `task[a]`.

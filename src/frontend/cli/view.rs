@@ -5,6 +5,7 @@ use super::flags::RunArg;
 use crate::base::error::Result;
 use crate::frontend::{current_project, open_runs, terminal};
 use crate::view;
+use crate::view::board::RunView;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,11 +17,14 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<Exit> {
-    let (state, status) = open_runs()?.load(&current_project()?, args.run.run.as_deref())?;
+    let runs = open_runs()?;
+    let (state, status) = runs.load(&current_project()?, args.run.run.as_deref())?;
     if args.json {
         terminal::out_json(&view::json::run(&state, status));
     } else {
-        terminal::out(view::details::run(&state, status));
+        terminal::out(view::details::run(&RunView::new(
+            &state, status, &runs.home,
+        )));
     }
     Ok(Exit::Success)
 }

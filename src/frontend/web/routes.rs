@@ -198,13 +198,13 @@ fn phase(watch: &Watch, home: &Home, options: Options) -> Result<Value> {
     }
 }
 
-fn calls(watch: &Watch, _: &Home, options: Options) -> Result<Value> {
+fn calls(watch: &Watch, home: &Home, options: Options) -> Result<Value> {
     let phase = options.phase.as_deref();
-    Ok(json!(pages::calls(&watch.state, phase, options.page)))
+    Ok(json!(pages::calls(&watch.scene(home), phase, options.page)))
 }
 
-fn reviews(watch: &Watch, _: &Home, options: Options) -> Result<Value> {
-    Ok(json!(pages::panels(&watch.state, options.page)))
+fn reviews(watch: &Watch, home: &Home, options: Options) -> Result<Value> {
+    Ok(json!(pages::panels(&watch.scene(home), options.page)))
 }
 
 fn tasks(watch: &Watch, _: &Home, _: Options) -> Result<Value> {
@@ -220,7 +220,9 @@ async fn call(
     State(backend): State<Backend>,
     Path((run, id)): Path<(String, CallId)>,
 ) -> Reply<pages::CallPage> {
-    let read = move |watch: &Watch, _: &Home| Ok(pages::call(find_call(watch, id)?));
+    let read = move |watch: &Watch, home: &Home| {
+        Ok(pages::call(&watch.scene(home), find_call(watch, id)?))
+    };
     Ok(Json(backend.reader.read_run(run, read).await?))
 }
 

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 
 use super::{ActivityCard, ActivityState, GroupProgress, Health, RunView, SwarmCard};
 use crate::base::text;
-use crate::exec::keeper::{self, CallDir};
 use crate::model::{Role, UnitPath};
 use crate::store::CallState;
 use crate::store::swarm::{Attempt, Stage, SwarmState, WorkerState};
+use crate::view::status::CallStatus;
 use crate::view::status::ShownTaskStatus::{Blocked, Complete, Current, Failed, Pending};
 use crate::view::unit_label;
 use crate::view::{model_or_role, total_cost};
@@ -112,13 +112,12 @@ impl RunView<'_> {
         let Some(started_at) = call.started_at else {
             return card;
         };
-        let dir = CallDir(self.home.call(&self.state.id, call.id));
+        let dir = self.call_dir(call);
         let live = dir.current_status();
         card.cost_usd = live.cost_usd;
         card.activity = text::headline(&live.activity, 200);
         card.last_output_at = dir.last_output_at();
-        // A keeper outlives its engine, so a call may still be running in a run that has crashed.
-        if self.has_engine() || keeper::is_running(&dir) || keeper::is_running(&dir.setup()) {
+        if self.call_status(call) == CallStatus::Running {
             card.state = state_while_running(call.request.role);
             card.health = health(call, card.last_output_at.unwrap_or(started_at));
         } else {

@@ -11,6 +11,7 @@ use serde::{Serialize, Serializer};
 use crate::machine::{CoolDown, Home, census};
 use crate::model::{CallId, RunStatus, StepKey, UnitPath};
 use crate::view::feed::FeedItem;
+use crate::view::format::cost_fields;
 use crate::view::status::{ShownTaskStatus, UnitStatus};
 
 /// One run at a glance.
@@ -65,11 +66,16 @@ pub struct BudgetLimits {
 #[derive(Serialize)]
 pub struct PhaseCard {
     pub path: UnitPath,
+    /// The last part of its path, followed by its value if it is an item.
+    pub name: String,
     pub status: UnitStatus,
+    /// For a phase with items: how many have succeeded, such as `3 of 40`.
+    pub progress: Option<String>,
     /// The ids of the sibling phases that it needs.
     pub needs: Vec<String>,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
+    #[serde(flatten, serialize_with = "cost_fields")]
     pub cost_usd: Option<f64>,
     /// A line with the facts of its result, and its description.
     pub detail: String,
@@ -130,6 +136,7 @@ pub struct ActivityCard {
     pub call: Option<CallId>,
     /// When a worker's attempt began, or when a call started or was queued.
     pub since: Option<Timestamp>,
+    #[serde(flatten, serialize_with = "cost_fields")]
     pub cost_usd: Option<f64>,
     pub last_output_at: Option<Timestamp>,
     /// A worker's task, or a call's phase.

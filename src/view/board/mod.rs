@@ -10,8 +10,9 @@ use jiff::Timestamp;
 
 use super::feed::Feed;
 use super::format::printable_excerpt;
-use super::status::{self, ActiveUnits};
+use super::status::{self, ActiveUnits, CallStatus};
 use crate::base::text;
+use crate::exec::keeper::{self, CallDir};
 use crate::machine::Home;
 use crate::model::{AnswerForm, Landing, Question, RunStatus, UnitPath};
 use crate::store::{CallState, RunState};
@@ -24,7 +25,7 @@ const MAX_QUESTION_BYTES: usize = 100_000;
 pub struct RunView<'a> {
     pub state: &'a RunState,
     /// The run's status, which unlike the journal's can be `crashed`.
-    status: RunStatus,
+    pub status: RunStatus,
     /// The state folder, which holds the live output of the run's calls.
     home: &'a Home,
     active_units: ActiveUnits,
@@ -40,12 +41,33 @@ impl<'a> RunView<'a> {
         }
     }
 
-    fn has_engine(&self) -> bool {
+    pub fn has_engine(&self) -> bool {
         status::has_engine(self.state, self.status)
     }
 
+    pub fn call_dir(&self, call: &CallState) -> CallDir {
+        CallDir(self.home.call(&self.state.id, call.id))
+    }
+
+    /// The journal cannot tell this alone, since only an engine records that a call has ended.
+    pub fn call_status(&self, call: &CallState) -> CallStatus {
+        // A keeper outlives its engine, so a call may still be running in a run that has crashed.
+        let has_keeper = || {
+            let dir = self.call_dir(call);
+            keeper::is_running(&dir) || keeper::is_running(&dir.setup())
+        };
+        let is_on_a_runner = call.request.queue.is_some();
+        match &call.outcome {
+            Some(outcome) if outcome.failure.is_none() => CallStatus::Succeeded,
+            Some(_) => CallStatus::Failed,
+            None if call.started_at.is_none() => CallStatus::Queued,
+            None if self.has_engine() || is_on_a_runner || has_keeper() => CallStatus::Running,
+            None => CallStatus::Ended,
+        }
+    }
+
     /// When the run ended, or, if it crashed, the time of its last event.
-    fn ended_at(&self) -> Option<Timestamp> {
+    pub fn ended_at(&self) -> Option<Timestamp> {
         match self.state.ended_at {
             None if self.status == RunStatus::Crashed => Some(self.state.last_event_at),
             ended_at => ended_at,

@@ -2,7 +2,8 @@
 
 use super::{PhaseCard, RunView};
 use crate::base::text;
-use crate::model::{PhaseStatus, RunStatus, UnitPath};
+use crate::model::{PhaseStatus, RunStatus, Segment, UnitPath};
+use crate::view::progress::Progress;
 use crate::view::status::UnitStatus;
 use crate::view::unit::{is_part_of_phase, result_details};
 
@@ -21,6 +22,11 @@ impl RunView<'_> {
                 cards.push(self.phase_card(parent.phase(id), &[]));
             }
             return cards;
+        }
+        if let Some(count) = state.units.get(parent).and_then(|unit| unit.item_count) {
+            // An item that waits for its turn is not in the journal yet.
+            let items = (0..count).map(|index| parent.item(index));
+            return items.map(|path| self.phase_card(path, &[])).collect();
         }
         if !is_top_level {
             for path in state.units.keys() {
@@ -50,6 +56,11 @@ impl RunView<'_> {
             details.push(text::headline(description, 80));
         }
         PhaseCard {
+            name: match unit.and_then(|unit| unit.item.as_ref()) {
+                Some(item) => format!("{} ({item})", path.name()),
+                None => path.name().to_owned(),
+            },
+            progress: Progress::of_items(self.state, &path).map(|progress| progress.brief()),
             status: match result {
                 Some(result) => result.status.into(),
                 None => self.status_without_result(&path),
@@ -84,7 +95,9 @@ impl RunView<'_> {
         let Some(enclosing) = ancestors.find_map(|path| self.state.conclusion(&path)) else {
             return UnitStatus::Pending;
         };
-        if is_part_of_phase(path) {
+        let is_unstarted_item =
+            matches!(path.last_segment(), Segment::Item(_)) && !self.state.units.contains_key(path);
+        if is_part_of_phase(path) && !is_unstarted_item {
             return UnitStatus::Ended;
         }
         // The group around this phase has ended without starting it.

@@ -3,17 +3,19 @@
 use std::collections::HashMap;
 
 use crate::base::text;
-use crate::model::{RunStatus, UnitPath};
+use crate::model::UnitPath;
 use crate::store::{CallState, RunState};
+use crate::view::board::RunView;
 use crate::view::call_label::runner_name;
 use crate::view::notice::Notice;
-use crate::view::status::{ActiveUnits, UnitStatus};
+use crate::view::status::CallStatus;
 use crate::view::unit::{is_part_of_phase, result_details};
 use crate::view::{
     coloured_status, elapsed, heading, indent, model_or_role, notes, summary, swarm, table,
 };
 
-pub fn run(state: &RunState, status: RunStatus) -> String {
+pub fn run(run: &RunView) -> String {
+    let RunView { state, status, .. } = *run;
     let mut lines = vec![summary::headline(state, status), origin_line(state)];
     for stored in &state.notices {
         let notice = Notice::parse(stored);
@@ -23,10 +25,10 @@ pub fn run(state: &RunState, status: RunStatus) -> String {
     lines.extend(notes::listing(state));
     lines.extend(notes::hand_edits(state));
     lines.extend(crate::view::follow_ups::given_up(state));
-    lines.extend([String::new(), unit_table(state, status), String::new()]);
+    lines.extend([String::new(), unit_table(run), String::new()]);
     lines.extend(swarm::sections(state, usize::MAX));
     if !state.calls.is_empty() {
-        lines.extend([call_table(state), String::new()]);
+        lines.extend([call_table(run), String::new()]);
     }
     lines.extend(summary::outputs(state, status));
     lines.extend(summary::problems(state, status));
@@ -47,8 +49,8 @@ fn origin_line(state: &RunState) -> String {
 }
 
 /// A row for each phase, followed by indented rows for the units inside it.
-fn unit_table(state: &RunState, status: RunStatus) -> String {
-    let active_units = ActiveUnits::of(state, status);
+fn unit_table(run: &RunView) -> String {
+    let state = run.state;
     let mut children_by_parent = HashMap::<UnitPath, Vec<UnitPath>>::new();
     for path in state.units.keys() {
         if let Some(parent) = path.parent() {
@@ -60,28 +62,18 @@ fn unit_table(state: &RunState, status: RunStatus) -> String {
     let top_level = state.phases.iter().map(|id| UnitPath::default().phase(id));
     let mut stack: Vec<_> = top_level.rev().collect();
     while let Some(path) = stack.pop() {
-        rows.push(unit_row(state, &active_units, &path));
+        rows.push(unit_row(run, &path));
         let children = children_by_parent.remove(&path).unwrap_or_default();
         stack.extend(children.into_iter().rev());
     }
     table(&rows)
 }
 
-fn unit_row(state: &RunState, active_units: &ActiveUnits, path: &UnitPath) -> Vec<String> {
-    let unit = state.units.get(path);
+fn unit_row(run: &RunView, path: &UnitPath) -> Vec<String> {
+    let state = run.state;
     let result = state.conclusion(path).map(|conclusion| &conclusion.result);
-    let status = match result {
-        Some(result) => result.status.into(),
-        None => active_units.status(path).unwrap_or(UnitStatus::Pending),
-    };
-    let started_at = match result {
-        Some(result) => result.started_at,
-        None if status == UnitStatus::Pending => None,
-        None => unit.and_then(|unit| unit.started_at),
-    };
-    let ended_at = result.and_then(|result| result.ended_at);
-    let time = started_at.map(|started_at| elapsed(started_at, ended_at));
-    let cost = unit.and_then(|unit| unit.cost_usd);
+    let card = run.phase_card(path.clone(), &[]);
+    let time = card.started_at.map(|start| elapsed(start, card.ended_at));
     let mut details = Vec::new();
     if !is_part_of_phase(path)
         && let Some(description) = state.descriptions.get(&path.definition())
@@ -90,29 +82,27 @@ fn unit_row(state: &RunState, active_units: &ActiveUnits, path: &UnitPath) -> Ve
     }
     if let Some(result) = result {
         details.extend(result_details(result));
-    }
-    let mut name = format!("{}{}", "  ".repeat(path.depth()), path.name());
-    if let Some(item) = unit.and_then(|unit| unit.item.as_ref()) {
-        name += &format!(" ({item})");
+    } else {
+        details.extend(card.progress);
     }
     vec![
-        name,
-        coloured_status(status).to_string(),
+        format!("{}{}", "  ".repeat(path.depth()), card.name),
+        coloured_status(card.status).to_string(),
         time.unwrap_or_default(),
-        cost.map(text::dollars).unwrap_or_default(),
+        card.cost_usd.map(text::dollars).unwrap_or_default(),
         details.join(", "),
     ]
 }
 
-fn call_table(state: &RunState) -> String {
+fn call_table(run: &RunView) -> String {
     let mut rows = vec![heading([
         "CALL", "PHASE", "ROLE", "ROUND", "MODEL", "TIME", "TOKENS", "COST", "RESULT",
     ])];
-    rows.extend(state.calls.values().map(call_row));
+    rows.extend(run.state.calls.values().map(|call| call_row(run, call)));
     table(&rows)
 }
 
-fn call_row(call: &CallState) -> Vec<String> {
+fn call_row(run: &RunView, call: &CallState) -> Vec<String> {
     let outcome = call.outcome.as_deref();
     let usage = outcome.map(|outcome| outcome.usage).unwrap_or_default();
     // The role has a column of its own, so a call without a model shows only its runner here.
@@ -121,7 +111,12 @@ fn call_row(call: &CallState) -> Vec<String> {
     } else {
         runner_name(call).map(|runner| format!("on {runner}"))
     };
-    let time = call.started_at.map(|start| elapsed(start, call.ended_at));
+    let status = run.call_status(call);
+    let ended_at = match status {
+        CallStatus::Ended => run.ended_at(),
+        _ => call.ended_at,
+    };
+    let time = call.started_at.map(|start| elapsed(start, ended_at));
     let tokens = if usage.input_tokens > 0 {
         format!("{} in, {} out", usage.input_tokens, usage.output_tokens)
     } else {
@@ -129,7 +124,7 @@ fn call_row(call: &CallState) -> Vec<String> {
     };
     let result = match outcome.and_then(|outcome| outcome.failure.as_ref()) {
         Some(failure) => console::style(text::headline(&failure.to_string(), 200)).red(),
-        None => coloured_status(call.status()),
+        None => coloured_status(status),
     };
     vec![
         call.id.to_string(),

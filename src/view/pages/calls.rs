@@ -5,10 +5,13 @@ use serde::Serialize;
 
 use super::{MAX_TEXT_BYTES, Page};
 use crate::base::text;
-use crate::model::{CallId, Role, Work};
-use crate::store::{CallState, RunState};
+use crate::model::{CallId, Failure, Role, UnitPath, Work};
+use crate::store::CallState;
+use crate::view::board::RunView;
 use crate::view::call_label::{model_name, runner_name};
-use crate::view::format::printable_excerpt;
+use crate::view::format::{cost_fields, printable_excerpt};
+use crate::view::status::CallStatus;
+use crate::view::unit::distinct_label;
 
 const CALLS_ON_A_PAGE: usize = 200;
 
@@ -16,33 +19,43 @@ const CALLS_ON_A_PAGE: usize = 200;
 pub struct CallRow {
     id: CallId,
     phase: String,
+    /// The very unit that made the call, with its try and its pass.
+    path: UnitPath,
+    label: String,
     role: Role,
     round: u32,
     model: Option<String>,
     runner: Option<String>,
-    status: &'static str,
+    status: CallStatus,
     error: Option<String>,
     opened_at: Timestamp,
     started_at: Option<Timestamp>,
     ended_at: Option<Timestamp>,
+    #[serde(flatten, serialize_with = "cost_fields")]
     cost_usd: Option<f64>,
     input_tokens: u64,
     output_tokens: u64,
 }
 
 impl CallRow {
-    pub(super) fn of(call: &CallState) -> Self {
+    pub(super) fn of(run: &RunView, call: &CallState) -> Self {
         let outcome = call.outcome.as_deref();
         let usage = outcome.map(|outcome| outcome.usage).unwrap_or_default();
-        let failure = outcome.and_then(|outcome| outcome.failure.as_ref());
+        let status = run.call_status(call);
+        let failure = match status {
+            CallStatus::Ended => uncollected_failure(run, call),
+            _ => call.failure().cloned(),
+        };
         Self {
             id: call.id,
             phase: call.path.public(),
+            path: call.path.clone(),
+            label: distinct_label(run.state, &call.path),
             role: call.request.role,
             round: call.request.round,
             model: model_name(call),
             runner: runner_name(call),
-            status: call.status(),
+            status,
             error: failure.map(|failure| text::headline(&failure.to_string(), 400)),
             opened_at: call.opened_at,
             started_at: call.started_at,
@@ -54,14 +67,20 @@ impl CallRow {
     }
 }
 
+/// How a call failed, by its keeper's report, which no engine has read yet.
+fn uncollected_failure(run: &RunView, call: &CallState) -> Option<Failure> {
+    run.call_dir(call).report().ok()??.failure
+}
+
 /// One page of a run's calls, or of those within one phase. Page 0 holds the latest.
-pub fn calls(state: &RunState, phase: Option<&str>, page: usize) -> Page<CallRow> {
-    let calls = state
+pub fn calls(run: &RunView, phase: Option<&str>, page: usize) -> Page<CallRow> {
+    let calls = run
+        .state
         .calls
         .values()
         .filter(|call| phase.is_none_or(|phase| call.path.is_within(phase)))
         .collect();
-    Page::from_end(calls, CALLS_ON_A_PAGE, page).map(CallRow::of)
+    Page::from_end(calls, CALLS_ON_A_PAGE, page).map(|call| CallRow::of(run, call))
 }
 
 #[derive(Serialize)]
@@ -74,7 +93,7 @@ pub struct CallPage {
     stderr: Option<String>,
 }
 
-pub fn call(call: &CallState) -> CallPage {
+pub fn call(run: &RunView, call: &CallState) -> CallPage {
     let prompt = match &call.request.work {
         Work::Agent { prompt, .. } => printable_excerpt(prompt, MAX_TEXT_BYTES),
         Work::Command { program, .. } => printable_excerpt(&program.to_string(), MAX_TEXT_BYTES),
@@ -86,7 +105,7 @@ pub fn call(call: &CallState) -> CallPage {
         _ => None,
     };
     CallPage {
-        row: CallRow::of(call),
+        row: CallRow::of(run, call),
         prompt,
         stderr,
     }

@@ -9,6 +9,7 @@ use super::Page;
 use super::calls::CallRow;
 use crate::model::{Finding, PanelVerdict, Role, UnitPath, Verdict};
 use crate::store::{CallState, PanelRecord, RunState};
+use crate::view::board::RunView;
 use crate::view::format::printable_excerpt;
 use crate::view::model_or_role;
 
@@ -45,8 +46,9 @@ struct PanelCalls<'a> {
 }
 
 /// One page of a run's panels. Page 0 holds the latest.
-pub fn panels(state: &RunState, page: usize) -> Page<Panel> {
-    Page::from_end(group_calls_by_panel(state), PANELS_ON_A_PAGE, page).map(panel)
+pub fn panels(run: &RunView, page: usize) -> Page<Panel> {
+    Page::from_end(group_calls_by_panel(run.state), PANELS_ON_A_PAGE, page)
+        .map(|calls| panel(run, calls))
 }
 
 /// Gives each reviewer's call to the first verdict after it that has the same path and round.
@@ -79,7 +81,7 @@ fn group_calls_by_panel(state: &RunState) -> Vec<PanelCalls<'_>> {
     panels.into_values().collect()
 }
 
-fn panel(panel: PanelCalls) -> Panel {
+fn panel(run: &RunView, panel: PanelCalls) -> Panel {
     let mut seats = panel.record.map(recorded_seats).unwrap_or_default();
     for call in panel.calls {
         let index = seat_index(call);
@@ -89,7 +91,7 @@ fn panel(panel: PanelCalls) -> Panel {
         if panel.record.is_none() {
             seats[index].model = model_or_role(call);
         }
-        seats[index].calls.push(CallRow::of(call));
+        seats[index].calls.push(CallRow::of(run, call));
     }
     Panel {
         phase: panel.path.public(),

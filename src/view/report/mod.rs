@@ -10,11 +10,12 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::progress::Progress;
 use super::status::ShownTaskStatus;
 use super::summary::{self, Suggestion};
 use super::{item_names, notes, status, unit_label};
 use crate::base::text;
-use crate::model::{CaveatKind, PhaseStatus, RunStatus};
+use crate::model::{CaveatKind, RunStatus};
 use crate::store::RunState;
 use crate::store::figures::Calls;
 use failures::FailureGroup;
@@ -43,16 +44,6 @@ pub struct Report {
     warnings: Vec<String>,
     spending: Vec<SpendingRow>,
     next: Vec<Suggestion>,
-}
-
-/// How far a phase has come with its items or its tasks.
-#[derive(Serialize)]
-struct Progress {
-    phase: String,
-    total: usize,
-    succeeded: usize,
-    failed: usize,
-    skipped: usize,
 }
 
 #[derive(Serialize)]
@@ -101,30 +92,11 @@ impl Report {
 
 fn progress(state: &RunState) -> Vec<Progress> {
     let mut of_phases = Vec::new();
-    for (path, unit) in &state.units {
-        let Some(total) = unit.item_count else {
-            continue;
-        };
-        let ended = (0..total).filter_map(|index| state.conclusion(&path.item(index)));
-        let statuses = Vec::from_iter(ended.map(|it| it.result.status));
-        let count = |status| statuses.iter().filter(|it| **it == status).count();
-        of_phases.push(Progress {
-            phase: unit_label(state, path),
-            total,
-            succeeded: count(PhaseStatus::Succeeded),
-            failed: count(PhaseStatus::Failed),
-            skipped: count(PhaseStatus::Skipped),
-        });
+    for path in state.units.keys() {
+        of_phases.extend(Progress::of_items(state, path));
     }
     for (path, swarm) in state.current_swarms() {
-        let figures = state.figures(swarm);
-        of_phases.push(Progress {
-            phase: unit_label(state, path),
-            total: figures.tasks.len(),
-            succeeded: ShownTaskStatus::Complete.tasks(&figures).len(),
-            failed: ShownTaskStatus::Failed.tasks(&figures).len(),
-            skipped: 0,
-        });
+        of_phases.push(Progress::of_tasks(state, path, swarm));
     }
     // Of a phase that was tried several times, the last try counts.
     let latest: IndexMap<_, _> = of_phases

@@ -179,7 +179,7 @@ impl Session<'_> {
 
     fn show_details(&mut self, run: &str) {
         let details = match self.monitor.watched.get(run) {
-            Some(watch) => view::details::run(&watch.state, watch.status),
+            Some(watch) => view::details::run(&watch.scene(self.monitor.watched.home())),
             None => String::new(),
         };
         let details = console::strip_ansi_codes(&details);
