@@ -141,6 +141,9 @@ pub enum Event {
         /// finding is.
         #[serde(default)]
         findings_by_seat: Vec<usize>,
+        /// None in a run of a release that did not record them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        terms: Option<super::PanelTerms>,
     },
     /// The reply of an author's `call` has marked findings of the review of `round`, each by its
     /// index in that review.

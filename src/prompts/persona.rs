@@ -25,6 +25,8 @@ const BUILT_IN: [(&str, &str); 10] = include_personas![
 
 #[derive(Clone, Debug)]
 pub struct Persona {
+    /// A built-in one's name, or a file's path as the workflow writes it.
+    pub name: String,
     pub text: String,
     /// What stands for the persona in a call's digest: a digest of a file's text, or the name of a
     /// built-in one, so that new wording in flow does not make a resumed run pay again.
@@ -35,6 +37,7 @@ impl Persona {
     pub fn built_in(name: &str) -> Option<Self> {
         let (_, text) = BUILT_IN.iter().find(|(known, _)| *known == name)?;
         Some(Self {
+            name: name.to_owned(),
             text: (*text).to_owned(),
             identity: name.to_owned(),
         })
@@ -44,8 +47,9 @@ impl Persona {
         BUILT_IN.map(|(name, _)| name)
     }
 
-    pub fn from_file_text(text: &str) -> Self {
+    pub fn from_file(name: &str, text: &str) -> Self {
         Self {
+            name: name.to_owned(),
             text: text.to_owned(),
             identity: Digest::of(&text).as_str().to_owned(),
         }

@@ -110,6 +110,7 @@ impl Engine<'_> {
                 round,
                 review: panel.result.clone(),
                 findings_by_seat: panel.findings_by_seat(),
+                terms: Some(panel.terms(review)),
             })?;
         }
         Ok(panel)

@@ -382,7 +382,7 @@ impl<'a> Compiler<'a> {
             return Some(persona);
         }
         match self.files.read_beside(at.source, name) {
-            Ok(source) => return Some(Persona::from_file_text(&source.text)),
+            Ok(source) => return Some(Persona::from_file(name, &source.text)),
             Err(why) if name.contains(['.', '/']) => {
                 let message = format!("cannot read `{name}`: {why}");
                 self.diagnostics

@@ -117,6 +117,7 @@ impl RunState {
                 round,
                 review,
                 findings_by_seat,
+                terms,
             } => {
                 self.reviews.insert(step.clone(), review.clone());
                 self.panel_records.push(PanelRecord {
@@ -125,6 +126,7 @@ impl RunState {
                     round: *round,
                     review: review.clone(),
                     findings_by_seat: findings_by_seat.clone(),
+                    terms: terms.clone(),
                     marks: Default::default(),
                 });
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::RunState;
-use crate::model::{CallId, FindingState, ReviewResult, UnitPath};
+use crate::model::{CallId, FindingState, PanelTerms, ReviewResult, UnitPath};
 
 /// A panel that has come to its verdict.
 #[derive(Debug)]
@@ -15,6 +15,7 @@ pub struct PanelRecord {
     pub review: ReviewResult,
     /// How many of the review's findings each seat made, in order.
     pub findings_by_seat: Vec<usize>,
+    pub terms: Option<PanelTerms>,
     /// The author's mark for each finding that has one, by the finding's index.
     pub marks: BTreeMap<usize, FindingState>,
 }

@@ -10,7 +10,8 @@ use crate::engine::reply::verdict::severity_of;
 use crate::harness::Registry;
 use crate::language::plan::Review;
 use crate::model::{
-    Caveat, CaveatKind, Finding, PanelVerdict, ReviewResult, SeatAnswer, SeatResult, Verdict,
+    Caveat, CaveatKind, Finding, PanelTerms, PanelVerdict, ReviewResult, SeatAnswer, SeatResult,
+    SeatTerms, Verdict,
 };
 
 /// What a panel came to.
@@ -164,6 +165,20 @@ impl PanelOutcome {
     pub fn findings_by_seat(&self) -> Vec<usize> {
         let count = |answer: &Option<SeatAnswer>| answer.as_ref().map_or(0, |it| it.findings.len());
         self.answers.iter().map(count).collect()
+    }
+
+    pub fn terms(&self, review: &Review) -> PanelTerms {
+        let is_blocked = blocking_finding(review, &self.result.findings).is_some();
+        let seats = review.seats.iter().map(|seat| SeatTerms {
+            persona: seat.agent.persona.as_ref().map(|it| it.name.clone()),
+            required: seat.required,
+        });
+        PanelTerms {
+            quorum: review.quorum,
+            cross_lineage: review.cross_lineage,
+            blocked_on: review.block_on.filter(|_| is_blocked),
+            seats: seats.collect(),
+        }
     }
 
     /// A caveat for each seat that asked for changes and was outvoted.
