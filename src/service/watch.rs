@@ -3,12 +3,15 @@
 use std::time::SystemTime;
 
 use super::Runs;
+use super::tasks::update_from_folder;
 use crate::base::error::Result;
 use crate::language::compile::UserSettings;
 use crate::loading::diagnostic::Diagnostics;
 use crate::machine::Home;
-use crate::model::RunStatus;
+use crate::model::{RunStatus, UnitPath};
 use crate::store::RunState;
+use crate::store::swarm::SwarmState;
+use crate::store::task_folder::{Folder, StatusFolder};
 use crate::view::board::{Board, Machine, RunView};
 use crate::view::feed::{FEED_LENGTH, Feed, FeedItem};
 
@@ -44,6 +47,36 @@ impl Watch {
             news.extend(self.feed.note(state, record, true));
         })?;
         Ok(news)
+    }
+
+    /// The run's swarms as `flow tasks` shows them, with what has since happened in their folders.
+    pub fn swarms(&self) -> Vec<(UnitPath, SwarmState)> {
+        let mut swarms = Vec::new();
+        for (path, swarm) in self.state.current_swarms() {
+            let mut swarm = swarm.clone();
+            if let Some(folder) = self.task_folder_of(&swarm) {
+                update_from_folder(&mut swarm, &folder);
+            }
+            swarms.push((path.clone(), swarm));
+        }
+        swarms
+    }
+
+    /// When a file was last put into, or taken out of, each part of the run's task folders.
+    pub fn task_folder_times(&self) -> Vec<Option<SystemTime>> {
+        let swarms = self.state.current_swarms();
+        let folders = swarms.filter_map(|(_, swarm)| self.task_folder_of(swarm));
+        let parts = folders.flat_map(|folder| StatusFolder::ALL.map(|it| folder.0.join(it.name())));
+        parts
+            .map(|dir| dir.metadata().ok()?.modified().ok())
+            .collect()
+    }
+
+    /// A mocked run leaves its folder as it is, so that folder says nothing of the run's tasks.
+    fn task_folder_of(&self, swarm: &SwarmState) -> Option<Folder> {
+        let dir = swarm.opening.as_ref()?.dir.as_ref()?;
+        let is_real = self.state.run_spec.mock.is_none();
+        is_real.then(|| Folder(self.state.origin.project.join(dir)))
     }
 
     pub fn scene<'a>(&'a self, home: &'a Home) -> RunView<'a> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 
 use super::RunState;
-use super::swarm::{Attempt, SwarmState, TaskStatus};
+use super::swarm::{Attempt, SwarmState, TaskFigures, TaskStatus};
 use crate::model::{Caveat, Conclusion, PanelVerdict, Segment, UnitPath};
 
 impl SwarmState {
@@ -27,6 +27,18 @@ impl SwarmState {
             }
         }
         caveats
+    }
+}
+
+impl TaskFigures<'_> {
+    /// The caveats with which the task was completed.
+    pub fn caveats(&self) -> Vec<Caveat> {
+        match self.last {
+            Some(attempt) if self.state.status == TaskStatus::Complete => {
+                caveats_of_attempt(attempt, "")
+            }
+            _ => Vec::new(),
+        }
     }
 }
 

@@ -99,12 +99,14 @@ pub fn tasks(figures: &Figures, max_tasks: usize) -> String {
 fn task_row(task: &TaskFigures) -> Vec<String> {
     let was_attempted = task.last.is_some();
     let if_attempted = |cell: String| if was_attempted { cell } else { String::new() };
-    let outcome = task.outcome().map(|outcome| outcome.to_string());
+    let mut outcome = Vec::from_iter(task.outcome().map(|outcome| outcome.to_string()));
+    outcome.extend(task.caveats().iter().map(|caveat| caveat.kind.to_string()));
+    outcome.dedup();
     let worker = task.last.map(|attempt| worker_id(attempt.worker));
     vec![
         text::headline(&task.state.task.id, 100),
         coloured_status(task.status).to_string(),
-        outcome.unwrap_or_default(),
+        outcome.join(", "),
         if_attempted(task.state.attempts.len().to_string()),
         worker.unwrap_or_default(),
         if_attempted(text::duration(task.effort.time)),

@@ -192,7 +192,11 @@ fn board(watch: &Watch, home: &Home, _: Options) -> Result<Value> {
 }
 
 fn phase(watch: &Watch, home: &Home, options: Options) -> Result<Value> {
-    match pages::phase(&watch.scene(home), &options.phase.unwrap_or_default()) {
+    match pages::phase(
+        &watch.scene(home),
+        &watch.swarms(),
+        &options.phase.unwrap_or_default(),
+    ) {
         Some(page) => Ok(json!(page)),
         None => Err(Error::usage("the run has no such phase")),
     }
@@ -208,7 +212,7 @@ fn reviews(watch: &Watch, home: &Home, options: Options) -> Result<Value> {
 }
 
 fn tasks(watch: &Watch, _: &Home, _: Options) -> Result<Value> {
-    Ok(json!(pages::task_boards(&watch.state)))
+    Ok(json!(pages::task_boards(&watch.state, &watch.swarms())))
 }
 
 fn find_call(watch: &Watch, id: CallId) -> Result<&CallState> {

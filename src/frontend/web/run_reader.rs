@@ -174,7 +174,9 @@ impl RunReader {
         let journal_version = self.runs.store.version()?;
         let machine = self.config.machine(&self.runs.home);
         let mut running_calls = Vec::new();
+        let mut task_folder_times = Vec::new();
         if let Some(Ok((watch, home))) = shown_run.map(|run| self.watch(run)) {
+            task_folder_times = watch.task_folder_times();
             for call in watch.state.running_calls() {
                 let dir = CallDir(home.call(&watch.state.id, call.id));
                 let is_running = keeper::is_running(&dir);
@@ -189,6 +191,7 @@ impl RunReader {
             live_engines,
             machine,
             running_calls,
+            task_folder_times,
             half_minute,
         )))
     }

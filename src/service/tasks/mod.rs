@@ -6,4 +6,5 @@ mod queue;
 
 pub use change::NextStepForTask;
 pub use find::QueueChoice;
+pub(super) use queue::update_from_folder;
 pub use queue::{LoadedQueue, TaskQueue};

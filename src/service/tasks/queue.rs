@@ -63,9 +63,7 @@ impl TaskQueue {
             loaded.run = Some(run);
         }
         if let Some(folder) = &self.folder {
-            let tasks = &mut loaded.swarm.tasks;
-            tasks.retain(|_, task| task.file.as_ref().is_none_or(|file| self.has_file(file)));
-            add_tasks_of_folder(&mut loaded.swarm, folder);
+            update_from_folder(&mut loaded.swarm, folder);
         }
         Ok(loaded)
     }
@@ -85,8 +83,15 @@ impl TaskQueue {
     }
 }
 
-/// Gives each task file's task the status of the folder that it is in.
-fn add_tasks_of_folder(swarm: &mut SwarmState, folder: &Folder) {
+/// Gives each task file's task the status of the folder that it is in, and drops the tasks whose
+/// files are gone.
+pub fn update_from_folder(swarm: &mut SwarmState, folder: &Folder) {
+    let tasks = &mut swarm.tasks;
+    tasks.retain(|_, task| {
+        task.file
+            .as_ref()
+            .is_none_or(|file| folder.holds_anywhere(file))
+    });
     // Where two status folders hold one id, the later in this list wins.
     let statuses = [
         (StatusFolder::Failed, TaskStatus::Failed),

@@ -8,7 +8,7 @@ use super::{ActivityCard, ActivityState, GroupProgress, Health, RunView, SwarmCa
 use crate::base::text;
 use crate::model::{Role, UnitPath};
 use crate::store::CallState;
-use crate::store::swarm::{Attempt, Stage, SwarmState, WorkerState};
+use crate::store::swarm::{Attempt, Figures, Stage, SwarmState, WorkerState};
 use crate::view::status::CallStatus;
 use crate::view::status::ShownTaskStatus::{Blocked, Complete, Current, Failed, Pending};
 use crate::view::unit_label;
@@ -43,20 +43,9 @@ impl RunView<'_> {
                 workers.push(card);
             }
         }
-        let mut groups = Vec::new();
-        for (name, (complete, total)) in figures.groups() {
-            groups.push(GroupProgress {
-                name: text::headline(name, 40),
-                complete,
-                total,
-            });
-        }
         SwarmCard {
-            path: path.clone(),
-            counts: [Complete, Failed, Blocked, Current, Pending]
-                .map(|status| (status, status.tasks(&figures).len())),
-            groups,
             workers,
+            ..SwarmCard::without_workers(path, &figures)
         }
     }
 
@@ -124,6 +113,26 @@ impl RunView<'_> {
             card.state = ActivityState::Ended;
         }
         card
+    }
+}
+
+impl SwarmCard {
+    pub fn without_workers(path: &UnitPath, figures: &Figures) -> Self {
+        let mut groups = Vec::new();
+        for (name, (complete, total)) in figures.groups() {
+            groups.push(GroupProgress {
+                name: text::headline(name, 40),
+                complete,
+                total,
+            });
+        }
+        Self {
+            path: path.clone(),
+            counts: [Complete, Failed, Blocked, Current, Pending]
+                .map(|status| (status, status.tasks(figures).len())),
+            groups,
+            workers: Vec::new(),
+        }
     }
 }
 

@@ -4,7 +4,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::MAX_TEXT_BYTES;
+use super::tasks::{TaskCard, task_at};
 use crate::model::{KeepChanges, UnitPath};
+use crate::store::swarm::SwarmState;
 use crate::store::{CallState, RunState};
 use crate::view::board::{PhaseCard, RunView};
 use crate::view::format::printable_excerpt;
@@ -13,6 +15,8 @@ use crate::view::unit::made_a_commit;
 #[derive(Serialize)]
 pub struct PhasePage {
     phase: PhaseCard,
+    /// For a swarm's task, or an attempt at it. A task has no result of its own for `phase` to show.
+    task: Option<TaskCard>,
     children: Vec<PhaseCard>,
     error: Option<String>,
     output: Option<String>,
@@ -21,7 +25,11 @@ pub struct PhasePage {
 }
 
 /// The page of the unit at a path as the user wrote it. None if the run can have no such unit.
-pub fn phase(run: &RunView, written_path: &str) -> Option<PhasePage> {
+pub fn phase(
+    run: &RunView,
+    swarms: &[(UnitPath, SwarmState)],
+    written_path: &str,
+) -> Option<PhasePage> {
     let state = run.state;
     let path = find_unit(state, written_path)?;
     let result = state.conclusion(&path).map(|conclusion| &conclusion.result);
@@ -34,6 +42,9 @@ pub fn phase(run: &RunView, written_path: &str) -> Option<PhasePage> {
         }
     };
     Some(PhasePage {
+        task: path
+            .and_ancestors()
+            .find_map(|path| task_at(state, swarms, &path)),
         children: run.child_cards(&path),
         phase: run.phase_card(path, &[]),
         error: error.map(|error| printable_excerpt(error, MAX_TEXT_BYTES)),
