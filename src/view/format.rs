@@ -81,9 +81,16 @@ pub fn indent(text: &str, margin: &str) -> String {
         .join("\n")
 }
 
-/// Makes a text printable, and cuts out its middle if it is longer than `max_bytes`.
+/// A program's output without its colour codes, and otherwise printable. Each state of a progress
+/// bar that redraws itself gets a line.
+pub(super) fn readable(output: &str) -> String {
+    let plain = console::strip_ansi_codes(output).replace("\r\n", "\n");
+    text::printable(&plain.replace('\r', "\n")).into_owned()
+}
+
+/// Makes a text [`readable`], and cuts out its middle if it is longer than `max_bytes`.
 pub(super) fn printable_excerpt(text: &str, max_bytes: usize) -> String {
-    text::printable(&text::abridge(text, max_bytes)).into_owned()
+    readable(&text::abridge(text, max_bytes))
 }
 
 /// `label: detail`, or only the label if the detail is empty.

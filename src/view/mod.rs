@@ -13,6 +13,7 @@ mod format;
 pub mod graph;
 pub mod json;
 pub mod log_tail;
+pub mod markdown;
 pub mod messages;
 pub mod notes;
 pub mod notice;
@@ -24,6 +25,7 @@ pub mod stats;
 pub mod status;
 pub mod summary;
 pub mod swarm;
+mod syntax;
 mod unit;
 pub mod workflow_help;
 
