@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use crate::base::text;
+use super::format::readable;
 use crate::exec::keeper::CallDir;
 use crate::store::CallState;
 
@@ -58,7 +58,7 @@ impl Tail {
     /// The most that one read takes from each of the two logs.
     pub const MOST_BYTES: usize = 128 << 10;
 
-    /// The call's output since the last read: printable, and small however large the logs are.
+    /// The call's output since the last read: readable, and small however large the logs are.
     pub fn read_on(&mut self, call: &CallState, dir: &CallDir) -> String {
         let has_ended = call.outcome.is_some();
         let read = |path: &Path, offset: &mut u64| {
@@ -66,6 +66,6 @@ impl Tail {
         };
         let setup_output = read(&dir.setup().log(), &mut self.setup_offset);
         let own_output = read(&dir.log(), &mut self.log_offset);
-        text::printable(&(setup_output + &own_output)).into_owned()
+        readable(&(setup_output + &own_output))
     }
 }

@@ -384,9 +384,7 @@ phases:
         .types(&["x", "Down", "Enter"])
         .sees("call 1  work  bot");
     project.sign("more");
-    pane.sees("then \\u{1b}[31mmore")
-        .types(&["q"])
-        .sees("1 running");
+    pane.sees("then more").types(&["q"]).sees("1 running");
 
     pane.tmux(&["resize-window", "-x", "20", "-y", "3"]);
     pane.sees("↑↓ move")

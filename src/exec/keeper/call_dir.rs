@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::files::replace_file;
-use crate::model::CancelReason;
 use crate::model::keeper::{
-    CALL_FILE_VERSION, CallFileHeader, Launch, LiveStatus, Report, Versioned,
+    CALL_FILE_VERSION, CallFileHeader, Launch, LiveStatus, OutputMode, Report, Versioned,
 };
+use crate::model::{CancelReason, Format};
 
 const LAUNCH_FILE: &str = "call.json";
 const REPORT_FILE: &str = "outcome.json";
@@ -76,6 +76,19 @@ impl CallDir {
 
     pub(super) fn launch(&self) -> Result<Option<Launch>> {
         read_json(&self.0.join(LAUNCH_FILE))
+    }
+
+    /// Whether the program is known to be an agent that prints plain text, which its log holds as
+    /// it came.
+    pub fn is_of_text_agent(&self) -> bool {
+        let mode = self.launch().ok().flatten().map(|launch| launch.reading);
+        matches!(
+            mode,
+            Some(OutputMode::Agent {
+                format: Format::Text,
+                ..
+            })
+        )
     }
 
     /// Writes how the program ended. A durable report also survives a power cut.

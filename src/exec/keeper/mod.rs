@@ -6,6 +6,7 @@
 //!
 //! `client` runs in the engine, `fork_server` starts keepers, and `process` is the keeper itself.
 
+pub mod activity_log;
 mod call_dir;
 mod client;
 mod descriptors;

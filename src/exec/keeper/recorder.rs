@@ -247,15 +247,12 @@ impl<'a> Recorder<'a> {
         };
         self.live_status.cost_usd = decoder.decoded.usage(*totals_before).cost_usd;
         for activity in decoder.decoded.activity.drain(..) {
-            let (prefix, words) = match &activity {
-                Activity::Said(words) => ("", words),
-                Activity::Tool(call) => ("> ", call),
-                Activity::Notice(notice) => ("! ", notice),
-            };
+            let (Activity::Said(words) | Activity::Tool(words) | Activity::Notice(words)) =
+                &activity;
             let words = self.activity_masker.mask(words);
             self.live_status.activity = text::headline(&words, MAX_ACTIVITY_LENGTH);
-            let line = format!("{prefix}{}\n", words.trim_end());
-            self.log_file.write(line.as_bytes())?;
+            let lines = super::activity_log::lines_for(&activity, &words);
+            self.log_file.write(lines.as_bytes())?;
         }
         Ok(())
     }

@@ -1,12 +1,14 @@
 //! The data of each page of the cockpit. `frontend/web/page/api.d.ts` has the same types.
 
 mod calls;
+mod conversation;
 mod harnesses;
 mod panels;
 mod phase;
 mod tasks;
 
 pub use calls::{CallPage, call, calls};
+pub use conversation::{Entry, conversation};
 pub use harnesses::{HarnessCard, HarnessUse, harnesses};
 pub use panels::panels;
 pub use phase::phase;

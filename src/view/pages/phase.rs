@@ -10,6 +10,7 @@ use crate::store::swarm::SwarmState;
 use crate::store::{CallState, RunState};
 use crate::view::board::{PhaseCard, RunView};
 use crate::view::format::printable_excerpt;
+use crate::view::markdown::{self, Node};
 use crate::view::unit::made_a_commit;
 
 #[derive(Serialize)]
@@ -20,6 +21,10 @@ pub struct PhasePage {
     children: Vec<PhaseCard>,
     error: Option<String>,
     output: Option<String>,
+    /// The output again, if an agent wrote it and it is not too long.
+    rendered_output: Option<Vec<Node>>,
+    /// The path to give a resume that is to try just this unit again. None if none can.
+    retry_path: Option<String>,
     /// Whether there may be a diff to link to.
     has_changes: bool,
 }
@@ -41,14 +46,27 @@ pub fn phase(
             calls.any(|call| call.path.is_within(path.as_str()) && may_have_changes(call))
         }
     };
+    let output = result.and_then(|result| output_text(&result.output));
+    let is_short = output.as_ref().is_some_and(|it| it.len() < MAX_TEXT_BYTES);
+    let agents_result = result.filter(|result| result.rounds.is_some() && is_short);
+    let failures = if run.has_engine() {
+        Vec::new()
+    } else {
+        state.retryable_failures()
+    };
+    let public_path = path.public();
+    let task = path
+        .and_ancestors()
+        .find_map(|path| task_at(state, swarms, &path));
+    let can_be_retried = failures.iter().any(|it| it.public() == public_path);
     Some(PhasePage {
-        task: path
-            .and_ancestors()
-            .find_map(|path| task_at(state, swarms, &path)),
+        rendered_output: agents_result.map(|result| markdown::of_output(&result.output)),
+        retry_path: can_be_retried.then_some(public_path),
+        task,
         children: run.child_cards(&path),
         phase: run.phase_card(path, &[]),
         error: error.map(|error| printable_excerpt(error, MAX_TEXT_BYTES)),
-        output: result.and_then(|result| output_text(&result.output)),
+        output,
         has_changes,
     })
 }
@@ -75,7 +93,7 @@ fn find_unit(state: &RunState, written_path: &str) -> Option<UnitPath> {
 }
 
 /// A phase's output as text: a string as it is, and anything else as indented JSON.
-fn output_text(output: &Value) -> Option<String> {
+pub(super) fn output_text(output: &Value) -> Option<String> {
     match output {
         Value::Null => None,
         Value::String(text) => Some(printable_excerpt(text, MAX_TEXT_BYTES)),
@@ -84,7 +102,7 @@ fn output_text(output: &Value) -> Option<String> {
 }
 
 /// Whether a call made a commit, or is still running and may have edited its worktree.
-fn may_have_changes(call: &CallState) -> bool {
+pub(super) fn may_have_changes(call: &CallState) -> bool {
     if call.outcome.is_some() {
         return made_a_commit(call);
     }
