@@ -27,7 +27,11 @@ pub use history::History;
 pub use land::{FastForward, HostedRepo, LandingLock, PullRequestRemotes, Replaces};
 pub use merge::TreeMerge;
 pub use process::{interrupt, is_busy};
-pub use repo::{CommitContents, Diff, DiffLines, LoggedCommit, Repo, version};
+pub use raw_diff::Entry;
+pub use repo::{
+    BlobId, CommitContents, Diff, DiffLines, FileChange, LineCounts, LineEnding, LoggedCommit,
+    Patch, Repo, version,
+};
 pub use run_refs::{abandoned_ref, call_ref, run_ref, run_refs};
 pub use shared_settings::SharedSettings;
 #[cfg(feature = "temporal")]

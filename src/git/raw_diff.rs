@@ -30,7 +30,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn parse(mode: &str, id: &str) -> Option<Self> {
+    pub(super) fn parse(mode: &str, id: &str) -> Option<Self> {
         (mode != ABSENT_MODE).then(|| Self {
             mode: mode.to_owned(),
             id: id.to_owned(),

@@ -48,7 +48,7 @@ impl Repo {
         Ok(lines)
     }
 
-    fn diff_tree(&self, range: &Range<impl Treeish>) -> Git {
+    pub(super) fn diff_tree(&self, range: &Range<impl Treeish>) -> Git {
         self.git()
             .setting("core.quotePath=false")
             .args(["diff-tree", "-r"])

@@ -3,6 +3,7 @@
 mod ancestry;
 mod cloning;
 mod diff;
+mod file_changes;
 mod large_files;
 mod log;
 mod objects;
@@ -18,7 +19,9 @@ use tokio::sync::OnceCell;
 use super::command::Git;
 use crate::base::error::{Error, Result};
 pub use diff::{Diff, DiffLines};
+pub use file_changes::{FileChange, LineCounts, LineEnding, Patch};
 pub use log::LoggedCommit;
+pub use objects::BlobId;
 pub use recommit::CommitContents;
 
 const OLDEST_VERSION: [u32; 2] = [2, 38];

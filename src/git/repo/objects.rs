@@ -11,7 +11,22 @@ use crate::git::index::ScratchIndex;
 use crate::model::{CommitId, TreeId, Treeish};
 
 /// The id of a file's contents.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub struct BlobId(String);
+
+/// An id may come from a browser, and git must never take it for an option or a ref.
+impl TryFrom<String> for BlobId {
+    type Error = &'static str;
+
+    fn try_from(id: String) -> Result<Self, Self::Error> {
+        if [40, 64].contains(&id.len()) && id.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            Ok(Self(id))
+        } else {
+            Err("that is not the id of a file's contents")
+        }
+    }
+}
 
 impl BlobId {
     pub fn as_str(&self) -> &str {
