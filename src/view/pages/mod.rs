@@ -1,7 +1,9 @@
 //! The data of each page of the cockpit. `frontend/web/page/api.d.ts` has the same types.
 
 mod calls;
+pub mod changes;
 mod conversation;
+mod file_lines;
 mod harnesses;
 mod panels;
 mod phase;
@@ -9,6 +11,7 @@ mod tasks;
 
 pub use calls::{CallPage, call, calls};
 pub use conversation::{Entry, conversation};
+pub use file_lines::{FileLines, file_lines};
 pub use harnesses::{HarnessCard, HarnessUse, harnesses};
 pub use panels::panels;
 pub use phase::phase;
@@ -40,13 +43,13 @@ impl<T> Page<T> {
         }
     }
 
-    /// The page that holds the first items of a list.
-    fn first(mut all: Vec<T>, size: usize) -> Self {
-        let later = all.len().saturating_sub(size);
-        all.truncate(size);
+    /// The page that follows the first `skipped` items of a list.
+    fn after(all: Vec<T>, skipped: usize, size: usize) -> Self {
+        let earlier = skipped.min(all.len());
+        let later = (all.len() - earlier).saturating_sub(size);
         Self {
-            items: all,
-            earlier: 0,
+            items: all.into_iter().skip(earlier).take(size).collect(),
+            earlier,
             later,
         }
     }

@@ -105,7 +105,7 @@ pub(super) fn task_at(
 fn column(swarm_path: &UnitPath, figures: &Figures, status: ShownTaskStatus) -> Column {
     let tasks = status.tasks(figures);
     let page = if status == Pending {
-        Page::first(tasks, TASKS_IN_A_COLUMN)
+        Page::after(tasks, 0, TASKS_IN_A_COLUMN)
     } else {
         Page::from_end(tasks, TASKS_IN_A_COLUMN, 0)
     };
