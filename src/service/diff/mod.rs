@@ -1,5 +1,6 @@
 //! Finds the commits between which a run, or one of its phases, made its changes.
 
+mod for_review;
 mod unfinished;
 
 use super::{Runs, Service, find_phase};
@@ -7,6 +8,7 @@ use crate::base::error::{Error, Result};
 use crate::git::Repo;
 use crate::model::{CommitId, Range, UnitPath};
 use crate::store::RunState;
+pub use for_review::{FileRequest, ReviewScope};
 use unfinished::{UnfinishedWork, WorkSoFar};
 
 pub struct DiffRequest {
@@ -30,29 +32,41 @@ impl Service {
     pub async fn changes(&self, request: &DiffRequest) -> Result<Changes> {
         let runs = Runs::open(&self.home)?;
         let (state, _) = runs.load(&self.project, request.run.as_deref())?;
-        let repo = Repo::discover(&state.origin.project).await?;
-        let Some(base) = &state.origin.base else {
-            return Err(no_diff(&state, "it had no isolation, and made no commits"));
-        };
-        let Some(repo) = repo else {
-            return Err(no_diff(&state, "its repository is gone"));
-        };
+        let (repo, base) = repo_and_base(&state).await?;
         let unfinished = UnfinishedWork {
             state: &state,
             repo: &repo,
             home: &runs.home,
         };
-        let work = match &request.phase {
-            None => work_of_run(&unfinished, base).await?,
-            Some(phase) => work_of_phase(&unfinished, phase)
-                .await?
-                .unwrap_or_else(|| WorkSoFar::between(base, base)),
-        };
+        let work = work_of(&unfinished, base, request.phase.as_deref()).await?;
         Ok(Changes {
             repo,
             range: work.range,
             left_out_conflicts: work.left_out_conflicts,
         })
+    }
+}
+
+async fn repo_and_base(state: &RunState) -> Result<(Repo, &CommitId)> {
+    let repo = Repo::discover(&state.origin.project).await?;
+    match (repo, &state.origin.base) {
+        (_, None) => Err(no_diff(state, "it had no isolation, and made no commits")),
+        (None, _) => Err(no_diff(state, "its repository is gone")),
+        (Some(repo), Some(base)) => Ok((repo, base)),
+    }
+}
+
+async fn work_of(
+    unfinished: &UnfinishedWork<'_>,
+    base: &CommitId,
+    phase: Option<&str>,
+) -> Result<WorkSoFar> {
+    match phase {
+        None => work_of_run(unfinished, base).await,
+        Some(phase) => {
+            let work = work_of_phase(unfinished, phase).await?;
+            Ok(work.unwrap_or_else(|| WorkSoFar::between(base, base)))
+        }
     }
 }
 

@@ -49,6 +49,31 @@ impl UnfinishedWork<'_> {
         let Some(start) = self.start_of(root, &calls) else {
             return Ok(None);
         };
+        let mut commits = self.finished_commits(Some(root));
+        commits.extend(self.unfinished_commits(Some(root), &calls).await?);
+        self.join(start, commits).await.map(Some)
+    }
+
+    /// The run's finished work together with all that is under way. None if nothing is.
+    pub async fn with_work_under_way(&self, finished: &Range) -> Result<Option<WorkSoFar>> {
+        let mut calls = Vec::new();
+        for phase in &self.state.phases {
+            calls.extend(self.calls_since_last_redo(&UnitPath::default().phase(phase)));
+        }
+        let under_way = self.unfinished_commits(None, &calls).await?;
+        if under_way.is_empty() {
+            return Ok(None);
+        }
+        let commits = [finished.to.clone()].into_iter().chain(under_way);
+        self.join(&finished.from, commits.collect()).await.map(Some)
+    }
+
+    /// The latest commit of `root` itself, and of each part of it that has not ended.
+    async fn unfinished_commits(
+        &self,
+        root: Option<&UnitPath>,
+        calls: &[&CallState],
+    ) -> Result<Vec<CommitId>> {
         let attempts = self.state.swarms.values().flat_map(|swarm| &swarm.attempts);
         let ended_attempts: IndexSet<_> = attempts
             .filter(|attempt| attempt.end().is_some())
@@ -60,14 +85,15 @@ impl UnfinishedWork<'_> {
             .map(|call| (&call.path, call))
             .collect();
 
-        let mut commits = self.finished_commits(Some(root));
+        let mut commits = Vec::new();
         for (part, call) in latest_writing_calls {
             let has_ended = self.state.conclusion(part).is_some() || ended_attempts.contains(part);
-            if part == root || (!has_ended && self.counts_towards(part, Some(root))) {
+            let counts = || self.counts_towards(part, root) && !self.is_discarded(part, root);
+            if Some(part) == root || (!has_ended && counts()) {
                 commits.extend(self.latest_commit_of(call).await?);
             }
         }
-        self.join(start, commits).await.map(Some)
+        Ok(commits)
     }
 
     /// The calls inside a phase, less those that `resume --from` has thrown away.

@@ -1,0 +1,172 @@
+//! Gathers what a person needs to review a run's changes, or a part of them.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::unfinished::UnfinishedWork;
+use super::{repo_and_base, work_of};
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::git::{BlobId, Repo};
+use crate::model::{CommitId, KeepChanges, Range, RunStatus, UnitPath};
+use crate::service::{Runs, Service, find_phase};
+use crate::store::{PanelRecord, RunState};
+use crate::view::pages::changes::{
+    ChangesPage, PanelFindings, PlacedFinding, Side, findings_of_panels,
+};
+use crate::view::pages::{FileLines, file_lines};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ReviewScope {
+    /// None for the whole run.
+    phase: Option<String>,
+    /// The round of that phase at whose end the diff begins. None for the phase's start.
+    from: Option<u32>,
+    /// The round at whose end the diff ends. None for the phase's latest work.
+    to: Option<u32>,
+}
+
+/// A file's contents before and after a change. None where there is no file.
+#[derive(Deserialize)]
+pub struct FileRequest {
+    old: Option<BlobId>,
+    new: Option<BlobId>,
+    path: String,
+    /// How many lines of the change the reader has already.
+    #[serde(default)]
+    skip: usize,
+}
+
+impl Service {
+    /// Unlike [`changes`](Self::changes), this takes in the work of a run that is still under way.
+    pub async fn changes_to_review(&self, run: &str, scope: &ReviewScope) -> Result<ChangesPage> {
+        let runs = Runs::open(&self.home)?;
+        let (state, status) = runs.load(&self.project, Some(run))?;
+        let (repo, base) = repo_and_base(&state).await?;
+        let unfinished = UnfinishedWork {
+            state: &state,
+            repo: &repo,
+            home: &runs.home,
+        };
+        let mut work = work_of(&unfinished, base, scope.phase.as_deref()).await?;
+        let mut remarks = Vec::new();
+        let mut rounds = BTreeMap::new();
+        let mut unit = None;
+        if let Some(phase) = &scope.phase {
+            let latest = find_phase(&state, phase)?.pop();
+            unit = latest.map(|path| state.innermost_repetition(&path));
+            rounds.extend(unit.iter().flat_map(|path| commits_of_rounds(&state, path)));
+        } else if status == RunStatus::Failed {
+            remarks.push("Work that failed is not in this. Choose its part to see it.".to_owned());
+        } else if status != RunStatus::Succeeded
+            && let Some(all_work) = unfinished.with_work_under_way(&work.range).await?
+        {
+            work.range = all_work.range;
+            work.left_out_conflicts = all_work.left_out_conflicts.or(work.left_out_conflicts);
+            remarks.push(
+                "This includes unfinished work, which has passed no check or review yet."
+                    .to_owned(),
+            );
+        }
+        if let Some(files) = &work.left_out_conflicts {
+            let files = text::list(files, 10);
+            remarks.push(format!(
+                "Work that conflicts with the rest is left out ({files})."
+            ));
+        }
+        let range = scope.narrow(work.range, &rounds)?;
+        let panels = findings_of_panels(&state, |record| scope.has_panel(record, unit.as_ref()));
+        let findings = place_findings(&repo, &range, panels).await?;
+        let changes = repo.file_changes(&range).await?;
+        Ok(ChangesPage {
+            remarks,
+            rounds: rounds.into_keys().collect(),
+            ..ChangesPage::new(&state, &changes, findings)
+        })
+    }
+
+    pub async fn lines_of_file(&self, run: &str, request: FileRequest) -> Result<FileLines> {
+        // A page asks for many files, so this reads none of the run's events.
+        let runs = Runs::open(&self.home)?;
+        let id = runs.find(&self.project, Some(run))?;
+        let repo = match runs.store.runs_starting_with(&id)?.pop() {
+            Some(row) => Repo::discover(&row.project).await?,
+            None => None,
+        };
+        let repo =
+            repo.ok_or_else(|| Error::usage(format!("the repository of run {id} is gone")))?;
+        let patch = repo.patch_between(request.old, request.new).await?;
+        Ok(file_lines(patch, &request.path, request.skip))
+    }
+}
+
+impl ReviewScope {
+    fn narrow(&self, whole: Range, rounds: &BTreeMap<u32, CommitId>) -> Result<Range> {
+        let end_of = |round: Option<u32>, otherwise: CommitId| match round {
+            None => Ok(otherwise),
+            Some(round) => {
+                let missing = || Error::usage(format!("that work has no round {round}"));
+                rounds.get(&round).cloned().ok_or_else(missing)
+            }
+        };
+        Ok(Range {
+            from: end_of(self.from, whole.from)?,
+            to: end_of(self.to, whole.to)?,
+        })
+    }
+
+    /// `unit` is the latest try or pass of the scope's phase.
+    fn has_panel(&self, record: &PanelRecord, unit: Option<&UnitPath>) -> bool {
+        let rounds = self.from.unwrap_or(0)..=self.to.unwrap_or(u32::MAX);
+        let is_in_phase = |phase: &String| match unit {
+            Some(unit) if self.from.or(self.to).is_some() => record.path == *unit,
+            _ => record.path.is_within(phase),
+        };
+        self.phase.as_ref().is_none_or(is_in_phase) && rounds.contains(&record.round)
+    }
+}
+
+/// The commit at which the author of the unit at `path` ended each of its rounds.
+fn commits_of_rounds(state: &RunState, path: &UnitPath) -> BTreeMap<u32, CommitId> {
+    let mut commits = BTreeMap::new();
+    for call in state.calls.values() {
+        if call.path == *path
+            && call.request.keep != KeepChanges::Nothing
+            && let Some(commit) = call.commit()
+        {
+            // Work that is redone starts again at round 1, and its later rounds no longer count.
+            commits.retain(|round, _| *round < call.request.round);
+            commits.insert(call.request.round, commit.clone());
+        }
+    }
+    commits
+}
+
+/// A finding's line can be trusted only where its file is as the reviewer saw it.
+async fn place_findings(
+    repo: &Repo,
+    range: &Range,
+    panels: Vec<PanelFindings>,
+) -> Result<Vec<PlacedFinding>> {
+    let mut placed = Vec::new();
+    for mut panel in panels {
+        if let Some(reviewed) = &panel.reviewed_commit {
+            // The new side comes last, so that it wins where the file is the same on both.
+            for (side, end) in [(Side::Old, &range.from), (Side::New, &range.to)] {
+                let changed = repo.changed(&Range::between(reviewed, end)).await?;
+                for finding in &mut panel.findings {
+                    if finding
+                        .file()
+                        .is_some_and(|file| changed.iter().all(|it| it != file))
+                    {
+                        finding.side = Some(side);
+                    }
+                }
+            }
+        }
+        placed.extend(panel.findings);
+    }
+    Ok(placed)
+}
