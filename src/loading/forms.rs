@@ -185,6 +185,13 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| format!("`{text}` is not a duration such as 90s, 10m or 1h 30m"))
 }
 
+pub fn parse_dollars(text: &str) -> Result<f64, &'static str> {
+    match text.trim_start_matches('$').parse::<f64>() {
+        Ok(amount) if amount.is_finite() && amount > 0.0 => Ok(amount),
+        _ => Err("write an amount above 0, such as 20 or 0.5"),
+    }
+}
+
 /// A map whose keys are names that the user chose, in the order written.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]

@@ -62,25 +62,45 @@ impl Budget {
         Some(reason(humantime::format_duration(time).to_string(), "time"))
     }
 
+    /// For each limit that is used up, one that allows as much again. The others are not set.
+    pub fn more_than(self, spent: &Spent) -> Self {
+        let more_usd = |limit: f64| ((spent.usd + limit) * 100.0).ceil() / 100.0;
+        let more_time = |limit| {
+            let minutes = spent.time.saturating_add(limit).as_secs() / 60 + 1;
+            Duration::from_secs(minutes.saturating_mul(60))
+        };
+        let calls = Some(self.calls()).filter(|limit| spent.agent_calls >= *limit);
+        let tokens = self.tokens.filter(|limit| spent.tokens >= *limit);
+        Self {
+            calls: calls.map(|limit| spent.agent_calls.saturating_add(limit)),
+            usd: self.usd.filter(|limit| spent.usd >= *limit).map(more_usd),
+            tokens: tokens.map(|limit| spent.tokens.saturating_add(limit)),
+            time: self
+                .time
+                .filter(|limit| spent.time >= *limit)
+                .map(more_time),
+        }
+    }
+
+    /// Each limit that is set, by its name, as it is written after its flag.
+    pub fn written_limits(self) -> Vec<(&'static str, String)> {
+        let limits = [
+            ("calls", self.calls.map(|calls| calls.to_string())),
+            ("usd", self.usd.map(|usd| usd.to_string())),
+            ("tokens", self.tokens.map(|tokens| tokens.to_string())),
+            (
+                "time",
+                self.time.map(|time| format!("{}m", time.as_secs() / 60)),
+            ),
+        ];
+        let if_set = |(name, value): (_, Option<String>)| Some((name, value?));
+        limits.into_iter().filter_map(if_set).collect()
+    }
+
     /// A flag for each limit that is used up, which allows as much again. None if none is.
     pub fn flags_for_more(self, spent: &Spent) -> Option<String> {
-        let mut flags = Vec::new();
-        if spent.agent_calls >= self.calls() {
-            let calls = spent.agent_calls.saturating_add(self.calls());
-            flags.push(format!("--budget-calls {calls}"));
-        }
-        if let Some(limit) = self.usd.filter(|limit| spent.usd >= *limit) {
-            let cents = ((spent.usd + limit) * 100.0).ceil();
-            flags.push(format!("--budget-usd {}", cents / 100.0));
-        }
-        if let Some(limit) = self.tokens.filter(|limit| spent.tokens >= *limit) {
-            let tokens = spent.tokens.saturating_add(limit);
-            flags.push(format!("--budget-tokens {tokens}"));
-        }
-        if let Some(limit) = self.time.filter(|limit| spent.time >= *limit) {
-            let minutes = spent.time.saturating_add(limit).as_secs() / 60 + 1;
-            flags.push(format!("--budget-time {minutes}m"));
-        }
+        let limits = self.more_than(spent).written_limits().into_iter();
+        let flags = Vec::from_iter(limits.map(|(name, value)| format!("--budget-{name} {value}")));
         (!flags.is_empty()).then(|| flags.join(" "))
     }
 }

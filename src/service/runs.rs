@@ -3,10 +3,14 @@
 use indexmap::IndexSet;
 
 use super::Project;
+use super::library::{Fetching, Library};
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::lock::Lock;
 use crate::base::text;
 use crate::exec::keeper::{self, CallDir};
+use crate::language::compile::Bindings;
+use crate::language::plan::Plan;
+use crate::loading::files::Files;
 use crate::machine::Home;
 use crate::model::{Record, RunStatus, UnitPath};
 use crate::store::{CallState, RunRow, RunState, Store};
@@ -150,6 +154,17 @@ impl Runs {
 
     pub fn with_statuses(&self, rows: Vec<RunRow>) -> Result<Vec<(RunRow, Option<RunStatus>)>> {
         rows.into_iter().map(|row| self.with_status(row)).collect()
+    }
+
+    /// Compiles the run's own copy of its workflow. Gives None if that no longer compiles.
+    pub(super) async fn plan_of(&self, run: &str) -> Option<Plan> {
+        let state = self.store.load_whole(run).ok()?;
+        let spec = &state.run_spec;
+        let mut library = Library::new(&self.home, &state.origin.project, Fetching::default());
+        library.pins = spec.pins.clone();
+        let mut files = Files::from_copy(spec.files.clone());
+        let bindings = Bindings::of_stored_run(spec);
+        library.compile(&spec.path, bindings, &mut files).await.0
     }
 
     /// Whether any keeper of the run is alive. This reads no events, so it works for a damaged run

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::base::error::Error;
 use crate::base::globs;
-use crate::loading::forms::parse_duration;
+use crate::loading::forms::{parse_dollars, parse_duration};
 use crate::model::Budget;
 use crate::service::library::Fetching;
 use crate::service::start::Spending;
@@ -107,13 +107,6 @@ pub struct EngineFlags {
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
-}
-
-fn parse_dollars(text: &str) -> Result<f64, &'static str> {
-    match text.trim_start_matches('$').parse::<f64>() {
-        Ok(amount) if amount.is_finite() && amount > 0.0 => Ok(amount),
-        _ => Err("write an amount above 0, such as 20 or 0.5"),
-    }
 }
 
 /// Parses the `NAME=MODEL` of `--agent`.

@@ -73,6 +73,7 @@ pub async fn main(args: Args) -> Result<Exit> {
         redo_from: args.from,
         only: args.only,
         changes: args.changes.into(),
+        needs_budget_left: false,
     };
     match service.resume(&request).await {
         Ok(Resumed::NeedsEngine { run, outlook }) => {

@@ -14,6 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::model::{Event, RunSpec, RunStatus, UnitPath};
 use crate::store::RunState;
+use crate::view::summary::flags_for_a_larger_budget;
 pub use outlook::ResumeOutlook;
 
 #[derive(Default)]
@@ -25,6 +26,8 @@ pub struct ResumeRequest {
     /// The paths of the failed phases, items and tasks to try again. Empty for all of them.
     pub only: Vec<String>,
     pub changes: SpecChanges,
+    /// Whether to refuse a run whose budget is used up. A dashboard would not show it stop again.
+    pub needs_budget_left: bool,
 }
 
 /// What a resume or a follow-up changes about a run from here on.
@@ -79,6 +82,9 @@ impl Service {
             .is_some_and(|it| it.seq > state.engine_seq);
         if has_succeeded && !may_redo_work && state.opened_work.is_empty() && !has_untaken_edit {
             return Ok(Resumed::NothingToDo(Box::new(runs.store.load(&id)?)));
+        }
+        if request.needs_budget_left {
+            check_has_budget_left(&state, &request.changes)?;
         }
         let redone_unit = match &request.redo_from {
             Some(phase) => unit_to_redo(&state, phase)?,
@@ -136,6 +142,13 @@ impl Service {
         Ok(Resumed::NeedsEngine { run, outlook })
     }
 
+    /// The names to which a resume can give another model.
+    pub async fn rebindable_names(&self, run: &str) -> Result<Vec<String>> {
+        let runs = Runs::open(&self.home)?;
+        let plan = runs.plan_of(&runs.find(&self.project, Some(run))?).await;
+        Ok(plan.map(|plan| plan.rebindable_names).unwrap_or_default())
+    }
+
     /// Prepares a crashed run to go on as if it had not crashed. Unlike a resume, this retries
     /// nothing that failed.
     ///
@@ -172,6 +185,21 @@ impl SpecChanges {
             spec.files.clear();
         }
         spec
+    }
+}
+
+/// A run that has crashed passes, since it may only have to collect the calls that it has paid for.
+fn check_has_budget_left(state: &RunState, changes: &SpecChanges) -> Result<()> {
+    let budget = changes.spending.budget.or(state.budget());
+    match flags_for_a_larger_budget(state, budget) {
+        Some(flags) if state.ending.is_some() => {
+            let message = format!(
+                "run {} has used up its budget, and would stop again",
+                state.id
+            );
+            Err(Error::usage(message).help(format!("give it a larger one, such as {flags}")))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use super::queue::{SwarmOfRun, TaskQueue};
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::text;
-use crate::language::compile::Bindings;
 use crate::language::plan::{PhaseEntry, Plan};
-use crate::loading::files::Files;
 use crate::model::{RunStatus, UnitPath};
 use crate::service::library::{Fetching, Library};
 use crate::service::{Runs, Service};
@@ -184,7 +182,7 @@ async fn swarm_of_run(
             });
         }
     }
-    if let Some(plan) = plan_of_run(runs, state).await {
+    if let Some(plan) = runs.plan_of(&state.id).await {
         let mut not_begun = swarms_of_plan(&plan);
         not_begun.retain(|defined| {
             let mut begun = candidates.iter();
@@ -207,16 +205,6 @@ async fn swarm_of_run(
         swarm: SwarmOfRun { run, path },
         folder: dir.map(|dir| Folder(state.origin.project.join(dir))),
     }))
-}
-
-/// Compiles the run's own copy of its workflow. Gives None if that no longer compiles.
-async fn plan_of_run(runs: &Runs, state: &RunState) -> Option<Plan> {
-    let spec = &runs.store.load_whole(&state.id).ok()?.run_spec;
-    let bindings = Bindings::of_stored_run(spec);
-    let mut library = Library::new(&runs.home, &state.origin.project, Fetching::default());
-    library.pins = spec.pins.clone();
-    let mut files = Files::from_copy(spec.files.clone());
-    library.compile(&spec.path, bindings, &mut files).await.0
 }
 
 /// Whether neither the phase nor any phase around it has items, passes or retries.

@@ -105,7 +105,7 @@ impl Session<'_> {
             }
             (KeyCode::Char('r'), _) if can_resume => {
                 let question = format!("Resume run {run}, in the background?");
-                self.confirm(&question, run, Action::Resume {});
+                self.confirm(&question, run, Action::plain_resume());
             }
             (KeyCode::Char('r'), _) => self.refuse(format!(
                 "Run {run} is {status}, so there is nothing to resume."
