@@ -88,6 +88,16 @@ impl Watch {
     }
 }
 
+/// Every message of a run, oldest first. Unlike a [`Watch`], this reads all of its events each time.
+pub fn all_messages(runs: &Runs, id: &str) -> Result<Vec<FeedItem>> {
+    let mut feed = Feed::default();
+    let mut messages = Vec::new();
+    runs.refresh_with(&mut RunState::new(id), |state, record| {
+        messages.extend(feed.note(state, record, true));
+    })?;
+    Ok(messages)
+}
+
 /// The user's config for a dashboard, which may stay open for days. It is read again when the file
 /// changes.
 #[derive(Default)]

@@ -11,7 +11,7 @@ use crate::base::text;
 use crate::model::swarm::SwarmEvent;
 use crate::model::{Event, FailureKind, PanelVerdict, Record, RunStatus};
 use crate::store::RunState;
-use crate::view::unit_label;
+use crate::view::unit::distinct_label;
 
 /// How many of a run's latest messages are kept.
 pub const FEED_LENGTH: usize = 100;
@@ -81,7 +81,7 @@ fn plain_line(state: &RunState, message: Message) -> String {
     let text = console::strip_ansi_codes(&text);
     let lines: Vec<_> = text.lines().map(str::trim).collect();
     let line = match message.path {
-        Some(path) => format!("{}: {}", unit_label(state, &path), lines.join(" · ")),
+        Some(path) => format!("{}: {}", distinct_label(state, &path), lines.join(" · ")),
         None => lines.join(" · "),
     };
     text::headline(&line, 600)

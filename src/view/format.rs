@@ -1,6 +1,7 @@
 //! Formats times, costs, tables and statuses in the same way for every view.
 
 use std::fmt::Display;
+use std::path::Path;
 use std::time::Duration;
 
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
@@ -91,6 +92,12 @@ pub(super) fn readable(output: &str) -> String {
 /// Makes a text [`readable`], and cuts out its middle if it is longer than `max_bytes`.
 pub(super) fn printable_excerpt(text: &str, max_bytes: usize) -> String {
     readable(&text::abridge(text, max_bytes))
+}
+
+/// The name of a project's folder.
+pub fn project_name(root: &Path) -> String {
+    let name = root.file_name().unwrap_or(root.as_os_str());
+    text::printable(&name.to_string_lossy()).into_owned()
 }
 
 /// `label: detail`, or only the label if the detail is empty.

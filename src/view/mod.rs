@@ -30,5 +30,5 @@ mod unit;
 pub mod workflow_help;
 
 pub use call_label::{call_label, model_or_role};
-pub use format::{coloured_status, elapsed, heading, indent, table, total_cost};
+pub use format::{coloured_status, elapsed, heading, indent, project_name, table, total_cost};
 pub use unit::{item_names, unit_label};

@@ -7,6 +7,7 @@ mod file_lines;
 mod harnesses;
 mod panels;
 mod phase;
+mod run;
 mod tasks;
 
 pub use calls::{CallPage, call, calls};
@@ -15,6 +16,7 @@ pub use file_lines::{FileLines, file_lines};
 pub use harnesses::{HarnessCard, HarnessUse, harnesses};
 pub use panels::panels;
 pub use phase::phase;
+pub use run::{run, values};
 pub use tasks::task_boards;
 
 /// The most that a page shows of a prompt, an output or an error.
@@ -32,7 +34,7 @@ pub struct Page<T> {
 
 impl<T> Page<T> {
     /// One page of a list. Pages are counted from its end, so page 0 holds the latest items.
-    fn from_end(mut all: Vec<T>, size: usize, number: usize) -> Self {
+    pub fn from_end(mut all: Vec<T>, size: usize, number: usize) -> Self {
         let later = number.saturating_mul(size).min(all.len());
         all.truncate(all.len() - later);
         let earlier = all.len().saturating_sub(size);
