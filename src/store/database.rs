@@ -239,6 +239,17 @@ impl Store {
         Ok(())
     }
 
+    /// Whether a run was started with `--mock`. This reads only its first event.
+    pub fn is_mocked(&self, run: &str) -> Result<bool> {
+        let mut is_mocked = false;
+        self.read_through(&Masker::default(), run, 0, 1, |record| {
+            if let Event::RunStarted { run_spec, .. } = record.event {
+                is_mocked = run_spec.mock.is_some();
+            }
+        })?;
+        Ok(is_mocked)
+    }
+
     /// The number of a run's latest event, or 0 if it has none.
     pub fn last_seq(&self, run: &str) -> Result<u64> {
         let mut query = self

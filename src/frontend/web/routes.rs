@@ -123,12 +123,14 @@ async fn page_file(uri: Uri) -> Response {
 }
 
 async fn list(State(backend): State<Backend>, Query(options): Query<Options>) -> Reply<Value> {
-    let runs = backend.reader.read(move |reader| reader.list(options.all));
+    let runs = backend
+        .reader
+        .read(move |reader| reader.list_as_json(options.all));
     Ok(Json(runs.await?))
 }
 
 async fn surroundings(State(backend): State<Backend>) -> Reply<Surroundings> {
-    let surroundings = backend.reader.read(|reader| Ok(reader.surroundings()));
+    let surroundings = backend.reader.read(|reader| reader.surroundings());
     Ok(Json(surroundings.await?))
 }
 

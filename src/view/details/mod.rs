@@ -4,4 +4,4 @@ mod one_run;
 mod run_list;
 
 pub use one_run::run;
-pub use run_list::runs;
+pub use run_list::{known_cost, runs};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::base::text;
-use crate::model::RunStatus;
+use crate::model::{RunStatus, RunSummary};
 use crate::store::RunRow;
 use crate::view::status::DAMAGED;
 use crate::view::{coloured_status, elapsed, heading, table};
@@ -41,10 +41,6 @@ fn row(run: &RunRow, status: Option<RunStatus>, current_project: &Path) -> Vec<S
         RunStatus::Crashed => String::new(),
         _ => elapsed(summary.started_at, summary.ended_at),
     };
-    let known_cost = match summary.cost_usd {
-        Some(usd) => text::cost(Some(usd), summary.unpriced_calls),
-        None => None,
-    };
     vec![
         id.clone(),
         text::headline(&summary.workflow, 30),
@@ -52,7 +48,12 @@ fn row(run: &RunRow, status: Option<RunStatus>, current_project: &Path) -> Vec<S
         text::local_time(summary.started_at),
         time,
         summary.calls.to_string(),
-        known_cost.unwrap_or_default(),
+        known_cost(summary).unwrap_or_default(),
         text::headline(&notes.join("; "), 160),
     ]
+}
+
+/// A run's cost in a list. None if no call has reported one.
+pub fn known_cost(summary: &RunSummary) -> Option<String> {
+    text::cost(Some(summary.cost_usd?), summary.unpriced_calls)
 }

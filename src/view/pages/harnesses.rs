@@ -15,6 +15,7 @@ use crate::machine::CoolDown;
 use crate::model::{CallId, FailureKind, Outcome};
 use crate::store::RunState;
 use crate::view::board::Machine;
+use crate::view::format::cost_fields;
 use crate::view::total_cost;
 
 /// The totals of some calls to one harness.
@@ -23,6 +24,7 @@ struct CallTotals {
     calls: u32,
     failed: u32,
     unpriced: u32,
+    #[serde(flatten, serialize_with = "cost_fields")]
     cost_usd: Option<f64>,
     last_failure: Option<LastFailure>,
     last_success_at: Option<Timestamp>,

@@ -2,21 +2,25 @@
 
 mod calls;
 pub mod changes;
+mod concerns;
 mod conversation;
 mod file_lines;
 mod harnesses;
 mod panels;
 mod phase;
 mod run;
+mod run_list;
 mod tasks;
 
 pub use calls::{CallPage, call, calls};
+pub use concerns::{Concern, concerns};
 pub use conversation::{Entry, conversation};
 pub use file_lines::{FileLines, file_lines};
 pub use harnesses::{HarnessCard, HarnessUse, harnesses};
 pub use panels::panels;
 pub use phase::phase;
 pub use run::{run, values};
+pub use run_list::{ListedRun, RunFilter, RunList, run_list};
 pub use tasks::task_boards;
 
 /// The most that a page shows of a prompt, an output or an error.

@@ -3,27 +3,27 @@
 //! axum's handlers must be `Send`, and a run's state is not. So one task owns the states, and
 //! handlers send it closures.
 
-use std::collections::HashMap;
+mod across_runs;
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::exec::keeper::{self, CallDir};
 use crate::machine::Home;
-use crate::service::watch::{Watch, WatchedConfig};
+use crate::service::watch::{Watch, WatchedConfig, all_messages};
 use crate::service::{Project, Runs};
 use crate::view::board::Machine;
-use crate::view::json;
-use crate::view::pages::{self, HarnessCard, HarnessUse};
+use crate::view::feed::FeedItem;
+use crate::view::pages::{Concern, Page};
+use crate::view::project_name;
+use across_runs::Remembered;
 
+/// Runs that have an engine are kept besides these, since their questions are looked for often.
 const RUNS_KEPT_IN_MEMORY: usize = 6;
-const RUNS_LISTED: u32 = 200;
-/// How many of the latest runs the page of harnesses draws its figures from.
-const RUNS_FOR_HARNESSES: u32 = 20;
+const MESSAGES_ON_A_PAGE: usize = 200;
 
 type Read = Box<dyn FnOnce(&mut RunReader) + Send>;
 
@@ -33,20 +33,16 @@ pub struct RunReader {
     config: WatchedConfig,
     /// The run that was read most recently comes last.
     watches: IndexMap<String, Watch>,
-    harness_use_by_run: HashMap<String, CountedUse>,
-}
-
-struct CountedUse {
-    /// The run's last event when it was counted.
-    seq: u64,
-    harness_use: HarnessUse,
+    remembered: Remembered,
 }
 
 /// What every page shows around its own content.
 #[derive(Serialize)]
 pub struct Surroundings {
     project: String,
+    project_name: String,
     machine: Machine,
+    concerns: Vec<Concern>,
 }
 
 /// How a handler reaches the [`RunReader`].
@@ -61,7 +57,7 @@ pub fn start(runs: Runs, project: Project) -> (ReaderHandle, impl Future<Output 
         project,
         config: WatchedConfig::default(),
         watches: IndexMap::new(),
-        harness_use_by_run: HashMap::new(),
+        remembered: Remembered::default(),
     };
     let answer_reads = async move {
         while let Some(read) = reads.recv().await {
@@ -110,55 +106,31 @@ impl RunReader {
             }
             None => Watch::open(&self.runs, &id)?,
         };
-        if self.watches.len() >= RUNS_KEPT_IN_MEMORY {
-            self.watches.shift_remove_index(0);
+        let without_engine = self.watches.keys().filter(|id| !self.runs.is_live(id));
+        let without_engine = Vec::from_iter(without_engine.cloned());
+        for id in without_engine.iter().rev().skip(RUNS_KEPT_IN_MEMORY - 1) {
+            self.watches.shift_remove(id);
         }
         Ok((self.watches.entry(id).or_insert(watch), &self.runs.home))
     }
 
-    /// The latest runs, as `flow list --json` prints them.
-    pub fn list(&self, of_all_projects: bool) -> Result<Value> {
-        let project = (!of_all_projects).then_some(self.project.root.as_path());
-        let rows = self.runs.store.runs(project, Some(RUNS_LISTED))?;
-        let rows = self.runs.with_statuses(rows)?.into_iter();
-        Ok(rows.map(|(row, status)| json::row(&row, status)).collect())
-    }
-
-    pub fn surroundings(&mut self) -> Surroundings {
-        Surroundings {
+    pub fn surroundings(&mut self) -> Result<Surroundings> {
+        Ok(Surroundings {
             project: self.project.root.to_string_lossy().into_owned(),
+            project_name: project_name(&self.project.root),
             machine: self.config.machine(&self.runs.home),
-        }
+            concerns: self.concerns()?,
+        })
     }
 
-    pub fn harnesses(&mut self) -> Result<Vec<HarnessCard>> {
-        let uses = self.harness_use_of_latest_runs()?;
-        let home = &self.runs.home;
-        let machine = self.config.machine(home);
-        Ok(pages::harnesses(self.config.current(home), &machine, &uses))
-    }
-
-    /// Oldest first. A run is counted again only if it has new events, and a damaged run is left
-    /// out.
-    fn harness_use_of_latest_runs(&mut self) -> Result<Vec<HarnessUse>> {
-        let project = Some(self.project.root.as_path());
-        let rows = self.runs.store.runs(project, Some(RUNS_FOR_HARNESSES))?;
-        let mut counted_before = std::mem::take(&mut self.harness_use_by_run);
-        let mut uses = Vec::new();
-        for row in rows.into_iter().rev() {
-            let seq = self.runs.store.last_seq(&row.id)?;
-            let harness_use = match counted_before.remove(&row.id) {
-                Some(counted) if counted.seq == seq => counted.harness_use,
-                _ => match self.watch(&row.id) {
-                    Ok((watch, _)) => HarnessUse::of(&watch.state),
-                    Err(_) => continue,
-                },
-            };
-            uses.push(harness_use.clone());
-            let counted = CountedUse { seq, harness_use };
-            self.harness_use_by_run.insert(row.id, counted);
-        }
-        Ok(uses)
+    /// Page 0 holds the latest of the run's messages.
+    pub fn messages(&self, run: &str, page: usize) -> Result<Page<FeedItem>> {
+        let id = self.runs.find(&self.project, Some(run))?;
+        Ok(Page::from_end(
+            all_messages(&self.runs, &id)?,
+            MESSAGES_ON_A_PAGE,
+            page,
+        ))
     }
 
     /// A digest that changes whenever a page has something new to show. It costs little while
