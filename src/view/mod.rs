@@ -4,6 +4,7 @@
 
 pub mod board;
 mod call_label;
+pub mod chart;
 pub mod details;
 pub mod dry_run;
 pub mod eval;

@@ -5,14 +5,15 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::chart::{Chart, ChartRow, Rate};
 use super::format::{cost_cell, cost_of_each, or_dash, rate_cell};
-use super::{heading, table};
 use crate::base::statistics::{Interval, Tally};
 use crate::base::text;
 use crate::model::{Cost, RunStatus, RunSummary};
 use crate::store::figures::{AuthorFigures, Calls, ReviewerFigures, RunFigures};
 
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum GroupedBy {
     #[default]
     Model,
@@ -111,57 +112,63 @@ impl Stats {
         }
     }
 
+    pub fn chart(&self) -> Chart {
+        match self {
+            Self::Authors(rows) => Chart {
+                headings: &[
+                    "Model",
+                    "Calls",
+                    "Cost",
+                    "Jobs",
+                    "Passed first round",
+                    "Rounds",
+                    "Failures",
+                ],
+                rate_name: "Jobs that passed in their first round",
+                rows: rows.iter().map(AuthorRow::chart_row).collect(),
+                legend: "A job is a phase, an item or a try at a task, with a check or a review. Brackets hold 95% intervals.",
+            },
+            Self::Reviewers(rows) => Chart {
+                headings: &[
+                    "Reviewer",
+                    "Calls",
+                    "Cost",
+                    "Reviews",
+                    "Rejections",
+                    "Silences",
+                    "Raised",
+                    "Unique",
+                    "Fixed",
+                    "Disputed",
+                ],
+                rate_name: "Reviews that asked for changes",
+                rows: rows.iter().map(ReviewerRow::chart_row).collect(),
+                legend: "A finding is unique if no other seat of its panel had it. Fixed and disputed are the authors' own words.",
+            },
+            Self::Workflows(rows) => Chart {
+                headings: &[
+                    "Workflow",
+                    "Runs",
+                    "Succeeded",
+                    "Cost",
+                    "Landed",
+                    "Cost for each landed",
+                ],
+                rate_name: "Runs whose work has landed",
+                rows: rows.iter().map(WorkflowRow::chart_row).collect(),
+                legend: "Work has landed once it is merged, squashed or rebased into its target branch. Brackets hold 95% intervals.",
+            },
+        }
+    }
+
     /// The table, and a few lines on how to read it. None if it has no row.
     pub fn text(&self) -> Option<String> {
-        let (heading, rows, legend): (_, Vec<_>, _) = match self {
-            Self::Authors(rows) => (
-                heading([
-                    "MODEL",
-                    "CALLS",
-                    "COST",
-                    "JOBS",
-                    "PASSED FIRST ROUND",
-                    "ROUNDS",
-                    "FAILURES",
-                ]),
-                rows.iter().map(AuthorRow::cells).collect(),
-                "A job is a phase, an item or a try at a task, with a check or a review. Brackets hold 95% intervals.\n\
-                 `--by reviewer` and `--by workflow` show more.",
-            ),
-            Self::Reviewers(rows) => (
-                heading([
-                    "REVIEWER",
-                    "CALLS",
-                    "COST",
-                    "REVIEWS",
-                    "REJECTIONS",
-                    "SILENCES",
-                    "RAISED",
-                    "UNIQUE",
-                    "FIXED",
-                    "DISPUTED",
-                ]),
-                rows.iter().map(ReviewerRow::cells).collect(),
-                "A finding is unique if no other seat of its panel had it. Fixed and disputed are the authors' own words.",
-            ),
-            Self::Workflows(rows) => (
-                heading([
-                    "WORKFLOW",
-                    "RUNS",
-                    "SUCCEEDED",
-                    "COST",
-                    "LANDED",
-                    "COST FOR EACH LANDED",
-                ]),
-                rows.iter().map(WorkflowRow::cells).collect(),
-                "Work has landed once it is merged, squashed or rebased into its target branch. Brackets hold 95% intervals.",
-            ),
+        let chart = self.chart();
+        let hint = match self {
+            Self::Authors(_) => "\n`--by reviewer` and `--by workflow` show more.",
+            Self::Reviewers(_) | Self::Workflows(_) => "",
         };
-        if rows.is_empty() {
-            return None;
-        }
-        let table = table(&[vec![heading], rows].concat());
-        Some(format!("{table}\n\n{legend}"))
+        (!chart.rows.is_empty()).then(|| format!("{}\n\n{}{hint}", chart.table(), chart.legend))
     }
 }
 
@@ -180,6 +187,15 @@ impl AuthorRow {
             interval: passes.interval(),
             rounds: if_any_job(figures.rounds),
             failures: if_any_job(figures.failures),
+        }
+    }
+
+    fn chart_row(&self) -> ChartRow {
+        let passes = self.first_round_passes.unwrap_or(0);
+        let rate = Rate::of(passes, self.jobs, self.interval);
+        ChartRow {
+            cells: self.cells(),
+            rate,
         }
     }
 
@@ -213,6 +229,18 @@ impl ReviewerRow {
             unique: (figures.shared_reviews > 0).then_some(figures.unique),
             fixed: has_marks.then_some(figures.fixed),
             disputed: has_marks.then_some(figures.disputed),
+        }
+    }
+
+    fn chart_row(&self) -> ChartRow {
+        let rejections = Tally {
+            successes: self.rejections,
+            tries: self.reviews,
+        };
+        let rate = Rate::of(self.rejections, self.reviews, rejections.interval());
+        ChartRow {
+            cells: self.cells(),
+            rate,
         }
     }
 
@@ -256,6 +284,18 @@ impl WorkflowRow {
             interval: landed.interval(),
             cost_per_landed: cost_of_ended.divided_by(landed.successes),
             cost_of_ended,
+        }
+    }
+
+    fn chart_row(&self) -> ChartRow {
+        let rate = Rate::of(
+            self.landed.unwrap_or(0),
+            self.ended_with_target,
+            self.interval,
+        );
+        ChartRow {
+            cells: self.cells(),
+            rate,
         }
     }
 

@@ -4,6 +4,7 @@ use super::folder::{EvalFolder, is_eval_id};
 use crate::base::error::{Error, Result};
 use crate::model::eval::Eval;
 use crate::service::{Runs, Service};
+use crate::view::eval::EvalResults;
 
 #[derive(Default)]
 pub(super) struct StoredEvals {
@@ -27,6 +28,19 @@ impl Service {
             .evals
             .sort_by_key(|(_, eval)| std::cmp::Reverse(eval.taken_up_at));
         stored
+    }
+
+    /// The results of the project's evals, latest first, and why each other eval cannot be read.
+    pub fn all_eval_results(&self) -> (Vec<EvalResults>, Vec<Error>) {
+        let StoredEvals { evals, mut damaged } = self.stored_evals();
+        let mut all = Vec::new();
+        for (folder, _) in evals {
+            match folder.results() {
+                Ok(results) => all.push(results),
+                Err(error) => damaged.push(error),
+            }
+        }
+        (all, damaged)
     }
 
     /// The eval that `flow resume` or `flow report` means by its argument, if it means one.

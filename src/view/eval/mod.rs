@@ -14,7 +14,7 @@ use crate::model::eval::{Attempt, AttemptResult, AttemptVerdict, Eval, UnusableT
 use crate::model::{Cost, RunStatus};
 use comparison::Comparison;
 pub use estimate::{Estimate, VariantEstimate};
-pub use text::attempt_line;
+pub use text::{EvalPage, attempt_line};
 
 /// `--json` prints it as it is.
 #[derive(Serialize)]

@@ -7,14 +7,45 @@ use super::{AttemptRow, EvalResults, VariantResults};
 use crate::base::text::{self, shell_word};
 use crate::model::RunStatus;
 use crate::model::eval::{AttemptVerdict, Eval, UnusableTask};
+use crate::view::chart::{Chart, ChartRow, Rate};
 use crate::view::format::{cost_cell, cost_of_each, left_out, or_dash, rate_cell, seconds_cell};
-use crate::view::{coloured_status, heading, table};
+use crate::view::{coloured_status, table};
 
 const MAX_LISTED: usize = 10;
 const MAX_NAME_CHARS: usize = 60;
 
+/// An eval as the cockpit shows it.
+#[derive(serde::Serialize)]
+pub struct EvalPage {
+    headline: String,
+    chart: Chart,
+    /// The comparisons, and then the remarks.
+    sentences: Vec<String>,
+}
+
 impl EvalResults {
+    pub fn page(&self) -> EvalPage {
+        EvalPage {
+            headline: console::strip_ansi_codes(&self.headline()).into_owned(),
+            chart: self.chart(),
+            sentences: [self.comparisons(), self.remarks()].concat(),
+        }
+    }
+
     pub fn text(&self) -> String {
+        let chart = self.chart();
+        let paragraphs = [
+            vec![self.headline()],
+            vec![chart.table(), chart.legend.to_owned()],
+            self.comparisons(),
+            self.remarks(),
+            self.next_steps(),
+        ];
+        let paragraphs = paragraphs.iter().filter(|lines| !lines.is_empty());
+        Vec::from_iter(paragraphs.map(|lines| lines.join("\n"))).join("\n\n")
+    }
+
+    fn headline(&self) -> String {
         let ended = self
             .attempts
             .iter()
@@ -25,30 +56,34 @@ impl EvalResults {
             status => coloured_status(status),
         };
         let runs = text::count(self.attempts.len(), "run");
-        let headline = format!("{}: {status}, with results for {ended} of {runs}", self.id);
-        let mut rows = vec![heading([
-            "VARIANT",
-            "SOLVED",
-            "WRONG",
-            "COST",
-            "COST FOR EACH SOLVED",
-            "TIME FOR EACH RUN",
-        ])];
-        rows.extend(self.variants.iter().map(VariantResults::cells));
-        let legend = "Brackets hold 95% intervals. A wrong run succeeded, but did not pass the hidden tests.";
-        let comparisons = self
-            .variants
-            .iter()
-            .filter_map(VariantResults::comparison_line);
-        let paragraphs = [
-            vec![headline],
-            vec![table(&rows), legend.to_owned()],
-            comparisons.collect(),
-            self.remarks(),
-            self.next_steps(),
-        ];
-        let paragraphs = paragraphs.iter().filter(|lines| !lines.is_empty());
-        Vec::from_iter(paragraphs.map(|lines| lines.join("\n"))).join("\n\n")
+        format!("{}: {status}, with results for {ended} of {runs}", self.id)
+    }
+
+    fn chart(&self) -> Chart {
+        let row = |variant: &VariantResults| ChartRow {
+            cells: variant.cells(),
+            rate: Rate::of(variant.solved, variant.attempted, variant.interval),
+        };
+        Chart {
+            headings: &[
+                "Variant",
+                "Solved",
+                "Wrong",
+                "Cost",
+                "Cost for each solved",
+                "Time for each run",
+            ],
+            rate_name: "Tasks solved",
+            rows: self.variants.iter().map(row).collect(),
+            legend: "Brackets hold 95% intervals. A wrong run succeeded, but did not pass the hidden tests.",
+        }
+    }
+
+    fn comparisons(&self) -> Vec<String> {
+        let variants = self.variants.iter();
+        variants
+            .filter_map(VariantResults::comparison_line)
+            .collect()
     }
 
     /// What is not counted, why runs failed, and why the eval has stopped.
