@@ -3,6 +3,7 @@
 
 mod agent_checks;
 mod budget_checks;
+mod catalogue;
 mod forge_checks;
 mod in_clone;
 mod landing_checks;

@@ -10,6 +10,7 @@ mod panels;
 mod phase;
 mod run;
 mod run_list;
+mod start_form;
 mod tasks;
 
 pub use calls::{CallPage, call, calls};
@@ -21,6 +22,7 @@ pub use panels::panels;
 pub use phase::phase;
 pub use run::{run, values};
 pub use run_list::{ListedRun, RunFilter, RunList, run_list};
+pub use start_form::{StartForm, start_form};
 pub use tasks::task_boards;
 
 /// The most that a page shows of a prompt, an output or an error.
