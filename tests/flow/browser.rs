@@ -1,5 +1,6 @@
-//! Headless Chromium, driven through ChromeDriver.
+//! Headless Chromium and Firefox, driven through WebDriver.
 
+use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -19,18 +20,8 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// The project ends its processes when it is dropped.
+    /// Opens Chromium. The project ends its processes when it is dropped.
     pub fn open(project: &Project) -> Self {
-        let mut command = project.command(which::which("chromedriver").unwrap());
-        // Debian starts Chromium from a script that needs the usual tools.
-        let driver = Running::start(command.arg("--port=0").env("PATH", "/usr/bin:/bin"));
-        let port = || {
-            let output = driver.stdout();
-            let (_, rest) = output.split_once("successfully on port ")?;
-            let (port, _) = rest.split_once('.')?;
-            Some(port.to_owned())
-        };
-        wait_until("ChromeDriver to listen", || port().is_some());
         let mut args = vec![
             "--headless",
             "--disable-gpu",
@@ -49,6 +40,30 @@ impl Browser {
             "goog:chromeOptions": { "args": args },
             "goog:loggingPrefs": { "browser": "ALL" },
         });
+        Self::start(project, "chromedriver", options)
+    }
+
+    pub fn open_firefox(project: &Project) -> Self {
+        let options = json!({ "moz:firefoxOptions": {
+            "binary": which::which("firefox-esr").unwrap(),
+            "args": ["-headless"],
+            "prefs": { "network.proxy.type": 0 },
+        } });
+        Self::start(project, "geckodriver", options)
+    }
+
+    fn start(project: &Project, driver: &str, options: Value) -> Self {
+        let mut command = project.command(which::which(driver).unwrap());
+        // Debian starts its browsers from scripts that need the usual tools.
+        command.arg("--port=0").env("PATH", "/usr/bin:/bin");
+        if driver == "geckodriver" {
+            command.arg("--websocket-port=0");
+        }
+        let driver = Running::start(&mut command);
+        let announcement =
+            Regex::new(r"(?:successfully on port |Listening on 127.0.0.1:)(\d+)\D").unwrap();
+        let port = || Some(announcement.captures(&driver.stdout())?[1].to_owned());
+        wait_until("the driver to listen", || port().is_some());
         let mut browser = Self {
             session: format!("http://127.0.0.1:{}/session", port().unwrap()),
             _driver: driver,
@@ -58,15 +73,26 @@ impl Browser {
         browser
     }
 
+    fn try_to_send(&self, command: &str, body: Value) -> Result<Value, String> {
+        let request = client().post(format!("{}{command}", self.session));
+        let mut response = request.send_json(body).unwrap();
+        let body = response.body_mut().with_config().limit(u64::MAX);
+        let mut reply: Value = body.read_json().unwrap();
+        if response.status().is_success() {
+            Ok(reply["value"].take())
+        } else {
+            Err(format!("{command}: {}", reply["value"]["message"]))
+        }
+    }
+
     #[track_caller]
     fn send(&self, command: &str, body: Value) -> Value {
-        let mut response = client()
-            .post(format!("{}{command}", self.session))
-            .send_json(body)
-            .unwrap();
-        let mut reply: Value = response.body_mut().read_json().unwrap();
-        assert!(response.status().is_success(), "{command}: {reply}");
-        reply["value"].take()
+        self.try_to_send(command, body).unwrap()
+    }
+
+    pub fn goes_back(&self) -> &Self {
+        self.send("/back", json!({}));
+        self
     }
 
     pub fn visit(&self, address: &str) -> &Self {
@@ -93,21 +119,106 @@ impl Browser {
         self
     }
 
-    /// Clicks the link or the button whose whole text is `words`.
+    /// The text of each element that a CSS selector finds, without the space around it.
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        let elements = format!("[...document.querySelectorAll({})]", json!(selector));
+        let texts = self.evaluate(&format!("{elements}.map((it) => it.textContent.trim())"));
+        serde_json::from_value(texts).unwrap()
+    }
+
+    /// Waits until the elements that a CSS selector finds have exactly these texts.
+    #[track_caller]
+    pub fn has(&self, selector: &str, expected: &[&str]) -> &Self {
+        wait_for(|| {
+            let texts = self.texts(selector);
+            (texts != expected).then(|| format!("{expected:?} at {selector}, and not {texts:?}"))
+        });
+        self
+    }
+
+    /// Tries until the element is there, since the page may draw it again at any moment.
+    #[track_caller]
+    fn click_first(&self, using: &str, path: &str) -> &Self {
+        let click = || {
+            let element = self.try_to_send("/element", json!({ "using": using, "value": path }))?;
+            let id = element.as_object().unwrap().values().next().unwrap();
+            self.try_to_send(
+                &format!("/element/{}/click", id.as_str().unwrap()),
+                json!({}),
+            )
+        };
+        wait_for(|| click().err());
+        self
+    }
+
+    /// Clicks the link, the button or the fold whose whole text is `words`.
     #[track_caller]
     pub fn clicks(&self, words: &str) -> &Self {
-        let path = format!(
-            "//*[self::a or self::button][normalize-space(.)='{words}' or strong='{words}']"
-        );
-        let find = || self.send("/elements", json!({ "using": "xpath", "value": path }))[0].clone();
-        wait_until(&format!("something to click that says {words:?}"), || {
-            find().is_object()
-        });
-        let element = find();
-        let id = element.as_object().unwrap().values().next().unwrap();
-        let element = id.as_str().unwrap();
-        self.send(&format!("/element/{element}/click"), json!({}));
+        let kinds = "self::a or self::button or self::summary";
+        let path = format!("//*[{kinds}][normalize-space(.)='{words}' or .//strong='{words}']");
+        self.click_first("xpath", &path)
+    }
+
+    #[track_caller]
+    pub fn clicks_on(&self, selector: &str) -> &Self {
+        self.click_first("css selector", selector)
+    }
+
+    #[track_caller]
+    pub fn chooses(&self, label: &str, option: &str) -> &Self {
+        self.click_first(
+            "xpath",
+            &format!("{}/option[.='{option}']", field_path(label)),
+        )
+    }
+
+    /// Types `text` in place of what the field with this label holds.
+    #[track_caller]
+    pub fn fills(&self, label: &str, text: &str) -> &Self {
+        self.click_first("xpath", &field_path(label));
+        self.evaluate("document.activeElement.select()");
+        self.types(text)
+    }
+
+    /// Inserts a text that would take too long to type. Only Chromium can.
+    #[track_caller]
+    pub fn pastes(&self, label: &str, text: &str) -> &Self {
+        self.click_first("xpath", &field_path(label));
+        self.tell_chromium("Input.insertText", json!({ "text": text }));
         self
+    }
+
+    pub fn value_of(&self, label: &str) -> Value {
+        let path = json!(field_path(label));
+        self.evaluate(&format!(
+            "document.evaluate({path}, document).iterateNext().value"
+        ))
+    }
+
+    fn tell_chromium(&self, command: &str, parameters: Value) -> Value {
+        self.send(
+            "/goog/cdp/execute",
+            json!({ "cmd": command, "params": parameters }),
+        )
+    }
+
+    /// Acts as a screen of this width, whose system has the `light` or the `dark` theme.
+    pub fn imitates(&self, width: u32, theme: &str) {
+        let screen =
+            json!({ "width": width, "height": 1100, "deviceScaleFactor": 1, "mobile": false });
+        self.tell_chromium("Emulation.setDeviceMetricsOverride", screen);
+        let features = json!([{ "name": "prefers-color-scheme", "value": theme }]);
+        self.tell_chromium(
+            "Emulation.setEmulatedMedia",
+            json!({ "features": features }),
+        );
+    }
+
+    /// The screen as a PNG file.
+    pub fn screenshot(&self) -> Vec<u8> {
+        let picture = self.tell_chromium("Page.captureScreenshot", json!({}));
+        let encoded = picture["data"].as_str().unwrap();
+        data_encoding::BASE64.decode(encoded.as_bytes()).unwrap()
     }
 
     /// Presses each key in turn. `\t` and `\n` are the Tab and Enter keys.
@@ -139,6 +250,11 @@ impl Browser {
             .map(|entry| entry["message"].clone())
             .collect()
     }
+}
+
+/// The XPath of the field that has this label.
+fn field_path(label: &str) -> String {
+    format!("//label[span[1]='{label}']/*[last()]")
 }
 
 impl Drop for Browser {

@@ -33,7 +33,7 @@ pub async fn main(args: Args) -> Result<Exit> {
     let service = BackgroundService::new(&runs.home, &project);
     let (reader, answer_reads) = run_reader::start(runs, project);
     let (listener, port) = listen(args.port).await?;
-    let guard = Guard::new(port)?;
+    let guard = Guard::new()?;
     let mut signals = Signals::new()?;
 
     let address = format!("http://127.0.0.1:{port}/?token={}", guard.token());

@@ -11,7 +11,7 @@ use crate::support::*;
 
 /// Adds a harness that reports a cost of `usd` for each call, with 100 tokens in and 20 out. It
 /// replies what `script` prints, and fails with the script's error if that fails.
-fn priced_agent(project: &Project, name: &str, usd: f64, script: &str) {
+pub fn priced_agent(project: &Project, name: &str, usd: f64, script: &str) {
     let result = format!(
         r#"{{"type":"result","subtype":"success","is_error":false,"result":"%s","total_cost_usd":{usd},"modelUsage":{{"m":{{"inputTokens":100,"outputTokens":20}}}}}}"#
     );

@@ -1,55 +1,115 @@
-// The diff of a run's changes, or of one phase's.
+// The place to review a run's changes: the choice of what to compare, the list of files, and each file.
 
+import { commentsForm } from "./comments.js";
+import { fileSection, findingNote, showFile } from "./diff_file.js";
 import { h } from "./dom.js";
-import { count, emptyNote, runUrl } from "./parts.js";
-import { ServerError, request } from "./server.js";
+import { loadAfresh, loadOnce, navigate, pageState, urlWith } from "./page_state.js";
+import { count, emptyNote, picker, runUrl, section } from "./parts.js";
+import { request, ServerError } from "./server.js";
 
-/** The diff that was last drawn. It costs git some work, so it is fetched again only when the run's status or feed changes. */
-let cached = /** @type {{ key: string, content: Content }} */ ({ key: "", content: null });
+const MAX_FILES_LISTED_UNFOLDED = 20;
+
+/** @returns {Layout} */
+const chosenLayout = () => (localStorage.getItem("layout") === "side-by-side" ? "side-by-side" : "unified");
 
 /** @param {RunContext} context */
 export async function diff({ board, query }) {
-  const phase = query.get("phase");
-  const key = JSON.stringify([board.id, phase, board.status, board.feed.at(-1)?.seq]);
-  if (cached.key === key) return cached.content;
-  /** @type {Content} */
-  let files;
+  const scope = { phase: query.get("phase"), from: query.get("from"), to: query.get("to") };
+  /** @returns {Promise<ChangesPage>} */
+  const load = () => request(`runs/${board.id}/changes`, scope);
+  // The diff costs git some work, so it is fetched again only when the run has news.
+  const version = `${board.status} ${board.feed.at(-1)?.seq}`;
   try {
-    files = renderDiff(await request(`runs/${board.id}/diff`, { phase }));
+    const page = await loadOnce(`changes of ${board.id} ${query}`, load, version);
+    const listing = page.files.length ? fileList(page.files) : nothingChanged(board, page, scope.phase);
+    return () => {
+      const layout = chosenLayout();
+      return [
+        controls(board, page, query),
+        page.remarks.map((remark) => h("p.reason.warn", {}, remark)),
+        listing,
+        page.other_findings.length > 0 && section("Findings on no changed file", page.other_findings.map(findingNote)),
+        h(
+          "div.files",
+          {},
+          page.files.map((file) => fileSection(board.id, file, layout)),
+        ),
+        commentsForm(board),
+      ];
+    };
   } catch (error) {
     if (!(error instanceof ServerError)) throw error;
-    files = emptyNote(error.message);
+    return () => emptyNote(error.message);
   }
-  const scope = phase !== null && h("div.title", {}, h("h2.mono", {}, phase), h("a.push", { href: runUrl(board, "diff") }, "The whole run's changes"));
-  cached = { key, content: [scope, files] };
-  return cached.content;
-}
-
-/** @param {Diff} diff */
-function renderDiff({ text, is_whole }) {
-  const files = text.split(/^diff --git /m).slice(1);
-  if (!files.length) return emptyNote("Nothing has changed so far. A phase's own page shows its failed or unfinished work.");
-  return [h("p.faint", {}, count(files.length, "file"), !is_whole && ". This is only the first MiB: flow diff prints it all."), files.map(renderFile)];
 }
 
 /**
- * Draws one file's changes. A very long diff starts folded.
- * @param {string} text The file's part of the diff, from just after `diff --git`.
+ * @param {Board} board
+ * @param {ChangesPage} page
+ * @param {URLSearchParams} query
  */
-function renderFile(text) {
-  const start = text.search(/^@@/m);
-  const [head, body] = start < 0 ? [text, ""] : [text.slice(0, start), text.slice(start)];
-  const name = head.match(/^(?:\+\+\+ b\/|rename to )(.*)/m)?.[1] ?? head.match(/^--- a\/(.*)/m)?.[1] ?? head.split("\n")[0];
-  const note = head.match(/^(new file|deleted file|rename from .*|Binary files)/m)?.[1];
-  /** @type {Record<string, string>} */
-  const kinds = { "+": "added", "-": "removed", "@": "hunk" };
-  // Neighbouring lines of one kind share an element, which keeps a long diff light.
-  const blocks = body.match(/^([-+@]).*\n?(?:^\1.*\n?)*|(?:^[^-+@].*\n?)+/gm) ?? [];
-  const [added, removed] = [/^\+/gm, /^-/gm].map((mark) => body.match(mark)?.length ?? 0);
+function controls(board, page, query) {
+  const phase = query.get("phase") ?? "";
+  const parts = new Map([["", "The whole run"]]);
+  for (const { path, label } of page.parts) parts.set(path, label);
+  if (!parts.has(phase)) parts.set(phase, phase);
+  /** @type {[string, string][]} */
+  const rounds = page.rounds.map((round) => [String(round), `the end of round ${round}`]);
+  /** @param {string} layout */
+  const setLayout = (layout) => {
+    localStorage.setItem("layout", layout);
+    pageState.draw();
+  };
   return h(
-    "details.file.card",
-    { key: name, open: added + removed < 2000 },
-    h("summary", {}, h("span.mono", {}, name), h("span.plus", {}, `+${added}`), h("span.minus", {}, `−${removed}`), h("span.faint", {}, note)),
-    h("pre", { tabindex: 0 }, blocks.map((lines) => h("span", { class: kinds[lines[0]] }, lines))),
+    "div.controls",
+    {},
+    picker("Part", phase, [...parts], (part) => navigate(runUrl(board, "diff", part || undefined))),
+    rounds.length > 1 && [
+      picker("From", query.get("from") ?? "", [["", "its start"], ...rounds], (from) => navigate(urlWith({ from }))),
+      picker("To", query.get("to") ?? "", [["", "its latest work"], ...rounds], (to) => navigate(urlWith({ to }))),
+    ],
+    picker(
+      "Layout",
+      chosenLayout(),
+      [
+        ["unified", "unified"],
+        ["side-by-side", "side by side"],
+      ],
+      setLayout,
+    ),
+    ["running", "crashed"].includes(board.status) && h("button", { onclick: loadAfresh }, "Look again"),
+  );
+}
+
+/**
+ * @param {Board} board
+ * @param {ChangesPage} page
+ * @param {string | null} phase
+ */
+function nothingChanged(board, { parts }, phase) {
+  if (phase !== null || !parts.length) return emptyNote("Nothing has changed here.");
+  const links = parts.map(({ path, label }) => h("li", {}, h("a.mono", { href: runUrl(board, "diff", path) }, label)));
+  return [emptyNote("The run's result has no change. These parts may have work of their own:"), h("ul", {}, links)];
+}
+
+/** @param {ChangedFile[]} files */
+function fileList(files) {
+  /** @param {"added" | "removed"} kind */
+  const sum = (kind) => files.reduce((total, file) => total + (file.counts?.[kind] ?? 0), 0).toLocaleString("en");
+  const rows = files.map((file) => {
+    const facts = file.findings.length > 0 ? [...file.facts, count(file.findings.length, "finding")] : file.facts;
+    return h(
+      "li",
+      {},
+      h("button.link.mono", { onclick: () => showFile(file) }, file.path),
+      h("span.faint", {}, facts.join(", ")),
+    );
+  });
+  const summary = `${count(files.length, "file")}, +${sum("added")} −${sum("removed")}.`;
+  return h(
+    "details.file-list.card",
+    { open: files.length <= MAX_FILES_LISTED_UNFOLDED },
+    h("summary", {}, summary, h("span.faint", {}, " Click a line's number to comment on it.")),
+    h("ol", {}, rows),
   );
 }

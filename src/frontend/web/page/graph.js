@@ -1,9 +1,7 @@
-// The graph of a run's phases, and the page of one phase.
+// The graph of a run's phases.
 
-import { callTable } from "./calls.js";
 import { h } from "./dom.js";
-import { badge, dollars, elapsed, pager, runUrl, section, textBlock, tone } from "./parts.js";
-import { request } from "./server.js";
+import { badge, elapsed, runUrl, tone } from "./parts.js";
 
 /** The size of a phase's box, and of the gaps between boxes, in pixels. */
 const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [190, 54, 44, 12];
@@ -24,11 +22,30 @@ export function graph(board, phases) {
   const box = (phase, style) =>
     h(
       "a.node",
-      { key: phase.path, href: runUrl(board, "phase", phase.path), class: tone(phase.status), title: phase.detail, style },
-      h("strong", {}, lastPart(phase.path)),
-      h("span", {}, h("span.state", {}, phase.status), " ", elapsed(phase.started_at, phase.ended_at), " ", dollars(phase.cost_usd)),
+      {
+        key: phase.path,
+        href: runUrl(board, "phase", phase.path),
+        class: tone(phase.status),
+        title: [phase.name, phase.progress, phase.detail].filter(Boolean).join("\n"),
+        style,
+      },
+      h("span.heading", {}, h("strong", {}, phase.name), phase.progress && h("span.count", {}, phase.progress)),
+      h(
+        "span",
+        {},
+        h("span.state", {}, phase.status),
+        " ",
+        elapsed(phase.started_at, phase.ended_at),
+        " ",
+        h("span.cost", {}, phase.cost),
+      ),
     );
-  if (phases.every((phase) => !phase.needs.length)) return h("div.graph.card.loose", {}, phases.map((phase) => box(phase)));
+  if (phases.every((phase) => !phase.needs.length))
+    return h(
+      "div.graph.card.loose",
+      {},
+      phases.map((phase) => box(phase)),
+    );
 
   const positions = layOut(phases);
   const edges = phases.flatMap((phase) =>
@@ -38,17 +55,25 @@ export function graph(board, phases) {
       const [x, y, bend] = [from.x + WIDTH, from.y + HEIGHT / 2, to.x - GAP_X / 2];
       // A line that skips a column dips into the gap below the boxes in its way.
       const dip = to.x - x > GAP_X ? y + (HEIGHT + GAP_Y) / 2 : null;
-      const detour = dip === null ? "" : `C${x + GAP_X / 2} ${y} ${x + GAP_X / 2} ${dip} ${x + GAP_X} ${dip}H${to.x - GAP_X}`;
+      const detour =
+        dip === null ? "" : `C${x + GAP_X / 2} ${y} ${x + GAP_X / 2} ${dip} ${x + GAP_X} ${dip}H${to.x - GAP_X}`;
       return `M${x} ${y}${detour}C${bend} ${dip ?? y} ${bend} ${to.y + HEIGHT / 2} ${to.x} ${to.y + HEIGHT / 2}`;
     }),
   );
   const all = [...positions.values()];
-  const size = { width: Math.max(...all.map(({ x }) => x)) + WIDTH, height: Math.max(...all.map(({ y }) => y)) + HEIGHT + GAP_Y };
+  const size = {
+    width: Math.max(...all.map(({ x }) => x)) + WIDTH,
+    height: Math.max(...all.map(({ y }) => y)) + HEIGHT + GAP_Y,
+  };
   const boxes = phases.map((phase) => {
     const { x, y } = positions.get(lastPart(phase.path)) ?? { x: 0, y: 0 };
     return box(phase, { left: `${x}px`, top: `${y}px` });
   });
-  return h("div.graph.card.scrolls", {}, h("div.canvas", {}, h("svg", { ...size, "aria-hidden": "true" }, h("path", { d: edges.join("") })), boxes));
+  return h(
+    "div.graph.card.scrolls",
+    { tabindex: 0 },
+    h("div.canvas", {}, h("svg", { ...size, "aria-hidden": "true" }, h("path", { d: edges.join("") })), boxes),
+  );
 }
 
 /**
@@ -79,39 +104,24 @@ function layOut(phases) {
 function statusGrid(board, phases) {
   /** @type {Map<string, number>} */
   const counts = new Map();
-  phases.forEach(({ status }) => counts.set(status, (counts.get(status) ?? 0) + 1));
-  const marks = phases.map(({ path, status }) =>
+  for (const { status } of phases) counts.set(status, (counts.get(status) ?? 0) + 1);
+  const marks = phases.map(({ path, name, status }) =>
     // The Tab key stops only at phases that are busy or need attention.
-    h("a.mark", { href: runUrl(board, "phase", path), class: tone(status), title: `${lastPart(path)}: ${status}`, tabindex: ["good", "calm"].includes(tone(status)) && -1 }),
+    h("a.mark", {
+      href: runUrl(board, "phase", path),
+      class: tone(status),
+      title: `${name}: ${status}`,
+      tabindex: ["good", "calm"].includes(tone(status)) && -1,
+    }),
   );
-  return h("div.card.mosaic", {}, h("p", {}, [...counts].map(([status, number]) => [badge(status), ` ${number.toLocaleString("en")} `])), h("div", {}, marks));
-}
-
-/**
- * The page of one phase, with the units inside it, its calls and its output.
- * @param {RunContext} context
- */
-export async function phase({ board, query }) {
-  const path = query.get("phase") ?? "";
-  const [page, calls] = await Promise.all([
-    /** @type {Promise<PhasePage>} */ (request(`runs/${board.id}/phase`, { phase: path })),
-    /** @type {Promise<Page<CallRow>>} */ (request(`runs/${board.id}/calls`, { phase: path, page: query.get("page") })),
-  ]);
-  const parts = path.split("/");
-  const breadcrumbs = parts.map((part, index) => [index > 0 && " / ", h("a", { href: runUrl(board, "phase", parts.slice(0, index + 1).join("/")) }, part)]);
-  const isTask = lastPart(path).startsWith("task[");
-  return [
+  return h(
+    "div.card.mosaic",
+    {},
     h(
-      "div.title",
+      "p",
       {},
-      h("h2.mono", {}, breadcrumbs),
-      (page.phase.status !== "pending" || !calls.items.length) && badge(page.phase.status),
-      h("span.faint", {}, page.error ? "" : page.phase.detail),
-      (page.has_changes || isTask) && h("a.push", { href: runUrl(board, "diff", path) }, "Its changes"),
+      [...counts].map(([status, number]) => [badge(status), ` ${number.toLocaleString("en")} `]),
     ),
-    page.error !== null && h("p.reason.bad", {}, page.error),
-    page.children.length > 0 && graph(board, page.children),
-    calls.items.length > 0 && section("Calls", pager(calls, query), callTable(board, calls.items)),
-    page.output !== null && section("Output", textBlock(page.output)),
-  ];
+    h("div", {}, marks),
+  );
 }

@@ -1,16 +1,41 @@
 // The formats and small elements that many views share.
 
 import { h } from "./dom.js";
+import { urlWith } from "./page_state.js";
 
 /**
  * The statuses that each colour class of style.css stands for.
  * @type {Record<string, string[]>}
  */
 const TONES = {
-  good: ["succeeded", "complete", "merged", "approved", "approve", "healthy", "active"],
-  bad: ["failed", "crashed", "damaged", "rejected", "request_changes", "merge_failed", "stuck", "error", "failing", "silent", "broken"],
+  good: ["succeeded", "complete", "merged", "approved", "healthy", "active"],
+  bad: [
+    "failed",
+    "crashed",
+    "damaged",
+    "rejected",
+    "asks_for_changes",
+    "merge_failed",
+    "stuck",
+    "error",
+    "failing",
+    "silent",
+    "broken",
+  ],
   busy: ["running", "current", "sitting", "queued"],
-  warn: ["waiting", "stopped", "stopping", "blocked", "inconclusive", "no answer", "cooling down", "quiet"],
+  warn: [
+    "waiting",
+    "stopped",
+    "stopping",
+    "blocked",
+    "inconclusive",
+    "no_verdict",
+    "cancelled",
+    "cooling down",
+    "quiet",
+    "question",
+    "caveat",
+  ],
 };
 
 /**
@@ -20,10 +45,49 @@ const TONES = {
 export const tone = (status) => Object.keys(TONES).find((name) => TONES[name].includes(status)) ?? "calm";
 
 /** @param {string} status */
-export const badge = (status) => h("span.badge", { class: tone(status) }, status === "request_changes" ? "asks for changes" : status.replace("_", " "));
+export const badge = (status) => h("span.badge", { class: tone(status) }, status.replaceAll("_", " "));
 
-/** @param {Dollars} amount */
-export const dollars = (amount) => (amount === null ? "" : `$${amount.toFixed(amount > 0 && amount < 0.01 ? 4 : 2)}`);
+/**
+ * Text that is cut to one line where there is no room. All of it is in its tooltip.
+ * @param {string | null} text
+ * @param {string} [classes]
+ */
+export const clipped = (text, classes) => text && h("span.clipped", { class: classes, title: text }, text);
+
+/**
+ * A link among those that choose what a page shows.
+ * @param {string} href
+ * @param {string} label
+ * @param {boolean} isCurrent
+ * @param {string | number} [key] The key that follows it.
+ */
+export const tab = (href, label, isCurrent, key) =>
+  h("a", { href, "data-key": key, "aria-current": isCurrent && "page" }, label);
+
+/**
+ * The link that switches between this project and every project.
+ * @param {boolean} showsAll
+ */
+export const projectsLink = (showsAll) =>
+  h(
+    "a.push",
+    { href: urlWith({ all: showsAll ? "" : "1", page: "" }) },
+    showsAll ? "This project only" : "Every project",
+  );
+
+/**
+ * A labelled choice that takes effect at once.
+ * @param {string} label
+ * @param {string} value
+ * @param {[string, string][]} choices The value and the text of each.
+ * @param {(value: string) => void} choose
+ */
+export function picker(label, value, choices, choose) {
+  /** @param {Event} event */
+  const onchange = (event) => choose(/** @type {HTMLSelectElement} */ (event.target).value);
+  const options = choices.map(([choice, text]) => h("option", { value: choice }, text));
+  return h("label.picker", { key: label }, h("span.label", {}, label), h("select", { value, onchange }, options));
+}
 
 /**
  * A number with its noun, such as `1 call` or `2,000 calls`.
@@ -42,7 +106,9 @@ export function duration(seconds) {
   const padded = (part) => String(Math.floor(part)).padStart(2, "0");
   if (whole < 60) return seconds < 10 && seconds !== whole ? `${Math.max(0, seconds).toFixed(1)}s` : `${whole}s`;
   if (whole < 3600) return `${Math.floor(whole / 60)}m ${padded(whole % 60)}s`;
-  return whole < 172800 ? `${Math.floor(whole / 3600)}h ${padded((whole % 3600) / 60)}m` : count(Math.floor(whole / 86400), "day");
+  return whole < 172800
+    ? `${Math.floor(whole / 3600)}h ${padded((whole % 3600) / 60)}m`
+    : count(Math.floor(whole / 86400), "day");
 }
 
 /** @param {Time} from */
@@ -53,7 +119,9 @@ const timeSince = (from) => duration(Math.floor((Date.now() - Date.parse(from)) 
  * @param {Time | null} from
  * @param {Time | null} to
  */
-export const elapsed = (from, to) => from && (to ? duration((Date.parse(to) - Date.parse(from)) / 1000) : h("span", { "data-since": from }, timeSince(from)));
+export const elapsed = (from, to) =>
+  from &&
+  (to ? duration((Date.parse(to) - Date.parse(from)) / 1000) : h("span", { "data-since": from }, timeSince(from)));
 
 /** Brings each running time on the page up to date, without drawing the page again. */
 export function tickClocks() {
@@ -62,7 +130,12 @@ export function tickClocks() {
   }
 }
 
-const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+});
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 
 /** @param {Time} at */
@@ -95,11 +168,22 @@ export const emptyNote = (words) => h("p.nothing", {}, words);
  * @param {{ key: string | number, cells: Content[] }[]} rows
  */
 export function table(headings, rows) {
+  const names = headings.map((heading) => heading.replace("#", ""));
   /** @param {number} column */
-  const props = (column) => ({ class: headings[column].startsWith("#") && "number" });
-  const head = h("tr", {}, headings.map((heading, column) => h("th", { ...props(column), scope: "col" }, heading.replace("#", ""))));
-  const body = rows.map(({ key, cells }) => h("tr", { key }, cells.map((cell, column) => h("td", props(column), cell))));
-  return h("div.card.scrolls", {}, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
+  const props = (column) => ({ class: headings[column].startsWith("#") && "number", "data-label": names[column] });
+  const head = h(
+    "tr",
+    {},
+    names.map((name, column) => h("th", { ...props(column), scope: "col" }, name)),
+  );
+  const body = rows.map(({ key, cells }) =>
+    h(
+      "tr",
+      { key },
+      cells.map((cell, column) => h("td", props(column), cell)),
+    ),
+  );
+  return h("div.card.scrolls", { tabindex: 0 }, h("table.listing", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
 /**
@@ -110,11 +194,11 @@ export function table(headings, rows) {
 export function pager(page, query) {
   /** @param {number} itemsLeft @param {number} step @param {string} word */
   const link = (itemsLeft, step, word) => {
-    const pageQuery = new URLSearchParams(query);
-    pageQuery.set("page", String(Number(query.get("page")) + step));
-    return itemsLeft > 0 && h("a", { key: word, href: `${location.pathname}?${pageQuery}` }, `${itemsLeft.toLocaleString("en")} ${word}`);
+    const href = urlWith({ page: String(Number(query.get("page")) + step) });
+    return itemsLeft > 0 && h("a", { key: word, href }, `${itemsLeft.toLocaleString("en")} ${word}`);
   };
-  return page.earlier + page.later > 0 && h("nav.pager", { "aria-label": "Pages" }, link(page.earlier, 1, "earlier"), link(page.later, -1, "later"));
+  const links = [link(page.earlier, 1, "earlier"), link(page.later, -1, "later")];
+  return page.earlier + page.later > 0 && h("nav.pager", { "aria-label": "Pages" }, links);
 }
 
 /**

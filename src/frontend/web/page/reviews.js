@@ -1,7 +1,8 @@
 // A run's review panels, latest first, with their seats side by side.
 
+import { callTime } from "./call_rows.js";
 import { h } from "./dom.js";
-import { badge, dollars, elapsed, emptyNote, pager, runUrl, tone } from "./parts.js";
+import { badge, emptyNote, pager, runUrl, tone } from "./parts.js";
 import { request } from "./server.js";
 
 /** @param {RunContext} context */
@@ -15,27 +16,38 @@ export async function reviews({ board, query }) {
       h(
         "div.title",
         {},
-        h("h2", {}, h("a.mono", { href: runUrl(board, "phase", panel.phase) }, panel.phase), `, round ${panel.round}`),
-        badge(panel.verdict ?? (board.pid ? "sitting" : "unfinished")),
+        h("h2", {}, h("a.mono", { href: runUrl(board, "phase", panel.path) }, panel.label), `, round ${panel.round}`),
+        badge(panel.verdict ?? (panel.is_sitting ? "sitting" : "unfinished")),
+        h("span.faint", {}, panel.reasons.join(" ")),
       ),
-      h("div.seats", {}, panel.seats.map((one) => seat(board, panel, one))),
+      h(
+        "div.seats",
+        {},
+        panel.seats.map((one) => seat(board, one)),
+      ),
     ),
   );
-  return panels.length ? [pager(page, query), panels.reverse()] : emptyNote("No panel has sat yet.");
+  const content = panels.length ? [pager(page, query), panels.reverse()] : emptyNote("No panel has sat yet.");
+  return () => content;
 }
 
 /**
- * The card of one seat: its verdict, its findings, and each call that was made for it.
+ * A finding, with its place and with what the author said of it.
+ * @param {Finding} finding
+ */
+export const findingText = ({ severity, file, line, message, mark }) => [
+  severity && [h("span.badge.calm", {}, severity), " "],
+  file && h("span.mono", {}, `${file}${line ? `:${line}` : ""} `),
+  message,
+  mark && [" ", h("span.badge.calm", {}, `the author says: ${mark}`)],
+];
+
+/**
+ * The card of one seat: how it stands, its findings, and each call that was made for it.
  * @param {Board} board
- * @param {Panel} panel
  * @param {Seat} seat
  */
-function seat(board, panel, seat) {
-  const statusBeforeVerdict = seat.calls.at(-1)?.ended_at ? "has replied" : "sitting";
-  const verdict = seat.verdict ?? (panel.verdict ? "no answer" : statusBeforeVerdict);
-  const findings = seat.findings.map(({ severity, file, line, message }) =>
-    h("li", {}, severity && h("span.badge.calm", {}, severity), " ", file && h("span.mono", {}, `${file}${line ? `:${line}` : ""} `), message),
-  );
+function seat(board, seat) {
   const calls = seat.calls.map((call, index) =>
     h(
       "li",
@@ -43,15 +55,22 @@ function seat(board, panel, seat) {
       index > 0 && (call.model === seat.calls[index - 1].model ? "again: " : "fell back to "),
       h("a", { href: runUrl(board, `calls/${call.id}`) }, call.model),
       " ",
-      call.error ?? [elapsed(call.started_at, call.ended_at ?? board.ended_at), " ", dollars(call.cost_usd)],
+      call.error ?? [callTime(board, call), " ", call.cost],
     ),
   );
+  const terms = [seat.persona && `persona: ${seat.persona}`, seat.required && "required"].filter(Boolean).join(" · ");
   return h(
     "article.seat.card",
-    { class: tone(verdict) },
-    h("header", {}, h("strong", {}, seat.model), badge(verdict)),
-    seat.verdict !== null && h("p", {}, seat.summary),
-    findings.length > 0 && h("ul.findings", {}, findings),
+    { class: tone(seat.status) },
+    h("header", {}, h("strong", {}, seat.model), badge(seat.status)),
+    terms && h("p.faint", {}, terms),
+    seat.summary && h("p", {}, seat.summary),
+    seat.findings.length > 0 &&
+      h(
+        "ul.findings",
+        {},
+        seat.findings.map((finding) => h("li", {}, findingText(finding))),
+      ),
     h("ol.tries.faint", {}, calls),
   );
 }

@@ -1,56 +1,62 @@
-// Sends requests to the server that `flow ui` runs, and listens for its events. A cookie authorises both.
+// Sends requests to the server that `flow ui` runs, and listens for its events.
+
+import { pageState } from "./page_state.js";
+
+const RETRY_MILLISECONDS = 1000;
 
 /** The server answered a request with an error. A request that got no answer throws something else. */
 export class ServerError extends Error {}
 
-/** The message about the user's last action, the state of the connection to the server, and what to call when anything changes. */
-export const pageState = {
-  /** @type {{ text: string, isError: boolean } | null} */
-  message: null,
-  /** @type {"live" | "lost" | "refused"} */
-  link: "live",
-  onChange: () => {},
-};
+/** The token in the address. It replaces the stored one only once the server has accepted it. */
+let untriedToken = new URLSearchParams(location.search).get("token");
 
 /**
- * Fetches JSON from a path below `/api/`. Parameters that are null are left out.
+ * Only this origin can read the stored token. A cookie would go to every port of the host.
+ * @param {string} path A path below `/api/`.
+ * @param {RequestInit} init
+ */
+async function fetchWithToken(path, init) {
+  const token = untriedToken ?? localStorage.getItem("token") ?? "";
+  const headers = { ...init.headers, authorization: `Bearer ${encodeURIComponent(token)}` };
+  const response = await fetch(`/api/${path}`, { ...init, headers });
+  if (response.status === 401) pageState.link = "refused";
+  else if (token === untriedToken) localStorage.setItem("token", token);
+  untriedToken = null;
+  if (response.ok) return response;
+  const body = await response.json().catch(() => null);
+  throw new ServerError(body?.error ?? response.statusText);
+}
+
+/**
+ * Fetches JSON. Parameters that are null are left out.
  * @template T
  * @param {string} path
- * @param {Record<string, string | number | null>} [query]
- * @param {RequestInit} [init]
+ * @param {Record<string, string | number | boolean | null>} [parameters]
  * @returns {Promise<T>}
  */
-export async function request(path, query = {}, init = {}) {
-  const parameters = Object.entries(query).filter(([, value]) => value !== null);
-  const response = await fetch(`/api/${path}?${new URLSearchParams(parameters.map(([name, value]) => [name, String(value)]))}`, init);
-  if (response.status === 401) pageState.link = "refused";
-  if (response.ok) return response.json();
-  throw new ServerError((await response.json().catch(() => null))?.error ?? response.statusText);
+export async function request(path, parameters = {}) {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries(parameters)) {
+    if (value !== null) query.set(name, String(value));
+  }
+  const response = await fetchWithToken(`${path}?${query}`, {});
+  return response.json();
 }
 
 /**
- * Asks the server to answer, stop, resume or cancel, and shows its reply as the page's message.
- * @param {string} run
- * @param {Action} action
+ * @template T
+ * @param {string} path
+ * @param {object} body
+ * @returns {Promise<T>}
  */
-export async function sendAction(run, action) {
-  const init = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(action) };
-  /** @param {string} text @param {boolean} isError */
-  const showMessage = (text, isError) => {
-    pageState.message = { text, isError };
-    pageState.onChange();
-  };
-  showMessage("Working…", false);
-  try {
-    showMessage(/** @type {{ message: string }} */ (await request(`runs/${run}/actions`, {}, init)).message, false);
-  } catch (error) {
-    showMessage(error instanceof ServerError ? error.message : "The server did not answer.", true);
-  }
+export async function post(path, body) {
+  const init = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  const response = await fetchWithToken(path, init);
+  return response.json();
 }
 
-/** @type {EventSource | null} */
+/** @type {{ path: string, controller: AbortController } | null} */
 let stream = null;
-let retryTimer = 0;
 
 /**
  * Listens for changes to any run, and to the output of the given run's calls.
@@ -58,24 +64,39 @@ let retryTimer = 0;
  * @param {string | null} run
  */
 export function listen(run) {
-  const url = `/api/events${run ? `?run=${encodeURIComponent(run)}` : ""}`;
-  if (stream?.url === location.origin + url && !document.hidden) return;
-  stream?.close();
-  stream = null;
-  clearTimeout(retryTimer);
-  if (document.hidden) return;
-  stream = new EventSource(url);
-  stream.onmessage = () => {
-    pageState.link = "live";
-    pageState.onChange();
-  };
-  stream.onerror = () => {
-    if (pageState.link === "live") pageState.link = "lost";
-    pageState.onChange();
-    // The browser reconnects by itself, unless the server answered with an error.
-    if (stream?.readyState === EventSource.CLOSED) {
-      stream = null;
-      retryTimer = setTimeout(() => listen(run), 2000);
+  const path = run ? `events?run=${encodeURIComponent(run)}` : "events";
+  if (stream?.path === path && !document.hidden) return;
+  stream?.controller.abort();
+  stream = document.hidden ? null : { path, controller: new AbortController() };
+  if (stream) keepListening(path, stream.controller.signal);
+}
+
+/** @param {string} path @param {AbortSignal} signal */
+async function keepListening(path, signal) {
+  while (!signal.aborted) {
+    const error = await readEvents(path, signal).catch((/** @type {unknown} */ error) => error);
+    if (signal.aborted) return;
+    if (!(error instanceof ServerError && pageState.link === "refused")) pageState.link = "lost";
+    pageState.draw();
+    await new Promise((done) => setTimeout(done, RETRY_MILLISECONDS));
+  }
+}
+
+/**
+ * Returns when the stream ends. `EventSource` is of no use here, since it cannot send the token in a header.
+ * @param {string} path
+ * @param {AbortSignal} signal
+ */
+async function readEvents(path, signal) {
+  const response = await fetchWithToken(path, { signal });
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinishedLine = "";
+  for (let chunk = await reader?.read(); chunk?.value; chunk = await reader?.read()) {
+    const lines = (unfinishedLine + chunk.value).split("\n");
+    unfinishedLine = lines.pop() ?? "";
+    if (lines.some((line) => line.startsWith("data:"))) {
+      pageState.link = "live";
+      pageState.refresh();
     }
-  };
+  }
 }

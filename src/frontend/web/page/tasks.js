@@ -1,7 +1,7 @@
 // A swarm's progress, and its task board.
 
 import { h } from "./dom.js";
-import { badge, dollars, duration, emptyNote, runUrl, section, table, tone } from "./parts.js";
+import { badge, clipped, duration, emptyNote, runUrl, section, table, tone } from "./parts.js";
 import { request } from "./server.js";
 
 /**
@@ -14,9 +14,17 @@ export function progress({ counts, groups }) {
   return h(
     "div.progress",
     {},
-    h("div.meter", { role: "img", "aria-label": words }, nonZero.map(([status, number]) => h("span", { key: status, class: tone(status), style: { flexGrow: String(number) } }))),
+    h(
+      "div.meter",
+      { role: "img", "aria-label": words },
+      nonZero.map(([status, number]) =>
+        h("span", { key: status, class: tone(status), style: { flexGrow: String(number) } }),
+      ),
+    ),
     h("span", {}, words),
-    groups.map(([name, complete, all]) => h("span.badge", { class: complete === all ? "good" : "calm" }, `${name} ${complete}/${all}`)),
+    groups.map(([name, complete, all]) =>
+      h("span.badge", { class: complete === all ? "good" : "calm" }, `${name} ${complete}/${all}`),
+    ),
   );
 }
 
@@ -27,21 +35,44 @@ export function progress({ counts, groups }) {
 export async function tasks({ board }) {
   /** @type {TaskBoard[]} */
   const swarms = await request(`runs/${board.id}/tasks`);
-  if (!swarms.length) return emptyNote("No swarm has begun in this run.");
-  return swarms.map(({ path, columns, workers }) => {
+  if (!swarms.length) return () => emptyNote("No swarm has begun in this run.");
+  const content = swarms.map(({ path, progress: counts, columns, workers }) => {
     const shown = columns.filter(({ status, tasks }) => tasks.items.length || !["failed", "blocked"].includes(status));
     const rows = workers.map((worker) => ({
       key: worker.id,
-      cells: [worker.id, worker.model, worker.merged, worker.rejected, worker.errors, worker.review_rounds, duration(worker.seconds), dollars(worker.cost_usd)],
+      cells: [
+        worker.id,
+        clipped(worker.model, "name"),
+        worker.merged,
+        worker.rejected,
+        worker.errors,
+        worker.review_rounds,
+        duration(worker.seconds),
+        worker.cost,
+      ],
     }));
     return section(
       `Swarm ${path}`,
-      board.swarms.filter((swarm) => swarm.path === path).map(progress),
-      h("div.columns", {}, shown.map(({ status, tasks }) => column(board, status, tasks))),
+      progress(counts),
+      h(
+        "div.columns",
+        {},
+        shown.map(({ status, tasks }) => column(board, status, tasks)),
+      ),
       table(["Worker", "Model", "#Merged", "#Rejected", "#Errors", "#Review rounds", "#Time", "#Cost"], rows),
     );
   });
+  return () => content;
 }
+
+/**
+ * The outcome of a task's latest attempt, and each caveat with which it was completed.
+ * @param {TaskCard} task
+ */
+export const taskBadges = (task) => [
+  task.outcome && badge(task.outcome),
+  task.caveats.map(({ kind, message }) => h("span.badge.warn", { title: message }, kind.replaceAll("_", " "))),
+];
 
 /**
  * The column of the tasks that have one status.
@@ -51,16 +82,32 @@ export async function tasks({ board }) {
  */
 function column(board, status, { items, earlier, later }) {
   const cards = items.map((task) => {
-    const facts = [task.worker, task.attempts > 1 && `attempt ${task.attempts}`, dollars(task.cost_usd), task.depends_on.length > 0 && `after ${task.depends_on.join(", ")}`];
+    const facts = [
+      task.worker,
+      task.attempts > 1 && `attempt ${task.attempts}`,
+      task.cost,
+      task.depends_on.length > 0 && `after ${task.depends_on.join(", ")}`,
+    ];
     return h(
       "li.card",
       { key: task.id },
-      h("header", {}, h("a.mono", { href: runUrl(board, "phase", task.phase) }, task.id), task.group && h("span.badge.calm", {}, task.group), task.outcome && badge(task.outcome)),
+      h(
+        "header",
+        {},
+        h("a.mono", { href: runUrl(board, "phase", task.phase) }, task.id),
+        task.group && h("span.badge.calm", {}, task.group),
+        taskBadges(task),
+      ),
       h("p", {}, task.summary),
-      task.problem && h("p.problem", {}, task.problem),
+      task.problem && h("p.problem", { title: task.problem }, task.problem),
       h("p.faint", {}, facts.filter(Boolean).join(" · ")),
     );
   });
   const more = earlier + later > 0 && h("li.faint", {}, `and ${earlier + later} more; flow tasks lists them all`);
-  return h("div.column", { key: status }, h("h3", {}, badge(status), ` ${items.length + earlier + later}`), h("ol", {}, cards, more));
+  return h(
+    "div.column",
+    { key: status, class: !items.length && "empty" },
+    h("h3", {}, badge(status), ` ${items.length + earlier + later}`),
+    h("ol", {}, cards, more),
+  );
 }
