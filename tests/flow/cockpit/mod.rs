@@ -2,6 +2,7 @@
 
 mod api;
 mod network;
+mod truth;
 mod watching;
 
 use serde_json::{Value, json};
