@@ -2,6 +2,8 @@
 
 mod api;
 mod network;
+mod reviewing;
+mod steering;
 mod truth;
 mod watching;
 
