@@ -2,6 +2,11 @@
 //!
 //! Each figure is of the whole `flow` process, started as a user would start it. docs/performance.md has the results.
 
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/flow/browser.rs"]
+mod browser;
+#[path = "targets/cockpit.rs"]
+mod cockpit;
 mod measure;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/flow/oversized.rs"]
@@ -36,6 +41,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("stats", stats::many_runs),
     ("long-run", long_run),
     ("dashboards", dashboards),
+    ("large-diff", cockpit::large_diff),
     #[cfg(feature = "temporal")]
     ("runners", runners),
 ];

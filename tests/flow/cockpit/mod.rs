@@ -1,6 +1,7 @@
 //! `flow ui`: its server, and its page in real browsers.
 
 mod api;
+mod appearance;
 mod network;
 mod reviewing;
 mod steering;
