@@ -1,13 +1,7 @@
 //! Formats text for people to read: escapes it, shortens it, and suggests names for misspelt ones.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 use std::time::Duration;
-
-use regex::Regex;
-
-static COLOUR_CODE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("the pattern is valid"));
 
 /// The prefix that marks a notice as a warning.
 pub const WARNING: &str = "warning: ";
@@ -35,22 +29,15 @@ pub fn drives_terminal(character: char) -> bool {
     reorders_text || (character.is_control() && character != '\n' && character != '\t')
 }
 
-/// The first line that is not blank: without colour codes, printable, and at most `width` characters
-/// long.
+/// The first line that is not blank, printable and at most `width` characters long.
 pub fn headline(text: &str, width: usize) -> String {
     let line = text
         .lines()
         .map(str::trim)
         .find(|line| !line.is_empty())
         .unwrap_or_default();
-    // Most lines have no escape, and are spared the time that it takes to compile the pattern.
-    let line = if line.contains('\x1b') {
-        COLOUR_CODE.replace_all(line, "")
-    } else {
-        line.into()
-    };
     // A character takes at most four bytes, so this keeps enough to tell that the line is too long.
-    let start = head(&line, (width + 1) * 4);
+    let start = head(line, (width + 1) * 4);
     let line = printable(start).replace('\t', " ");
     if line.chars().count() <= width {
         return line;
@@ -220,11 +207,6 @@ mod tests {
     #[test]
     fn escapes_are_shown_as_text() {
         assert_eq!(printable("a\x1b[2Jb\r\nc\rd"), "a\\u{1b}[2Jb\nc\\rd");
-    }
-
-    #[test]
-    fn a_headline_drops_colour_codes_and_shows_other_escapes() {
-        assert_eq!(headline("\x1b[1;31mred\x1b[0m\x1b[2J", 40), "red\\u{1b}[2J");
     }
 
     #[test]

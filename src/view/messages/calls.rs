@@ -5,6 +5,7 @@ use crate::base::text;
 use crate::engine::without_blocks;
 use crate::model::{Failure, FailureKind, Outcome, ReviewResult, Role, TestVersion, Verdict};
 use crate::store::CallState;
+use crate::view::format::readable;
 use crate::view::format::with_detail;
 use crate::view::{call_label, coloured_status, elapsed, model_or_role};
 
@@ -46,7 +47,7 @@ fn describe_failure(call: &CallState, outcome: &Outcome, failure: &Failure) -> O
             let mut text = format!("{label} failed, {why}");
             let output = console::strip_ansi_codes(&outcome.output);
             if let Some(last_line) = output.lines().rfind(|line| !line.trim().is_empty()) {
-                text += &format!(": {}", text::headline(last_line, 120));
+                text += &format!(": {}", text::headline(&readable(last_line), 120));
             }
             Some(text)
         }
@@ -66,7 +67,10 @@ fn describe_success(call: &CallState, outcome: &Outcome) -> Option<String> {
         Role::Check => Some(format!("{label} passed in {figures}")),
         Role::Planner => Some(format!("{label} answered in {figures}")),
         _ => {
-            let reply = text::headline(&without_blocks(&outcome.output), 120);
+            let reply = text::headline(
+                &readable(text::head(&without_blocks(&outcome.output), 4000)),
+                120,
+            );
             Some(format!("{label} answered in {figures}: {reply}"))
         }
     }

@@ -5,11 +5,11 @@ use serde::Serialize;
 
 use super::{MAX_TEXT_BYTES, Page};
 use crate::base::text;
-use crate::model::{CallId, Failure, Role, UnitPath, Work};
+use crate::model::{CallId, Role, UnitPath, Work};
 use crate::store::CallState;
 use crate::view::board::RunView;
 use crate::view::call_label::{model_name, runner_name};
-use crate::view::format::{cost_fields, printable_excerpt};
+use crate::view::format::{cost_fields, printable_excerpt, readable};
 use crate::view::status::CallStatus;
 use crate::view::unit::distinct_label;
 
@@ -42,9 +42,9 @@ impl CallRow {
         let outcome = call.outcome.as_deref();
         let usage = outcome.map(|outcome| outcome.usage).unwrap_or_default();
         let status = run.call_status(call);
-        let failure = match status {
+        let error = match status {
             CallStatus::Ended => uncollected_failure(run, call),
-            _ => call.failure().cloned(),
+            _ => call.failure().map(|failure| readable(&failure.to_string())),
         };
         Self {
             id: call.id,
@@ -56,7 +56,7 @@ impl CallRow {
             model: model_name(call),
             runner: runner_name(call),
             status,
-            error: failure.map(|failure| text::headline(&failure.to_string(), 400)),
+            error: error.map(|error| text::headline(&error, 400)),
             opened_at: call.opened_at,
             started_at: call.started_at,
             ended_at: call.ended_at,
@@ -67,9 +67,11 @@ impl CallRow {
     }
 }
 
-/// How a call failed, by its keeper's report, which no engine has read yet.
-fn uncollected_failure(run: &RunView, call: &CallState) -> Option<Failure> {
-    run.call_dir(call).report().ok()??.failure
+/// How a call failed, by its keeper's report, which no engine has read yet. The report's message is
+/// left out, because its secrets are not masked.
+fn uncollected_failure(run: &RunView, call: &CallState) -> Option<String> {
+    let failure = run.call_dir(call).report().ok()??.failure?;
+    Some(format!("it failed ({})", failure.kind))
 }
 
 /// One page of a run's calls, or of those within one phase. Page 0 holds the latest.

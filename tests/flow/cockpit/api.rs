@@ -250,3 +250,26 @@ phases:
     assert_eq!(page("loop/pick").body["phase"]["status"], "waiting");
     assert_eq!(page("nope").status, 404);
 }
+
+#[test]
+fn a_call_that_no_engine_has_collected_shows_no_secret() {
+    let project = Project::new();
+    let secret = "sk-0123456789abcdefghij";
+    project
+        .agent(
+            "bot",
+            "note begun; await go; echo \"invalid key $API_KEY\" >&2; exit 1",
+        )
+        .workflow("secrets: [API_KEY]\nphases: { a: { agent: bot, prompt: x } }");
+    let started =
+        crate::helpers::flow_with_env(&project, "API_KEY", secret, &["run", "--detach", "--json"]);
+    let run = run_id(&started.exits(0).json());
+    project.await_lines("begun", 1);
+    crash(&project);
+    project.sign("go");
+    let server = Server::start(&project);
+    let call = || server.api(&format!("/api/runs/{run}/calls/1"), None).body;
+    wait_until("the call to end", || call()["status"] == "ended");
+    assert!(call()["error"].is_string());
+    assert!(!call().to_string().contains(secret), "{}", call());
+}

@@ -96,6 +96,15 @@ impl Server {
     }
 }
 
+/// Kills the engine of the project's latest run.
+fn crash(project: &Project) {
+    signal(
+        project.view()["pid"].as_i64().unwrap() as i32,
+        libc::SIGKILL,
+    );
+    project.await_status("crashed");
+}
+
 /// A browser that has opened the address which a server printed.
 pub struct Cockpit {
     browser: Browser,

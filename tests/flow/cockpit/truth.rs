@@ -76,14 +76,6 @@ fn runs_of_every_kind(project: &Project) {
     }
 }
 
-fn crash(project: &Project) {
-    signal(
-        project.view()["pid"].as_i64().unwrap() as i32,
-        libc::SIGKILL,
-    );
-    project.await_status("crashed");
-}
-
 #[test]
 #[ignore = "needs Chromium and ChromeDriver"]
 fn every_state_count_and_cost_is_the_command_lines() {
@@ -358,7 +350,7 @@ fn a_crashed_runs_call_has_one_state_once_it_has_ended() {
     browser
         .has(".view .title .badge", &["ended"])
         .has(".view button", &[])
-        .sees("it was ended by");
+        .sees("it failed (killed)");
     browser.clicks("Timeline").has(".rows .status", &["ended"]);
     browser
         .clicks("Overview")
