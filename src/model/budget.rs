@@ -9,6 +9,9 @@ use crate::base::text;
 /// How many calls to agents a run may make if its budget does not say.
 const DEFAULT_MAX_CALLS: u32 = 500;
 
+/// How the reason begins for which a budget stops a run. Nothing else on record tells that cause.
+pub const REACHED_BUDGET: &str = "it reached its budget of";
+
 /// The most that a run may spend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
@@ -41,7 +44,7 @@ impl Budget {
     /// been spent.
     pub fn why_exceeded(self, spent: &Spent, is_agent: bool) -> Option<String> {
         let reason = |limit: String, flag: &str| {
-            format!("it reached its budget of {limit}; resume it with a larger --budget-{flag}")
+            format!("{REACHED_BUDGET} {limit}; resume it with a larger --budget-{flag}")
         };
         if is_agent && spent.agent_calls >= self.calls() {
             let limit = text::count(self.calls() as usize, "agent call");

@@ -38,7 +38,7 @@ pub mod task;
 mod unit_path;
 mod usage;
 
-pub use budget::{Budget, Spent, describe_dollars, unpriced_harness_warning};
+pub use budget::{Budget, REACHED_BUDGET, Spent, describe_dollars, unpriced_harness_warning};
 #[cfg(feature = "temporal")]
 pub use call::RunnerId;
 pub use call::{

@@ -26,7 +26,7 @@ pub struct ResumeRequest {
     /// The paths of the failed phases, items and tasks to try again. Empty for all of them.
     pub only: Vec<String>,
     pub changes: SpecChanges,
-    /// Whether to refuse a run whose budget is used up. A dashboard would not show it stop again.
+    /// Whether to refuse a run that its budget stopped, unless `changes` gives it a larger one.
     pub needs_budget_left: bool,
 }
 
@@ -188,11 +188,11 @@ impl SpecChanges {
     }
 }
 
-/// A run that has crashed passes, since it may only have to collect the calls that it has paid for.
+/// Only a run that its budget stopped is refused. Another may have nothing left to do that costs.
 fn check_has_budget_left(state: &RunState, changes: &SpecChanges) -> Result<()> {
     let budget = changes.spending.budget.or(state.budget());
     match flags_for_a_larger_budget(state, budget) {
-        Some(flags) if state.ending.is_some() => {
+        Some(flags) if state.was_stopped_by_budget() => {
             let message = format!(
                 "run {} has used up its budget, and would stop again",
                 state.id

@@ -23,8 +23,8 @@ use super::swarm::{Figures, SwarmState};
 use crate::base::digest::Digest;
 use crate::model::{
     Budget, CallId, CommitId, Conclusion, Ending, Failure, FailureKind, Landing, NoteId,
-    OpenedWork, Origin, Outcome, PhaseOutline, Question, Range, Request, ReviewResult, RunSpec,
-    RunStatus, Spent, StepKey, UnitPath, Usage, WorktreeId,
+    OpenedWork, Origin, Outcome, PhaseOutline, Question, REACHED_BUDGET, Range, Request,
+    ReviewResult, RunSpec, RunStatus, Spent, StepKey, UnitPath, Usage, WorktreeId,
 };
 
 pub use follow_ups::FollowUpState;
@@ -251,6 +251,11 @@ impl RunState {
     /// The run's budget: each limit from the command line, or else from the workflow.
     pub fn budget(&self) -> Budget {
         self.run_spec.budget.or(self.workflow_budget)
+    }
+
+    pub fn was_stopped_by_budget(&self) -> bool {
+        let reason = self.ending.as_ref().and_then(|it| it.reason.as_deref());
+        self.status() == RunStatus::Stopped && reason.is_some_and(|it| it.contains(REACHED_BUDGET))
     }
 
     /// The time during which some call was open, as it will be at `then` if no event comes first.

@@ -45,7 +45,7 @@ struct QuestionForm {
 struct Offers {
     stop: bool,
     resume: bool,
-    /// For each limit that is used up, by its name, a value with which a resume can go on.
+    /// For each limit that stopped the run, by its name, a value with which a resume can go on.
     larger_budget: IndexMap<&'static str, String>,
     request: RequestRoute,
     /// Whether an action that makes the run go on starts a new engine, which takes the environment
@@ -114,7 +114,10 @@ fn offers(run: &RunView, board: &Board) -> Offers {
     let mut questions = state.questions.iter();
     let revising = questions.find(|it| takes_answers && matches!(it.note_use, NoteUse::Revises(_)));
     let spent = state.spent_until(state.last_event_at);
-    let larger_budget = state.budget().more_than(&spent).written_limits();
+    let mut larger_budget = Vec::new();
+    if state.was_stopped_by_budget() {
+        larger_budget = state.budget().more_than(&spent).written_limits();
+    }
     Offers {
         stop: takes_answers && !board.is_stopping,
         resume: matches!(

@@ -273,3 +273,21 @@ fn a_call_that_no_engine_has_collected_shows_no_secret() {
     assert!(call()["error"].is_string());
     assert!(!call().to_string().contains(secret), "{}", call());
 }
+
+#[test]
+fn a_run_that_has_only_commands_left_is_resumed_though_its_calls_are_used_up() {
+    let project = Project::new();
+    project.agent("bot", "echo Done.");
+    let workflow = r#"
+budget: { calls: 1 }
+phases:
+  a: { agent: bot, prompt: x }
+  b: { needs: a, run: '[ -e "$NOTES/mended" ]' }
+"#;
+    let run = run_id(&project.run(workflow, 1));
+    project.sign("mended");
+    let resume = json!({ "action": "resume" });
+    let resumed = Server::start(&project).api(&format!("/api/runs/{run}/actions"), Some(&resume));
+    assert_eq!(resumed.status, 200, "{}", resumed.body);
+    project.await_status("succeeded");
+}
