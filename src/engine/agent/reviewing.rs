@@ -176,7 +176,17 @@ fn waiver_question(error: &str, review: &ReviewResult) -> String {
         }
     }
     if !review.findings.is_empty() {
-        let lines = review.findings.iter().map(|finding| format!("- {finding}"));
+        // A page reads the question as Markdown, in which a bare `__init__.py` loses its underscores.
+        let lines = review.findings.iter().map(|finding| {
+            let file = finding.file.as_ref().map(|file| format!("`{file}`"));
+            format!(
+                "- {}",
+                Finding {
+                    file,
+                    ..finding.clone()
+                }
+            )
+        });
         paragraphs.push(Vec::from_iter(lines).join("\n"));
     }
     paragraphs.push("Accept it as it is?".to_owned());

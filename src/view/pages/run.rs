@@ -48,6 +48,8 @@ struct Offers {
     /// For each limit that stopped the run, by its name, a value with which a resume can go on.
     larger_budget: IndexMap<&'static str, String>,
     request: RequestRoute,
+    /// The open questions whose answer can send work back to its agent.
+    revisions: Vec<Revision>,
     /// Whether an action that makes the run go on starts a new engine, which takes the environment
     /// of the dashboard.
     starts_engine: bool,
@@ -55,14 +57,17 @@ struct Offers {
 
 /// How a person's request for a change reaches the run's agents.
 #[derive(Serialize)]
-#[serde(tag = "as", rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
 enum RequestRoute {
     Note,
     FollowUp,
-    /// As the note with a no to this question.
-    Revision {
-        step: StepKey,
-    },
+}
+
+#[derive(Serialize)]
+struct Revision {
+    step: StepKey,
+    /// The work that a no with a note sends back.
+    label: String,
 }
 
 pub fn run(run: &RunView, board: Board) -> RunPage {
@@ -111,8 +116,13 @@ fn question_form(state: &RunState, question: &Question, card: QuestionCard) -> Q
 fn offers(run: &RunView, board: &Board) -> Offers {
     let RunView { state, status, .. } = *run;
     let takes_answers = matches!(status, RunStatus::Running | RunStatus::Waiting);
-    let mut questions = state.questions.iter();
-    let revising = questions.find(|it| takes_answers && matches!(it.note_use, NoteUse::Revises(_)));
+    let revision = |question: &Question| match &question.note_use {
+        NoteUse::Revises(path) if takes_answers => Some(Revision {
+            step: question.step.clone(),
+            label: distinct_label(state, path),
+        }),
+        _ => None,
+    };
     let spent = state.spent_until(state.last_event_at);
     let mut larger_budget = Vec::new();
     if state.was_stopped_by_budget() {
@@ -125,13 +135,11 @@ fn offers(run: &RunView, board: &Board) -> Offers {
             RunStatus::Crashed | RunStatus::Stopped | RunStatus::Failed
         ),
         larger_budget: larger_budget.into_iter().collect(),
-        request: match revising {
-            Some(question) => RequestRoute::Revision {
-                step: question.step.clone(),
-            },
-            None if status == RunStatus::Succeeded => RequestRoute::FollowUp,
-            None => RequestRoute::Note,
+        request: match status {
+            RunStatus::Succeeded => RequestRoute::FollowUp,
+            _ => RequestRoute::Note,
         },
+        revisions: state.questions.iter().filter_map(revision).collect(),
         starts_engine: !run.has_engine(),
     }
 }

@@ -178,7 +178,7 @@ fn comments_on_a_live_run_become_a_note_and_on_work_in_question_a_revision() {
     project.sign("go");
     project.await_status("waiting");
     assert_has(project.note("prompts"), "Say second.");
-    comment("Say third.").clicks("Send 1 comment as a revision");
+    comment("Say third.").clicks("Send 1 comment as a revision of work");
     wait_until("the revision", || {
         project.note("prompts").contains("Say third.")
     });
@@ -199,4 +199,27 @@ fn a_files_contents_are_named_only_by_their_id() {
     };
     assert_eq!(status_for(&project.git(&["rev-parse", "HEAD:README"])), 200);
     assert_eq!(["--output=x", "HEAD:README"].map(status_for), [400, 400]);
+}
+
+#[test]
+#[ignore = "needs Chromium and ChromeDriver"]
+fn a_comment_keeps_its_field_while_the_agent_goes_on_editing() {
+    let project = Project::new();
+    project.agent(
+        "bot",
+        "echo first >file; note begun; await more; echo second >file; note edited; await never",
+    );
+    let run = detach(&project, "phases: { work: { agent: bot, prompt: x } }");
+    project.await_lines("begun", 1);
+    let cockpit = Cockpit::open(&project);
+    let browser = diff_of(&cockpit, &run)
+        .clicks_on("button.line-number")
+        .types("Why ");
+    project.sign("more");
+    project.await_lines("edited", 1);
+    project.flow(&["stop"]).exits(0);
+    browser.sees("stopping").types("this?");
+    assert_eq!(browser.value_of("Comment on line 1"), "Why this?");
+    browser.clicks("Look again").has(".added", &["second"]);
+    assert_eq!(browser.value_of("Comment on line 1"), "Why this?");
 }

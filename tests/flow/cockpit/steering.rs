@@ -189,7 +189,7 @@ phases:
         .clicks("workflows/broken.yaml")
         .sees("promt")
         .clicks("workflows/mine.yaml")
-        .sees("What to do Required.");
+        .sees("What to do · Required");
     browser
         .fills("goal", "@Paint")
         .fills("size", "big")

@@ -75,6 +75,7 @@ interface PhaseCard {
 interface QuestionForm {
   step: string;
   heading: string;
+  text: string;
   rendered: MarkdownNode[];
   options: string[];
   takes_text: boolean;
@@ -111,7 +112,8 @@ interface Offers {
   resume: boolean;
   larger_budget: Record<string, string>;
   starts_engine: boolean;
-  request: { as: "note" } | { as: "follow_up" } | { as: "revision"; step: string };
+  request: "note" | "follow_up";
+  revisions: { step: string; label: string }[];
 }
 
 /** The Rust type is `RunPage`. */

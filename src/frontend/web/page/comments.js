@@ -2,10 +2,10 @@
 
 import { h } from "./dom.js";
 import { draftOf, setDraft } from "./drafts.js";
-import { field, formOf, sendAction } from "./forms.js";
+import { environmentNotice, field, formOf, sendAction } from "./forms.js";
 import { pageState } from "./page_state.js";
 import { count } from "./parts.js";
-import { REQUEST_WORDS, requestAction, requestNotice } from "./steering.js";
+import { REQUEST_WORDS, requestAction } from "./steering.js";
 
 const MAX_QUOTED_CHARACTERS = 300;
 
@@ -26,6 +26,9 @@ function allComments(run) {
     (one, other) => one.place.path.localeCompare(other.place.path) || one.place.line - other.place.line,
   );
 }
+
+/** @param {string} run */
+export const hasComments = (run) => allComments(run).length > 0;
 
 /** @param {string} run @param {string} path */
 export const commentsOn = (run, path) => allComments(run).filter(({ place }) => place.path === path);
@@ -75,21 +78,27 @@ export function commentsForm(board) {
   const comments = allComments(board.id).filter(({ text }) => text.trim());
   if (!comments.length) return null;
   const form = formOfRun(board.id);
-  const { name, effect } = REQUEST_WORDS[board.offers.request.as];
-  const send = () => sendAction(form, board.id, requestAction(board, comments.map(paragraphFor).join("\n\n")));
+  const { request, revisions, starts_engine } = board.offers;
+  const text = comments.map(paragraphFor).join("\n\n");
+  const what = count(comments.length, "comment");
   const preview = comments.map((comment) =>
     h("li", {}, h("pre", {}, paragraphFor(comment)), removeButton(board.id, comment.place)),
   );
+  const revisionChoices = revisions.map(({ step, label }) => {
+    const onclick = () => sendAction(form, board.id, { action: "answer", step, value: "no", note: text });
+    const effect = "It answers that question with no. The work is revised, and you are asked again.";
+    return choice(h("button.primary", { type: "button", onclick }, `Send ${what} as a revision of ${label}`), effect);
+  });
+  const { name, effect } = REQUEST_WORDS[request];
   return formOf(
     form,
-    { class: "gathered card", send },
+    { class: "gathered card", send: () => sendAction(form, board.id, requestAction(board, text)) },
     h("details", {}, h("summary", {}, "What will be sent"), h("ol", {}, preview)),
-    h(
-      "div.choices",
-      {},
-      h("button.primary", {}, `Send ${count(comments.length, "comment")} as a ${name}`),
-      h("span.faint.small", {}, effect),
-    ),
-    requestNotice(board),
+    revisionChoices,
+    choice(h("button", { class: !revisions.length && "primary" }, `Send ${what} as a ${name}`), effect),
+    starts_engine && (request === "follow_up" || revisions.length > 0) && environmentNotice(),
   );
 }
+
+/** @param {Content} button @param {string} effect */
+const choice = (button, effect) => h("div.choices", {}, button, h("span.faint.small", {}, effect));

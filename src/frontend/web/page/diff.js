@@ -1,6 +1,6 @@
 // The place to review a run's changes: the choice of what to compare, the list of files, and each file.
 
-import { commentsForm } from "./comments.js";
+import { commentsForm, hasComments } from "./comments.js";
 import { fileSection, findingNote, showFile } from "./diff_file.js";
 import { h } from "./dom.js";
 import { loadAfresh, loadOnce, navigate, pageState, urlWith } from "./page_state.js";
@@ -18,7 +18,8 @@ export async function diff({ board, query }) {
   /** @returns {Promise<ChangesPage>} */
   const load = () => request(`runs/${board.id}/changes`, scope);
   // The diff costs git some work, so it is fetched again only when the run has news.
-  const version = `${board.status} ${board.feed.at(-1)?.seq}`;
+  // It is not fetched while there are unsent comments, whose lines could move or go.
+  const version = hasComments(board.id) ? null : `${board.status} ${board.feed.at(-1)?.seq}`;
   try {
     const page = await loadOnce(`changes of ${board.id} ${query}`, load, version);
     const listing = page.files.length ? fileList(page.files) : nothingChanged(board, page, scope.phase);
@@ -77,7 +78,8 @@ function controls(board, page, query) {
       ],
       setLayout,
     ),
-    ["running", "crashed"].includes(board.status) && h("button", { onclick: loadAfresh }, "Look again"),
+    (["running", "crashed"].includes(board.status) || hasComments(board.id)) &&
+      h("button", { onclick: loadAfresh }, "Look again"),
   );
 }
 

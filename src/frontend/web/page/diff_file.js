@@ -115,15 +115,17 @@ function body(run, file, layout, comments) {
   if (file.old_blob === null && file.new_blob === null) return findingsOnNoLine;
   const retry = problem && h("p.reason.bad", {}, problem, " ", h("button", { onclick: load }, "Try again"));
   if (later === undefined) return [findingsOnNoLine, retry || placeholder(file, load)];
+  /** @param {LineComment} comment @param {Line} line */
+  const isOn = ({ place }, line) => JSON.stringify(place) === JSON.stringify(placeOf(file, line));
   /** @param {Line} line */
   const below = (line) => [
     file.findings.filter((finding) => isAbout(finding, line)).map(findingNote),
-    comments
-      .filter(({ place }) => JSON.stringify(place) === JSON.stringify(placeOf(file, line)))
-      .map((comment) => commentField(run, comment)),
+    comments.filter((comment) => isOn(comment, line)).map((comment) => commentField(run, comment)),
   ];
+  const commentsOnNoLine = comments.filter((comment) => !lines.some((line) => isOn(comment, line)));
   return [
     findingsOnNoLine,
+    commentsOnNoLine.map((comment) => commentField(run, comment)),
     drawLines(lines, layout, { below, choose: (line) => startComment(run, placeOf(file, line)) }),
     retry,
     later > 0 && h("p.more", {}, h("button", { onclick: load }, "Show more"), ` ${count(later, "line")} left`),

@@ -34,8 +34,14 @@ export function setDraft(form, field, text) {
   save();
 }
 
-/** @param {string} form */
-export function forgetDraft(form) {
-  drafts.delete(form);
+/**
+ * Forgets the fields that have been sent. One that the user has changed meanwhile is kept.
+ * @param {string} form
+ * @param {Record<string, string | undefined>} sent The draft as it was when it was sent.
+ */
+export function forgetDraft(form, sent) {
+  const changed = Object.entries(drafts.get(form) ?? {}).filter(([field, text]) => text !== sent[field]);
+  if (changed.length) drafts.set(form, Object.fromEntries(changed));
+  else drafts.delete(form);
   save();
 }

@@ -84,11 +84,12 @@ export async function submit(form, send) {
  * @param {Action} action
  */
 export function sendAction(form, run, action) {
+  const sent = draftOf(form);
   return submit(form, async () => {
     /** @type {{ message: string }} */
     const reply = await post(`runs/${run}/actions`, action);
-    forgetDraft(form);
-    // The replies to the other actions say that the run goes on, which is true only while it is running.
+    forgetDraft(form, sent);
+    // The reply to a note or a cancel stays true. Any other is about a run that is running, or is about to stop.
     const holdsAtAnyStatus = action.action === "tell" || action.action === "cancel";
     const message = { text: reply.message, runStatus: holdsAtAnyStatus ? undefined : "running" };
     pageState.message = message;

@@ -16,7 +16,7 @@ export const pageState = {
   refresh: () => {},
 };
 
-/** @type {Map<string, { version: string, value: unknown }>} */
+/** @type {Map<string, { version: string | null, value: unknown }>} */
 const loadedOnThisVisit = new Map();
 
 /**
@@ -25,12 +25,12 @@ const loadedOnThisVisit = new Map();
  * @template T
  * @param {string} name
  * @param {() => Promise<T>} load
- * @param {string} [version]
+ * @param {string | null} [version] Null keeps whichever version has been loaded.
  * @returns {Promise<T>}
  */
 export async function loadOnce(name, load, version = "") {
   const known = loadedOnThisVisit.get(name);
-  if (known?.version === version) return /** @type {T} */ (known.value);
+  if (known && (version === null || known.version === version)) return /** @type {T} */ (known.value);
   const value = await load();
   loadedOnThisVisit.set(name, { version, value });
   return value;

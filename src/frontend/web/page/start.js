@@ -65,9 +65,10 @@ function startForm(workflow, { description, inputs, agents }) {
     });
   const startRun = () =>
     submit(form, async () => {
+      const sent = draftOf(form);
       /** @type {{ id: string }} */
       const run = await post("workflows/start", filledIn());
-      forgetDraft(form);
+      forgetDraft(form, sent);
       shown = null;
       navigate(runUrl(run));
     });
@@ -98,12 +99,12 @@ function startForm(workflow, { description, inputs, agents }) {
 
 /** @param {string} form @param {InputField} input */
 function inputField(form, { name, description, kind, default: byDefault, options }) {
-  let rule = byDefault === null ? "Required." : `Default: ${byDefault}`;
-  if (byDefault === "") rule = "Optional.";
-  const type = ["array", "object"].includes(kind) ? `An ${kind}, as JSON.` : null;
+  let rule = byDefault === null ? "Required" : `Default: ${byDefault}`;
+  if (byDefault === "") rule = "Optional";
+  const type = ["array", "object"].includes(kind) ? `An ${kind}, as JSON` : null;
   return field(form, `input ${name}`, {
     label: name,
-    hint: [description, type, rule].filter(Boolean).join(" "),
+    hint: [description, type, rule].filter(Boolean).join(" · "),
     tag: ["integer", "number"].includes(kind) ? "input" : "textarea",
     choices: options.length > 0 ? ["", ...options] : undefined,
     props: { required: byDefault === null },

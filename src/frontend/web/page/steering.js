@@ -13,10 +13,6 @@ export const REQUEST_WORDS = {
     name: "follow-up",
     effect: "An agent makes the change on the run's branch, under its check and review.",
   },
-  revision: {
-    name: "revision",
-    effect: "It answers the open question with no. The work is revised, and you are asked again.",
-  },
 };
 
 /**
@@ -42,6 +38,8 @@ export function questionForm(board, question) {
     { class: "question", send: () => answer(draftOf(form).text ?? ""), tabindex: -1, "data-key": "a" },
     h("h2", {}, question.heading),
     markdown(question.rendered),
+    // Markdown can hide or change a part of the text, such as the underscores of a name.
+    h("details.faint.small", {}, h("summary", {}, "As written"), h("pre", {}, question.text)),
     question.note_use && field(form, "note", { label: "Note", hint: question.note_use, tag: "textarea" }),
     question.takes_text && field(form, "text", { label: "Your answer", tag: "textarea", props: { required: true } }),
     h("div.choices", {}, question.takes_text && h("button.primary", {}, "Answer"), question.options.map(choice)),
@@ -56,30 +54,12 @@ export function questionForm(board, question) {
  * @param {string} text
  * @returns {Action}
  */
-export function requestAction({ offers: { request } }, text) {
-  switch (request.as) {
-    case "note":
-      return { action: "tell", text };
-    case "follow_up":
-      return { action: "continue", text };
-    case "revision":
-      return { action: "answer", step: request.step, value: "no", note: text };
-  }
-}
-
-/**
- * A note starts no engine, so only the other requests need the notice.
- * @param {Board} board
- */
-export const requestNotice = ({ offers }) =>
-  offers.starts_engine && offers.request.as !== "note" && environmentNotice();
+export const requestAction = ({ offers }, text) => ({ action: offers.request === "note" ? "tell" : "continue", text });
 
 /** @param {Board} board */
 export function requestForm(board) {
-  // A revision is typed into its question's own form.
-  if (board.offers.request.as === "revision") return null;
   const form = `request ${board.id}`;
-  const { name, effect } = REQUEST_WORDS[board.offers.request.as];
+  const { name, effect } = REQUEST_WORDS[board.offers.request];
   const send = () => sendAction(form, board.id, requestAction(board, draftOf(form).text ?? ""));
   return h(
     "details.request",
@@ -90,7 +70,7 @@ export function requestForm(board) {
       { class: "card", send },
       field(form, "text", { label: "What should change", hint: effect, tag: "textarea" }),
       h("div.choices", {}, h("button.primary", {}, `Send the ${name}`)),
-      requestNotice(board),
+      board.offers.request === "follow_up" && environmentNotice(),
     ),
   );
 }
