@@ -9,13 +9,16 @@ use super::{repo_and_base, work_of};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::git::{BlobId, Repo};
-use crate::model::{CommitId, KeepChanges, Range, RunStatus, UnitPath};
+use crate::model::{CommitId, KeepChanges, Range, UnitPath};
 use crate::service::{Runs, Service, find_phase};
 use crate::store::{PanelRecord, RunState};
 use crate::view::pages::changes::{
     ChangesPage, PanelFindings, PlacedFinding, Side, findings_of_panels,
 };
 use crate::view::pages::{FileLines, file_lines};
+
+/// How many panels' findings are shown. Placing those of one takes two git commands.
+const MAX_PANELS: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -58,16 +61,22 @@ impl Service {
             let latest = find_phase(&state, phase)?.pop();
             unit = latest.map(|path| state.innermost_repetition(&path));
             rounds.extend(unit.iter().flat_map(|path| commits_of_rounds(&state, path)));
-        } else if status == RunStatus::Failed {
-            remarks.push("Work that failed is not in this. Choose its part to see it.".to_owned());
-        } else if status != RunStatus::Succeeded
+        } else if !status.is_finished()
             && let Some(all_work) = unfinished.with_work_under_way(&work.range).await?
         {
+            let under_way = Range::between(&work.range.to, &all_work.range.to);
+            if !repo.changed(&under_way).await?.is_empty() {
+                remarks.push(
+                    "This includes unfinished work, which may not pass its check or review."
+                        .to_owned(),
+                );
+            }
             work.range = all_work.range;
             work.left_out_conflicts = all_work.left_out_conflicts.or(work.left_out_conflicts);
+        }
+        if scope.phase.is_none() && has_failed_work(&state) {
             remarks.push(
-                "This includes unfinished work, which has passed no check or review yet."
-                    .to_owned(),
+                "Work that failed is not in this. To see it, choose it under Part.".to_owned(),
             );
         }
         if let Some(files) = &work.left_out_conflicts {
@@ -77,8 +86,13 @@ impl Service {
             ));
         }
         let range = scope.narrow(work.range, &rounds)?;
-        let panels = findings_of_panels(&state, |record| scope.has_panel(record, unit.as_ref()));
-        let findings = place_findings(&repo, &range, panels).await?;
+        let mut panels =
+            findings_of_panels(&state, |record| scope.has_panel(record, unit.as_ref()));
+        if panels.len() > MAX_PANELS {
+            panels.drain(..panels.len() - MAX_PANELS);
+            remarks.push(format!("Only the findings of the latest {MAX_PANELS} panels are shown. Choose a part to see all of its own."));
+        }
+        let findings = place_findings(&repo, &range, panels).await;
         let changes = repo.file_changes(&range).await?;
         Ok(ChangesPage {
             remarks,
@@ -104,6 +118,11 @@ impl Service {
 
 impl ReviewScope {
     fn narrow(&self, whole: Range, rounds: &BTreeMap<u32, CommitId>) -> Result<Range> {
+        if self.from.zip(self.to).is_some_and(|(from, to)| from > to) {
+            return Err(Error::usage(
+                "the round to compare from is later than the one to compare to",
+            ));
+        }
         let end_of = |round: Option<u32>, otherwise: CommitId| match round {
             None => Ok(otherwise),
             Some(round) => {
@@ -128,6 +147,17 @@ impl ReviewScope {
     }
 }
 
+/// Whether a phase, an item or an attempt at a task has failed after it changed something.
+fn has_failed_work(state: &RunState) -> bool {
+    let mut conclusions = state
+        .units
+        .values()
+        .filter_map(|unit| unit.ended.as_deref());
+    let mut attempts = state.swarms.values().flat_map(|swarm| &swarm.attempts);
+    conclusions.any(|it| it.has_failed() && it.result.commit != it.result.start)
+        || attempts.any(|attempt| attempt.end().is_some_and(|end| end.kept_at.is_some()))
+}
+
 /// The commit at which the author of the unit at `path` ended each of its rounds.
 fn commits_of_rounds(state: &RunState, path: &UnitPath) -> BTreeMap<u32, CommitId> {
     let mut commits = BTreeMap::new();
@@ -149,13 +179,16 @@ async fn place_findings(
     repo: &Repo,
     range: &Range,
     panels: Vec<PanelFindings>,
-) -> Result<Vec<PlacedFinding>> {
+) -> Vec<PlacedFinding> {
     let mut placed = Vec::new();
     for mut panel in panels {
         if let Some(reviewed) = &panel.reviewed_commit {
             // The new side comes last, so that it wins where the file is the same on both.
             for (side, end) in [(Side::Old, &range.from), (Side::New, &range.to)] {
-                let changed = repo.changed(&Range::between(reviewed, end)).await?;
+                // The reviewed commit may have been pruned since, and the diff does not need it.
+                let Ok(changed) = repo.changed(&Range::between(reviewed, end)).await else {
+                    continue;
+                };
                 for finding in &mut panel.findings {
                     if finding
                         .file()
@@ -168,5 +201,5 @@ async fn place_findings(
         }
         placed.extend(panel.findings);
     }
-    Ok(placed)
+    placed
 }

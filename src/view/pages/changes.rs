@@ -14,7 +14,6 @@ use crate::view::unit::distinct_label;
 
 /// A file with more changed lines than this starts folded.
 const MAX_UNFOLDED_LINES: usize = 1000;
-const MAX_PANELS: usize = 30;
 const MAX_PARTS: usize = 200;
 const EXECUTABLE_MODE: &str = "100755";
 
@@ -81,17 +80,16 @@ pub struct PanelFindings {
     pub findings: Vec<PlacedFinding>,
 }
 
-/// The findings of the latest of the chosen panels that had any, oldest first.
+/// The findings of the chosen panels that had any, oldest first.
 pub fn findings_of_panels(
     state: &RunState,
     is_chosen: impl Fn(&PanelRecord) -> bool,
 ) -> Vec<PanelFindings> {
     let mut panels = Vec::new();
-    for panel in group_calls_by_panel(state).into_iter().rev() {
+    for panel in group_calls_by_panel(state) {
         if let Some(record) = panel.record
             && !record.review.findings.is_empty()
             && is_chosen(record)
-            && panels.len() < MAX_PANELS
         {
             let findings = marked_findings(record).enumerate();
             let findings = findings.map(|(index, marked)| PlacedFinding {
@@ -105,7 +103,6 @@ pub fn findings_of_panels(
             });
         }
     }
-    panels.reverse();
     panels
 }
 

@@ -72,7 +72,7 @@ fn work_that_is_running_or_was_killed_is_shown_so_far() {
 }
 
 /// The reviewer objects to line 2 in the first round, and approves the second with a remark on line 1.
-pub fn run_two_rounds(project: &Project) -> String {
+fn run_two_rounds(project: &Project) -> String {
     let review = |verdict, line, message| {
         let findings = json!([{ "file": "./calc.py", "line": line, "message": message }]);
         json!({ "verdict": verdict, "summary": "See the line.", "findings": findings })
@@ -222,4 +222,35 @@ fn a_comment_keeps_its_field_while_the_agent_goes_on_editing() {
     assert_eq!(browser.value_of("Comment on line 1"), "Why this?");
     browser.clicks("Look again").has(".added", &["second"]);
     assert_eq!(browser.value_of("Comment on line 1"), "Why this?");
+}
+
+#[test]
+fn the_diff_of_an_unfinished_run_says_that_failed_work_is_left_out() {
+    let project = Project::new();
+    let workflow = "phases: { a: { run: 'echo x >file; false' }, q: { ask: 'Go?' } }";
+    let run = run_id(&project.run(workflow, 3));
+    let changes = Server::start(&project)
+        .api(&format!("/api/runs/{run}/changes"), None)
+        .body;
+    assert_eq!(changes["files"], json!([]));
+    assert_has(&changes["remarks"], "Work that failed is not in this");
+}
+
+#[test]
+fn two_rounds_are_not_compared_backwards() {
+    let project = Project::new();
+    let run = run_two_rounds(&project);
+    let server = Server::start(&project);
+    let status_for = |rounds| {
+        server
+            .api(
+                &format!("/api/runs/{run}/changes?phase=work&{rounds}"),
+                None,
+            )
+            .status
+    };
+    assert_eq!(
+        ["from=1&to=2", "from=2&to=1", "from=3"].map(status_for),
+        [200, 404, 404]
+    );
 }

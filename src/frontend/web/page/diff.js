@@ -40,7 +40,10 @@ export async function diff({ board, query }) {
     };
   } catch (error) {
     if (!(error instanceof ServerError)) throw error;
-    return () => emptyNote(error.message);
+    return () => [
+      emptyNote(error.message),
+      scope.phase !== null && h("a", { href: runUrl(board, "diff") }, "The whole run's changes"),
+    ];
   }
 }
 
