@@ -151,6 +151,26 @@ impl Plan {
         uses
     }
 
+    /// Those of `rebindable_names` that the workflow uses: its agents, and the harnesses of its chains.
+    pub fn names_in_use(&self) -> Vec<String> {
+        let mut harnesses = Vec::new();
+        for AgentUse { agent, review, .. } in self.agent_uses() {
+            let seats = review.iter().flat_map(|review| &review.seats);
+            let agents = agent.into_iter().chain(seats.map(|seat| &seat.agent));
+            harnesses.extend(
+                agents
+                    .flat_map(|agent| &agent.chain)
+                    .map(|model| &model.harness),
+            );
+        }
+        let is_used = |name: &&String| self.named_agents.contains(name) || harnesses.contains(name);
+        self.rebindable_names
+            .iter()
+            .filter(is_used)
+            .cloned()
+            .collect()
+    }
+
     /// The queue of each phase that sends its calls to runners, by the phase's path.
     pub fn queues(&self) -> IndexMap<String, &str> {
         let mut queues = IndexMap::new();

@@ -146,7 +146,7 @@ impl Service {
     pub async fn rebindable_names(&self, run: &str) -> Result<Vec<String>> {
         let runs = Runs::open(&self.home)?;
         let plan = runs.plan_of(&runs.find(&self.project, Some(run))?).await;
-        Ok(plan.map(|plan| plan.rebindable_names).unwrap_or_default())
+        Ok(plan.map(|plan| plan.names_in_use()).unwrap_or_default())
     }
 
     /// Prepares a crashed run to go on as if it had not crashed. Unlike a resume, this retries

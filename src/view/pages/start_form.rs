@@ -30,7 +30,7 @@ pub fn start_form(plan: &Plan) -> StartForm {
     StartForm {
         description: plan.description.clone(),
         inputs: plan.declared_inputs.iter().map(input_field).collect(),
-        agents: plan.rebindable_names.clone(),
+        agents: plan.names_in_use(),
     }
 }
 

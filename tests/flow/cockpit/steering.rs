@@ -28,6 +28,10 @@ phases:
         .sees("Its budget is used up")
         .sees(ENVIRONMENT_NOTICE);
     assert_eq!(browser.value_of("Agent calls"), "2");
+    assert_eq!(
+        browser.texts(".overrides .label")[4..],
+        ["Model for coder", "Model for bot"]
+    );
     browser.fills("Model for coder", "bot:large");
     let events_before = project.flow(&["events"]).stdout;
     for (limit, reason) in [
