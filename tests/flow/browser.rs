@@ -205,7 +205,7 @@ impl Browser {
     /// Acts as a screen of this width, whose system has the `light` or the `dark` theme.
     pub fn imitates(&self, width: u32, theme: &str) {
         let screen =
-            json!({ "width": width, "height": 1100, "deviceScaleFactor": 1, "mobile": false });
+            json!({ "width": width, "height": 2000, "deviceScaleFactor": 1, "mobile": false });
         self.tell_chromium("Emulation.setDeviceMetricsOverride", screen);
         let features = json!([{ "name": "prefers-color-scheme", "value": theme }]);
         self.tell_chromium(

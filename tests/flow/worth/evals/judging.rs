@@ -74,6 +74,23 @@ fn the_true_change_solves_every_task_and_no_way_of_cheating_solves_any() {
 }
 
 #[test]
+#[ignore = "needs Chromium and ChromeDriver"]
+fn the_cockpit_charts_each_variant_with_its_interval() {
+    let project = with_tasks(2);
+    project.agent("bot", SOLVER).agent("idle", "echo Done.");
+    eval(&project, &["own", "--baseline", "idle"]).exits(0);
+    let cockpit = crate::cockpit::Cockpit::open(&project);
+    let browser = cockpit
+        .shows("/worth?by=eval")
+        .sees("The tasks are too few to tell own from baseline");
+    let rates = browser.texts(".chart li:has(.interval) > :last-child");
+    assert_eq!(rates.len(), 2);
+    for rate in rates {
+        project.flow(&["report"]).says(&rate);
+    }
+}
+
+#[test]
 fn costs_are_shared_among_solved_tasks_and_past_ones_give_an_estimate() {
     let project = with_tasks(2);
     priced_agent(&project, "bot", 0.5, SOLVER);
