@@ -121,7 +121,7 @@ fn review_and_ask_for_a_follow_up(project: &Project, cockpit: &Cockpit) {
     browser
         .sees("The run will get the environment of flow ui")
         .clicks("Send 2 comments as a follow-up");
-    let expected = "calc.py:1\n> def f():\nName it.\n\ncalc.py:2\n>     return 2\nReturn 3.";
+    let expected = "calc.py:1, in the changes of work\n> def f():\nName it.\n\ncalc.py:2, in the changes of work\n>     return 2\nReturn 3.";
     wait_until("the follow-up's prompt", || {
         project.note("last").contains(expected)
     });

@@ -261,3 +261,17 @@ fn while_the_server_is_lost_no_view_stands_in_for_another_and_no_action_claims_s
     project.flow(&["cleanup", &run, "--force"]).exits(0);
     browser.sees("there is no run");
 }
+
+#[test]
+#[ignore = "needs Chromium and ChromeDriver"]
+fn what_was_typed_for_a_question_outlives_an_answer_from_elsewhere() {
+    let project = Project::new();
+    let run = run_id(&project.run("phases: { q: { ask: 'Name?', free_text: true } }", 3));
+    let cockpit = open_run(&project, &run);
+    cockpit.fills("Your answer", "Rho");
+    project.flow(&["answer", "q", "Sigma"]).exits(0);
+    cockpit
+        .has(".unsent pre", &["Rho"])
+        .clicks("Discard")
+        .has(".unsent", &[]);
+}

@@ -27,6 +27,13 @@ function allComments(run) {
   );
 }
 
+/** Says which diff is on the page, unless it is the whole run's. A line's number holds only in that diff. */
+export function scopeInWords() {
+  const query = new URLSearchParams(location.search);
+  const round = query.has("to") ? `, at the end of round ${query.get("to")}` : "";
+  return query.has("phase") ? `, in the changes of ${query.get("phase")}${round}` : "";
+}
+
 /** @param {string} run */
 export const hasComments = (run) => allComments(run).length > 0;
 
@@ -66,7 +73,7 @@ export function commentField(run, { place }) {
  * @param {LineComment} comment
  */
 function paragraphFor({ place, text }) {
-  const where = `${place.path}:${place.line}${place.isRemoved ? " (a line that was removed)" : ""}`;
+  const where = `${place.path}:${place.line}${place.isRemoved ? " (a line that was removed)" : ""}${place.scope}`;
   return `${where}\n> ${place.text.slice(0, MAX_QUOTED_CHARACTERS).toWellFormed()}\n${text.trim()}`;
 }
 

@@ -1,6 +1,6 @@
 // One file of a diff. Its lines are fetched only when it is unfolded and near the screen.
 
-import { commentField, commentsOn, startComment } from "./comments.js";
+import { commentField, commentsOn, scopeInWords, startComment } from "./comments.js";
 import { drawLines } from "./diff_lines.js";
 import { h } from "./dom.js";
 import { pageState } from "./page_state.js";
@@ -65,7 +65,16 @@ async function loadMoreLines(run, file) {
 export function fileSection(run, file, layout) {
   const state = stateOf(file);
   const comments = commentsOn(run, file.path);
-  const version = JSON.stringify([run, file, layout, comments, state.isOpen, state.later, state.problem]);
+  const version = JSON.stringify([
+    run,
+    location.search,
+    file,
+    layout,
+    comments,
+    state.isOpen,
+    state.later,
+    state.problem,
+  ]);
   if (state.drawn?.version === version) return state.drawn.node;
   /** @param {Event} event */
   const ontoggle = (event) => {
@@ -155,5 +164,11 @@ const isAbout = (finding, line) =>
  */
 function placeOf(file, line) {
   const text = line.spans.map(([, piece]) => piece).join("");
-  return { path: file.path, line: line.new ?? line.old ?? 0, isRemoved: line.new === null, text };
+  return {
+    path: file.path,
+    line: line.new ?? line.old ?? 0,
+    isRemoved: line.new === null,
+    text,
+    scope: scopeInWords(),
+  };
 }

@@ -18,6 +18,9 @@ function save() {
  */
 export const draftOf = (form) => drafts.get(form) ?? {};
 
+/** @param {string} prefix */
+export const formsWithDrafts = (prefix) => [...drafts.keys()].filter((form) => form.startsWith(prefix));
+
 /** @param {string} form */
 export const hasDraft = (form) => drafts.has(form);
 

@@ -10,6 +10,9 @@ const SUCCESS_SHOWN_MILLISECONDS = 15_000;
 /** The forms that are waiting for the server's answer. */
 const formsBeingSent = new Set();
 
+/** @param {string} form */
+export const isBeingSent = (form) => formsBeingSent.has(form);
+
 /**
  * A labelled field whose text is kept in its form's draft.
  * @param {string} form

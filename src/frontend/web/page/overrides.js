@@ -23,7 +23,7 @@ export function overrideFields(form, agents, suggestedLimits) {
   return h(
     "details.overrides",
     { open: isTyped || Object.keys(suggestedLimits).length > 0 },
-    h("summary", {}, "Another budget or model"),
+    h("summary", {}, "Budget and models"),
     h("p.faint.small", {}, "Each limit is for the whole run. An empty field changes nothing."),
     h("div.fields", {}, limits, models),
   );

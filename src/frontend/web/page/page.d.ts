@@ -83,6 +83,7 @@ interface LinePlace {
   path: string;
   line: number;
   isRemoved: boolean;
+  scope: string;
   text: string;
 }
 interface LineComment {

@@ -10,7 +10,7 @@ import { badge, dayAndTime, duration, elapsed, emptyNote, runUrl, tab, tone } fr
 import { phase } from "./phase.js";
 import { reviews } from "./reviews.js";
 import { request } from "./server.js";
-import { questionForm, requestForm, resumeForm } from "./steering.js";
+import { questionForm, requestForm, resumeForm, unsentAnswers } from "./steering.js";
 import { tasks } from "./tasks.js";
 import { timeline } from "./timeline.js";
 
@@ -55,6 +55,7 @@ export async function run(id, name, rest, query) {
     reason(board),
     caveats(board.caveats),
     board.question_forms.map((question) => questionForm(board, question)),
+    unsentAnswers(board),
     board.offers.resume && resumeForm(board, agents, null),
     requestForm(board),
     h("nav.tabs", { "aria-label": "Views of the run" }, tabs),

@@ -1,10 +1,11 @@
 // The forms with which a person steers a run: an answer, a note or a follow-up, and a resume.
 
 import { h } from "./dom.js";
-import { draftOf, hasDraft } from "./drafts.js";
-import { environmentNotice, field, formOf, sendAction } from "./forms.js";
+import { draftOf, forgetDraft, formsWithDrafts, hasDraft } from "./drafts.js";
+import { environmentNotice, field, formOf, isBeingSent, sendAction } from "./forms.js";
 import { markdown } from "./markdown.js";
 import { overrideFields, typedOverrides } from "./overrides.js";
+import { pageState } from "./page_state.js";
 
 /** What each way to ask for a change is called, and what it does. */
 export const REQUEST_WORDS = {
@@ -46,6 +47,34 @@ export function questionForm(board, question) {
     question.default && h("p.faint.small", {}, question.default),
     board.offers.starts_engine && environmentNotice(),
   );
+}
+
+/**
+ * What the user had typed for questions that have since been answered in some other way.
+ * @param {Board} board
+ */
+export function unsentAnswers(board) {
+  const prefix = `answer ${board.id} `;
+  const isOpen = (/** @type {string} */ form) => board.question_forms.some(({ step }) => form === prefix + step);
+  const closedForms = formsWithDrafts(prefix).filter((form) => !isOpen(form) && !isBeingSent(form));
+  return closedForms.map((form) => {
+    const text = Object.values(draftOf(form)).join("\n").trim();
+    const discard = () => {
+      forgetDraft(form, draftOf(form));
+      pageState.draw();
+    };
+    const explanation = h("p", {}, "You typed this for a question that is no longer open.");
+    return (
+      text &&
+      h(
+        "div.reason.warn.unsent",
+        { key: form },
+        explanation,
+        h("pre", {}, text),
+        h("button.quiet", { onclick: discard }, "Discard"),
+      )
+    );
+  });
 }
 
 /**
