@@ -74,6 +74,7 @@ phases:
     cockpit
         .clicks("port")
         .clicks("each[1] (b)")
+        .has(".view h2.mono", &["port / each[1]"])
         .clicks("Retry just this")
         .has(".view .title .badge", &["succeeded"]);
     project.await_status("failed");

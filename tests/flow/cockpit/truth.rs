@@ -236,10 +236,8 @@ phases:
         .sees("3 of 40")
         .clicks("port")
         .sees("each[39]");
-    assert_eq!(
-        browser.texts(".node .state")[2..5],
-        ["succeeded", "running", "pending"]
-    );
+    let third_to_fifth = ".node:nth-child(n+3):nth-child(-n+5) .state";
+    browser.has(third_to_fifth, &["succeeded", "running", "pending"]);
     assert_eq!(browser.texts(".node").len(), 40);
     browser
         .clicks("Timeline")

@@ -86,7 +86,7 @@ phases:
         .clicks("yes")
         .sees("Call it what?");
     browser
-        .types("a\trho 1\t\n")
+        .types("a\t\trho 1\t\n")
         .types("1")
         .sees("the run succeeded")
         .clicks("name")

@@ -27,11 +27,14 @@ function changeTheme() {
 /** @param {FrameParts} parts */
 export function frame({ view, content, surroundings, concernCount, refreshProblem }) {
   const warning = CONNECTION_WARNINGS[pageState.link] || refreshProblem;
+  const { message } = pageState;
+  const holds = message?.runStatus === undefined || message.runStatus === view.runStatus;
+  const isForToast = holds && !message?.isShownInForm;
   return [
     header(view.project ?? surroundings, surroundings?.machine, concernCount),
     h("div.trouble", { role: "alert" }, warning),
     h("main", { tabindex: -1, class: warning && "stale", key: "main" }, content),
-    toast(pageState.message?.isShownInForm ? null : pageState.message),
+    toast(isForToast ? message : null),
     listOfKeys(),
   ];
 }

@@ -21,6 +21,7 @@ interface View {
   title: string;
   /** The project that the view is about, if that may not be the server's own. */
   project?: ProjectName;
+  runStatus?: string;
   render: (concerns: Concern[]) => Content;
 }
 interface FrameParts {

@@ -61,7 +61,7 @@ export async function run(id, name, rest, query) {
     h("nav.tabs", { "aria-label": "Views of the run" }, tabs),
     h("div.view", { key: `${board.id} ${name} ${rest} ${query}` }, renderBody()),
   ];
-  return { title: `${board.workflow} ${board.status}`, project: board, render };
+  return { title: `${board.workflow} ${board.status}`, project: board, runStatus: board.status, render };
 }
 
 /** @param {Board} board */
