@@ -80,15 +80,21 @@ pub fn short_name(path: &Path) -> String {
 /// A hint for a file that could not be read, which gives a similar name in the same folder or else
 /// the whole path.
 pub fn suggest_file(path: &Path) -> String {
-    let siblings = path.parent().map(file_names_in).unwrap_or_default();
-    let wanted = path.file_name().unwrap_or_default().to_string_lossy();
-    match text::closest(&wanted, siblings.iter().map(String::as_str)) {
-        Some(nearest) if nearest != wanted => format!("did you mean `{nearest}`?"),
-        _ => {
+    match similar_file_name(path) {
+        Some(nearest) => text::did_you_mean(&nearest),
+        None => {
             let without_dots: PathBuf = path.components().collect();
             format!("flow looked at {}", without_dots.display())
         }
     }
+}
+
+/// The name of another file in the same folder, of which this one's is most likely a misspelling.
+pub fn similar_file_name(path: &Path) -> Option<String> {
+    let siblings = file_names_in(path.parent()?);
+    let wanted = path.file_name().unwrap_or_default().to_string_lossy();
+    let nearest = text::closest(&wanted, siblings.iter().map(String::as_str))?;
+    (nearest != wanted).then(|| nearest.to_owned())
 }
 
 fn file_names_in(dir: &Path) -> Vec<String> {

@@ -116,14 +116,32 @@ pub fn closest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 /// A hint for an unknown name, which gives the closest known name or else lists the known ones.
 pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
+    match closest(name, known.iter().copied()) {
+        Some(nearest) => did_you_mean(nearest),
+        None => list_choices(&known),
+    }
+}
+
+pub fn did_you_mean(name: &str) -> String {
+    format!("did you mean `{name}`?")
+}
+
+pub fn list_choices(known: &[&str]) -> String {
     if known.is_empty() {
         return "none is defined here".to_owned();
     }
-    if let Some(nearest) = closest(name, known.iter().copied()) {
-        return format!("did you mean `{nearest}`?");
-    }
     let quoted = known.iter().map(|name| format!("`{name}`"));
     format!("choose from {}", list(quoted, 40))
+}
+
+/// The offsets at which `word` stands in `text`, and is not part of a longer name.
+pub fn find_whole_words(text: &str, word: &str) -> impl Iterator<Item = usize> {
+    let is_in_name = |character: char| character.is_alphanumeric() || character == '_';
+    let offsets = text.match_indices(word).map(|(offset, _)| offset);
+    offsets.filter(move |&offset| {
+        let (before, after) = (&text[..offset], &text[offset + word.len()..]);
+        !before.ends_with(is_in_name) && !after.starts_with(is_in_name)
+    })
 }
 
 /// A duration in at most two units, as in `2.5s`, `3m 07s`, `1h 05m` or `4 days`.

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::help::{Fix, Help};
 use super::source::Place;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -52,14 +53,18 @@ pub struct Diagnostic {
     pub message: String,
     /// How to fix the mistake.
     pub help: Option<String>,
+    /// The edit that `help` suggests, where an editor can make it.
+    pub fix: Option<Fix>,
     pub place: Option<Place>,
     /// The name of the file, for a mistake that has no `place`, such as a file that cannot be read.
     pub file: Option<String>,
 }
 
 impl Diagnostic {
-    pub fn help(&mut self, help: impl Into<String>) -> &mut Self {
-        self.help = Some(help.into());
+    pub fn help(&mut self, help: impl Into<Help>) -> &mut Self {
+        let help = help.into();
+        self.fix = self.place.as_ref().and_then(|place| help.fix_at(place));
+        self.help = Some(help.text);
         self
     }
 
@@ -104,6 +109,7 @@ impl Diagnostics {
             code,
             message: message.into(),
             help: None,
+            fix: None,
             place: place.into(),
             file: None,
         })

@@ -16,6 +16,7 @@ pub mod diagnostic;
 pub mod document;
 pub mod files;
 pub mod forms;
+pub mod help;
 mod json_comments;
 pub mod node;
 mod repair;

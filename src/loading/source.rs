@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use crate::base::paths::{is_inside, suggest_file};
+use super::help::Help;
+use crate::base::paths::is_inside;
 use crate::base::text::head;
 use crate::machine::FETCHED;
 
@@ -43,12 +44,12 @@ impl Source {
     }
 
     /// A hint for a file that this file names, and that could not be read.
-    pub fn hint_for(&self, name: &str) -> String {
+    pub fn hint_for(&self, name: &str) -> Help {
         match self.beside(name) {
-            Ok(path) => suggest_file(&path),
+            Ok(path) => Help::for_file(&path),
             Err(_) => {
                 "its author must move the file into the repository, or take its text as an input"
-                    .to_owned()
+                    .into()
             }
         }
     }

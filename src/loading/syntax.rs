@@ -8,6 +8,7 @@ use serde_saphyr::DuplicateKeyPolicy;
 
 use super::deserialize::UNQUOTED_TAG_KEY;
 use super::diagnostic::{Code, Diagnostics};
+use super::help::{Fix, Help};
 use super::json_comments::blank_comments;
 pub use super::json_comments::loose_json;
 use super::node::{Kind, Map, Node};
@@ -95,9 +96,15 @@ fn report_unquoted_template_tag(start: usize, source: &Rc<Source>, diagnostics: 
     let rest = source.text.get(start..).unwrap_or_default();
     let len = rest.find("}}").map_or(1, |closing| closing + "}}".len());
     let place = Place::new(source, Span { start, len });
+    let fix = place.text().ends_with("}}").then(|| Fix {
+        title: "Quote the tag".to_owned(),
+        place: place.clone(),
+        // JSON's quoting is valid YAML too.
+        replacement: serde_json::Value::from(place.text()).to_string(),
+    });
     diagnostics
         .error(Code::Syntax, place, "this template tag is not quoted")
-        .help(UNQUOTED_TAG_HINT);
+        .help(Help::from(UNQUOTED_TAG_HINT).with_fix(fix));
 }
 
 fn report_duplicate_keys(map: &Map, source: &Rc<Source>, diagnostics: &mut Diagnostics) {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::diagnostic::{Code, Diagnostics};
 use super::document::steps;
 use super::forms::{DURATION_PATTERN, TAG_PATTERN, VARIABLE_PATTERN};
+use super::help::Help;
 use super::node::At;
 use super::repair::Repair;
 use super::source::Place;
@@ -60,7 +61,7 @@ struct Violation<'a> {
 struct Explanation {
     /// The rest of a sentence whose subject is the value, such as "must be at least 1".
     problem: String,
-    help: String,
+    help: Help,
 }
 
 /// Reports one of the validator's errors, and returns the repairs that take it out of the document.
@@ -122,11 +123,16 @@ impl Violation<'_> {
         let is_text_after_comma = key.contains(' ') && self.value[key].is_null();
 
         let help = match (similar_key, parent_key) {
-            (None, Some(parent)) => format!("it belongs under `{parent}`"),
+            (None, Some(parent)) => format!("it belongs under `{parent}`").into(),
             (None, None) if is_text_after_comma => {
-                "between braces, a comma ends a value: quote the text that holds it".to_owned()
+                "between braces, a comma ends a value: quote the text that holds it".into()
             }
-            _ => text::suggest(synonym.unwrap_or(key), known),
+            _ => match synonym.or(similar_key) {
+                // The fix would write the key twice.
+                Some(meant) if self.at.get(meant).is_some() => text::did_you_mean(meant).into(),
+                Some(meant) => Help::did_you_mean(key, meant),
+                None => text::list_choices(&known).into(),
+            },
         };
         let place = self.at.key(key).key_place();
         diagnostics
@@ -182,7 +188,7 @@ impl Violation<'_> {
         let shown = self.shown_value();
         let with_description = |problem: String| Explanation {
             problem,
-            help: self.description().to_owned(),
+            help: self.description().into(),
         };
         match kind {
             ErrorKind::Enum { .. } | ErrorKind::Type { .. }
@@ -191,7 +197,7 @@ impl Violation<'_> {
                 let options: Vec<String> = options.iter().map(option_as_text).collect();
                 Explanation {
                     problem: format!("cannot be `{shown}`"),
-                    help: text::suggest(&shown, options.iter().map(String::as_str)),
+                    help: Help::for_name(&shown, options.iter().map(String::as_str)),
                 }
             }
             ErrorKind::Type { kind } => self.explain_wrong_type(kind),
@@ -242,7 +248,7 @@ impl Violation<'_> {
         let wanted: Vec<&str> = wanted.into_iter().map(type_in_words).collect();
         Explanation {
             problem: format!("must be {}, not {found}", wanted.join(" or ")),
-            help,
+            help: help.into(),
         }
     }
 
@@ -291,16 +297,15 @@ fn explain_unmatched_pattern(pattern: &str, shown: &str) -> Explanation {
     match pattern {
         DURATION_PATTERN => Explanation {
             problem: format!("must be a duration, not `{shown}`"),
-            help: "write it as in 90s, 10m or 1h 30m".to_owned(),
+            help: "write it as in 90s, 10m or 1h 30m".into(),
         },
         TAG_PATTERN => Explanation {
             problem: format!("must be a whole number, not the text `{shown}`"),
-            help: "write a number without quotes, or one lone tag such as \"{{inputs.n}}\""
-                .to_owned(),
+            help: "write a number without quotes, or one lone tag such as \"{{inputs.n}}\"".into(),
         },
         _ => Explanation {
             problem: format!("cannot be `{shown}`"),
-            help: "use letters, digits, `_` and `-`, starting with a letter or `_`".to_owned(),
+            help: "use letters, digits, `_` and `-`, starting with a letter or `_`".into(),
         },
     }
 }

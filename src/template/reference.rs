@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use crate::base::text;
 use crate::loading::source::{Place, Span};
 
 /// One part of a [`DataPath`].
@@ -90,17 +91,35 @@ impl Reference {
 
     /// Where a word of the reference is written. Failing that, the place of the whole text.
     pub fn place_of(&self, word: &str) -> Place {
-        let text = &self.source.text;
-        let is_in_name = |character: char| character.is_alphanumeric() || character == '_';
-        for (distance, _) in text[self.offset..].match_indices(word) {
-            let start = self.offset + distance;
-            let len = word.len();
-            let is_part_of_longer_name =
-                text[..start].ends_with(is_in_name) || text[start + len..].starts_with(is_in_name);
-            if !is_part_of_longer_name {
-                return self.source.locate(Span { start, len });
-            }
+        self.find_ending(word, word)
+            .unwrap_or_else(|| self.source.place.clone())
+    }
+
+    /// As [`place_of`](Self::place_of), for the field at this position of the path.
+    ///
+    /// An expression may have the same field in several paths, so the fields before it are looked
+    /// for too.
+    pub fn place_of_field(&self, field: &str, position: usize) -> Place {
+        let mut spellings = vec![field.to_owned()];
+        let owners = self.possible_paths[0].iter().take(position);
+        for owner in owners.rev() {
+            let Segment::Field(owner) = owner else { break };
+            spellings.insert(0, format!("{owner}.{}", spellings[0]));
         }
-        self.source.place.clone()
+        let is_only_meaning = self.possible_paths.len() == 1;
+        let mut places = spellings
+            .iter()
+            .filter_map(|it| self.find_ending(it, field));
+        let found = is_only_meaning.then(|| places.next()).flatten();
+        found.unwrap_or_else(|| self.place_of(field))
+    }
+
+    /// The place of `ending`, in the first occurrence of `words`, which ends with it.
+    fn find_ending(&self, words: &str, ending: &str) -> Option<Place> {
+        let from_reference = &self.source.text[self.offset..];
+        let distance = text::find_whole_words(from_reference, words).next()?;
+        let len = ending.len();
+        let start = self.offset + distance + words.len() - len;
+        Some(self.source.locate(Span { start, len }))
     }
 }

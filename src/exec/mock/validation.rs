@@ -7,16 +7,16 @@ use indexmap::IndexMap;
 use super::Mock;
 use super::script::{Rule, Script, defining_phase};
 use crate::base::paths::in_checkout;
-use crate::base::text;
 use crate::loading::diagnostic::{Code, Diagnostics};
 use crate::loading::document::Document;
 use crate::loading::forms::{Length, Text};
+use crate::loading::help::Help;
 use crate::loading::node::At;
 use crate::loading::source::Source;
 use crate::model::Role;
 
 /// A mistake's message, and the help that says how to fix it.
-type MessageAndHelp = (String, String);
+type MessageAndHelp = (String, Help);
 
 /// A phase of the workflow, which a rule can name.
 pub struct Mockable {
@@ -38,7 +38,7 @@ impl Mockable {
             return None;
         }
         let message = format!("there is no phase `{written}`");
-        let help = text::suggest(&path, phases.iter().map(|phase| phase.path.as_str()));
+        let help = Help::for_name(&path, phases.iter().map(|phase| phase.path.as_str()));
         Some((message, help))
     }
 
@@ -127,7 +127,7 @@ fn why_it_fits_nothing(rule: &Rule, phases: &[Mockable]) -> Option<MessageAndHel
         .any(|phase| phase.is_command && phase.path == path);
     if names_command && rule.role.is_none() {
         let message = format!("`{written}` is a command, so it would really run");
-        return Some((message, "add `role: command`".to_owned()));
+        return Some((message, "add `role: command`".into()));
     }
     Mockable::refuse(phases, written)
 }

@@ -14,6 +14,7 @@ use crate::base::text;
 use crate::language::plan::{Agent, AgentParts, AgentTag, Argument};
 use crate::language::workflow::agent as written;
 use crate::loading::diagnostic::Code;
+use crate::loading::help::Help;
 use crate::loading::node::At;
 use crate::model::{AUTO, Access};
 use crate::prompts::Persona;
@@ -393,7 +394,7 @@ impl<'a> Compiler<'a> {
                 let message = format!("unknown persona `{name}`");
                 self.diagnostics
                     .error(Code::UnknownPersona, at.place(), message)
-                    .help(text::suggest(name, Persona::built_in_names()));
+                    .help(Help::for_name(name, Persona::built_in_names()));
             }
         }
         None

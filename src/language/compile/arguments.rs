@@ -14,6 +14,7 @@ use crate::language::workflow::phase::Phase;
 use crate::language::workflow::root::{Input, InputType, Workflow};
 use crate::loading::diagnostic::Code;
 use crate::loading::document::Document;
+use crate::loading::help::Help;
 use crate::loading::node::{At, Kind};
 use crate::loading::source::Place;
 use crate::template::Segment;
@@ -71,7 +72,7 @@ impl Compiler<'_> {
             let message = format!("the called workflow has no input `{name}`");
             self.diagnostics
                 .error(Code::UnknownInput, at.key(name).key_place(), message)
-                .help(text::suggest(name, declared.keys().map(String::as_str)));
+                .help(Help::for_name(name, declared.keys().map(String::as_str)));
         }
 
         for (name, input) in declared {

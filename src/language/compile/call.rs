@@ -7,8 +7,7 @@ use std::rc::Rc;
 use super::agents::ResolvedAgent;
 use super::{Compiler, Documents, FromCaller, project_check};
 use crate::base::digest::Digest;
-use crate::base::paths::{suggest_file, tidy};
-use crate::base::text;
+use crate::base::paths::tidy;
 use crate::language::plan::{Callee, Group};
 use crate::language::workflow::phase::Phase;
 use crate::language::workflow::root::Workflow;
@@ -16,6 +15,7 @@ use crate::loading::address::{Address, FORMS, is_address, workflow_in};
 use crate::loading::built_in;
 use crate::loading::diagnostic::Code;
 use crate::loading::document::Document;
+use crate::loading::help::Help;
 use crate::loading::node::At;
 use crate::model::AUTO;
 
@@ -153,8 +153,8 @@ impl Compiler<'_> {
         let path = built_in::find(name);
         if path.is_none() {
             let message = format!("there is no built-in workflow `{name}`");
-            let suggestion = text::suggest(name, built_in::names());
-            let help = format!("{suggestion}; a file of your own is written as ./{name}.yaml");
+            let mut help = Help::for_name(name, built_in::names());
+            help.text += &format!("; a file of your own is written as ./{name}.yaml");
             self.diagnostics
                 .error(Code::UnreadableFile, at.place(), message)
                 .help(help);
@@ -187,7 +187,7 @@ impl Compiler<'_> {
                 let message = format!("cannot read `{uses}`: {why}");
                 self.diagnostics
                     .error(Code::UnreadableFile, at.place(), message)
-                    .help(suggest_file(&path));
+                    .help(Help::for_file(&path));
                 return None;
             }
         };
@@ -241,7 +241,7 @@ impl Compiler<'_> {
         let names = agents.keys().map(String::as_str).chain([AUTO]);
         self.diagnostics
             .error(Code::UnknownAgent, at.key_place(), message)
-            .help(text::suggest(name, names));
+            .help(Help::for_name(name, names));
     }
 }
 

@@ -15,6 +15,7 @@ use crate::language::plan::{Action, Graph};
 use crate::language::workflow::phase::Phase;
 use crate::loading::diagnostic::Code;
 use crate::loading::forms::Named;
+use crate::loading::help::Help;
 use crate::loading::node::At;
 
 const MAX_PHASES: usize = 20_000;
@@ -108,14 +109,15 @@ impl<'a> Compiler<'a> {
     }
 
     /// The help for the phase `id`, which needs something that is not in its frame.
-    fn help_for_unknown_need(&mut self, need: &str, id: &str, frame: &Frame) -> String {
+    fn help_for_unknown_need(&mut self, need: &str, id: &str, frame: &Frame) -> Help {
         let is_outside_group = !self.scope.phases_named(need).is_empty();
         if is_outside_group {
-            return format!("`needs` names siblings only: put `needs: [{need}]` on the group");
+            return format!("`needs` names siblings only: put `needs: [{need}]` on the group")
+                .into();
         }
         if need.contains([',', ' ']) {
             let ids: Vec<_> = need.split([',', ' ']).filter(|id| !id.is_empty()).collect();
-            return format!("write a list: [{}]", ids.join(", "));
+            return format!("write a list: [{}]", ids.join(", ")).into();
         }
         let ids = frame.phases.0.keys().map(String::as_str);
         self.scope

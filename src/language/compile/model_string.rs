@@ -1,8 +1,8 @@
 //! Checks a model string, `harness[:model[:effort]]`.
 
-use crate::base::text;
 use crate::harness::Registry;
 use crate::loading::diagnostic::{Code, Diagnostics};
+use crate::loading::help::Help;
 use crate::loading::source::Place;
 use crate::model::{AUTO, Model};
 
@@ -31,13 +31,13 @@ pub fn parse_model(
     let harness_names = harnesses.names().chain([AUTO]);
     if written.contains(':') {
         let message = format!("unknown harness `{name}`");
-        let help = text::suggest(name, harness_names);
+        let help = Help::for_name(name, harness_names);
         diagnostics
             .error(Code::UnknownHarness, place, message)
             .help(help);
     } else {
         let message = format!("unknown agent or harness `{name}`");
-        let help = text::suggest(name, agent_names.iter().copied().chain(harness_names));
+        let help = Help::for_name(name, agent_names.iter().copied().chain(harness_names));
         diagnostics
             .error(Code::UnknownAgent, place, message)
             .help(help);

@@ -8,6 +8,7 @@ use crate::base::text;
 use crate::language::plan::OutputSchema;
 use crate::loading::diagnostic::Code;
 use crate::loading::document::steps;
+use crate::loading::help::Help;
 use crate::loading::node::At;
 
 /// The keywords of JSON Schema that do not start with `$`, separated by spaces.
@@ -50,8 +51,8 @@ impl Compiler<'_> {
             }
             let message = format!("`{key}` means nothing in a JSON Schema");
             let help = match text::closest(key, KEYWORDS.split(' ')) {
-                Some(keyword) => format!("did you mean `{keyword}`?"),
-                None => "a field belongs under `properties`".to_owned(),
+                Some(keyword) => Help::did_you_mean(key, keyword),
+                None => "a field belongs under `properties`".into(),
             };
             self.diagnostics
                 .error(Code::UnknownKey, schema.key(key).key_place(), message)
@@ -75,9 +76,9 @@ impl Compiler<'_> {
             at = at.step(step);
         }
         let help = if path.last().is_some_and(|key| key == "type") {
-            text::suggest(&at.spelling(), TYPES)
+            Help::for_name(&at.spelling(), TYPES)
         } else {
-            "write it as in { type: object, properties: { count: { type: integer } } }".to_owned()
+            "write it as in { type: object, properties: { count: { type: integer } } }".into()
         };
         let message = format!(
             "`output_schema` is not a valid JSON Schema: {}",

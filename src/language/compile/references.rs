@@ -7,6 +7,7 @@ use crate::base::text;
 use crate::language::plan::{PhaseRef, Uses};
 use crate::language::workflow::phase::Phase;
 use crate::loading::diagnostic::{Code, Diagnostics};
+use crate::loading::help::{Fix, Help};
 use crate::loading::source::Place;
 use crate::template::{Reference, Segment};
 
@@ -18,19 +19,19 @@ pub struct PathError {
     /// The position of that segment in the path.
     position: usize,
     message: String,
-    help: String,
+    help: Box<Help>,
     /// The valid names that start with the segment and a hyphen, which CEL reads as a minus sign.
     hyphenated_names: Vec<String>,
 }
 
 impl PathError {
-    fn new(code: Code, segment: &str, position: usize, message: String, help: String) -> Self {
+    fn new(code: Code, segment: &str, position: usize, message: String, help: Help) -> Self {
         Self {
             code,
             segment: segment.to_owned(),
             position,
             message,
-            help,
+            help: Box::new(help),
             hyphenated_names: Vec::new(),
         }
     }
@@ -46,7 +47,7 @@ impl PathError {
     pub fn report(self, place: Place, diagnostics: &mut Diagnostics) {
         diagnostics
             .error(self.code, place, self.message)
-            .help(self.help);
+            .help(*self.help);
     }
 }
 
@@ -93,7 +94,10 @@ impl Compiler<'_> {
         let similar = possible
             .iter()
             .find(|known| !start.is_empty() && known.starts_with(&start));
-        let help = text::suggest(similar.unwrap_or(&word), possible.iter().copied());
+        let help = match similar {
+            Some(similar) => Help::did_you_mean(word, similar),
+            None => Help::for_name(word, possible.iter().copied()),
+        };
         let message = format!("`{}` is never `{word}`", path_text(path));
         self.diagnostics
             .error(Code::Expression, reference.place_of(word), message)
@@ -107,10 +111,10 @@ impl Compiler<'_> {
                 let owner = path_text(&reference.possible_paths[0][..error.position]);
                 error.code = Code::Expression;
                 error.message = format!("`{owner}.{name}` is read as a subtraction");
-                error.help = format!("write {owner}[\"{name}\"]");
+                *error.help = format!("write {owner}[\"{name}\"]").into();
             }
         }
-        let place = reference.place_of(&error.segment);
+        let place = reference.place_of_field(&error.segment, error.position);
         error.report(place, self.diagnostics);
     }
 
@@ -147,7 +151,7 @@ impl Compiler<'_> {
             let position = path.len() - rest.len() + missing.position;
             let name = path_text(&path[position..=position]);
             let message = format!("`{}` has no field `{name}`", path_text(&path[..position]));
-            PathError::new(Code::UnknownField, &name, position, message, missing.help)
+            PathError::new(Code::UnknownField, &name, position, message, *missing.help)
                 .with_valid_names(missing.valid_names.iter().map(String::as_str))
         })
     }
@@ -175,9 +179,9 @@ impl Compiler<'_> {
         }
         let names = inputs.keys().map(String::as_str);
         let help = if inputs.is_empty() {
-            "declare it under `inputs`".to_owned()
+            "declare it under `inputs`".into()
         } else {
-            text::suggest(name, names.clone())
+            Help::for_name(name, names.clone())
         };
         let message = format!("unknown input `{name}`");
         Err(PathError::new(Code::UnknownInput, name, 1, message, help).with_valid_names(names))
@@ -202,7 +206,7 @@ impl Compiler<'_> {
         Err(PathError::new(Code::UnknownField, name, 0, message, help))
     }
 
-    fn help_for_unknown_variable(&self, name: &str) -> String {
+    fn help_for_unknown_variable(&self, name: &str) -> Help {
         let is_under_for_each = self.scope.variable("index").is_some();
         let help = match name {
             "item" | "index" if !is_under_for_each => "it exists only under `for_each`",
@@ -212,24 +216,25 @@ impl Compiler<'_> {
             "env" => "the environment is not visible here; pass the value as an input",
             _ => return self.suggest_name(name),
         };
-        help.to_owned()
+        help.into()
     }
 
     /// Suggests the input, the phase or the variable that an unknown name may have been meant as.
-    fn suggest_name(&self, name: &str) -> String {
+    fn suggest_name(&self, name: &str) -> Help {
         if self.workflow.value.inputs.0.contains_key(name) {
-            return format!("did you mean `inputs.{name}`?");
+            return Help::did_you_mean(name, &format!("inputs.{name}"));
         }
         if !self.scope.phases_named(name).is_empty() {
-            return format!("did you mean `phases.{name}`?");
+            return Help::did_you_mean(name, &format!("phases.{name}"));
         }
         let variables = self.scope.variables.iter().map(|known| known.name.as_str());
         let names = ["inputs", "phases", "run"].into_iter().chain(variables);
-        let suggestion = text::suggest(name, names.clone());
-        if text::closest(name, names).is_some() {
-            return suggestion;
+        if let Some(nearest) = text::closest(name, names.clone()) {
+            return Help::did_you_mean(name, nearest);
         }
-        format!("{suggestion}; text in an expression needs quotes of its own, as in \"'{name}'\"")
+        let choices = text::list_choices(&Vec::from_iter(names));
+        format!("{choices}; text in an expression needs quotes of its own, as in \"'{name}'\"")
+            .into()
     }
 
     /// The shape of `phases.<id>`. The phase is added to `uses`.
@@ -276,9 +281,10 @@ impl Compiler<'_> {
         let mut phases = graphs.iter().flat_map(|graph| &graph.0);
         let ids = phases.clone().map(|(id, _)| id.as_str());
         let help = if graphs.is_empty() {
-            "no phase has run when this is worked out".to_owned()
+            "no phase has run when this is worked out".into()
         } else if let Some((group, _)) = phases.find(|(_, phase)| has_inner_phase(phase, id)) {
             format!("it is inside `{group}`: pass on what is needed through that group's `outputs`")
+                .into()
         } else {
             self.scope.suggest_phase(id, ids.clone())
         };
@@ -293,18 +299,19 @@ impl Compiler<'_> {
         let current = frame.current?;
         if current == phase.index {
             let message = format!("`{id}` has not ended at this point");
-            let help = "under `repeat`, the last pass's result is `previous`".to_owned();
+            let help = "under `repeat`, the last pass's result is `previous`".into();
             return Some(PathError::new(Code::NotAncestor, id, 1, message, help));
         }
         if frame.may_lack_ancestors(current) {
             return None;
         }
-        let reader = frame.written(current).id;
+        let WrittenPhase { id: reader, at, .. } = frame.written(current);
         let message = format!("`{id}` is not an ancestor of `{reader}`");
         let help = if frame.has_path(current, phase.index) {
-            format!("`{id}` runs after `{reader}`, so it has no result yet")
+            format!("`{id}` runs after `{reader}`, so it has no result yet").into()
         } else {
-            format!("add `{id}` to the `needs` of `{reader}`")
+            Help::from(format!("add `{id}` to the `needs` of `{reader}`"))
+                .with_fix(Fix::add_to_list(at, "needs", id))
         };
         Some(PathError::new(Code::NotAncestor, id, 1, message, help))
     }

@@ -7,10 +7,10 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, VisitMap, Visitable};
 
 use super::shape::Shape;
-use crate::base::text;
 use crate::language::plan::{Agent, PhaseRef};
 use crate::language::workflow::phase::Phase;
 use crate::loading::forms::Named;
+use crate::loading::help::Help;
 use crate::loading::node::At;
 
 /// The names that flow defines in templates and expressions, apart from `item`.
@@ -110,12 +110,12 @@ impl Scope<'_> {
     }
 
     /// The help for an id that no phase has.
-    pub fn suggest_phase<'n>(&mut self, id: &str, known: impl Iterator<Item = &'n str>) -> String {
+    pub fn suggest_phase<'n>(&mut self, id: &str, known: impl Iterator<Item = &'n str>) -> Help {
         self.suggestion_count += 1;
         if self.suggestion_count > MAX_SUGGESTIONS {
-            return "check the phase's id".to_owned();
+            return "check the phase's id".into();
         }
-        text::suggest(id, known)
+        Help::for_name(id, known)
     }
 }
 

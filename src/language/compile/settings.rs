@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::Compiler;
 use super::phase::Inherited;
-use crate::base::text;
 use crate::harness::Registry;
 use crate::language::plan::{Command, Env, Timeouts};
 use crate::language::workflow::root::Concurrency;
 use crate::loading::diagnostic::{Code, Diagnostics};
+use crate::loading::help::Help;
 use crate::loading::node::At;
 use crate::model::{Access, Budget};
 
@@ -119,6 +119,6 @@ pub fn check_harness_caps(root: At, harnesses: &Registry, diagnostics: &mut Diag
         let message = format!("unknown harness `{name}`");
         diagnostics
             .error(Code::UnknownHarness, at.key(name).key_place(), message)
-            .help(text::suggest(name, harnesses.names()));
+            .help(Help::for_name(name, harnesses.names()));
     }
 }

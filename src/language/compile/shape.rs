@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::base::text;
 use crate::language::workflow::phase::Phase;
 use crate::language::workflow::root::InputType;
+use crate::loading::help::Help;
 use crate::loading::node::At;
 use crate::template::Segment;
 
@@ -44,7 +44,7 @@ pub enum Shape {
 pub struct MissingField {
     /// The field's position in the path.
     pub position: usize,
-    pub help: String,
+    pub help: Box<Help>,
     /// The fields that do exist at that position.
     pub valid_names: Vec<String>,
 }
@@ -254,7 +254,7 @@ impl Shape {
         for (position, segment) in path.iter().enumerate() {
             let missing = |help: &str| MissingField {
                 position,
-                help: help.to_owned(),
+                help: Box::new(help.into()),
                 valid_names: Vec::new(),
             };
             shape = match (shape, segment) {
@@ -275,7 +275,7 @@ impl Shape {
                         let names = fields.iter().map(|(known, _)| &**known);
                         return Err(MissingField {
                             position,
-                            help: text::suggest(name, names.clone()),
+                            help: Box::new(Help::for_name(name, names.clone())),
                             valid_names: names.map(str::to_owned).collect(),
                         });
                     };

@@ -41,7 +41,7 @@ impl<'a> Fields<'a> {
         self.diagnostics
             .borrow_mut()
             .error(Code::Import, self.at.key(key).place(), message)
-            .help(help);
+            .help(help.into());
     }
 
     fn report_wrong_type(&self, key: &str, expected: &str) {

@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use cel::Env;
 
-use crate::base::text;
 use crate::loading::diagnostic::{Code, Diagnostics};
+use crate::loading::help::Help;
 use crate::loading::source::Span;
 use crate::template::reference::SourceText;
 
@@ -94,8 +94,8 @@ pub fn check_call(name: &str, source: &SourceText, diagnostics: &mut Diagnostics
         return;
     }
     let help = match name {
-        "len" | "length" => "did you mean `size`?".to_owned(),
-        _ => text::suggest(name, FUNCTIONS.iter().chain(MACROS).copied()),
+        "len" | "length" => Help::did_you_mean(name, "size"),
+        _ => Help::for_name(name, FUNCTIONS.iter().chain(MACROS).copied()),
     };
     let message = format!("unknown function `{name}`");
     diagnostics

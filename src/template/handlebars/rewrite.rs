@@ -16,6 +16,7 @@ use super::parse::{LITERAL_BRACES_HELP, parse};
 use crate::base::text;
 use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::loading::files::Files;
+use crate::loading::help::Help;
 use crate::loading::source::Place;
 use crate::template::reference::{DataPath, Reference, Segment, path_of_fields};
 
@@ -140,6 +141,7 @@ impl Rewriter<'_> {
         if !BLOCK_HELPERS.contains(&name) {
             let message = format!("unknown block `{name}`");
             self.report(Code::Template, cursor, name, message)
+                // A fix would have to change the closing tag too.
                 .help(text::suggest(name, BLOCK_HELPERS.iter().copied()));
             return false;
         }
@@ -190,8 +192,8 @@ impl Rewriter<'_> {
             let message = format!("unknown helper `{name}`");
             let known_names = INLINE_HELPERS.iter().map(|(known, _)| *known);
             let help = match text::closest(name, known_names) {
-                Some(closest) => format!("did you mean `{closest}`?"),
-                None => LITERAL_BRACES_HELP.to_owned(),
+                Some(closest) => Help::did_you_mean(name, closest),
+                None => LITERAL_BRACES_HELP.into(),
             };
             self.report(Code::Template, cursor, name, message)
                 .help(help);
