@@ -4,6 +4,7 @@
 //! those before the run, and the engine uses them to supply only the data that is read.
 
 mod cel;
+pub mod half_typed;
 mod handlebars;
 mod reference;
 mod resource_limit;

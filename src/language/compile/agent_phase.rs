@@ -221,6 +221,7 @@ impl Compiler<'_> {
 
     /// Compiles `continue: <id>`, and marks that phase as continued. None after a mistake.
     fn continues(&mut self, id: &str, at: At) -> Option<Continues> {
+        self.offer_own_conversation(id);
         let this_phase = self.scope.current_phase();
         let frame = &mut self.scope.frames[this_phase.depth];
         if frame.find(id) == Some(this_phase.index) {

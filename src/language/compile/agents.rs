@@ -249,6 +249,7 @@ impl<'a> Compiler<'a> {
         };
         // `--agent claude=…` also rebinds `claude:opus`.
         let base_name = name.split(':').next().unwrap_or_default();
+        self.offer_agents(base_name);
         let mut flags = self.bindings.agents.iter();
         if let Some((_, models)) = flags.rfind(|(flag_name, _)| flag_name == base_name)
             && !resolved.is_expanding(base_name)
@@ -379,6 +380,7 @@ impl<'a> Compiler<'a> {
 
     /// The built-in persona with this name, or else the one in the file with this name.
     fn persona(&mut self, name: &str, at: At) -> Option<Persona> {
+        self.offer_personas(name);
         if let Some(persona) = Persona::built_in(name) {
             return Some(persona);
         }

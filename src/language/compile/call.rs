@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::agents::ResolvedAgent;
+use super::shape::Shape;
 use super::{Compiler, Documents, FromCaller, project_check};
 use crate::base::digest::Digest;
 use crate::base::paths::tidy;
@@ -38,6 +39,7 @@ impl Compiler<'_> {
         let caller_agents = self.agents_for_callee(phase, at, document.as_deref());
         let document = document?;
         let root = document.at();
+        self.offer_keys_of_callee(at, &document);
 
         let from_caller = FromCaller {
             harnesses: self.harnesses.clone(),
@@ -66,10 +68,10 @@ impl Compiler<'_> {
         let knows_all_outputs =
             root.dropped().is_empty() && root.key("outputs").dropped().is_empty();
         if knows_all_outputs {
-            let names = body.outputs.iter().map(|(name, _)| name.clone()).collect();
+            let outputs = Shape::of_named_outputs(root.get("outputs"));
             let this_phase = self.scope.current_phase();
             let frame = &mut self.scope.frames[this_phase.depth];
-            frame.callee_outputs.insert(this_phase.index, names);
+            frame.callee_outputs.insert(this_phase.index, outputs);
         }
         let (dir, _) = self.shared.dirs.insert_full(root.source.dir().to_owned());
         let project_check = self.shared.project_check.as_deref();

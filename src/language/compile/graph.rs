@@ -44,7 +44,9 @@ impl<'a> Compiler<'a> {
         for &index in &order {
             self.scope.frames[depth].current = Some(index);
             let WrittenPhase { id, phase, at } = self.scope.frames[depth].written(index);
+            self.note_start_of_phase(id, at);
             compiled.insert(index, self.phase(id, phase, at, inherited));
+            self.note_end_of_phase();
         }
 
         let frame = &mut self.scope.frames[depth];
@@ -84,6 +86,7 @@ impl<'a> Compiler<'a> {
     fn add_edges(&mut self, frame: &mut Frame<'a>) {
         for index in frame.needs.node_indices() {
             let WrittenPhase { id, phase, at } = frame.written(index);
+            self.offer_needs(written_needs(phase), id, frame);
             let mut is_broken = !at.dropped().is_empty();
             let mut added = HashSet::new();
             for (position, name) in written_needs(phase).iter().enumerate() {

@@ -20,6 +20,7 @@ mod graph;
 mod guard;
 mod input_value;
 mod inputs;
+mod inspection;
 mod land;
 mod layers;
 mod loops;
@@ -43,6 +44,7 @@ mod user;
 mod values;
 mod workspace;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -64,6 +66,7 @@ use crate::loading::source::{Place, Source};
 use crate::model::{LandFlags, RunSpec, SandboxSettings};
 use agents::ResolvedAgent;
 pub use input_value::convert_argument;
+pub use inspection::{CURSOR_WORD, Inspection, Name, NameKind};
 use layers::Layers;
 pub use loops::MAX_ITEMS;
 pub use project_check::CHECK_INPUT;
@@ -89,6 +92,8 @@ pub struct Bindings<'a> {
     /// Whether `--sandbox` was given.
     pub sandbox: bool,
     pub land_flags: Option<&'a LandFlags>,
+    /// Where to note what an editor has asked about.
+    pub inspection: Option<&'a RefCell<Inspection>>,
 }
 
 impl<'a> Bindings<'a> {
@@ -102,6 +107,7 @@ impl<'a> Bindings<'a> {
             sandbox: spec.sandbox,
             land_flags: Some(&spec.land_flags),
             project_file: spec.project_file.as_deref(),
+            inspection: None,
         }
     }
 }
@@ -377,6 +383,7 @@ impl<'a> Compiler<'a> {
     fn into_plan(mut self, user: &UserSettings) -> Plan {
         let workflow = &self.workflow.value;
         let root = self.workflow.at();
+        self.note_inputs();
         let workspace = self.workspace();
         let notify = self.notify();
         let budget = self.budget();

@@ -60,6 +60,7 @@ impl Compiler<'_> {
             for path in &reference.possible_paths {
                 match self.shape_at(path, &mut uses) {
                     Ok(shape) => {
+                        self.offer_compared_words(reference, &shape);
                         self.check_comparison(reference, path, &shape);
                         uses.paths.push(path.clone());
                     }
@@ -125,6 +126,7 @@ impl Compiler<'_> {
         uses: &mut Uses,
     ) -> Result<Shape, PathError> {
         use Segment::Field;
+        self.offer_fields(path);
         let (shape, rest) = match path {
             [Field(root), Field(name), rest @ ..] if root == "inputs" => {
                 (self.input_shape(name)?, rest)
@@ -247,7 +249,7 @@ impl Compiler<'_> {
         }
         let frame = &self.scope.frames[found.depth];
         let WrittenPhase { phase, at, .. } = frame.written(found.index);
-        let callee_outputs = frame.callee_outputs.get(&found.index).map(Vec::as_slice);
+        let callee_outputs = frame.callee_outputs.get(&found.index);
         if self.scope.may_name_itself == Some(found) {
             Ok(Shape::of_pass(phase, at, callee_outputs))
         } else {
@@ -258,6 +260,7 @@ impl Compiler<'_> {
     /// The innermost phase with this id that has a result at the current place. None if a mistake
     /// that was reported earlier hides the answer.
     pub(super) fn find_visible_phase(&mut self, id: &str) -> Result<Option<PhaseRef>, PathError> {
+        self.offer_visible_phases(id);
         let candidates = self.scope.phases_named(id);
         for &phase in &candidates {
             if self.scope.is_visible(phase) {

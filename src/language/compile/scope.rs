@@ -135,8 +135,8 @@ pub struct Frame<'a> {
     pub continued: HashSet<NodeIndex>,
     /// The phases whose `note` something reads.
     pub with_note_read: HashSet<NodeIndex>,
-    /// The names of the `outputs` of the workflow that each phase calls, where they are known.
-    pub callee_outputs: HashMap<NodeIndex, Vec<String>>,
+    /// The `outputs` of the workflow that each phase calls, where they are known.
+    pub callee_outputs: HashMap<NodeIndex, Shape>,
     /// A cache of the phases that can be reached from each phase.
     descendants: HashMap<NodeIndex, <NeedsGraph as Visitable>::Map>,
 }

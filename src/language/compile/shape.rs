@@ -9,6 +9,7 @@ use crate::language::workflow::phase::Phase;
 use crate::language::workflow::root::InputType;
 use crate::loading::help::Help;
 use crate::loading::node::At;
+use crate::loading::source::Place;
 use crate::template::Segment;
 
 const NO_FIELDS: &str = "it has no fields";
@@ -37,7 +38,25 @@ pub enum Shape {
     OneOf(&'static [&'static str]),
     List(Rc<Shape>),
     /// A map with these fields and no others. Messages list them in this order.
-    Record(Rc<[(Cow<'static, str>, Shape)]>),
+    Record(Rc<[Field]>),
+}
+
+#[derive(Debug)]
+pub struct Field {
+    pub name: Cow<'static, str>,
+    pub shape: Shape,
+    /// Where a file declares the field. None for one that flow defines.
+    pub declared: Option<Place>,
+}
+
+impl Field {
+    fn declared_at(name: &str, shape: Shape, at: At) -> Self {
+        Self {
+            name: name.to_owned().into(),
+            shape,
+            declared: Some(at.key_place()),
+        }
+    }
 }
 
 /// A field that a path names and the shape does not have.
@@ -62,8 +81,12 @@ impl Shape {
         others: impl IntoIterator<Item = (&'static str, Shape)>,
     ) -> Self {
         let scalars = scalars.iter().map(|name| (*name, Self::SCALAR));
-        let fields = scalars.chain(others);
-        Self::Record(fields.map(|(name, shape)| (name.into(), shape)).collect())
+        let field = |(name, shape): (&'static str, Shape)| Field {
+            name: name.into(),
+            shape,
+            declared: None,
+        };
+        Self::Record(scalars.chain(others).map(field).collect())
     }
 
     /// The shape of `run`.
@@ -88,9 +111,9 @@ impl Shape {
         }
     }
 
-    /// The shape of `phases.<id>`. `callee_outputs` are the names of the outputs of the workflow
-    /// that the phase calls, if they are known.
-    pub fn of_phase(phase: &Phase, at: At, callee_outputs: Option<&[String]>) -> Self {
+    /// The shape of `phases.<id>`. `callee_outputs` are the outputs of the workflow that the phase
+    /// calls, if they are known.
+    pub fn of_phase(phase: &Phase, at: At, callee_outputs: Option<&Shape>) -> Self {
         const FILE_LISTS: [&str; 2] = ["added", "changed_tests"];
         let output = Self::of_output(phase, at, callee_outputs);
         let note: &[&str] = if phase.ask.is_some() { &["note"] } else { &[] };
@@ -102,7 +125,7 @@ impl Shape {
     }
 
     /// The shape of the result of one pass of a phase.
-    pub fn of_pass(phase: &Phase, at: At, callee_outputs: Option<&[String]>) -> Self {
+    pub fn of_pass(phase: &Phase, at: At, callee_outputs: Option<&Shape>) -> Self {
         let output = Self::of_output(phase, at, callee_outputs);
         let note: &[&str] = if phase.ask.is_some() { &["note"] } else { &[] };
         Self::of_result(output, Self::Any, note)
@@ -161,25 +184,24 @@ impl Shape {
     }
 
     /// The shape of a phase's `output`, which depends on its action.
-    fn of_output(phase: &Phase, at: At, callee_outputs: Option<&[String]>) -> Self {
+    fn of_output(phase: &Phase, at: At, callee_outputs: Option<&Shape>) -> Self {
         if !at.dropped().is_empty() {
             return Self::Any;
         }
         if let Some(schema) = &phase.output_schema {
-            return Self::of_schema(schema);
+            return Self::of_schema(schema, at.key("output_schema"));
         }
         if phase.phases.is_some() {
             if !at.key("outputs").dropped().is_empty() {
                 return Self::Any;
             }
-            let names = phase.outputs.iter().flat_map(|outputs| outputs.0.keys());
-            return Self::of_named_outputs(names);
+            return Self::of_named_outputs(at.get("outputs"));
         }
         if phase.workers.is_some() || phase.planner.is_some() || phase.queue.is_some() {
             return Self::of_swarm_output();
         }
         if phase.uses.is_some() {
-            return callee_outputs.map_or(Self::Any, Self::of_named_outputs);
+            return callee_outputs.cloned().unwrap_or(Self::Any);
         }
         if phase.ask.is_some() {
             let help = "it is the answer, which has no fields";
@@ -192,10 +214,15 @@ impl Shape {
         Self::of_review()
     }
 
-    /// The shape of the output of a group, or of a called workflow.
-    fn of_named_outputs<'a>(names: impl IntoIterator<Item = &'a String>) -> Self {
-        let field = |name: &String| (name.clone().into(), Self::Any);
-        Self::Record(names.into_iter().map(field).collect())
+    /// The shape of the output of a group, or of a called workflow, given the cursor at its `outputs`.
+    pub fn of_named_outputs(outputs: Option<At>) -> Self {
+        let mut fields = Vec::new();
+        if let Some(at) = outputs {
+            for name in at.keys() {
+                fields.push(Field::declared_at(name, Self::Any, at.key(name)));
+            }
+        }
+        Self::Record(fields.into())
     }
 
     fn of_swarm_output() -> Self {
@@ -220,7 +247,7 @@ impl Shape {
     }
 
     /// The shape of the values that match a JSON Schema.
-    fn of_schema(schema: &Value) -> Self {
+    fn of_schema(schema: &Value, at: At) -> Self {
         let is_extended = EXTENDING_KEYWORDS
             .iter()
             .any(|keyword| schema.get(keyword).is_some());
@@ -231,18 +258,19 @@ impl Shape {
         if let Value::Object(properties) = &schema["properties"] {
             let mut fields = Vec::new();
             for (name, schema) in properties {
-                fields.push((name.clone().into(), Self::of_schema(schema)));
+                let at = at.key("properties").key(name);
+                fields.push(Field::declared_at(name, Self::of_schema(schema, at), at));
             }
             let required = schema["required"].as_array().into_iter().flatten();
             for name in required.filter_map(Value::as_str) {
                 if !properties.contains_key(name) {
-                    fields.push((name.to_owned().into(), Self::Any));
+                    fields.push(Field::declared_at(name, Self::Any, at.key("required")));
                 }
             }
             return Self::Record(fields.into());
         }
         match schema["type"].as_str() {
-            Some("array") => Self::list(Self::of_schema(&schema["items"])),
+            Some("array") => Self::list(Self::of_schema(&schema["items"], at.key("items"))),
             Some("string" | "integer" | "number" | "boolean") => Self::SCALAR,
             _ => Self::Any,
         }
@@ -271,15 +299,15 @@ impl Shape {
                 (Self::OneOf(_), Segment::Field(_)) => return Err(missing(NO_FIELDS)),
                 (Self::Scalar { help }, Segment::Field(_)) => return Err(missing(help)),
                 (Self::Record(fields), Segment::Field(name)) => {
-                    let Some((_, field)) = fields.iter().find(|(known, _)| known == name) else {
-                        let names = fields.iter().map(|(known, _)| &**known);
+                    let Some(field) = fields.iter().find(|field| field.name == *name) else {
+                        let names = fields.iter().map(|field| &*field.name);
                         return Err(MissingField {
                             position,
                             help: Box::new(Help::for_name(name, names.clone())),
                             valid_names: names.map(str::to_owned).collect(),
                         });
                     };
-                    field
+                    &field.shape
                 }
             };
         }

@@ -26,13 +26,15 @@ impl Compiler<'_> {
     }
 
     fn template_from(&mut self, text: &str, place: &Place) -> Bound<Template> {
-        let (code, references) = Template::compile(text, place, self.files, self.diagnostics);
+        let text = self.finished_template(text);
+        let (code, references) = Template::compile(&text, place, self.files, self.diagnostics);
         let uses = self.check_references(&references);
         Bound { code, uses }
     }
 
     pub(super) fn expression(&mut self, text: &str, at: At) -> Bound<Expression> {
-        let (mut code, references) = Expression::compile(text, &at.place(), self.diagnostics);
+        let text = self.finished_expression(text);
+        let (mut code, references) = Expression::compile(&text, &at.place(), self.diagnostics);
         let inputs = self.workflow.value.inputs.0.iter();
         code.number_inputs = inputs
             .filter(|(name, input)| input.kind == InputType::Number && text.contains(*name))

@@ -14,6 +14,7 @@ use cel::Context;
 use cel::common::ast::IdedExpr;
 use serde_json::Value;
 
+pub(super) use self::parse::is_valid;
 use self::values::{explain_error, to_cel, to_json};
 use crate::base::text;
 use crate::loading::diagnostic::Diagnostics;

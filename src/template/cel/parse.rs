@@ -10,6 +10,10 @@ use crate::template::reference::SourceText;
 
 const MAX_BYTES: usize = 16 << 10;
 
+pub fn is_valid(text: &str) -> bool {
+    text.len() <= MAX_BYTES && PrattParser::new().parse(text).is_ok()
+}
+
 /// The expression's syntax tree. Gives None after reporting why it cannot be parsed.
 pub fn parse(source: &SourceText, diagnostics: &mut Diagnostics) -> Option<IdedExpr> {
     let text = &source.text;

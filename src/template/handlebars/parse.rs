@@ -3,7 +3,7 @@
 use handlebars::{Template, TemplateError, TemplateErrorReason};
 
 use super::cursor::Cursor;
-use super::tags::{MAX_ELSE_IFS, MAX_NESTING, first_too_deep, tag_text, unclosed_block};
+use super::tags::{MAX_ELSE_IFS, MAX_NESTING, first_too_deep, open_blocks, tag_text};
 use crate::base::text;
 use crate::loading::diagnostic::{Code, Diagnostics};
 use crate::loading::source::offset_of;
@@ -42,7 +42,7 @@ fn report_syntax_error(error: &TemplateError, cursor: &Cursor, diagnostics: &mut
     } else if !written.ends_with("}}") {
         "this tag is never closed with `}}`".to_owned()
     } else if offset >= text.len()
-        && let Some(block) = unclosed_block(text, &cursor.tags)
+        && let Some(block) = open_blocks(text, &cursor.tags).pop()
     {
         wrong_tag = block;
         "this block is never closed".to_owned()

@@ -31,8 +31,8 @@ pub fn tag_text(text: &str, tag: Span) -> &str {
     &text[tag.start..tag.start + tag.len]
 }
 
-/// The innermost block that is still open at the end of the text.
-pub fn unclosed_block(text: &str, tags: &[Span]) -> Option<Span> {
+/// The blocks that are still open at the end of the text, innermost last.
+pub fn open_blocks(text: &str, tags: &[Span]) -> Vec<Span> {
     let mut open_blocks = Vec::new();
     for &tag in tags {
         let written = tag_text(text, tag);
@@ -42,7 +42,7 @@ pub fn unclosed_block(text: &str, tags: &[Span]) -> Option<Span> {
             open_blocks.pop();
         }
     }
-    open_blocks.pop()
+    open_blocks
 }
 
 /// The first tag that is nested too deeply. The parser recurses, so this is asked before it runs.
