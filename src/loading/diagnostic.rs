@@ -45,6 +45,12 @@ pub enum Code {
     Feature,
 }
 
+impl fmt::Display for Code {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
 /// One mistake in a file.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::address::Remote;
 use super::built_in;
 use super::source::Source;
+use super::unsaved::Unsaved;
 use crate::base::digest::Digest;
 use crate::base::error::Error;
 use crate::base::paths::short_name;
@@ -29,6 +30,7 @@ pub struct Files {
     closed_folder: Option<PathBuf>,
     /// The files that were asked for there.
     refused: Vec<PathBuf>,
+    unsaved: Option<Rc<Unsaved>>,
 }
 
 impl Files {
@@ -36,6 +38,14 @@ impl Files {
     pub fn from_copy(texts: BTreeMap<PathBuf, String>) -> Self {
         Self {
             texts,
+            ..Self::default()
+        }
+    }
+
+    /// Reads an editor's texts, if there are any, in place of the files on disk.
+    pub fn with_unsaved(unsaved: Option<Rc<Unsaved>>) -> Self {
+        Self {
+            unsaved,
             ..Self::default()
         }
     }
@@ -118,6 +128,7 @@ impl Files {
                 self.refused.push(path.to_owned());
                 return Err("the base of the change has no such file".to_owned());
             }
+            None if let Some(unsaved) = &self.unsaved => unsaved.read(path)?,
             None => read_text(path)?,
         };
         self.texts.insert(path.to_owned(), text.clone());

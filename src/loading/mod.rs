@@ -24,4 +24,5 @@ pub mod schema;
 pub mod source;
 pub mod syntax;
 mod syntax_errors;
+pub mod unsaved;
 mod violations;

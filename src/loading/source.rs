@@ -75,6 +75,12 @@ pub struct Span {
     pub len: usize,
 }
 
+impl Span {
+    pub fn end(self) -> usize {
+        self.start + self.len
+    }
+}
+
 /// A range of bytes in a certain file.
 #[derive(Clone, Debug)]
 pub struct Place {

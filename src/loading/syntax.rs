@@ -55,7 +55,7 @@ pub fn parse(source: &Rc<Source>, diagnostics: &mut Diagnostics) -> Option<Node>
     }
 }
 
-fn is_json(path: &Path) -> bool {
+pub fn is_json(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     extension.eq_ignore_ascii_case("json") || extension.eq_ignore_ascii_case("jsonc")
 }

@@ -434,6 +434,6 @@ impl Library {
             project_file,
             ..Bindings::default()
         };
-        self.compile(path, bindings, &mut Files::default()).await
+        self.compile(path, bindings, &mut self.new_files()).await
     }
 }

@@ -38,6 +38,7 @@ pub mod tasks;
 pub mod tell;
 pub mod testing;
 mod update;
+pub mod validation;
 pub mod watch;
 pub mod worktrees;
 

@@ -10,12 +10,11 @@ use crate::base::paths::short_name;
 use crate::base::text;
 use crate::frontend::terminal::diagnostics;
 use crate::frontend::{current_project, terminal};
-use crate::loading::built_in;
 use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::machine::Home;
 use crate::service::library::Library;
-use crate::service::project::{find_project_file, is_project_file};
-use crate::service::{Project, testing};
+use crate::service::project::find_project_file;
+use crate::service::validation::{CheckedFile, check_file};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -74,38 +73,6 @@ pub async fn main(args: &Args) -> Result<Exit> {
         return Ok(Exit::Usage);
     }
     Ok(Exit::Success)
-}
-
-struct CheckedFile {
-    /// What a valid file holds, such as `3 phases` or `1 test`. None if it has errors.
-    contents: Option<String>,
-    diagnostics: Vec<Diagnostic>,
-}
-
-async fn check_file(project: &Project, path: &Path, library: &mut Library) -> CheckedFile {
-    if testing::subject_of(path).is_some() {
-        let (loaded, diagnostics) = testing::load_suite(project, path, library).await;
-        return CheckedFile {
-            contents: loaded.map(|loaded| text::count(loaded.suite.tests.len(), "test")),
-            diagnostics,
-        };
-    }
-    if is_project_file(path) {
-        // Its templates and agents have a meaning only in a workflow.
-        let workflow = built_in::path("task");
-        let (plan, diagnostics) = library
-            .compile_with_project_file(&workflow, Some(path))
-            .await;
-        return CheckedFile {
-            contents: plan.map(|_| "the project's settings".to_owned()),
-            diagnostics,
-        };
-    }
-    let (plan, diagnostics) = library.compile_without_inputs(path).await;
-    CheckedFile {
-        contents: plan.map(|plan| text::count(plan.graph.all_phases().len(), "phase")),
-        diagnostics,
-    }
 }
 
 fn print_result(path: &Path, checked: &CheckedFile) {

@@ -7,6 +7,7 @@ mod cache;
 mod lock_file;
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use crate::base::error::{Error, Result};
 use crate::language::compile::{Bindings, compile};
@@ -15,6 +16,7 @@ use crate::loading::address::{Address, FORMS, Remote, workflow_in};
 use crate::loading::diagnostic::Diagnostic;
 use crate::loading::files::Files;
 use crate::loading::source::is_commit_id;
+use crate::loading::unsaved::Unsaved;
 use crate::machine::Home;
 use crate::model::lock_file::Pins;
 pub use lock_file::LockFile;
@@ -39,6 +41,8 @@ pub struct Library {
     /// The address that was last given to [`locate`](Self::locate), and the folder it was written
     /// in. A run stores both, so that `resume --reload` can find its workflow again.
     pub entry: Option<(String, PathBuf)>,
+    /// The texts of the editor that this library serves, if it serves one.
+    unsaved: Option<Rc<Unsaved>>,
 }
 
 impl Library {
@@ -50,7 +54,21 @@ impl Library {
             updates: false,
             pins: Pins::new(),
             entry: None,
+            unsaved: None,
         }
+    }
+
+    /// A library that reads an editor's texts, and fetches nothing.
+    pub fn for_editor(home: &Home, project: &Path, unsaved: Rc<Unsaved>) -> Self {
+        Self {
+            unsaved: Some(unsaved),
+            ..Self::new(home, project, Fetching::default())
+        }
+    }
+
+    /// A reader of files that has read none yet.
+    pub fn new_files(&self) -> Files {
+        Files::with_unsaved(self.unsaved.clone())
     }
 
     pub fn project(&self) -> &Path {
@@ -147,6 +165,10 @@ impl Library {
     }
 
     fn check_that_fetching_is_allowed(&self, pin_name: &str, pinned: Option<&str>) -> Result<()> {
+        if self.unsaved.is_some() {
+            let message = format!("{pin_name} has not been fetched yet");
+            return Err(Error::usage(message).help("run `flow lock`: an editor fetches nothing"));
+        }
         if self.fetching.locked && pinned.is_none() {
             let message =
                 format!("flow.lock has no pin for {pin_name}, and --locked allows no new one");

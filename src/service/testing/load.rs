@@ -9,6 +9,7 @@ use crate::loading::address::{is_address, with_extension};
 use crate::loading::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::loading::document::Document;
 use crate::loading::files::Files;
+use crate::loading::source::Source;
 use crate::loading::syntax;
 use crate::service::compiled_run::{has_errors, mockable_phases};
 use crate::service::library::Library;
@@ -61,13 +62,14 @@ pub async fn load_suite(
     library: &mut Library,
 ) -> (Option<LoadedSuite>, Vec<Diagnostic>) {
     let mut own_diagnostics = Diagnostics::default();
-    let source = compile::read(file, &mut Files::default(), &mut own_diagnostics);
+    let source = compile::read(file, &mut library.new_files(), &mut own_diagnostics);
     let document = source.and_then(|source| Document::<Suite>::load(source, &mut own_diagnostics));
     let Some(document) = document else {
         return (None, own_diagnostics.into_sorted());
     };
     let at = document.at();
-    let workflow = match find_tested_workflow(project, &document, library).await {
+    let written = document.value.workflow.as_deref();
+    let workflow = match find_tested_workflow(project, at.source, written, library).await {
         Ok(workflow) => Some(workflow),
         Err(error) => {
             let place = at.get("workflow").unwrap_or(at.key("tests")).place();
@@ -95,13 +97,13 @@ pub async fn load_suite(
 }
 
 /// The workflow that the file's `workflow` key names, or else the one that is named like the file.
-async fn find_tested_workflow(
+pub async fn find_tested_workflow(
     project: &Project,
-    document: &Document<Suite>,
+    source: &Source,
+    written: Option<&str>,
     library: &mut Library,
 ) -> Result<PathBuf> {
-    let source = document.at().source;
-    match document.value.workflow.as_deref() {
+    match written {
         Some(address) if is_address(address) => library.locate(address, source.dir()).await,
         Some(path) if path.contains(['/', '.']) => Ok(source.dir().join(path)),
         Some(name) => project.find_workflow(Some(name), library).await,

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use crate::loading::address::EXTENSIONS;
 use judge::judge;
-pub use load::{find_test_files, load_suite};
+pub use load::{find_test_files, find_tested_workflow, load_suite};
 pub use run::TestOutcome;
 pub use suite::{Case, Suite};
 
