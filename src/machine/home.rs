@@ -82,7 +82,7 @@ fn default_dir(platform: &impl BaseStrategy) -> PathBuf {
 }
 
 impl Home {
-    fn new(dir: PathBuf, config_path: PathBuf) -> Self {
+    pub fn new(dir: PathBuf, config_path: PathBuf) -> Self {
         Self {
             outside_worktrees: outside_worktrees(&dir),
             dir,

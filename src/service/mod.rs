@@ -11,6 +11,7 @@ mod compiled_run;
 pub mod diff;
 pub mod doctor;
 pub mod ecosystem;
+pub mod editing;
 mod error;
 pub mod eval;
 pub mod follow_up;

@@ -16,6 +16,14 @@ const WORKFLOW_FOLDERS: [&str; 2] = ["workflows", ".flow/workflows"];
 /// The project file that `flow init` writes. It may also be saved as `.yml` or as JSON.
 pub const PROJECT_FILE: &str = ".flow/project.yaml";
 
+/// The kinds of file that `flow validate` checks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Workflow,
+    Tests,
+    ProjectFile,
+}
+
 #[derive(Clone, Debug)]
 pub struct Project {
     /// The root of the git repository, or the working folder if that is in no repository.
@@ -35,13 +43,27 @@ impl Project {
         let absolute = std::path::absolute(Path::new(".").join(dir));
         let absolute = absolute.on("read", Path::new("the current folder"))?;
         let working_dir: PathBuf = absolute.components().collect();
-        let is_root = |dir: &&Path| dir.join(".git").is_file() || dir.join(".git/HEAD").exists();
-        let root = working_dir.ancestors().find(is_root);
+        let root = Self::repository_around(&working_dir);
         Ok(Self {
             root: root.unwrap_or(&working_dir).to_owned(),
             working_dir,
             given_dir: dir.to_owned(),
         })
+    }
+
+    /// The project at an absolute path, for a user who works in that very folder.
+    pub fn at_root(root: &Path) -> Self {
+        Self {
+            root: root.to_owned(),
+            working_dir: root.to_owned(),
+            given_dir: root.to_owned(),
+        }
+    }
+
+    /// The root of the git repository that a folder is in.
+    pub fn repository_around(dir: &Path) -> Option<&Path> {
+        let is_root = |dir: &&Path| dir.join(".git").is_file() || dir.join(".git/HEAD").exists();
+        dir.ancestors().find(is_root)
     }
 
     /// The file or folder that the user means by a path.
@@ -65,6 +87,25 @@ impl Project {
             workflows.extend(files.into_iter().filter(|file| looks_like_workflow(file)));
         }
         workflows
+    }
+
+    /// What a file with this text is. None for any other file, such as a prompt or another tool's
+    /// YAML.
+    pub fn kind_of(&self, file: &Path, text: &str) -> Option<FileKind> {
+        if !has_workflow_extension(file) {
+            return None;
+        }
+        if is_project_file(file) {
+            return Some(FileKind::ProjectFile);
+        }
+        if let Some(subject) = testing::subject_of(file) {
+            let has_workflow = with_extension(&subject).is_some_and(|it| looks_like_workflow(&it));
+            let names_workflow = ["workflow", "tests"].map(|key| has_line_with_key(text, key));
+            return (has_workflow || names_workflow == [true; 2]).then_some(FileKind::Tests);
+        }
+        let is_folder = |folder: &&str| file.parent() == Some(&self.root.join(folder));
+        let is_in_workflow_folder = WORKFLOW_FOLDERS.iter().any(is_folder);
+        is_text_of_workflow(file, text, is_in_workflow_folder).then_some(FileKind::Workflow)
     }
 
     /// The workflow that the user means by a path, a name or a git address. With none, it is the
@@ -207,16 +248,21 @@ pub fn files_below(dir: &Path) -> Vec<PathBuf> {
 /// It does not parse the file, because a workflow with a syntax error must be found so that the
 /// error is reported.
 fn looks_like_workflow(file: &Path) -> bool {
+    let is_in_workflow_folder = file.parent().is_some_and(|dir| dir.ends_with("workflows"));
+    let text = read_text(file).unwrap_or_default();
+    is_text_of_workflow(file, &text, is_in_workflow_folder)
+}
+
+fn is_text_of_workflow(file: &Path, text: &str, is_in_workflow_folder: bool) -> bool {
     if testing::subject_of(file).is_some() || file.to_string_lossy().ends_with(".schema.json") {
         return false;
     }
-    let text = read_text(file).unwrap_or_default();
-    if has_line_with_key(&text, "phases") || text.contains(",\"phases\":") {
+    if has_line_with_key(text, "phases") || text.contains(",\"phases\":") {
         return true;
     }
-    let is_where_workflows_go = file.file_stem().is_some_and(|stem| stem == "flow")
-        || file.parent().is_some_and(|dir| dir.ends_with("workflows"));
-    let is_mock_file = has_line_with_key(&text, "replies");
+    let is_where_workflows_go =
+        is_in_workflow_folder || file.file_stem().is_some_and(|stem| stem == "flow");
+    let is_mock_file = has_line_with_key(text, "replies");
     is_where_workflows_go && !is_mock_file
 }
 

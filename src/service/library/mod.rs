@@ -41,7 +41,7 @@ pub struct Library {
     /// The address that was last given to [`locate`](Self::locate), and the folder it was written
     /// in. A run stores both, so that `resume --reload` can find its workflow again.
     pub entry: Option<(String, PathBuf)>,
-    /// The texts of the editor that this library serves, if it serves one.
+    /// None unless the library was made by [`without_fetching`](Self::without_fetching).
     unsaved: Option<Rc<Unsaved>>,
 }
 
@@ -58,8 +58,8 @@ impl Library {
         }
     }
 
-    /// A library that reads an editor's texts, and fetches nothing.
-    pub fn for_editor(home: &Home, project: &Path, unsaved: Rc<Unsaved>) -> Self {
+    /// A library that fetches nothing, and that reads an editor's texts in place of their files.
+    pub fn without_fetching(home: &Home, project: &Path, unsaved: Rc<Unsaved>) -> Self {
         Self {
             unsaved: Some(unsaved),
             ..Self::new(home, project, Fetching::default())
@@ -167,7 +167,7 @@ impl Library {
     fn check_that_fetching_is_allowed(&self, pin_name: &str, pinned: Option<&str>) -> Result<()> {
         if self.unsaved.is_some() {
             let message = format!("{pin_name} has not been fetched yet");
-            return Err(Error::usage(message).help("run `flow lock`: an editor fetches nothing"));
+            return Err(Error::usage(message).help("run `flow lock`, which fetches it"));
         }
         if self.fetching.locked && pinned.is_none() {
             let message =
