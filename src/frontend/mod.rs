@@ -3,8 +3,10 @@
 mod action;
 pub mod cli;
 mod exit;
+mod lsp;
 mod messages;
 mod monitor;
+mod protocol_streams;
 mod terminal;
 mod web;
 

@@ -46,7 +46,7 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
-use super::{Exit, block_on, monitor, terminal, web};
+use super::{Exit, block_on, lsp, monitor, terminal, web};
 use crate::base::error::Result;
 use crate::service::host::ENGINE_COMMAND;
 
@@ -129,6 +129,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Make the calls that phases with `runs_on` send to a queue
     Runner(runner::Args),
+    /// Serve an editor with diagnostics, completion and more, as a language server
+    Lsp(lsp::Args),
     /// Print the JSON Schema of workflows, or of another kind of file
     Schema(schema::Args),
     /// Print a page of the manual
@@ -204,6 +206,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Cleanup(args) => cleanup::main(args).await,
         Command::Doctor(args) => doctor::main(args).await,
         Command::Runner(args) => runner::main(args).await,
+        Command::Lsp(_) => lsp::main().await,
         Command::Demo(args) => demo::main(args).await,
         Command::Engine(args) => engine::main(args).await,
         Command::Schema(args) => Ok(schema::main(&args)),
