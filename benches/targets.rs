@@ -7,6 +7,11 @@
 mod browser;
 #[path = "targets/cockpit.rs"]
 mod cockpit;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/flow/language_client.rs"]
+mod language_client;
+#[path = "targets/lsp.rs"]
+mod lsp;
 mod measure;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/flow/oversized.rs"]
@@ -29,6 +34,7 @@ use support::{FLOW, Project, ROOT};
 const GROUPS: &[(&str, fn())] = &[
     ("memory", memory),
     ("validate", validate),
+    ("lsp", lsp::keystrokes),
     ("refusals", refusals),
     ("chain", chain),
     ("guards", guards),
@@ -128,8 +134,8 @@ fn guards() {
     report(&what, added, 15.0, "ms");
 }
 
-fn validate() {
-    let project = Project::without_git();
+/// A workflow whose phases each have an `if`, a prompt with two tags, and a `check`.
+fn chain_of_prompts(phases: usize) -> String {
     let phase = |n: usize| {
         let before = n - 1;
         format!(
@@ -137,10 +143,13 @@ fn validate() {
              prompt: 'Do step {n} of {{{{inputs.goal}}}} after {{{{phases.p{before}.output}}}}'\n    check: make test\n"
         )
     };
-    project.workflow(&format!(
-        "inputs: {{goal: {{}}}}\nphases:\n  p0: {{run: make}}\n{}",
-        (1..1000).map(phase).collect::<String>()
-    ));
+    let links: String = (1..phases).map(phase).collect();
+    format!("inputs: {{goal: {{}}}}\nphases:\n  p0: {{run: make}}\n{links}")
+}
+
+fn validate() {
+    let project = Project::without_git();
+    project.workflow(&chain_of_prompts(1000));
     report(
         "validate, 1,000 phases",
         time(&project, &["validate"], 0, 21),
