@@ -4,6 +4,7 @@ mod action;
 pub mod cli;
 mod exit;
 mod lsp;
+mod mcp;
 mod messages;
 mod monitor;
 mod protocol_streams;

@@ -45,6 +45,7 @@ pub mod worktrees;
 
 use crate::machine::Home;
 pub use error::RunError;
+pub use person::is_called_by_an_agent;
 pub use project::{Project, files_below};
 pub use runs::{Runs, find_phase};
 pub use update::{Listener, Update};

@@ -13,14 +13,16 @@ const MAX_WORDS_BYTES: usize = 100_000;
 /// script, and is not.
 pub(super) fn refuse_own_agent(run: &str, command: &str) -> Result<()> {
     let is_in_run = std::env::var("FLOW_RUN").is_ok_and(|id| id == run);
-    match std::env::var("FLOW_ROLE") {
-        Ok(role) if is_in_run && role != Role::Command.to_string() => {
-            let message =
-                format!("`flow {command}` is for a person, and this is a call of run {run}");
-            Err(Error::usage(message).help("say in your reply what you need"))
-        }
-        _ => Ok(()),
+    if is_in_run && is_called_by_an_agent() {
+        let message = format!("`flow {command}` is for a person, and this is a call of run {run}");
+        return Err(Error::usage(message).help("say in your reply what you need"));
     }
+    Ok(())
+}
+
+/// Whether this process was started by an agent or a check of any run.
+pub fn is_called_by_an_agent() -> bool {
+    std::env::var("FLOW_ROLE").is_ok_and(|role| role != Role::Command.to_string())
 }
 
 /// A person's words for an agent, without the space around them. `what` names them in an error.

@@ -3,6 +3,7 @@
 //! Nothing here prints or acts. Text from users and agents is made printable before it leaves.
 
 pub mod board;
+pub mod brief;
 mod call_label;
 pub mod chart;
 pub mod details;

@@ -46,7 +46,7 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
-use super::{Exit, block_on, lsp, monitor, terminal, web};
+use super::{Exit, block_on, lsp, mcp, monitor, terminal, web};
 use crate::base::error::Result;
 use crate::service::host::ENGINE_COMMAND;
 
@@ -131,6 +131,8 @@ enum Command {
     Runner(runner::Args),
     /// Serve an editor with diagnostics, completion and more, as a language server
     Lsp(lsp::Args),
+    /// Let your own agent start and follow runs, as an MCP server
+    Mcp(mcp::Args),
     /// Print the JSON Schema of workflows, or of another kind of file
     Schema(schema::Args),
     /// Print a page of the manual
@@ -207,6 +209,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Doctor(args) => doctor::main(args).await,
         Command::Runner(args) => runner::main(args).await,
         Command::Lsp(_) => lsp::main().await,
+        Command::Mcp(args) => mcp::main(&args).await,
         Command::Demo(args) => demo::main(args).await,
         Command::Engine(args) => engine::main(args).await,
         Command::Schema(args) => Ok(schema::main(&args)),

@@ -25,6 +25,13 @@ const MAX_SEARCHED: usize = 1000;
 
 /// The whole summary. `changes` is git's count of what the branch changes, if the caller has it.
 pub fn closing(state: &RunState, status: RunStatus, changes: Option<&str>) -> String {
+    let mut lines = account(state, status, changes);
+    lines.extend(next_steps(state, status));
+    lines.join("\n")
+}
+
+/// The lines of the summary that say what happened, and where the work is.
+pub(super) fn account(state: &RunState, status: RunStatus, changes: Option<&str>) -> Vec<String> {
     let mut lines = Vec::new();
     if state.follow_ups.is_empty() {
         lines.extend(swarm::sections(state, MAX_TASKS));
@@ -34,8 +41,7 @@ pub fn closing(state: &RunState, status: RunStatus, changes: Option<&str>) -> St
     lines.extend(problems(state, status));
     lines.extend(problems::warnings(state));
     lines.extend(where_the_work_is(state, status, changes));
-    lines.extend(next_steps(state, status));
-    lines.join("\n")
+    lines
 }
 
 /// Such as `Run a1b2 of fix: succeeded (3m 05s, 4 agent calls, $0.42)`.
