@@ -26,6 +26,7 @@ mod layers;
 mod limits;
 mod looking;
 mod lsp;
+mod mcp;
 mod monitor;
 mod odd_input;
 mod oversized;
