@@ -52,6 +52,7 @@ mod sandbox;
 mod search_paths;
 mod secrets;
 mod sharing;
+mod skill;
 mod stopping;
 mod stored_format;
 mod support;

@@ -32,6 +32,7 @@ mod review;
 mod run;
 mod runner;
 mod schema;
+mod skill;
 mod stats;
 mod stop;
 mod tasks;
@@ -133,6 +134,8 @@ enum Command {
     Lsp(lsp::Args),
     /// Let your own agent start and follow runs, as an MCP server
     Mcp(mcp::Args),
+    /// Print or install an Agent Skill that teaches your own agent to use flow
+    Skill(skill::Args),
     /// Print the JSON Schema of workflows, or of another kind of file
     Schema(schema::Args),
     /// Print a page of the manual
@@ -210,6 +213,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Runner(args) => runner::main(args).await,
         Command::Lsp(_) => lsp::main().await,
         Command::Mcp(args) => mcp::main(&args).await,
+        Command::Skill(args) => skill::main(&args),
         Command::Demo(args) => demo::main(args).await,
         Command::Engine(args) => engine::main(args).await,
         Command::Schema(args) => Ok(schema::main(&args)),
