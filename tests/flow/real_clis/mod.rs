@@ -2,6 +2,7 @@
 //! server.
 
 mod claude;
+mod mcp;
 mod reviewers;
 mod sandbox;
 mod talking;
