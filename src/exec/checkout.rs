@@ -41,6 +41,15 @@ impl Local {
         request: &Request,
     ) -> Result<Result<Option<WorktreeLease<'a>>, Failure>> {
         if let Some(mut lease) = conversations_lease {
+            self.borrow_warm_worktree(&mut lease, request).await?;
+            let began_in = request
+                .work
+                .session()
+                .and_then(|it| it.warm_worktree.as_deref());
+            if began_in != self.warm_name(lease.worktree_id).as_ref() {
+                let message = "the worktree in which it began is not free";
+                return Ok(Err(Failure::new(FailureKind::ConversationGone, message)));
+            }
             if self.rescue(&mut lease).await? {
                 return Ok(Ok(Some(lease)));
             }
@@ -53,6 +62,7 @@ impl Local {
         // The pool does not offer a worktree again once its rescue has failed.
         loop {
             let mut lease = self.pool.lease_best(request);
+            self.borrow_warm_worktree(&mut lease, request).await?;
             if self.rescue(&mut lease).await? {
                 return Ok(Ok(Some(lease)));
             }

@@ -9,6 +9,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::error::{OnPath, Result};
+use crate::base::files::remove_all;
 
 /// A copy that runs off the engine's thread, since `workspace.copy` may name a large folder. If
 /// this is dropped, the copy stops after the file that it is at.
@@ -82,6 +83,24 @@ fn copy_if_missing(file: &str, project: &Path, worktree: &Path) -> Result<()> {
         symlink(target, &destination).on("copy", &source)?;
     } else if is_file {
         fs::copy(&source, &destination).on("copy", &source)?;
+    }
+    Ok(())
+}
+
+/// Removes the copies from a worktree, with the folders that held nothing else.
+pub fn remove(files: &BTreeSet<String>, worktree: &Path) -> Result<()> {
+    for file in files {
+        let copy = worktree.join(file);
+        // A link that an agent put in a folder's place may lead to the user's own file.
+        if is_below_link(&copy, worktree) {
+            continue;
+        }
+        remove_all(&copy).on("remove", &copy)?;
+        for folder in copy.ancestors().skip(1).take_while(|dir| *dir != worktree) {
+            if fs::remove_dir(folder).is_err() {
+                break;
+            }
+        }
     }
     Ok(())
 }

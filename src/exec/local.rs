@@ -16,17 +16,19 @@ use super::limiter::Caps;
 use super::mock::Mock;
 use super::sandbox::{RunSandbox, Sandbox};
 use super::setup::Setup;
+use super::warm::{IdleWorktree, KeepWarm};
 use super::worktree_pool::{PERSON, WorktreeContents, WorktreeLease, WorktreePool};
 use super::{Call, OnStart, Runner};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::git::{self, Repo, SharedSettings, Worktree};
 use crate::harness::{Harness, Registry};
+use crate::machine::warm::WarmWorktrees;
 use crate::machine::{Home, MachineCaps, trash};
 use crate::model::keeper::Report;
 use crate::model::{
     CancelReason, CommitId, Failure, FailureKind, Model, Outcome, Request, SecretSources, Session,
-    WorktreeId,
+    WorktreeId, WorktreeKind,
 };
 
 /// What all of one run's calls have in common.
@@ -49,6 +51,7 @@ pub struct LocalSettings {
     /// The files of `workspace.copy`, which are copied into each worktree and never committed.
     pub copied_files: BTreeSet<String>,
     pub setup: Option<Setup>,
+    pub keep_warm: KeepWarm,
     pub search_paths: SearchPaths,
     pub secrets: SecretSources,
     /// The variables that hold a forge's token. Only flow's own `gh` inherits them.
@@ -227,9 +230,10 @@ impl Local {
         {
             return Ok(Outcome::not_run(failure));
         }
-        let mut report = self
-            .set_up_and_run(call, worktree.as_ref(), &permit)
-            .await?;
+        let (mut report, ()) = tokio::try_join!(
+            self.set_up_and_run(call, worktree.as_ref(), &permit),
+            self.prepare_clean_worktree_beside(call),
+        )?;
         if let Some(worktree) = &worktree
             && self
                 .is_lost_after_restoring(call, &report, worktree)
@@ -248,7 +252,10 @@ impl Local {
         permit: &Permit,
     ) -> Result<Report> {
         let request = call.request;
-        if let Some(failure) = self.set_up(call, worktree).await? {
+        if let Some(failure) = self
+            .set_up(call, worktree, self.call_dir(call).setup())
+            .await?
+        {
             // After the first round, it is the agent's own work that has broken setup, so the agent
             // runs all the same in order to mend it.
             let agent_can_mend_it = failure.kind == FailureKind::WorkspaceSetup
@@ -277,8 +284,10 @@ impl Local {
             Keeper::adopt(dir).finish(cancelled).await
         };
         let dir = self.call_dir(call);
-        if dir.setup().0.exists() {
-            wait_for(&dir.setup()).await?;
+        for setup_dir in [dir.setup(), dir.setup_of_clean_worktree()] {
+            if setup_dir.0.exists() {
+                wait_for(&setup_dir).await?;
+            }
         }
         let mut report = wait_for(&dir).await?;
         self.tell_of_disabled_repositories(&report);
@@ -302,7 +311,8 @@ impl Local {
         })
     }
 
-    /// Moves each worktree to the trash, except those that hold work which cannot be committed.
+    /// Gives back the warm worktrees, and moves the others to the trash. One that holds work which
+    /// cannot be committed stays.
     async fn remove_worktrees(&self) -> Result<()> {
         let home = &self.settings.home;
         for worktree_id in self.pool.worktree_ids() {
@@ -323,11 +333,19 @@ impl Local {
                     ));
                     continue;
                 }
-                worktree.move_to(&home.trash()).await?;
+                if !self.give_back(&lease, &worktree) {
+                    worktree.move_to(&home.trash()).await?;
+                    WarmWorktrees(home).end_loan(&self.settings.run, worktree_id)?;
+                }
                 lease.contents = WorktreeContents::Nothing;
             }
         }
-        if !self.pool.worktree_ids().is_empty() {
+        IdleWorktree::remove_expired(home).await?;
+        if home
+            .trash()
+            .read_dir()
+            .is_ok_and(|mut all| all.next().is_some())
+        {
             trash::sweep_in_background(home).await;
         }
         Ok(())
@@ -369,9 +387,13 @@ impl Runner for Local {
         let slot = self.occupy_run_slot(call.request);
         let holder = call.request.holder.as_deref();
         let lease = worktree_id.map(|id| self.pool.lease(id, holder));
+        // The setup of the first clean worktree may still be running beside the call.
+        let has_prepared_one = self.call_dir(call).setup_of_clean_worktree().0.exists();
+        let clean_lease =
+            has_prepared_one.then(|| self.pool.lease(WorktreeKind::Clean.first_id(), None));
         Box::pin(async move {
             let outcome = self.settle_call(call, lease).await;
-            drop(slot);
+            drop((slot, clean_lease));
             outcome
         })
     }

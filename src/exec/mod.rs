@@ -4,6 +4,7 @@
 //!
 //! 1. `admission` waits for a slot under the run's caps and the machine's.
 //! 2. `checkout` takes a worktree from the `worktree_pool`, and makes it hold the starting commit.
+//!    `warm` may lend it one that an earlier run has left.
 //! 3. `setup` runs `workspace.setup` there, if it is due.
 //! 4. `program` applies the `reviewer_guard`, builds a `launch`, gives that its `sandbox`, and has a
 //!    `keeper` run it.
@@ -33,6 +34,7 @@ pub mod sandbox;
 mod saving;
 mod secrets;
 mod setup;
+mod warm;
 mod worktree_pool;
 
 use futures_util::future::LocalBoxFuture;
@@ -47,6 +49,7 @@ pub use local::{Local, LocalSettings};
 pub use mock::{Mock, Mockable, Rule as MockRule, Script as MockScript, UNMOCKED, check_paths};
 pub use secrets::Secrets;
 pub use setup::Setup;
+pub use warm::{IdleWorktree, KeepWarm};
 
 /// Is called just before a call starts, with its worktree if it has one on this machine. It records
 /// the start and gives true, or gives false if the call must not start after all.

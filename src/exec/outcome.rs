@@ -98,6 +98,7 @@ impl Local {
             call: call.id,
             id: id.clone(),
             worktree_id,
+            warm_worktree: worktree_id.and_then(|id| self.warm_name(id)).map(Box::new),
             totals: report.totals.or(totals_before).unwrap_or_default(),
             runner: None,
         })

@@ -6,6 +6,7 @@ use super::local::Local;
 use crate::base::blocking::run_blocking;
 use crate::base::paths::below;
 use crate::base::text_file::{MAX_FILE_BYTES, read_text, read_text_from};
+use crate::machine::warm::WarmWorktrees;
 use crate::model::{CommitId, WorktreeId};
 
 impl Local {
@@ -36,6 +37,11 @@ impl Local {
         // An ignored file is in no commit, but may be in the worktree of the phase before.
         let worktree_id = worktree_id.ok_or("there is no such file")?;
         let worktree = settings.home.worktree(&settings.run, worktree_id.0);
+        if WarmWorktrees(&settings.home).is_from_before_loan(&settings.run, worktree_id, &path) {
+            return Err(
+                "there is no such file, apart from one that an earlier run left".to_owned(),
+            );
+        }
         read_inside(worktree, path).await
     }
 }

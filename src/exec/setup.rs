@@ -7,12 +7,14 @@ use globset::{Glob, GlobSet};
 use serde::{Deserialize, Serialize};
 
 use super::Call;
+use super::keeper::CallDir;
 use super::local::Local;
 use super::program::ProgramOptions;
 use crate::base::digest::Digest;
 use crate::base::error::{OnPath, Result};
 use crate::base::text;
 use crate::git::{Repo, Worktree};
+use crate::machine::{trash, warm};
 use crate::model::{
     Access, CallLocation, CommitId, Failure, FailureKind, Limits, Program, Request, Role, Work,
 };
@@ -61,6 +63,10 @@ impl Setup {
         }
     }
 
+    pub(super) fn command_digest(&self) -> Digest {
+        Digest::of(&(&self.program, &self.env))
+    }
+
     /// A digest of the command and of the watched files in `commit`. Setup runs again if it
     /// changes.
     async fn digest(&self, repo: &Repo, commit: &CommitId) -> Result<Digest> {
@@ -79,6 +85,11 @@ fn globs_for(path: &str) -> [String; 2] {
     [path.to_owned(), format!("{path}/**")]
 }
 
+/// Whether the last setup in a worktree succeeded.
+pub(super) fn has_succeeded_in(worktree: &Worktree<'_>) -> bool {
+    worktree.admin.join(FINGERPRINT_FILE).exists()
+}
+
 fn needs_setup(request: &Request) -> bool {
     let only_reads = match request.work {
         Work::Agent { access, .. } => access == Access::Read,
@@ -88,11 +99,13 @@ fn needs_setup(request: &Request) -> bool {
 }
 
 impl Local {
-    /// Runs setup for a call if that is due, and gives its failure if it fails.
+    /// Runs setup for a call if that is due, and gives its failure if it fails. Its keeper gets the
+    /// folder `dir`.
     pub(super) async fn set_up(
         &self,
         call: Call<'_>,
         worktree: Option<&Worktree<'_>>,
+        dir: CallDir,
     ) -> Result<Option<Failure>> {
         let Some(setup) = &self.settings.setup else {
             return Ok(None);
@@ -105,18 +118,27 @@ impl Local {
             && let Some(start) = &call.request.start
         {
             let digest = setup.digest(repo, start).await?;
-            return self.set_up_worktree(call, setup, worktree, &digest).await;
+            return self
+                .set_up_worktree(call, setup, worktree, &digest, dir)
+                .await;
         }
-        self.set_up_project(call, setup).await
+        self.set_up_project(call, setup, dir).await
     }
 
     /// Without isolation, setup runs until it has succeeded once, and other calls wait meanwhile.
-    async fn set_up_project(&self, call: Call<'_>, setup: &Setup) -> Result<Option<Failure>> {
+    async fn set_up_project(
+        &self,
+        call: Call<'_>,
+        setup: &Setup,
+        dir: CallDir,
+    ) -> Result<Option<Failure>> {
         let mut is_set_up = self.project_is_set_up.lock().await;
         if *is_set_up {
             return Ok(None);
         }
-        let failure = self.run_setup(call, setup, &self.settings.project).await?;
+        let failure = self
+            .run_setup(call, setup, &self.settings.project, dir)
+            .await?;
         *is_set_up = failure.is_none();
         Ok(failure)
     }
@@ -127,6 +149,7 @@ impl Local {
         setup: &Setup,
         worktree: &Worktree<'_>,
         digest: &Digest,
+        dir: CallDir,
     ) -> Result<Option<Failure>> {
         let file = worktree.admin.join(FINGERPRINT_FILE);
         let has_lost_files = worktree.forget_missing_prepared()?;
@@ -134,9 +157,13 @@ impl Local {
         if is_current && !has_lost_files {
             return Ok(None);
         }
-        let has_run_before = fs::remove_file(&file).is_ok();
+        let mut has_run_before = fs::remove_file(&file).is_ok();
+        if has_run_before && warm::name_of(&worktree.path).is_some() {
+            self.undo_setup(worktree).await?;
+            has_run_before = false;
+        }
         let untracked_before = worktree.untracked().await?;
-        if let Some(failure) = self.run_setup(call, setup, &worktree.path).await? {
+        if let Some(failure) = self.run_setup(call, setup, &worktree.path, dir).await? {
             return Ok(Some(failure));
         }
         // A later run of setup builds on what is there, so only the first shows what a clean
@@ -157,12 +184,28 @@ impl Local {
         Ok(None)
     }
 
-    /// Runs the setup command in a keeper of its own, whose folder is inside that of `call`.
+    /// Removes what setup has made in a warm worktree. An installer may leave a package that is no
+    /// longer asked for, and later runs would then go on finding it.
+    async fn undo_setup(&self, worktree: &Worktree<'_>) -> Result<()> {
+        // Only what git lists now is removed, since it follows no link that a call has made.
+        let untracked = worktree.untracked().await?;
+        for path in worktree.take_prepared()? {
+            let is_copied = |file: &String| Path::new(file).starts_with(&path);
+            if untracked.contains(&path) && !self.settings.copied_files.iter().any(is_copied) {
+                let made = worktree.path.join(path.trim_end_matches('/'));
+                trash::put(&made, &self.settings.home.trash())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the setup command in a keeper of its own.
     async fn run_setup(
         &self,
         call: Call<'_>,
         setup: &Setup,
         working_dir: &Path,
+        setup_dir: CallDir,
     ) -> Result<Option<Failure>> {
         // Setup runs what agents wrote, so no phase can take it out of the run's sandbox.
         let has_run_sandbox = self.settings.sandbox.settings.is_some();
@@ -181,7 +224,6 @@ impl Local {
             request: &request,
             ..call
         };
-        let setup_dir = self.call_dir(call).setup();
         setup_dir.create()?;
         let options = ProgramOptions::new(setup_dir, working_dir);
         let report = self.run_in_keeper(setup_call, &options).await?;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
+use super::warm::{self, WarmWorktrees};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::text;
@@ -69,7 +70,7 @@ fn make_private_folder(dir: &Path, state_folder: &Path) -> Result<()> {
 }
 
 /// Reads the name of a worktree's folder, `<run>-<number>`.
-fn parse_worktree_name(name: &OsStr) -> Option<(String, u32)> {
+pub(super) fn parse_worktree_name(name: &OsStr) -> Option<(String, u32)> {
     let (run, number) = name.to_str()?.rsplit_once('-')?;
     Some((run.to_owned(), number.parse().ok()?))
 }
@@ -224,20 +225,32 @@ impl Home {
         self.dir.join("trash")
     }
 
-    /// The folder of one of a run's worktrees.
+    /// The folder with a record of each warm worktree that no run is using.
+    pub(super) fn warm_records(&self) -> PathBuf {
+        self.dir.join("warm")
+    }
+
+    /// The folder of one of a run's worktrees, which may be a warm one that it has borrowed.
     pub fn worktree(&self, run: &str, number: u32) -> PathBuf {
         let name = format!("{run}-{number}");
         let inside = self.inside_worktrees().join(&name);
-        match &self.outside_worktrees {
+        let own = match &self.outside_worktrees {
             // A worktree that is already in the state folder stays there, with its work and its
             // conversations.
             Some(outside) if !inside.exists() => outside.join(name),
             _ => inside,
+        };
+        match warm::borrowed_through(&own) {
+            Some(name) => own.with_file_name(name.0),
+            None => own,
         }
     }
 
     /// The id of the run that has its worktree in `dir`, if one does.
     pub fn run_of_worktree(&self, dir: &Path) -> Option<String> {
+        if let Some(name) = warm::name_of(dir) {
+            return WarmWorktrees(self).borrower(&name);
+        }
         let (run, number) = parse_worktree_name(dir.file_name()?)?;
         let worktree = self.worktree(&run, number).canonicalize().ok()?;
         (worktree == dir.canonicalize().ok()?).then_some(run)
@@ -251,11 +264,12 @@ impl Home {
             let Ok(entries) = folder.read_dir() else {
                 continue;
             };
-            found.extend(
-                entries
-                    .flatten()
-                    .filter_map(|entry| parse_worktree_name(&entry.file_name())),
-            );
+            for path in entries.flatten().map(|entry| entry.path()) {
+                let is_empty_loan = warm::borrowed_through(&path).is_some() && !path.exists();
+                if !is_empty_loan {
+                    found.extend(path.file_name().and_then(parse_worktree_name));
+                }
+            }
         }
         found.sort();
         found.dedup();

@@ -5,6 +5,7 @@ mod cool_down;
 mod home;
 mod slots;
 pub mod trash;
+pub mod warm;
 
 pub use crate::model::CoolDown;
 pub use caps::{MachineCaps, default_agent_cap, default_command_cap};

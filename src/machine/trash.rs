@@ -2,11 +2,14 @@
 //!
 //! On one disk, sixteen worktrees of 5,000 files took 13 s to delete.
 
+use std::fs;
+use std::path::Path;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
 use super::Home;
 use crate::base::environment;
+use crate::base::error::{OnPath, Result};
 use crate::base::files::remove_all;
 
 /// The hidden subcommand with which flow starts itself to run [`sweep`].
@@ -14,6 +17,13 @@ pub const COMMAND: &str = "__sweep";
 /// How long a run waits for the deletion. It is enough for small worktrees, so that most runs leave
 /// no process behind.
 const MAX_WAIT: Duration = Duration::from_millis(200);
+
+/// Moves a file or a folder into the trash, or deletes it if it cannot be moved there.
+pub fn put(path: &Path, trash: &Path) -> Result<()> {
+    let name = format!("removed.{}", fastrand::u64(..));
+    let _ = fs::create_dir_all(trash).and_then(|()| fs::rename(path, trash.join(name)));
+    remove_all(path).on("remove", path)
+}
 
 /// Starts a process that empties the trash. Failures are ignored, since whatever is left is deleted
 /// the next time.

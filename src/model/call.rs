@@ -27,6 +27,11 @@ impl fmt::Display for CallId {
 #[serde(transparent)]
 pub struct WorktreeId(pub u32);
 
+/// The name of the folder of a worktree that is kept between runs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct WarmName(pub String);
+
 /// Which calls may use a worktree. The kind follows from the worktree's number, so a resumed run
 /// knows it too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -332,6 +337,9 @@ pub struct Session {
     /// The worktree in which the session's latest call ran.
     #[serde(rename = "site")]
     pub worktree_id: Option<WorktreeId>,
+    /// The warm worktree that `worktree_id` stood for, if it stood for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warm_worktree: Option<Box<WarmName>>,
     /// The session's running totals, from which the usage of its next call is worked out.
     pub totals: Usage,
     /// The runner that has the session, and to which `worktree_id` belongs. None for this machine.

@@ -42,8 +42,8 @@ pub use budget::{Budget, REACHED_BUDGET, Spent, describe_dollars, unpriced_harne
 #[cfg(feature = "temporal")]
 pub use call::RunnerId;
 pub use call::{
-    CallId, CallLocation, KeepChanges, Outcome, Program, Request, Role, Session, Work, WorktreeId,
-    WorktreeKind,
+    CallId, CallLocation, KeepChanges, Outcome, Program, Request, Role, Session, WarmName, Work,
+    WorktreeId, WorktreeKind,
 };
 pub use caveat::{Caveat, CaveatKind};
 pub use commit::{CommitId, CommitOrTree, Conflict, ForkPoint, Join, Range, TreeId, Treeish};

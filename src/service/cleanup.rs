@@ -9,12 +9,17 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::eval::EvalFolder;
-use super::worktrees::{WorktreeSafety, has_live_process, repo_of, safety_of_idle_worktree};
+use super::worktrees::{
+    WorktreeSafety, has_live_process, last_run_of, repo_of, safety_of_idle_worktree,
+    safety_of_warm_worktree,
+};
 use super::{Runs, runners};
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::files::{disk_usage, remove_all};
+use crate::exec::IdleWorktree;
 use crate::git::{self, Repo, SCRATCH, Worktree};
-use crate::machine::trash;
+use crate::machine::warm::WarmWorktrees;
+use crate::machine::{Home, trash};
 use crate::model::CommitId;
 use crate::store::{RunRow, RunState};
 
@@ -33,6 +38,8 @@ pub enum CleanupScope {
     Run(String),
     /// The same, for each run that ended longer ago than this.
     RunsOlderThan(Duration),
+    /// The warm worktrees that no run has borrowed.
+    WarmWorktrees,
 }
 
 #[derive(Default)]
@@ -108,6 +115,7 @@ pub async fn clean_up(runs: &Runs, request: &CleanupRequest) -> Result<CleanupRe
         let row = rows.get(run);
         let is_in_scope = match &request.scope {
             CleanupScope::AllWorktrees => true,
+            CleanupScope::WarmWorktrees => false,
             CleanupScope::Run(id) => id == run,
             CleanupScope::RunsOlderThan(age) => is_older(row, worktrees.first(), *age),
         };
@@ -124,11 +132,33 @@ pub async fn clean_up(runs: &Runs, request: &CleanupRequest) -> Result<CleanupRe
     for folder in EvalFolder::all(&runs.home) {
         clean_eval(&folder, request, &mut report)?;
     }
+    if matches!(request.scope, CleanupScope::WarmWorktrees) {
+        clean_warm_worktrees(&runs.home, request, &mut report).await?;
+    }
     if !request.is_dry_run {
+        WarmWorktrees(&runs.home).end_empty_loans();
         remove_abandoned_scratch_folders(runs);
         trash::sweep(&runs.home);
     }
     Ok(report)
+}
+
+async fn clean_warm_worktrees(
+    home: &Home,
+    request: &CleanupRequest,
+    report: &mut CleanupReport,
+) -> Result<()> {
+    let lock = WarmWorktrees(home).lock().await?;
+    for idle in IdleWorktree::all(home).await {
+        let safety = safety_of_warm_worktree(&idle).await;
+        let is_kept = safety != WorktreeSafety::Saved && !request.is_forced;
+        let reason = is_kept.then_some(KeptBecause::Worktree(safety));
+        report.add(last_run_of(&idle), &idle.path, true, reason);
+        if !is_kept && !request.is_dry_run {
+            idle.remove(home, &lock).await?;
+        }
+    }
+    Ok(())
 }
 
 /// An eval goes as a whole, and is as old as its last start or resume.
@@ -139,7 +169,7 @@ fn clean_eval(
 ) -> Result<()> {
     let eval = LazyCell::new(|| folder.load().ok());
     let is_in_scope = match &request.scope {
-        CleanupScope::AllWorktrees => false,
+        CleanupScope::AllWorktrees | CleanupScope::WarmWorktrees => false,
         CleanupScope::Run(id) => *id == folder.id,
         CleanupScope::RunsOlderThan(age) => eval
             .as_ref()

@@ -13,7 +13,9 @@ use crate::base::error::{Error, Result};
 use crate::base::lock::Lock;
 use crate::base::masking::Secret;
 use crate::engine::{Control, Engine, Width, base_data, render_command, render_env, via};
-use crate::exec::{Caps, Local, LocalSettings, Mock, Mockable, Runner, SearchPaths, Setup};
+use crate::exec::{
+    Caps, KeepWarm, Local, LocalSettings, Mock, Mockable, Runner, SearchPaths, Setup,
+};
 use crate::forge::GITHUB_TOKEN_VARIABLES;
 use crate::git::{History, Repo};
 use crate::language::compile::Bindings;
@@ -213,8 +215,24 @@ impl CompiledRun {
         self.mock.is_none() && !self.plan.queues().is_empty()
     }
 
+    /// A run shares warm worktrees only if it does real work on the user's own code. A review judges
+    /// code from elsewhere, and the runs of an eval must be independent.
+    pub fn keep_warm(&self, home: &Home, spec: &RunSpec) -> KeepWarm {
+        let is_review = spec.settings_from.is_some() || self.plan.graph.only_reviews();
+        let is_of_eval = home.shared.is_some();
+        if is_review || is_of_eval || self.mock.is_some() || spec.keep_worktrees {
+            return KeepWarm::default();
+        }
+        KeepWarm::of(&self.plan)
+    }
+
     /// Builds what makes the run's calls. The mock, if there is one, moves into it.
-    pub fn build_runner(&mut self, home: &Home, state: &RunState) -> Result<Box<dyn Runner>> {
+    pub fn build_runner(
+        &mut self,
+        home: &Home,
+        state: &RunState,
+        keep_warm: KeepWarm,
+    ) -> Result<Box<dyn Runner>> {
         self.check_can_be_confined(&state.origin)?;
         // A reloaded workflow may no longer name a queue on which a call is still running.
         let busy_queues: Vec<_> = state
@@ -239,6 +257,7 @@ impl CompiledRun {
             machine_caps: self.plan.machine_caps.clone(),
             copied_files: self.copied_files.clone(),
             setup: self.render_setup(state)?,
+            keep_warm,
             search_paths: self.search_paths(state),
             secrets: self.secret_sources.clone(),
             forge_tokens: self.forge_tokens(&state.run_spec),

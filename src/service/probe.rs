@@ -54,6 +54,7 @@ impl Prober<'_> {
             machine_caps: self.machine_caps.clone(),
             copied_files: Default::default(),
             setup: None,
+            keep_warm: Default::default(),
             search_paths: Default::default(),
             secrets: Default::default(),
             forge_tokens: Vec::new(),

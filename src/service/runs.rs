@@ -174,7 +174,7 @@ impl Runs {
             return false;
         };
         let mut dirs = entries.flatten().map(|entry| CallDir(entry.path()));
-        dirs.any(|dir| keeper::is_running(&dir) || keeper::is_running(&dir.setup()))
+        dirs.any(|dir| dir.of_each_keeper().iter().any(keeper::is_running))
     }
 
     /// The calls whose keepers are alive, with or without an engine. Each comes with its keeper's
@@ -183,7 +183,7 @@ impl Runs {
         let mut found = Vec::new();
         for call in state.running_calls() {
             let call_dir = CallDir(self.home.call(&state.id, call.id));
-            for dir in [call_dir.setup(), call_dir] {
+            for dir in call_dir.of_each_keeper() {
                 if keeper::is_running(&dir) {
                     found.push((call, dir));
                 }

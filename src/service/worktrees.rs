@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Runs;
 use crate::base::error::Result;
 use crate::base::files::disk_usage;
+use crate::exec::IdleWorktree;
 use crate::git::{self, Repo, Worktree};
 use crate::model::RunStatus;
 use crate::store::{CallState, RunRow};
@@ -42,12 +43,14 @@ impl WorktreeSafety {
 pub struct WorktreeReport {
     pub path: PathBuf,
     pub run: String,
-    /// None if the run is gone or damaged.
+    /// None if the run is gone or damaged, and for a warm worktree.
     pub status: Option<RunStatus>,
     pub project: Option<PathBuf>,
     pub bytes: u64,
     #[serde(rename = "standing")]
     pub safety: WorktreeSafety,
+    /// Whether it is kept for later runs, and no run has it now. `run` is then the last that had it.
+    pub is_warm: bool,
 }
 
 pub async fn list(runs: &Runs) -> Result<Vec<WorktreeReport>> {
@@ -73,9 +76,33 @@ pub async fn list(runs: &Runs) -> Result<Vec<WorktreeReport>> {
             status,
             project: row.map(|row| row.project),
             safety,
+            is_warm: false,
+        });
+    }
+    for idle in IdleWorktree::all(&runs.home).await {
+        reports.push(WorktreeReport {
+            bytes: disk_usage(&idle.path),
+            run: last_run_of(&idle).to_owned(),
+            status: None,
+            safety: safety_of_warm_worktree(&idle).await,
+            project: idle.record.map(|record| record.project),
+            path: idle.path,
+            is_warm: true,
         });
     }
     Ok(reports)
+}
+
+/// Empty if the worktree's record is lost.
+pub(super) fn last_run_of(idle: &IdleWorktree) -> &str {
+    idle.record.as_ref().map_or("", |record| &record.run)
+}
+
+pub(super) async fn safety_of_warm_worktree(idle: &IdleWorktree) -> WorktreeSafety {
+    match idle.has_been_edited().await {
+        true => WorktreeSafety::Unsaved,
+        false => WorktreeSafety::Saved,
+    }
 }
 
 /// Whether the run has an engine, or a call that has outlived its engine.

@@ -59,6 +59,7 @@ impl FakeRunner<'_> {
                     .session()
                     .map_or(id.to_string(), |it| it.id.clone()),
                 worktree_id: None,
+                warm_worktree: None,
                 totals: Default::default(),
                 runner: None,
             }),

@@ -58,6 +58,20 @@ impl CallDir {
         Self(self.0.join("setup"))
     }
 
+    /// The folder of the `workspace.setup` that prepared a clean worktree while this call ran.
+    pub fn setup_of_clean_worktree(&self) -> Self {
+        Self(self.0.join("clean-setup"))
+    }
+
+    /// The folder of each keeper that the call may have, with its own last.
+    pub fn of_each_keeper(&self) -> [Self; 3] {
+        [
+            self.setup_of_clean_worktree(),
+            self.setup(),
+            Self(self.0.clone()),
+        ]
+    }
+
     /// The file that the keeper keeps locked for as long as it lives.
     pub(super) fn lock(&self) -> PathBuf {
         self.0.join("lock")

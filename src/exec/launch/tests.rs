@@ -248,6 +248,7 @@ fn a_conversation_goes_on_from_its_session_and_its_totals() {
         call: CallId(1),
         id: "abc".to_owned(),
         worktree_id: None,
+        warm_worktree: None,
         totals: Usage {
             cost_usd: Some(0.5),
             ..Usage::default()

@@ -153,6 +153,7 @@ impl HostedRun {
             machine_caps: user.machine_caps(),
             copied_files: Default::default(),
             setup: None,
+            keep_warm: Default::default(),
             search_paths: Default::default(),
             secrets: Default::default(),
             forge_tokens: Vec::from_iter(user.forges.iter().map(|it| it.token_env.clone())),

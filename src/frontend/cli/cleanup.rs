@@ -24,6 +24,9 @@ pub struct Args {
     /// worktrees alone
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "run")]
     older_than: Option<Duration>,
+    /// Remove only the worktrees that `workspace.keep_warm` keeps between runs, in every project
+    #[arg(long, conflicts_with_all = ["run", "older_than"])]
+    warm: bool,
     /// Remove even the only copy of work that is on no branch. Live runs are still left alone
     #[arg(long)]
     force: bool,
@@ -43,6 +46,8 @@ pub async fn main(args: Args) -> Result<Exit> {
         CleanupScope::Run(runs.find(&current_project()?, Some(run))?)
     } else if let Some(age) = args.older_than {
         CleanupScope::RunsOlderThan(age)
+    } else if args.warm {
+        CleanupScope::WarmWorktrees
     } else {
         CleanupScope::AllWorktrees
     };

@@ -31,6 +31,9 @@ pub async fn main(args: Args) -> Result<Exit> {
         terminal::out(format!(
             "\n{size} in {count}. `flow cleanup` removes those that are safe to."
         ));
+        if reports.iter().any(|report| report.is_warm) {
+            terminal::out("Warm ones wait for the next run. `flow cleanup --warm` removes those.");
+        }
     }
     Ok(Exit::Success)
 }
@@ -38,6 +41,7 @@ pub async fn main(args: Args) -> Result<Exit> {
 fn row_of(report: &WorktreeReport) -> Vec<String> {
     let status = match report.status {
         Some(status) => view::coloured_status(status).to_string(),
+        None if report.is_warm => "warm".to_owned(),
         None => "unknown".to_owned(),
     };
     vec![

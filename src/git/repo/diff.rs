@@ -76,6 +76,13 @@ impl Repo {
         self.diff_tree(range).args(only_added).records().await
     }
 
+    /// Whether the start of `range` has a file that its end has not.
+    pub async fn removes_files(&self, range: &Range<impl Treeish>) -> Result<bool> {
+        let only_removed = ["--name-only", "--diff-filter=D", "-z"];
+        let removed = self.diff_tree(range).args(only_removed).records().await?;
+        Ok(!removed.is_empty())
+    }
+
     /// The patch for these files alone, cut after `limit` bytes.
     pub async fn diff_of_files(
         &self,

@@ -50,6 +50,27 @@ impl Worktree<'_> {
         Ok(were_any_missing)
     }
 
+    /// Forgets every prepared path, and gives them.
+    pub fn take_prepared(&self) -> Result<Vec<String>> {
+        let prepared = self.read_prepared();
+        self.write_prepared(&Stamps::new())?;
+        Ok(prepared.into_keys().collect())
+    }
+
+    /// The untracked paths that are not prepared. None if removing those would not leave what a
+    /// new worktree has, as when a prepared path has changed.
+    pub async fn unprepared(&self) -> Result<Option<Vec<String>>> {
+        let prepared = self.read_prepared();
+        let now = self.with_stamps(prepared.keys().cloned().collect()).await;
+        let is_changed = now.iter().any(|(path, stamp)| prepared[path] != *stamp);
+        if is_changed || self.has_submodules() {
+            return Ok(None);
+        }
+        let mut untracked = self.untracked().await?;
+        untracked.retain(|path| !prepared.contains_key(path));
+        Ok(Some(untracked))
+    }
+
     fn read_prepared(&self) -> Stamps {
         // If the file cannot be read, everything is a leftover, which only costs a second check.
         let json = fs::read(self.admin.join(PREPARED_FILE)).unwrap_or_default();

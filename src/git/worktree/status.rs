@@ -117,6 +117,13 @@ impl Worktree<'_> {
         Ok(status.is_dirty() || !status.nested.is_empty() || self.holds_nested_work())
     }
 
+    /// Whether the worktree is at `commit`, and holds no change.
+    pub async fn holds_only(&self, commit: &CommitId) -> Result<bool> {
+        let status = self.status().await?;
+        let has_nested_work = !status.nested.is_empty() || self.holds_nested_work();
+        Ok(status.is_detached_at(commit) && !status.is_dirty() && !has_nested_work)
+    }
+
     /// The paths that have uncommitted changes, or are untracked and not ignored.
     pub async fn uncommitted(&self) -> Result<Vec<String>> {
         self.git().uncommitted().await

@@ -195,6 +195,10 @@ impl Compiler<'_> {
             check.clean = map.clean.unwrap_or(check.clean);
             check.retries = map.retries.unwrap_or(check.retries);
         }
+        // A warm worktree of an agent's holds what earlier runs left, so it proves nothing.
+        if self.shared.keeps_warm && check.clean == Clean::Auto {
+            check.clean = Clean::Always;
+        }
         Some(Rc::new(check))
     }
 

@@ -110,6 +110,16 @@ impl<'a> Layers<'a> {
         })
     }
 
+    /// Without isolation there are no worktrees to keep.
+    pub fn keep_warm(&self) -> u32 {
+        match self.find("workspace", "keep_warm") {
+            Some((layer, _)) if self.isolation() == Isolation::Worktree => {
+                layer.workspace.keep_warm
+            }
+            _ => 0,
+        }
+    }
+
     pub fn isolation(&self) -> Isolation {
         match self.find("workspace", "isolation") {
             Some((layer, _)) => layer.workspace.isolation,

@@ -193,6 +193,8 @@ struct SharedState {
     agent_names: IndexSet<String>,
     /// The outermost workflow's isolation, which applies to all.
     isolation: Isolation,
+    /// Whether the outermost workflow keeps worktrees between runs.
+    keeps_warm: bool,
     /// The command that fills each workflow's input `check`.
     project_check: Option<String>,
     /// Becomes [`Plan::secrets`].
@@ -218,6 +220,7 @@ impl SharedState {
             plan_harness_names: HashMap::new(),
             agent_names: IndexSet::new(),
             isolation: Layers::new(root, project_file).isolation(),
+            keeps_warm: Layers::new(root, project_file).keep_warm() > 0,
             project_check: None,
             secrets: SecretNames::default(),
             enclosing_guards: Vec::new(),

@@ -36,6 +36,7 @@ impl Compiler<'_> {
             copy: copy.unwrap_or_default(),
             path: path.unwrap_or_default(),
             setup,
+            keep_warm: layers.keep_warm(),
             setup_limits: setup_limits(timeouts),
             resolver,
             timeouts,

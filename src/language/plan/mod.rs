@@ -16,6 +16,7 @@ use serde_json::{Map, Value};
 
 use crate::base::digest::Digest;
 use crate::harness::Registry;
+use crate::language::workflow::phase::Clean;
 use crate::language::workflow::root::{Concurrency, Input, Isolation};
 use crate::machine::MachineCaps;
 use crate::model::{Budget, HistoryStyle, Limits, PhaseSandbox, SandboxSettings, Via};
@@ -196,12 +197,30 @@ impl Plan {
 
     /// Whether any phase, or the landing, has a `check`.
     pub fn has_checks(&self) -> bool {
-        let has_check = |entry: &PhaseEntry| match &entry.phase.action {
-            Action::Agent(action) => action.check.is_some(),
-            Action::Swarm(swarm) => swarm.check.is_some(),
-            _ => false,
-        };
-        self.land.check.is_some() || self.graph.all_phases().iter().any(has_check)
+        self.land.check.is_some() || !self.checks_of_phases().is_empty()
+    }
+
+    fn checks_of_phases(&self) -> Vec<&Check> {
+        let phases = self.graph.all_phases().into_iter();
+        let checks = phases.filter_map(|entry| match &entry.phase.action {
+            Action::Agent(action) => action.check.as_deref(),
+            Action::Swarm(swarm) => swarm.check.as_deref(),
+            _ => None,
+        });
+        checks.collect()
+    }
+
+    /// Whether some phase has a check that runs only in a clean worktree.
+    pub fn has_clean_checks(&self) -> bool {
+        let mut checks = self.checks_of_phases().into_iter();
+        checks.any(|check| check.clean == Clean::Always)
+    }
+
+    /// Whether a `run` phase or a check may run among the ignored files that an agent has left.
+    pub fn runs_commands_in_agents_worktrees(&self) -> bool {
+        let is_command = |entry: &PhaseEntry| matches!(entry.phase.action, Action::Command(_));
+        let mut checks = self.checks_of_phases().into_iter();
+        self.graph.all_phases().iter().any(is_command) || checks.any(|it| it.clean != Clean::Always)
     }
 
     /// Every swarm, including those inside groups.
@@ -317,6 +336,8 @@ pub struct Workspace {
     pub path: Vec<String>,
     pub setup: Option<Setup>,
     pub setup_limits: Limits,
+    /// How many worktrees of each kind are kept between runs.
+    pub keep_warm: u32,
     pub resolver: Option<AgentAction>,
     /// The time limits of the calls that belong to no phase: the resolver's and the landing's.
     pub timeouts: Timeouts,

@@ -176,6 +176,10 @@ pub struct Workspace {
     /// Folders of the worktree to put in front of `PATH`, such as `.venv/bin`. flow never looks there for a harness or for git, and reviewers do not get them.
     #[serde(default)]
     pub path: Strings,
+    /// How many agents' worktrees, and how many clean ones, are kept between runs with their ignored files, so that installs and builds stay warm. `check.clean: auto` then means `true`. Default: 0.
+    #[serde(default)]
+    #[schemars(range(max = 256))]
+    pub keep_warm: u32,
     /// An agent that resolves conflicts where parallel phases join. Without one, the join fails and names the files.
     pub resolver: Option<Agent>,
 }

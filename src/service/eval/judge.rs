@@ -8,6 +8,7 @@ use crate::base::error::{Category, Error, Result};
 use crate::base::files::remove_all;
 use crate::base::masking::Masker;
 use crate::base::text;
+use crate::exec::KeepWarm;
 use crate::git::Repo;
 use crate::language::compile::CHECK_INPUT;
 use crate::model::eval::EvalTask;
@@ -142,7 +143,7 @@ impl Judge<'_> {
         compiled.find_secrets(&state.id, &state.origin).await?;
         let check = LoneCheck::of(&compiled.plan, &state.id, &state.origin)?;
         let request = check.into_request("eval", &state.origin);
-        let runner = compiled.build_runner(home, &state)?;
+        let runner = compiled.build_runner(home, &state, KeepWarm::default())?;
         let masker = Masker::for_shortened_text(compiled.secret_values.clone());
         let run_once = async |number| {
             let called = call_unless(self.stop.cancelled(), &*runner, CallId(number), &request);

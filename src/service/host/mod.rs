@@ -90,9 +90,12 @@ impl ReadyRun {
     /// answer.
     pub async fn run_here(mut self, frontend: &mut impl Frontend) -> Result<RunStatus> {
         self.compiled.lock_task_folders()?;
+        let keep_warm = self
+            .compiled
+            .keep_warm(&self.home, &self.journal.state().run_spec);
         let runner = self
             .compiled
-            .build_runner(&self.home, &self.journal.state())?;
+            .build_runner(&self.home, &self.journal.state(), keep_warm)?;
         let reserve = self.home.run(&self.journal.state().id).join("reserve");
         // A run can do without its reserve.
         let _ = std::fs::write(&reserve, vec![0; RESERVE_BYTES]);

@@ -3,15 +3,17 @@
 mod edits;
 mod target;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::compiled_run::CompiledRun;
 use super::person::refuse_own_agent;
 use super::worktrees::{WorktreeSafety, safety_of_idle_worktree};
 use super::{RunError, Runs, Service};
 use crate::base::error::{Error, Result};
-use crate::exec::BackgroundCopy;
+use crate::exec::{BackgroundCopy, IdleWorktree};
 use crate::git::{Repo, Worktree};
+use crate::machine::Home;
+use crate::machine::warm::{self, WarmWorktrees};
 use crate::model::{Event, OpenedWork, Program, WorktreeId, WorktreeKind};
 use crate::store::{Journal, RunState};
 use target::Target;
@@ -69,6 +71,9 @@ impl Service {
                 after_call: target.after_call,
             },
         };
+        if already_open.is_none() {
+            borrow_folder_of_session(&runs.home, &id, &target, opened.worktree_id).await?;
+        }
         let dir = runs.home.worktree(&id, opened.worktree_id.0);
         let was_open = already_open.is_some() && dir.exists();
         if !was_open {
@@ -83,9 +88,14 @@ impl Service {
         let result = Opened {
             run: id,
             phase: opened.path.public(),
+            conversation_command: conversation_command(
+                &compiled,
+                &target,
+                opened.worktree_id,
+                &dir,
+            ),
             dir,
             was_open,
-            conversation_command: conversation_command(&compiled, &target, opened.worktree_id),
             setup: compiled.setup_program(&state)?,
             moved_branch: moved_branch(repo, &state).await?,
         };
@@ -147,14 +157,45 @@ async fn choose_worktree(
     )
 }
 
+/// Borrows the warm worktree in which the session began, if nobody has used it since.
+async fn borrow_folder_of_session(
+    home: &Home,
+    run: &str,
+    target: &Target,
+    id: WorktreeId,
+) -> Result<()> {
+    let session = target.conversation.as_ref().map(|(_, session)| session);
+    let Some(name) = session.and_then(|session| session.warm_worktree.as_deref()) else {
+        return Ok(());
+    };
+    let warm = WarmWorktrees(home);
+    let lock = warm.lock().await?;
+    let idle = IdleWorktree::named(home, name.clone()).await;
+    let was_this_runs = idle.record.as_ref().is_some_and(|record| record.run == run);
+    let own_folder = home.worktree(run, id.0);
+    let is_needed = target.worktree_of_session() == Some(id) && !own_folder.exists();
+    if is_needed && was_this_runs && idle.path.exists() && !idle.has_been_edited().await {
+        warm.end_loan(run, id)?;
+        if warm
+            .lend(&lock, std::slice::from_ref(name), run, id)?
+            .is_some()
+        {
+            warm.remove_record(name)?;
+        }
+    }
+    Ok(())
+}
+
 fn conversation_command(
     compiled: &CompiledRun,
     target: &Target,
     id: WorktreeId,
+    dir: &Path,
 ) -> Option<Program> {
     let (model, session) = target.conversation.as_ref()?;
     let harness = compiled.plan.harnesses.get(&model.harness)?;
-    let is_in_its_folder = target.worktree_of_session() == Some(id);
+    let is_in_its_folder = target.worktree_of_session() == Some(id)
+        && session.warm_worktree.as_deref() == warm::name_of(dir).as_ref();
     harness
         .command_to_open(&session.id)
         .filter(|_| is_in_its_folder)

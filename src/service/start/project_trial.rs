@@ -12,6 +12,7 @@ use super::{BaseChoice, Draft, Purpose, StartRequest, WorkflowChoice, trial_advi
 use crate::base::error::{Error, OnPath, Result};
 use crate::base::files::remove_all;
 use crate::base::text_file::read_text;
+use crate::exec::KeepWarm;
 use crate::model::{CallId, CommitId, Request, Via};
 use crate::service::ecosystem::{Ecosystem, RootFiles};
 use crate::service::project::{PROJECT_FILE, find_project_file};
@@ -75,7 +76,7 @@ impl Service {
             sandbox.write.push(findings_dir);
         }
         let setup = compiled.setup_program(&state)?;
-        let runner = compiled.build_runner(&home, &state)?;
+        let runner = compiled.build_runner(&home, &state, KeepWarm::default())?;
 
         self.listener
             .send(Update::TryingProject { commit: &commit });

@@ -13,6 +13,7 @@ use crate::base::files::remove_all;
 use crate::base::text::show;
 use crate::base::text_file::MAX_FILE_BYTES;
 use crate::engine::{Control, FailedWork, Stop};
+use crate::exec::KeepWarm;
 use crate::exec::Mock;
 use crate::git::Repo;
 use crate::language::compile::Bindings;
@@ -166,7 +167,9 @@ impl<'a> TestRun<'a> {
         repo: &Repo,
         interrupt: impl Future<Output = ()>,
     ) -> Result<TestOutcome> {
-        let runner = self.compiled.build_runner(home, &self.journal.state())?;
+        let runner =
+            self.compiled
+                .build_runner(home, &self.journal.state(), KeepWarm::default())?;
         let control = Control::default();
         let engine = self
             .compiled
