@@ -69,6 +69,7 @@ mod untidy_agents;
 mod untidy_repositories;
 mod uses;
 mod validate;
+mod warm;
 mod worktree_property;
 mod worktrees;
 mod worth;
