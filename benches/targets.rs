@@ -20,6 +20,8 @@ mod oversized;
 mod sandbox;
 #[path = "targets/stats.rs"]
 mod stats;
+#[path = "targets/warm.rs"]
+mod warm;
 
 #[cfg(feature = "temporal")]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -40,6 +42,8 @@ const GROUPS: &[(&str, fn())] = &[
     ("guards", guards),
     ("sandbox", sandbox::added_time),
     ("proxy", sandbox::proxy_memory),
+    ("warm-cargo", warm::cargo_project),
+    ("warm-npm", warm::npm_project),
     ("swarm", swarm),
     ("many-tasks", many_tasks),
     ("slots", slots),
