@@ -127,7 +127,7 @@ fn reviews_mocks_and_runs_that_keep_their_worktrees_share_none() {
     project.commit().git(&["checkout", "-qb", "change"]);
     project.write("changed", "x").commit();
     project
-        .flow(&["review", "--base", "main", "--agent", "auto=judge"])
+        .flow(&["review", "--base", "main", "--reviewer", "judge"])
         .exits(0);
     project.flow(&["run", "only.yaml"]).exits(0);
     project.flow(&["run", "--mock", "mock.yaml"]).exits(0);
