@@ -78,6 +78,11 @@ impl Help {
         }
     }
 
+    /// CEL would read such a name as a subtraction.
+    pub fn renames_to_hyphenated_name(&self) -> bool {
+        matches!(&self.remedy, Some(Remedy::Rename { right, .. }) if right.contains('-'))
+    }
+
     /// The edit for a mistake at `place`. None if it is not certain which word to replace.
     pub(super) fn fix_at(&self, place: &Place) -> Option<Fix> {
         let (wrong, right) = match self.remedy.as_ref()? {
@@ -86,7 +91,11 @@ impl Help {
         };
         let mut occurrences = text::find_whole_words(place.text(), wrong);
         let offset = occurrences.next()?;
-        if occurrences.next().is_some() {
+        // Any other character may need quotes, and the word may or may not be inside some.
+        let is_plain = right
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-./".contains(c));
+        if occurrences.next().is_some() || !is_plain {
             return None;
         }
         let span = Span {
@@ -107,6 +116,13 @@ impl Fix {
     /// The new text has the style of the text around it. None if the style is not one of the usual
     /// ones.
     pub fn add_to_list(at: At, key: &str, name: &str) -> Option<Self> {
+        if [Some(at), at.get(key)]
+            .into_iter()
+            .flatten()
+            .any(has_yaml_marks)
+        {
+            return None;
+        }
         let first_key = at.key(at.keys().next()?).key_place();
         let is_json = first_key.text().starts_with('"');
         let spell = |word: &str| match is_json {
@@ -129,7 +145,7 @@ impl Fix {
             }
             Some(_) => return None,
         };
-        // A value that comes through a YAML alias is written elsewhere, and others may use it too.
+        // A value that comes through a YAML merge key is written elsewhere, and others may use it too.
         let is_written_here = place.span.start > at.key_place().span.start;
         is_written_here.then(|| Self {
             title: format!("Add `{name}` to `{key}`"),
@@ -137,6 +153,17 @@ impl Fix {
             replacement,
         })
     }
+}
+
+/// Whether a value has an anchor or a tag, is an alias, or is a block of text. An edit of such a
+/// value may reach others that share it, or break its form.
+fn has_yaml_marks(at: At) -> bool {
+    let after_key = at.source.text.get(at.key_place().span.end()..);
+    let value = after_key
+        .unwrap_or_default()
+        .trim_start()
+        .trim_start_matches(':');
+    value.trim_start().starts_with(['&', '*', '!', '|', '>'])
 }
 
 /// The edit that puts a new entry or item before the first one of a map or a list.

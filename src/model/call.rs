@@ -83,7 +83,7 @@ pub enum Role {
     Planner,
     Worker,
     Resolver,
-    /// It writes the description of a pull request.
+    // It writes the description of a pull request.
     Describer,
     Command,
     Check,

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::editing::parse_without_bad_lines;
 use super::library::Library;
 use super::testing;
 use crate::base::error::{Error, OnPath, Result};
@@ -9,6 +10,7 @@ use crate::base::text;
 use crate::base::text_file::read_text;
 use crate::loading::address::{EXTENSIONS, is_address, with_extension};
 use crate::loading::built_in;
+use crate::loading::node::At;
 
 /// The folders, below the project's root, whose workflows can be run by name.
 const WORKFLOW_FOLDERS: [&str; 2] = ["workflows", ".flow/workflows"];
@@ -105,7 +107,11 @@ impl Project {
         }
         let is_folder = |folder: &&str| file.parent() == Some(&self.root.join(folder));
         let is_in_workflow_folder = WORKFLOW_FOLDERS.iter().any(is_folder);
-        is_text_of_workflow(file, text, is_in_workflow_folder).then_some(FileKind::Workflow)
+        let is_where_workflows_go =
+            is_in_workflow_folder || file.file_stem() == Some("flow".as_ref());
+        let is_workflow = is_text_of_workflow(file, text, is_in_workflow_folder)
+            && (is_where_workflows_go || has_phase_with_action(file, text));
+        is_workflow.then_some(FileKind::Workflow)
     }
 
     /// The workflow that the user means by a path, a name or a git address. With none, it is the
@@ -264,6 +270,26 @@ fn is_text_of_workflow(file: &Path, text: &str, is_in_workflow_folder: bool) -> 
         is_in_workflow_folder || file.file_stem().is_some_and(|stem| stem == "flow");
     let is_mock_file = has_line_with_key(text, "replies");
     is_where_workflows_go && !is_mock_file
+}
+
+/// Other tools have a key `phases` too, but their phases have none of flow's actions.
+fn has_phase_with_action(file: &Path, text: &str) -> bool {
+    const ACTIONS: [&str; 8] = [
+        "prompt",
+        "prompt_file",
+        "run",
+        "review",
+        "ask",
+        "workers",
+        "uses",
+        "phases",
+    ];
+    let Some((source, root)) = parse_without_bad_lines(file, text.to_owned()) else {
+        return false;
+    };
+    let has_action = |phase: At| phase.keys().any(|key| ACTIONS.contains(&key));
+    let phases = At::root(&source, &root).get("phases");
+    phases.is_some_and(|phases| phases.keys().any(|id| has_action(phases.key(id))))
 }
 
 /// Whether some line of YAML or JSON begins with `key:`.

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::half_typed::closers;
 use crate::base::text;
 use crate::loading::source::{Place, Span};
 
@@ -42,6 +43,7 @@ pub fn field_or_element<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
 pub(super) struct SourceText {
     pub text: String,
     pub place: Place,
+    is_expression: bool,
 }
 
 impl SourceText {
@@ -49,7 +51,21 @@ impl SourceText {
         Rc::new(Self {
             text: text.to_owned(),
             place: place.clone(),
+            is_expression: false,
         })
+    }
+
+    pub fn of_expression(text: &str, place: &Place) -> Rc<Self> {
+        Rc::new(Self {
+            text: text.to_owned(),
+            place: place.clone(),
+            is_expression: true,
+        })
+    }
+
+    /// Whether a byte is inside one of an expression's strings.
+    fn is_in_string(&self, offset: usize) -> bool {
+        self.is_expression && closers(&self.text[..offset]).starts_with(['"', '\''])
     }
 
     /// Where a span of the text stands in its file.
@@ -89,10 +105,18 @@ impl Reference {
         }
     }
 
+    pub fn is_in_expression(&self) -> bool {
+        self.source.is_expression
+    }
+
     /// Where a word of the reference is written. Failing that, the place of the whole text.
     pub fn place_of(&self, word: &str) -> Place {
-        self.find_ending(word, word)
-            .unwrap_or_else(|| self.source.place.clone())
+        let from_reference = &self.source.text[self.offset..];
+        let Some(distance) = text::find_whole_words(from_reference, word).next() else {
+            return self.source.place.clone();
+        };
+        let (start, len) = (self.offset + distance, word.len());
+        self.source.locate(Span { start, len })
     }
 
     /// As [`place_of`](Self::place_of), for the field at this position of the path.
@@ -114,10 +138,11 @@ impl Reference {
         found.unwrap_or_else(|| self.place_of(field))
     }
 
-    /// The place of `ending`, in the first occurrence of `words`, which ends with it.
+    /// The place of `ending`, in the first occurrence of `words` that is not in a string.
     fn find_ending(&self, words: &str, ending: &str) -> Option<Place> {
         let from_reference = &self.source.text[self.offset..];
-        let distance = text::find_whole_words(from_reference, words).next()?;
+        let mut distances = text::find_whole_words(from_reference, words);
+        let distance = distances.find(|it| !self.source.is_in_string(self.offset + it))?;
         let len = ending.len();
         let start = self.offset + distance + words.len() - len;
         Some(self.source.locate(Span { start, len }))

@@ -1,17 +1,19 @@
 //! Gives flow's diagnostics and their fixes the protocol's form.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gen_lsp_types as lsp;
 
 use super::documents::Documents;
 use super::positions::Positions;
+use crate::base::paths::short_name;
 use crate::base::text;
 use crate::loading::built_in;
 use crate::loading::diagnostic::{Diagnostic, Severity};
 use crate::loading::source::Place;
 use crate::loading::unsaved::real_path;
+use crate::service::editing::Finding;
 
 /// The most diagnostics that are shown for one file. Editors become slow with many more.
 const MAX_PER_FILE: usize = 1000;
@@ -23,26 +25,26 @@ pub struct Shown {
     fix: Option<(String, lsp::TextEdit)>,
 }
 
-/// Sorts diagnostics by the file that is to show them. Each comes with the file that was checked,
-/// which shows those that have no place in a real file.
-pub fn by_file(
-    found: Vec<(&Path, &Diagnostic)>,
-    documents: &Documents,
-) -> BTreeMap<PathBuf, Vec<Shown>> {
-    let mut grouped: BTreeMap<PathBuf, Vec<&Diagnostic>> = BTreeMap::new();
-    for (checked_file, diagnostic) in found {
-        let file = match place_in_real_file(diagnostic) {
+/// Sorts findings by the file that is to show them. The file that was checked shows those that have
+/// no place in a real file.
+pub fn by_file(findings: Vec<Finding>, documents: &Documents) -> BTreeMap<PathBuf, Vec<Shown>> {
+    let mut grouped: BTreeMap<PathBuf, Vec<Finding>> = BTreeMap::new();
+    for finding in findings {
+        let file = match place_in_real_file(finding.diagnostic) {
             Some(place) => real_path(&place.source.path),
-            None => checked_file.to_owned(),
+            None => finding.checked_file.to_owned(),
         };
-        grouped.entry(file).or_default().push(diagnostic);
+        grouped.entry(file).or_default().push(finding);
     }
     let mut by_file = BTreeMap::new();
-    for (file, mut diagnostics) in grouped {
-        diagnostics.truncate(MAX_PER_FILE);
-        let place = diagnostics.iter().find_map(|it| place_in_real_file(it));
+    for (file, mut findings) in grouped {
+        findings.truncate(MAX_PER_FILE);
+        let place = findings
+            .iter()
+            .find_map(|it| place_in_real_file(it.diagnostic));
         let positions = documents.positions(&file, place.map_or("", |it| &it.source.text));
-        let shown = diagnostics.iter().map(|it| show(it, &positions));
+        let line_ending = documents.line_ending(&file);
+        let shown = findings.iter().map(|it| show(it, &positions, line_ending));
         by_file.insert(file, shown.collect());
     }
     by_file
@@ -53,13 +55,20 @@ fn place_in_real_file(diagnostic: &Diagnostic) -> Option<&Place> {
     place.filter(|place| built_in::text(&place.source.path).is_none())
 }
 
-fn show(diagnostic: &Diagnostic, positions: &Positions) -> Shown {
+fn show(finding: &Finding, positions: &Positions, line_ending: &str) -> Shown {
+    let diagnostic = finding.diagnostic;
     let place = place_in_real_file(diagnostic);
-    let message = match (place, &diagnostic.help) {
+    let mut message = match (place, &diagnostic.help) {
         (None, _) if diagnostic.place.is_some() => diagnostic.to_string(),
         (_, Some(help)) => format!("{}; {help}", diagnostic.message),
         (_, None) => diagnostic.message.clone(),
     };
+    if finding.is_only_for_some_readers {
+        message = format!(
+            "as {} uses this file: {message}",
+            short_name(finding.checked_file)
+        );
+    }
     let severity = match diagnostic.severity {
         Severity::Error => lsp::DiagnosticSeverity::Error,
         Severity::Warning => lsp::DiagnosticSeverity::Warning,
@@ -68,7 +77,7 @@ fn show(diagnostic: &Diagnostic, positions: &Positions) -> Shown {
     let fix = diagnostic
         .fix
         .as_ref()
-        .filter(|it| is_in_same_file(&it.place));
+        .filter(|it| is_in_same_file(&it.place) && !finding.is_only_for_some_readers);
     let message = text::abridge(&message, MAX_MESSAGE_BYTES);
     Shown {
         diagnostic: lsp::Diagnostic {
@@ -81,7 +90,7 @@ fn show(diagnostic: &Diagnostic, positions: &Positions) -> Shown {
         },
         fix: fix.map(|fix| {
             let range = positions.range(fix.place.span);
-            let edit = lsp::TextEdit::new(range, fix.replacement.clone());
+            let edit = lsp::TextEdit::new(range, fix.replacement.replace('\n', line_ending));
             (text::printable(&fix.title).into_owned(), edit)
         }),
     }

@@ -23,6 +23,7 @@ struct OpenDocument {
     uri: Uri,
     version: i32,
     has_byte_order_mark: bool,
+    has_carriage_returns: bool,
 }
 
 /// None for a document that is no file, such as one that has never been given a name.
@@ -45,6 +46,7 @@ impl Documents {
             uri,
             version,
             has_byte_order_mark: text.starts_with('\u{feff}'),
+            has_carriage_returns: text.contains("\r\n"),
         };
         self.open.insert(path, document);
     }
@@ -56,6 +58,13 @@ impl Documents {
     /// None for a file that is not open.
     pub fn version(&self, path: &Path) -> Option<i32> {
         Some(self.open.get(path)?.version)
+    }
+
+    pub fn line_ending(&self, path: &Path) -> &'static str {
+        match self.open.get(path) {
+            Some(document) if document.has_carriage_returns => "\r\n",
+            _ => "\n",
+        }
     }
 
     pub fn uri(&self, path: &Path) -> Option<Uri> {

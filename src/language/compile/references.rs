@@ -115,6 +115,9 @@ impl Compiler<'_> {
                 *error.help = format!("write {owner}[\"{name}\"]").into();
             }
         }
+        if reference.is_in_expression() && error.help.renames_to_hyphenated_name() {
+            *error.help = error.help.text.as_str().into();
+        }
         let place = reference.place_of_field(&error.segment, error.position);
         error.report(place, self.diagnostics);
     }

@@ -24,8 +24,21 @@ impl OpenFiles {
         let cursor = Cursor::new(text, offset);
         let candidates = self.candidates(path, &cursor).await;
         let is_cel_field = candidates.is_in_expression && cursor.before().ends_with('.');
+        let mut word = cursor.word;
+        let after_cursor = cursor.text.get(offset..word.end()).unwrap_or_default();
+        if let Some(minus) = after_cursor
+            .find('-')
+            .filter(|_| candidates.is_in_expression)
+        {
+            word.len = (offset + minus).saturating_sub(word.start);
+        }
+        let is_in_quotes = closers(cursor.line_before()).contains('"');
+        // In JSON's quotes, a boolean would be text.
+        let is_boolean =
+            |name: &Name| name.kind == NameKind::Value && name.label.parse::<bool>().is_ok();
+        let fits = |name: &Name| !(is_json(path) && is_in_quotes && is_boolean(name));
         let complete = |name: Name| {
-            let mut replaced = cursor.word;
+            let mut replaced = word;
             let text = if is_cel_field && !is_cel_name(&name.label) {
                 // The brackets take the place of the dot too.
                 replaced.start -= 1;
@@ -33,6 +46,8 @@ impl OpenFiles {
                 as_index(&name.label, &cursor)
             } else if name.kind == NameKind::Key {
                 as_key(&name.label, &cursor, is_json(path))
+            } else if is_json(path) && !is_in_quotes && !is_boolean(&name) {
+                format!("\"{}\"", name.label)
             } else {
                 name.label.clone()
             };
@@ -42,7 +57,12 @@ impl OpenFiles {
                 text,
             }
         };
-        candidates.names.into_iter().map(complete).collect()
+        candidates
+            .names
+            .into_iter()
+            .filter(fits)
+            .map(complete)
+            .collect()
     }
 }
 

@@ -17,6 +17,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use indexmap::IndexMap;
+
 use super::Project;
 use super::library::Library;
 use super::project::FileKind;
@@ -27,6 +29,7 @@ use crate::loading::diagnostic::Diagnostic;
 use crate::loading::unsaved::{OpenText, Unsaved, real_path};
 use crate::machine::Home;
 pub use completion::Completion;
+pub(super) use cursor::parse_without_bad_lines;
 pub use outline::{Symbol, SymbolKind};
 
 pub struct OpenFiles {
@@ -51,6 +54,15 @@ struct OpenFile {
 struct Check {
     files_read: BTreeSet<PathBuf>,
     diagnostics: Vec<Diagnostic>,
+}
+
+pub struct Finding<'a> {
+    /// The file whose check found the mistake.
+    pub checked_file: &'a Path,
+    pub diagnostic: &'a Diagnostic,
+    /// Whether another workflow reads the same file and finds no such mistake. A fix for one may
+    /// then break the other.
+    pub is_only_for_some_readers: bool,
 }
 
 impl OpenFiles {
@@ -119,25 +131,43 @@ impl OpenFiles {
         }
     }
 
-    /// The diagnostics of the open files, and of the workflows that use one. Each comes with the
-    /// file whose check found it.
-    pub fn diagnostics(&self) -> Vec<(&Path, &Diagnostic)> {
-        let mut all = Vec::new();
-        let mut seen = HashSet::new();
-        for (path, check) in &self.checks {
-            if !self.open.keys().any(|open| check.files_read.contains(open)) {
-                continue;
-            }
+    /// The diagnostics of the open files, and of the workflows that use one. A mistake that several
+    /// checks have found is given once.
+    pub fn diagnostics(&self) -> Vec<Finding<'_>> {
+        let is_shown = |check: &Check| self.open.keys().any(|open| check.files_read.contains(open));
+        let shown: Vec<_> = self
+            .checks
+            .iter()
+            .filter(|(_, check)| is_shown(check))
+            .collect();
+        let mut by_mistake: IndexMap<_, Vec<(&Path, &Diagnostic)>> = IndexMap::new();
+        for (path, check) in &shown {
             for diagnostic in &check.diagnostics {
                 let place = diagnostic.place.as_ref();
-                let file = place.map_or_else(|| path.clone(), |it| real_path(&it.source.path));
-                // A mistake in a file that several workflows use is given only once.
-                if seen.insert((file, place.map(|it| it.span), &diagnostic.message)) {
-                    all.push((path.as_path(), diagnostic));
-                }
+                let file =
+                    place.map_or_else(|| path.to_path_buf(), |it| real_path(&it.source.path));
+                let mistake = (file, place.map(|it| it.span), &diagnostic.message);
+                by_mistake
+                    .entry(mistake)
+                    .or_default()
+                    .push((path, diagnostic));
             }
         }
-        all
+        let mut findings = Vec::new();
+        for ((file, ..), found) in by_mistake {
+            let readers = shown
+                .iter()
+                .filter(|(_, check)| check.files_read.contains(&file));
+            let (checked_file, diagnostic) = found[0];
+            let is_found_in_its_own_check = found.iter().any(|(checked, _)| *checked == file);
+            findings.push(Finding {
+                checked_file,
+                diagnostic,
+                is_only_for_some_readers: !is_found_in_its_own_check
+                    && found.len() < readers.count(),
+            });
+        }
+        findings
     }
 
     /// The open files of flow's, and the workflows that may use any open file.

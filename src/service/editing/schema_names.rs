@@ -54,7 +54,12 @@ fn with_nested_rules<'a>(schema: &'a Value, rule: &'a Value) -> Vec<&'a Value> {
     let reference = rule["$ref"].as_str();
     let referred = reference.and_then(|it| schema.pointer(it.trim_start_matches('#')));
     let lists = ["allOf", "anyOf", "oneOf"].map(|keyword| rule[keyword].as_array());
-    let nested = lists.into_iter().flatten().flatten().chain(referred);
+    let nested = lists
+        .into_iter()
+        .flatten()
+        .flatten()
+        .chain(referred)
+        .chain(rule.get("then"));
     let nested = nested.flat_map(|it| with_nested_rules(schema, it));
     std::iter::once(rule).chain(nested).collect()
 }

@@ -98,7 +98,9 @@ impl Editor {
 
     fn messages(&self) -> Vec<String> {
         let diagnostics = self.files.diagnostics().into_iter();
-        diagnostics.map(|(_, it)| it.message.clone()).collect()
+        diagnostics
+            .map(|it| it.diagnostic.message.clone())
+            .collect()
     }
 }
 
@@ -199,6 +201,10 @@ fn keys_agents_and_needs_are_completed() {
         let text = PLAN.replace("[plan, run-tests]", needs) + "    run: x\n";
         assert_eq!(Editor::new().offers("flow.yaml", &text), "run-tests later");
     }
+    assert_eq!(
+        Editor::new().offers("flow.yaml", "land: ‸"),
+        "branch merge pr"
+    );
     assert!(Editor::new().offers("flow.yaml", "‸").contains("phases:"));
 }
 
@@ -210,6 +216,8 @@ fn json_is_completed_though_a_comma_or_a_bracket_is_missing() {
         ("\"prompt\": \"{{inputs.‸\n\"retries\": 1}}}", "goal"),
         ("\"prompt\": \"{{inputs.‸", "goal"),
         ("\"repeat\": {\"max\": 1, \"‸\"}}}}", "until"),
+        ("\"allow_failure\": ‸}}}", "true false \"rejected\""),
+        ("\"allow_failure\": \"‸\"}}}", "rejected"),
         ("\"repeat\": {\"max\": 1, ‸}}}}", "\"until\":"),
     ] {
         let offered = Editor::new().offers("flow.json", &format!("{start}{rest}"));
@@ -317,6 +325,14 @@ fn each_fix_leaves_a_valid_file() {
             "  a: { prompt: 'é {{inputs.goal}}' }",
         ),
         (
+            "  a: { run: x, if: \"'input.goal' != input.goal\" }",
+            "  a: { run: x, if: \"'input.goal' != inputs.goal\" }",
+        ),
+        (
+            "  a: { ask: '{{!-- {{x}} {{inputs.gaol}} --}} {{inputs.gaol}}' }",
+            "  a: { ask: '{{!-- {{x}} {{inputs.gaol}} --}} {{inputs.goal}}' }",
+        ),
+        (
             "  a: { uses: ./calee.yaml }",
             "  a: { uses: ./callee.yaml }",
         ),
@@ -352,12 +368,64 @@ fn each_fix_leaves_a_valid_file() {
         let mut editor = Editor::new();
         let mut text = format!("{start}{wrong}");
         editor.open("flow.yaml", &text);
-        let fix = editor.files.diagnostics()[0].1.fix.clone().expect(wrong);
+        let fix = editor.files.diagnostics()[0]
+            .diagnostic
+            .fix
+            .clone()
+            .expect(wrong);
         text.replace_range(fix.place.span.start..fix.place.span.end(), &fix.replacement);
         assert_eq!(text, format!("{start}{right}"));
         editor.open("flow.yaml", &text);
         assert_eq!(editor.messages(), [""; 0], "{right}");
     }
+}
+
+#[test]
+fn no_fix_is_offered_that_would_reach_other_phases_or_break_the_file() {
+    for phase in [
+        "a: { needs: &shared [two], ask: '{{phases.one}}' }",
+        "a: &shared { ask: '{{phases.one}}' }",
+        "a:\n    needs: >-\n      two\n    ask: '{{phases.one}}'",
+        "a: { needs: a-b, run: x, if: phases.a_b.exit_code == 0 }",
+        "a: { prompt_file: a 1.md }",
+    ] {
+        let mut editor = Editor::new();
+        fs::write(editor.root.join("a #1.md"), "x").unwrap();
+        let others = "one: { run: x }\n  two: { run: x }\n  a-b: { run: x }";
+        editor.open("flow.yaml", &format!("phases:\n  {others}\n  {phase}"));
+        assert!(
+            editor.files.diagnostics()[0].diagnostic.fix.is_none(),
+            "{phase}"
+        );
+    }
+}
+
+#[test]
+fn a_mistake_that_only_one_reader_of_a_prompt_has_is_marked() {
+    let mut editor = Editor::new();
+    for (name, input) in [("one.yaml", "goal"), ("two.yaml", "goals")] {
+        let phases = "phases: { a: { prompt_file: shared.md } }";
+        editor.open(name, &format!("inputs: {{ {input}: {{}} }}\n{phases}"));
+    }
+    editor.open("shared.md", "{{inputs.goal}} {{nonsense}}");
+    let found = editor.files.diagnostics();
+    let marks = found
+        .iter()
+        .map(|it| (it.diagnostic.message.as_str(), it.is_only_for_some_readers));
+    let expected = [
+        ("unknown name `nonsense`", false),
+        ("unknown input `goal`", true),
+    ];
+    assert_eq!(Vec::from_iter(marks), expected);
+}
+
+#[test]
+fn a_completion_keeps_the_subtraction_after_it() {
+    let mut editor = Editor::new();
+    let text = format!("{PLAN}    run: x\n    if: phases.plan.exit‸-1 == 0");
+    let (path, offset) = editor.open("flow.yaml", &text);
+    let completions = block_on(editor.files.completions(&path, offset));
+    assert_eq!(completions[0].replaced.end(), offset);
 }
 
 #[test]
@@ -391,6 +459,12 @@ fn the_files_of_other_tools_are_left_alone() {
         assert_eq!(editor.messages(), [""; 0], "{name}");
         assert!(editor.files.outline(&path).is_empty());
     }
+    editor.open(
+        "buildspec.yml",
+        "version: 0.2\nphases:\n  build: { commands: [make] }",
+    );
+    editor.open("amplify.yml", "frontend:\n  phases:\n    build: { run: x }");
+    assert_eq!(editor.messages(), [""; 0]);
 }
 
 #[test]

@@ -39,7 +39,7 @@ impl Expression {
         place: &Place,
         diagnostics: &mut Diagnostics,
     ) -> (Self, Vec<Reference>) {
-        let source = SourceText::shared(text, place);
+        let source = SourceText::of_expression(text, place);
         let Some(mut tree) = parse::parse(&source, diagnostics) else {
             return (Self::default(), Vec::new());
         };

@@ -26,7 +26,9 @@ impl Cursor {
     /// If no tag does, the cursor stays where it is and the span is empty.
     pub fn advance_to(&mut self, word: &str) -> Span {
         for (index, &tag) in self.tags.iter().enumerate().skip(self.current_tag) {
-            if let Some(offset) = tag_text(&self.source.text, tag).find(word) {
+            if let Some(offset) = tag_text(&self.source.text, tag).find(word)
+                && !self.is_in_comment(tag)
+            {
                 self.current_tag = index;
                 return Span {
                     start: tag.start + offset,
@@ -35,5 +37,12 @@ impl Cursor {
             }
         }
         Span::default()
+    }
+
+    /// A comment in the long form may hold other tags.
+    fn is_in_comment(&self, tag: Span) -> bool {
+        let inside = tag_text(&self.source.text, tag).trim_start_matches(['{', '~']);
+        let last_comment = self.source.text[..tag.start].rsplit_once("{{!--");
+        inside.starts_with('!') || last_comment.is_some_and(|(_, rest)| !rest.contains("--}}"))
     }
 }

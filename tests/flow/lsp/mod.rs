@@ -57,6 +57,27 @@ fn columns_are_counted_as_the_client_counts_them() {
 }
 
 #[test]
+fn a_fix_has_the_files_own_line_endings() {
+    let project = Project::new();
+    let mut editor = editor(&project);
+    let found = editor.open(
+        "flow.yaml",
+        "phases:\r\n  a: { run: x }\r\n  b:\r\n    ask: '{{phases.a}}'\r\n",
+    );
+    let uri = editor.uri("flow.yaml");
+    let params = json!({
+        "textDocument": { "uri": uri },
+        "range": found[0]["range"],
+        "context": { "diagnostics": found },
+    });
+    let fixes = editor.ask("textDocument/codeAction", params);
+    assert_eq!(
+        fixes[0]["edit"]["changes"][&uri][0]["newText"],
+        "needs: [a]\r\n    "
+    );
+}
+
+#[test]
 fn hover_definition_and_outline_have_the_protocols_form() {
     let project = Project::new();
     let mut editor = editor(&project);
