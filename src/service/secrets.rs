@@ -3,12 +3,26 @@
 use std::path::Path;
 
 use super::compiled_run::CompiledRun;
+use super::{RunError, Runs, Service};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
-use crate::base::masking::Secret;
+use crate::base::masking::{Masker, Secret};
 use crate::engine::{base_data, render_env};
 use crate::exec::Secrets;
 use crate::model::{Origin, SecretSources};
+use crate::store::RunState;
+
+impl Service {
+    /// What hides a stored run's secrets. Their values are never stored, so they are looked up again.
+    pub async fn masker_of(&self, state: &RunState) -> Result<Masker, RunError> {
+        let runs = Runs::open(&self.home)?;
+        let state = runs.store.load_whole(&state.id)?;
+        let mut spec = state.run_spec.clone();
+        let compiled =
+            CompiledRun::of_stored_run(&runs.home, &state, &mut spec, &self.listener).await?;
+        Ok(Masker::new(compiled.secret_values))
+    }
+}
 
 impl CompiledRun {
     /// Fills in `secret_sources` and `secret_values`. Call it before the run's first event is

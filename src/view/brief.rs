@@ -3,25 +3,41 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::status::{ActiveUnits, DAMAGED, UnitStatus};
-use super::summary;
+use super::status::{self, ActiveUnits, DAMAGED, UnitStatus};
+use super::summary::{self, Suggestion};
 use crate::base::text;
-use crate::model::{NoteUse, Question, RunStatus, StepKey, UnitPath};
+use crate::model::{Landing, NoteUse, Question, RunStatus, StepKey, UnitPath};
 use crate::store::{RunRow, RunState};
+
+const MAX_OUTPUT_BYTES: usize = 12_000;
 
 #[derive(Serialize)]
 pub struct RunBrief {
     pub run: String,
     pub status: RunStatus,
-    /// What `flow run` prints at its end, without the suggested commands.
+    /// Whether it has been asked to stop, and waits for its running calls.
+    pub is_stopping: bool,
+    /// flow's own account of what happened, and of where the work is.
     summary: String,
     pub branch: Option<String>,
     pub pr_url: Option<String>,
+    pub is_merged: bool,
+    /// Whether all phases did their work, and only the merge or the pull request failed.
+    #[serde(skip)]
+    pub has_only_failed_to_land: bool,
+    #[serde(skip)]
+    pub can_be_followed_up: bool,
     /// What makes a success less certain. The person must hear each.
     pub caveats: Vec<String>,
     pub questions: Vec<OpenQuestion>,
     /// The status of each top-level phase.
-    phases: IndexMap<String, UnitStatus>,
+    pub phases: IndexMap<String, UnitStatus>,
+    /// How a person can go on with a run that has failed, stopped or crashed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    user_commands: Vec<Suggestion>,
+    /// The workflow's outputs, which agents may have written.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    agents_output: String,
 }
 
 #[derive(Serialize)]
@@ -40,7 +56,12 @@ pub struct OpenQuestion {
 
 impl RunBrief {
     pub fn of(state: &RunState, status: RunStatus) -> Self {
-        let summary = summary::account(state, status, None).join("\n");
+        let mut summary = summary::account(state, status, None);
+        summary.extend(summary::swarm_sections(state));
+        let summary = summary.join("\n");
+        let outputs = summary::outputs(state, status).join("\n");
+        let is_stopping = state.stopping.is_some() && status::has_engine(state, status);
+        let is_merged_here = matches!(state.landing, Some(Landing::Merged { .. }));
         let active_units = ActiveUnits::of(state, status);
         let with_status = |id: &String| {
             let path = UnitPath::default().phase(id);
@@ -48,11 +69,21 @@ impl RunBrief {
             let status = ended.or_else(|| active_units.status(&path));
             (id.clone(), status.unwrap_or(UnitStatus::Pending))
         };
-        let takes_answers = matches!(status, RunStatus::Waiting | RunStatus::Running);
-        let questions = state.questions.iter().filter(|_| takes_answers);
+        let is_live = matches!(status, RunStatus::Waiting | RunStatus::Running);
+        let needs_person = !is_live && status != RunStatus::Succeeded;
+        let questions = state.questions.iter().filter(|_| is_live && !is_stopping);
         Self {
             run: state.id.clone(),
             status,
+            is_stopping,
+            is_merged: is_merged_here || state.following.is_merged,
+            has_only_failed_to_land: state.ending.as_ref().is_some_and(|it| it.is_unlanded),
+            can_be_followed_up: summary::can_be_followed_up(state),
+            user_commands: match needs_person {
+                true => summary::suggestions(state, status),
+                false => Vec::new(),
+            },
+            agents_output: text::abridge(outputs.trim_end(), MAX_OUTPUT_BYTES).into_owned(),
             summary: console::strip_ansi_codes(&summary).into_owned(),
             branch: state.ending.as_ref().and_then(|it| it.branch.clone()),
             pr_url: state.pr_url().map(|url| url.to_string()),

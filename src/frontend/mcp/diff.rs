@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::arguments::GetDiff;
+use super::next_step;
 use super::reply::{Refusal, Reply};
 use super::runs::OwnRun;
 use crate::base::error::Error;
@@ -10,6 +11,7 @@ use crate::base::text;
 use crate::model::RunStatus;
 use crate::service::Service;
 use crate::service::diff::{Changes, DiffRequest};
+use crate::view::brief::RunBrief;
 
 /// A part and the list of files together stay below the size at which a reply is shortened.
 const PART_BYTES: usize = 20_000;
@@ -35,12 +37,15 @@ pub async fn get(service: &Service, arguments: GetDiff) -> Result<Reply, Refusal
     let run = OwnRun::load(service, &arguments.run)?;
     let request = DiffRequest {
         run: Some(run.state.id.clone()),
-        phase: arguments.phase,
+        phase: arguments.phase.clone(),
     };
     let changes = service.changes(&request).await?;
     let files = changes.repo.changed(&changes.range).await?;
     let whole = patch(&changes, &files, arguments.file).await?;
     let is_cut = whole.len() >= MAX_DIFF_BYTES;
+    // Unlike `flow diff`, this goes to a model's provider.
+    let masker = service.masker_of(&run.state).await.map_err(Error::from)?;
+    let whole = masker.mask(&whole);
     let whole = text::printable(&whole);
     let start = whole.floor_char_boundary(arguments.offset);
     let part = whole_lines(&whole[start..]);
@@ -49,14 +54,8 @@ pub async fn get(service: &Service, arguments: GetDiff) -> Result<Reply, Refusal
         format!("The diff goes on. Call get_diff again with `offset` {end}, or ask for one `file`.")
     } else if is_cut {
         "The diff is longer than flow gives. Ask for one `file` at a time.".to_owned()
-    } else if files.is_empty() {
-        let hint = "With `phase`, get_diff shows work that failed or has not ended.";
-        format!("There are no changes. {hint} {}", run.next_step())
-    } else if run.status == RunStatus::Succeeded {
-        "That is the end of the diff. Tell the user what changed, and any caveats of the run."
-            .to_owned()
     } else {
-        format!("That is the end of the changes so far. {}", run.next_step())
+        at_the_end(&run.brief(), files.is_empty(), arguments.phase.is_some())
     };
     let mut list_bytes = 0;
     let fits = |file: &&String| {
@@ -75,6 +74,20 @@ pub async fn get(service: &Service, arguments: GetDiff) -> Result<Reply, Refusal
         next_offset: (end < whole.len()).then_some(end),
     };
     Ok(Reply::new(part, next))
+}
+
+fn at_the_end(brief: &RunBrief, is_empty: bool, is_of_one_phase: bool) -> String {
+    let mut sentences = vec![match is_empty {
+        true => "This diff is empty.".to_owned(),
+        false => "That is the end of the diff.".to_owned(),
+    }];
+    if brief.status == RunStatus::Succeeded {
+        sentences.push("Tell the user what changed, and any caveats of the run.".to_owned());
+    } else {
+        sentences.extend(next_step::for_unfinished_work(brief).filter(|_| !is_of_one_phase));
+        sentences.push("The run has not succeeded. get_run says what to do next.".to_owned());
+    }
+    sentences.join(" ")
 }
 
 async fn patch(changes: &Changes, files: &[String], file: Option<String>) -> Result<String, Error> {

@@ -39,6 +39,12 @@ impl Reply {
         self
     }
 
+    /// Puts a sentence before the next step.
+    pub fn preceded_by(self, sentence: &str) -> Self {
+        let next = format!("{sentence} {}", self.next);
+        Self { next, ..self }
+    }
+
     fn into_json(self) -> Value {
         let (mut text_limit, mut item_limit) = (FIRST_TEXT_LIMIT, FIRST_ITEM_LIMIT);
         let mut fields = self.fields.clone();

@@ -19,6 +19,10 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const DEFAULT_RUNS_LISTED: u32 = 10;
 const MAX_RUNS_LISTED: u32 = 100;
 
+const AFTER_REFUSED_ACTION: &str = "\
+Do what the error says. Where it names `flow tell`, `flow continue` or `flow answer`, use tell_run, \
+continue_run or answer_question. Other commands are for the user. get_run shows the run as it is now.";
+
 /// One of this project's runs, as it was last read.
 pub struct OwnRun {
     runs: Runs,
@@ -49,12 +53,12 @@ impl OwnRun {
         Ok(())
     }
 
-    pub fn next_step(&self) -> String {
-        next_step::for_run(&RunBrief::of(&self.state, self.status))
+    pub fn brief(&self) -> RunBrief {
+        RunBrief::of(&self.state, self.status)
     }
 
     pub fn reply(&self) -> Reply {
-        let brief = RunBrief::of(&self.state, self.status);
+        let brief = self.brief();
         Reply::new(&brief, next_step::for_run(&brief))
     }
 }
@@ -79,8 +83,11 @@ pub async fn wait(
     let seconds = arguments.timeout_seconds.unwrap_or(MAX_WAIT_SECONDS);
     let deadline = Instant::now() + Duration::from_secs(seconds.min(MAX_WAIT_SECONDS));
     let mut run = OwnRun::load(service, &arguments.run)?;
-    let is_working =
-        |run: &OwnRun| run.status == RunStatus::Running && run.state.questions.is_empty();
+    let is_working = |run: &OwnRun| {
+        let has_question = !run.state.questions.is_empty() && run.state.stopping.is_none();
+        let has_ended = run.state.ending.is_some() || run.status == RunStatus::Crashed;
+        !has_ended && !has_question
+    };
     while is_working(&run) && Instant::now() < deadline && !is_cancelled() {
         tokio::time::sleep(POLL_INTERVAL).await;
         run.refresh()?;
@@ -109,16 +116,15 @@ pub fn list(service: &Service, arguments: &arguments::ListRuns) -> Result<Reply,
 
 pub async fn perform(service: &Service, written: &str, action: Action) -> Result<Reply, Refusal> {
     let mut run = OwnRun::load(service, written)?;
-    let outcome = action.perform(service, run.state.id.clone()).await;
-    run.refresh()?;
-    match outcome {
-        Ok(message) => Ok(run.reply().with("message", message)),
-        Err(error) => {
-            let next = format!(
-                "Call get_run to see the run as it is now. {}",
-                run.next_step()
-            );
-            Err(Refusal::new(error, next))
-        }
+    // `flow answer` would make such a run go on, but only the user may undo a stop.
+    let is_halted = matches!(run.status, RunStatus::Stopped | RunStatus::Crashed);
+    if is_halted && matches!(action, Action::Answer { .. }) {
+        let error = Error::usage(format!("run {} is {}", run.state.id, run.status));
+        let next = "Call get_run, whose `user_commands` say how the user can make it go on.";
+        return Err(Refusal::new(error, next));
     }
+    let outcome = action.perform(service, run.state.id.clone()).await;
+    let message = outcome.map_err(|error| Refusal::new(error, AFTER_REFUSED_ACTION))?;
+    run.refresh()?;
+    Ok(run.reply().with("message", message))
 }

@@ -61,7 +61,8 @@ impl Server {
     /// Starts a workflow in the background, and gives the run's id at once. The run starts from the
     /// last commit, so it does not see uncommitted changes. It spends the user's money, runs the
     /// workflow's commands, and may merge or open a pull request if the workflow or the project says
-    /// so. Each call starts a new run.
+    /// so. Each call starts a new run, even one that is cancelled: after such a call, look at
+    /// list_runs before you try again.
     #[tool(annotations(
         read_only_hint = false,
         destructive_hint = true,

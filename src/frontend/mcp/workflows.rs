@@ -15,7 +15,7 @@ use crate::language::plan::Plan;
 use crate::service::host::DEFAULT_STARTUP_TIMEOUT;
 use crate::service::start::{StartRequest, WorkflowChoice};
 use crate::service::validation::check_file;
-use crate::service::{Service, is_called_by_an_agent};
+use crate::service::{Project, Service, is_called_by_an_agent};
 use crate::view::pages::{StartForm, start_form};
 
 const CHOOSE_ANOTHER: &str = "Call list_workflows for the workflows that can be used.";
@@ -41,7 +41,7 @@ pub async fn list(service: &Service) -> Result<Reply, Refusal> {
             workflow: name,
             error: form
                 .is_none()
-                .then_some("It has mistakes. validate_workflow lists them."),
+                .then_some("It or the project file has mistakes. validate_workflow lists them."),
             form,
         });
     }
@@ -84,6 +84,7 @@ pub async fn start(service: &Service, arguments: arguments::StartRun) -> Result<
     }
     let found = service.find_own_workflow(&arguments.workflow).await;
     found.map_err(|error| Refusal::new(error, CHOOSE_ANOTHER))?;
+    check_start(service, &arguments)?;
     let given = arguments
         .inputs
         .into_iter()
@@ -101,5 +102,33 @@ pub async fn start(service: &Service, arguments: arguments::StartRun) -> Result<
     let ready = ready.map_err(|error| Refusal::new(error, next))?;
     let state = ready.detach(DEFAULT_STARTUP_TIMEOUT).await?;
     let run = OwnRun::load(service, &state.id)?;
-    Ok(run.reply().with("notices", &run.state.notices))
+    let reply = run.reply().with("notices", &run.state.notices);
+    Ok(match run.state.notices.is_empty() {
+        true => reply,
+        false => {
+            reply.preceded_by("Tell the user each of the `notices`, which are given only here.")
+        }
+    })
+}
+
+/// Refuses what the command line allows, but what a model is unlikely to mean.
+fn check_start(service: &Service, arguments: &arguments::StartRun) -> Result<(), Refusal> {
+    let root = &service.project.root;
+    if Project::repository_around(root).is_none() {
+        let message = format!(
+            "{} is not in a git repository, so agents would edit it directly",
+            root.display()
+        );
+        let next = "Ask the user to start you in a repository, or to use `flow run` themselves.";
+        return Err(Refusal::new(Error::usage(message), next));
+    }
+    for (name, value) in &arguments.inputs {
+        let file = value.as_str().and_then(|text| text.strip_prefix('@'));
+        if let Some(file) = file.filter(|file| root.join(file).is_file()) {
+            let message = format!("the input `{name}` is `@{file}`, and start_run reads no file");
+            let next = "Give the file's text as the input, or a sentence that names the file.";
+            return Err(Refusal::new(Error::usage(message), next));
+        }
+    }
+    Ok(())
 }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -165,11 +165,8 @@ impl Plan {
             );
         }
         let is_used = |name: &&String| self.named_agents.contains(name) || harnesses.contains(name);
-        self.rebindable_names
-            .iter()
-            .filter(is_used)
-            .cloned()
-            .collect()
+        let distinct: IndexSet<_> = self.rebindable_names.iter().filter(is_used).collect();
+        distinct.into_iter().cloned().collect()
     }
 
     /// The queue of each phase that sends its calls to runners, by the phase's path.

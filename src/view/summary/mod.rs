@@ -9,7 +9,7 @@ use super::{coloured_status, elapsed, indent, swarm};
 use crate::base::text;
 use crate::model::{Conclusion, RunStatus, UnitPath};
 use crate::store::RunState;
-pub(super) use next_steps::{Suggestion, suggestions};
+pub(super) use next_steps::{Suggestion, can_be_followed_up, suggestions};
 pub use next_steps::{describe_default, flags_for_a_larger_budget, next_steps};
 pub(super) use problems::{blocked_paths, distinct_warnings, only_sums_up_failures, problems};
 pub(super) use work_location::where_the_work_is;
@@ -25,19 +25,24 @@ const MAX_SEARCHED: usize = 1000;
 
 /// The whole summary. `changes` is git's count of what the branch changes, if the caller has it.
 pub fn closing(state: &RunState, status: RunStatus, changes: Option<&str>) -> String {
-    let mut lines = account(state, status, changes);
+    let mut lines = swarm_sections(state);
+    lines.extend(outputs(state, status));
+    lines.extend(account(state, status, changes));
     lines.extend(next_steps(state, status));
     lines.join("\n")
 }
 
+/// A follow-up's summary leaves out the swarms, which are about the earlier work.
+pub(super) fn swarm_sections(state: &RunState) -> Vec<String> {
+    match state.follow_ups.is_empty() {
+        true => swarm::sections(state, MAX_TASKS),
+        false => Vec::new(),
+    }
+}
+
 /// The lines of the summary that say what happened, and where the work is.
 pub(super) fn account(state: &RunState, status: RunStatus, changes: Option<&str>) -> Vec<String> {
-    let mut lines = Vec::new();
-    if state.follow_ups.is_empty() {
-        lines.extend(swarm::sections(state, MAX_TASKS));
-    }
-    lines.extend(outputs(state, status));
-    lines.push(headline(state, status));
+    let mut lines = vec![headline(state, status)];
     lines.extend(problems(state, status));
     lines.extend(problems::warnings(state));
     lines.extend(where_the_work_is(state, status, changes));

@@ -112,14 +112,17 @@ fn how_to_answer(run_id: &str, question: &Question) -> Vec<Suggestion> {
     suggestions
 }
 
-fn after_success(state: &RunState) -> Vec<Suggestion> {
-    let id = &state.id;
-    let mut calls = state.calls.values();
-    let has_writer = calls.any(|call| {
+/// A follow-up needs an agent that writes.
+pub fn can_be_followed_up(state: &RunState) -> bool {
+    state.calls.values().any(|call| {
         matches!(call.request.role, Role::Agent | Role::Worker)
             && call.request.keep != KeepChanges::Nothing
-    });
-    let follow_up = has_writer.then(|| {
+    })
+}
+
+fn after_success(state: &RunState) -> Vec<Suggestion> {
+    let id = &state.id;
+    let follow_up = can_be_followed_up(state).then(|| {
         suggest(
             format!("flow continue TEXT --run {id}"),
             "ask for one more change",

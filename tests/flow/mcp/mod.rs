@@ -133,7 +133,7 @@ fn a_failure_and_a_caveat_are_not_told_as_a_plain_success() {
     assert_has(&failed["next"], "do not present its work as done");
     assert_has(
         &client.call("get_diff", run.clone())["next"],
-        "With `phase`",
+        "`phase` set to `work`",
     );
     let phase = with(&run, "phase", "work");
     assert_has(&client.call("get_diff", phase.clone())["diff"], "+work");
@@ -141,10 +141,8 @@ fn a_failure_and_a_caveat_are_not_told_as_a_plain_success() {
         client.call("get_run", phase)["phase_result"]["status"],
         "failed"
     );
-    assert_has(
-        &client.refusal("continue_run", with(&run, "text", "More."))["next"],
-        "flow resume",
-    );
+    assert_has(&failed["user_commands"], "flow resume");
+    client.refusal("continue_run", with(&run, "text", "More."));
 
     let waived = "review: { candidates: [critic] }, max_rounds: 1, on_exhausted: accept";
     project.workflow(&format!(
@@ -219,12 +217,18 @@ fn inputs_keep_their_types_and_stay_text() {
         "{inputs}\nphases: {{ a: {{ run: 'true' }} }}\n{outputs}"
     ));
     let mut client = Client::new(&project);
-    let inputs = json!({ "text": "@README", "n": 2, "list": [true] });
+    let as_for_a_file =
+        json!({ "workflow": "flow", "inputs": { "text": "@README", "n": 2, "list": [] } });
+    assert_has(
+        &client.refusal("start_run", as_for_a_file)["error"],
+        "reads no file",
+    );
+    let inputs = json!({ "text": "@someone", "n": 2, "list": [true] });
     let started = client.call("start_run", json!({ "workflow": "flow", "inputs": inputs }));
     client.wait(&json!({ "run": started["run"] }));
     assert_eq!(
         project.view()["outputs"]["all"],
-        json!(["@README", 3, true])
+        json!(["@someone", 3, true])
     );
 }
 
@@ -332,4 +336,77 @@ fn no_bad_message_or_file_ends_the_session() {
         &client.refusal("start_run", json!({ "workflow": "huge.yaml" }))["diagnostics"],
         "8 MiB",
     );
+}
+
+#[test]
+fn a_secret_in_unfinished_work_is_masked_in_its_diff() {
+    let project = Project::new();
+    project
+        .write(".gitignore", ".env\n")
+        .write(".env", "API_TOKEN=made-up-0123456789abcdefghij\n");
+    project.agent("bot", "cat .env >leak; note leaked; await go");
+    project
+        .workflow(&format!("workspace: {{ copy: [.env] }}\n{ONE_AGENT}"))
+        .commit();
+    let mut client = Client::new(&project);
+    let run = client.start();
+    project.await_lines("leaked", 1);
+    assert_has(
+        &client.call("get_diff", with(&run, "phase", "work"))["diff"],
+        "+API_TOKEN=[masked:API_TOKEN]",
+    );
+    project.flow(&["kill"]).exits(0);
+}
+
+#[test]
+fn a_run_that_is_asked_to_stop_says_so_and_no_answer_restarts_it() {
+    let project = Project::new();
+    project.workflow("phases: { a: { ask: Go on? }, b: { run: note started; await go } }");
+    let mut client = Client::new(&project);
+    let run = client.start();
+    let question = client.wait(&run)["questions"][0]["question_id"].take();
+    project.await_lines("started", 1);
+    client.call("stop_run", run.clone());
+    wait_until("the stop to be on record", || {
+        client.call("get_run", run.clone())["is_stopping"] == true
+    });
+    assert_has(&client.call("get_run", run.clone())["next"], "flow kill");
+    project.sign("go");
+    assert_eq!(client.wait(&run)["status"], "stopped");
+    let answer = with(&with(&run, "question_id", question), "answer", "yes");
+    assert_has(
+        &client.refusal("answer_question", answer)["error"],
+        "is stopped",
+    );
+    assert_eq!(project.view()["status"], "stopped");
+}
+
+#[test]
+fn the_next_step_fits_a_merge_a_failed_landing_and_a_spent_budget() {
+    let project = Project::new();
+    project.agent("bot", "echo $FLOW_RUN >>README; echo Done.");
+    let mut client = Client::new(&project);
+    let mut ending_with = |settings: &str| {
+        project.workflow(&format!("{settings}\nphases: {{ a: {{ agent: bot, prompt: x }}, b: {{ needs: a, agent: bot, prompt: x }} }}"));
+        let run = client.start();
+        client.wait(&run)
+    };
+    assert_has(&ending_with("land: merge")["next"], "already merged");
+    assert_has(
+        &ending_with("budget: { calls: 1 }")["user_commands"],
+        "--budget-calls",
+    );
+    project.write("README", "edited by the user");
+    assert_has(
+        &ending_with("land: merge")["next"],
+        "The work is finished and on its branch",
+    );
+}
+
+#[test]
+fn outside_a_repository_no_run_is_started() {
+    let project = Project::without_git();
+    project.workflow("phases: { a: { run: note ran } }");
+    let refusal = Client::new(&project).refusal("start_run", json!({ "workflow": "flow" }));
+    assert_has(&refusal["error"], "not in a git repository");
 }
