@@ -58,6 +58,20 @@ pub fn change_stamp(path: &Path) -> u64 {
     stamp
 }
 
+/// When a file last changed. Unlike the time of modification, no program can set this one.
+pub fn change_time(metadata: &Metadata) -> (i64, i64) {
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
+/// The latest [`change_time`] of anything at or below `path`.
+pub fn latest_change_time(path: &Path) -> (i64, i64) {
+    let mut latest = (0, 0);
+    walk(path, &mut |_, metadata| {
+        latest = latest.max(change_time(metadata))
+    });
+    latest
+}
+
 /// The bytes of disk that everything at or below `path` takes up.
 pub fn disk_usage(path: &Path) -> u64 {
     let mut blocks = 0;

@@ -9,6 +9,7 @@ use super::worktree_pool::{WorktreeContents, WorktreeLease};
 use crate::base::error::{Category, Result};
 use crate::base::text;
 use crate::git::Worktree;
+use crate::machine::warm;
 use crate::model::{CommitId, Failure, FailureKind, Range, Request, Role};
 
 /// A checkout may take as long as its call's `timeout`, but always gets this long, since a short
@@ -78,6 +79,12 @@ impl Local {
         worktree: &Worktree<'_>,
         start: &CommitId,
     ) -> Result<Result<(), Failure>> {
+        let removed = self
+            .remove_builds_of_gone_files(call.request, lease, worktree, start)
+            .await;
+        if let Err(failure) = or_workspace_failure(removed)? {
+            return Ok(Err(failure));
+        }
         let existed = worktree.path.exists();
         let is_at_start =
             lease.contents == WorktreeContents::Clean(start.clone()) && worktree.is_linked();
@@ -93,6 +100,9 @@ impl Local {
             let mut is_new = !existed;
             if !is_at_start {
                 is_new = self.reset_or_replace(worktree, start, is_new).await?;
+            }
+            if is_new && warm::name_of(&worktree.path).is_some() {
+                worktree.mark_as_prepared_with(&self.preparation_digest())?;
             }
             let files = &self.settings.copied_files;
             if !files.is_empty() {

@@ -232,7 +232,7 @@ impl Local {
         }
         let (mut report, ()) = tokio::try_join!(
             self.set_up_and_run(call, worktree.as_ref(), &permit),
-            self.prepare_clean_worktree_beside(call),
+            self.prepare_clean_worktree_during(call),
         )?;
         if let Some(worktree) = &worktree
             && self

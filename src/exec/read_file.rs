@@ -6,6 +6,7 @@ use super::local::Local;
 use crate::base::blocking::run_blocking;
 use crate::base::paths::below;
 use crate::base::text_file::{MAX_FILE_BYTES, read_text, read_text_from};
+use crate::git::Worktree;
 use crate::machine::warm::WarmWorktrees;
 use crate::model::{CommitId, WorktreeId};
 
@@ -37,7 +38,9 @@ impl Local {
         // An ignored file is in no commit, but may be in the worktree of the phase before.
         let worktree_id = worktree_id.ok_or("there is no such file")?;
         let worktree = settings.home.worktree(&settings.run, worktree_id.0);
-        if WarmWorktrees(&settings.home).is_from_before_loan(&settings.run, worktree_id, &path) {
+        let is_from_earlier_run =
+            WarmWorktrees(&settings.home).is_from_before_loan(&settings.run, worktree_id, &path);
+        if is_from_earlier_run && !Worktree::new(repo, worktree.clone()).is_prepared(&path) {
             return Err(
                 "there is no such file, apart from one that an earlier run left".to_owned(),
             );

@@ -157,10 +157,13 @@ impl Local {
         if is_current && !has_lost_files {
             return Ok(None);
         }
-        let mut has_run_before = fs::remove_file(&file).is_ok();
-        if has_run_before && warm::name_of(&worktree.path).is_some() {
+        let has_run_before = fs::remove_file(&file).is_ok();
+        let is_warm = warm::name_of(&worktree.path).is_some();
+        let may_be_kept = is_warm && self.is_prepared_as_now(worktree);
+        if is_warm {
+            // Nothing tells what a setup that fails or is cut short has made.
+            worktree.mark_as_not_to_be_kept()?;
             self.undo_setup(worktree).await?;
-            has_run_before = false;
         }
         let untracked_before = worktree.untracked().await?;
         if let Some(failure) = self.run_setup(call, setup, &worktree.path, dir).await? {
@@ -168,8 +171,11 @@ impl Local {
         }
         // A later run of setup builds on what is there, so only the first shows what a clean
         // worktree would hold.
-        if !has_run_before {
+        if is_warm || !has_run_before {
             worktree.record_prepared(&untracked_before).await?;
+        }
+        if may_be_kept {
+            worktree.mark_as_prepared_with(&self.preparation_digest())?;
         }
         fs::write(&file, digest.as_str()).on("write", &file)?;
         if !self.has_warned_of_setup.get() && worktree.is_dirty().await.unwrap_or(false) {
@@ -187,7 +193,8 @@ impl Local {
     /// Removes what setup has made in a warm worktree. An installer may leave a package that is no
     /// longer asked for, and later runs would then go on finding it.
     async fn undo_setup(&self, worktree: &Worktree<'_>) -> Result<()> {
-        // Only what git lists now is removed, since it follows no link that a call has made.
+        // A call may have put a link to the user's files on the way to a prepared path. git does not
+        // list a path beyond a link, so only what it lists is removed.
         let untracked = worktree.untracked().await?;
         for path in worktree.take_prepared()? {
             let is_copied = |file: &String| Path::new(file).starts_with(&path);

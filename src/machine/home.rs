@@ -265,8 +265,9 @@ impl Home {
                 continue;
             };
             for path in entries.flatten().map(|entry| entry.path()) {
-                let is_empty_loan = warm::borrowed_through(&path).is_some() && !path.exists();
-                if !is_empty_loan {
+                let leads_to_removed_folder =
+                    warm::borrowed_through(&path).is_some() && !path.exists();
+                if !leads_to_removed_folder {
                     found.extend(path.file_name().and_then(parse_worktree_name));
                 }
             }

@@ -5,11 +5,11 @@
 //! `worktrees/<run>-<number>` a link to that folder. So it stays the run's through a crash.
 //!
 //! A run that gives one back first writes a [`WarmRecord`], and then removes its link. A folder with
-//! neither a link nor a record is in an unknown state, and is never used.
+//! neither a link nor a record is in an unknown state, and is left alone.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::Home;
 use crate::base::digest::Digest;
 use crate::base::error::{OnPath, Result};
-use crate::base::files::{remove_all, replace_file};
+use crate::base::files::{change_time, latest_change_time, remove_all, replace_file};
 use crate::base::lock::Lock;
 use crate::base::text;
 use crate::model::{CommitId, WarmName, WorktreeId, WorktreeKind};
@@ -33,10 +33,8 @@ pub struct WarmRecord {
     pub run: String,
     /// The worktree holds exactly this commit, and ignored files.
     pub commit: CommitId,
-    /// A digest of the command that set it up, if one did.
-    pub setup: Option<Digest>,
     /// Whether some of its ignored files may be an agent's.
-    pub has_agents_files: bool,
+    pub may_have_agents_files: bool,
 }
 
 /// The warm worktrees of one state folder.
@@ -111,6 +109,15 @@ impl WarmWorktrees<'_> {
         Some(given_back_at.elapsed().unwrap_or_default())
     }
 
+    /// Whether any of its files has changed since it was given back. With no record, one may have.
+    pub fn has_been_edited(&self, name: &WarmName) -> bool {
+        let folder = self.folder(name);
+        match self.record_file(name).metadata() {
+            Ok(record) => latest_change_time(&folder) > change_time(&record),
+            Err(_) => folder.exists(),
+        }
+    }
+
     /// The run that has borrowed a warm worktree, if one has.
     pub fn borrower(&self, name: &WarmName) -> Option<String> {
         let loan = self.loans().into_iter().find(|loan| loan.name == *name)?;
@@ -133,9 +140,14 @@ impl WarmWorktrees<'_> {
         run: &str,
         id: WorktreeId,
     ) -> Result<Option<WarmName>> {
-        self.end_empty_loans();
+        self.end_loans_of_removed_folders();
         let borrowed = self.borrowed();
-        let free = names.iter().filter(|name| !borrowed.contains(name));
+        let can_be_used =
+            |name: &&WarmName| self.record(name).is_some() || !self.has_been_edited(name);
+        let free = names
+            .iter()
+            .filter(|name| !borrowed.contains(name))
+            .filter(can_be_used);
         let Some(name) = free.min_by_key(|name| self.record(name).is_none()) else {
             return Ok(None);
         };
@@ -164,7 +176,7 @@ impl WarmWorktrees<'_> {
     }
 
     /// Ends the loans whose folders have been removed. A live run may be about to make its own.
-    pub fn end_empty_loans(&self) {
+    pub fn end_loans_of_removed_folders(&self) {
         for loan in self.loans() {
             let is_live = Lock::is_held(&self.0.engine_lock(&loan.run));
             if !is_live && !self.folder(&loan.name).exists() {
@@ -176,10 +188,8 @@ impl WarmWorktrees<'_> {
     /// Whether the run's worktree is a borrowed one, and had this file before it was borrowed.
     pub fn is_from_before_loan(&self, run: &str, id: WorktreeId, file: &str) -> bool {
         let link = self.link(run, id);
-        // Unlike the time of modification, no program can set this one.
-        let changed_at = |found: fs::Metadata| (found.ctime(), found.ctime_nsec());
         match (link.symlink_metadata(), link.join(file).metadata()) {
-            (Ok(loan), Ok(file)) if loan.is_symlink() => changed_at(file) < changed_at(loan),
+            (Ok(loan), Ok(file)) if loan.is_symlink() => change_time(&file) < change_time(&loan),
             _ => false,
         }
     }

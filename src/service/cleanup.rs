@@ -136,7 +136,7 @@ pub async fn clean_up(runs: &Runs, request: &CleanupRequest) -> Result<CleanupRe
         clean_warm_worktrees(&runs.home, request, &mut report).await?;
     }
     if !request.is_dry_run {
-        WarmWorktrees(&runs.home).end_empty_loans();
+        WarmWorktrees(&runs.home).end_loans_of_removed_folders();
         remove_abandoned_scratch_folders(runs);
         trash::sweep(&runs.home);
     }
@@ -150,7 +150,7 @@ async fn clean_warm_worktrees(
 ) -> Result<()> {
     let lock = WarmWorktrees(home).lock().await?;
     for idle in IdleWorktree::all(home).await {
-        let safety = safety_of_warm_worktree(&idle).await;
+        let safety = safety_of_warm_worktree(&idle);
         let is_kept = safety != WorktreeSafety::Saved && !request.is_forced;
         let reason = is_kept.then_some(KeptBecause::Worktree(safety));
         report.add(last_run_of(&idle), &idle.path, true, reason);

@@ -84,7 +84,7 @@ pub async fn list(runs: &Runs) -> Result<Vec<WorktreeReport>> {
             bytes: disk_usage(&idle.path),
             run: last_run_of(&idle).to_owned(),
             status: None,
-            safety: safety_of_warm_worktree(&idle).await,
+            safety: safety_of_warm_worktree(&idle),
             project: idle.record.map(|record| record.project),
             path: idle.path,
             is_warm: true,
@@ -98,8 +98,8 @@ pub(super) fn last_run_of(idle: &IdleWorktree) -> &str {
     idle.record.as_ref().map_or("", |record| &record.run)
 }
 
-pub(super) async fn safety_of_warm_worktree(idle: &IdleWorktree) -> WorktreeSafety {
-    match idle.has_been_edited().await {
+pub(super) fn safety_of_warm_worktree(idle: &IdleWorktree) -> WorktreeSafety {
+    match idle.is_edited {
         true => WorktreeSafety::Unsaved,
         false => WorktreeSafety::Saved,
     }

@@ -16,6 +16,8 @@ pub struct IdleWorktree {
     pub path: PathBuf,
     /// None if it is lost or damaged.
     pub record: Option<WarmRecord>,
+    /// Whether someone may have changed it since it was given back.
+    pub is_edited: bool,
     /// None if the project is no longer where it was.
     repo: Option<Repo>,
 }
@@ -39,20 +41,11 @@ impl IdleWorktree {
         }
         Self {
             path: warm.folder(&name),
+            is_edited: warm.has_been_edited(&name),
             name,
             record,
             repo,
         }
-    }
-
-    /// Whether someone has changed it since it was given back. Without its repository, nobody can
-    /// tell.
-    pub async fn has_been_edited(&self) -> bool {
-        let (Some(repo), Some(record)) = (&self.repo, &self.record) else {
-            return false;
-        };
-        let worktree = Worktree::new(repo, self.path.clone());
-        worktree.is_linked() && has_been_edited(&worktree, record).await
     }
 
     /// Moves it to the trash.
@@ -67,12 +60,12 @@ impl IdleWorktree {
         WarmWorktrees(home).remove_record(&self.name)
     }
 
-    /// Removes those of every project that have not been used for 14 days, or have no record.
+    /// Removes those of every project that have not been used for 14 days, unless they are edited.
     pub(in crate::exec) async fn remove_expired(home: &Home) -> Result<()> {
         let warm = WarmWorktrees(home);
         let expired = || {
             let is_expired =
-                |name: &WarmName| warm.idle_time(name).is_none_or(|it| it > MAX_IDLE_TIME);
+                |name: &WarmName| warm.idle_time(name).is_some_and(|it| it > MAX_IDLE_TIME);
             Vec::from_iter(warm.idle().into_iter().filter(is_expired))
         };
         if expired().is_empty() {
@@ -81,15 +74,10 @@ impl IdleWorktree {
         let lock = warm.lock().await?;
         for name in expired() {
             let worktree = Self::named(home, name).await;
-            if !worktree.has_been_edited().await {
+            if !worktree.is_edited {
                 worktree.remove(home, &lock).await?;
             }
         }
         Ok(())
     }
-}
-
-/// A worktree that git cannot read counts as edited.
-pub(super) async fn has_been_edited(worktree: &Worktree<'_>, record: &WarmRecord) -> bool {
-    !worktree.holds_only(&record.commit).await.unwrap_or(false)
 }

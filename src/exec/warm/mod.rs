@@ -1,23 +1,18 @@
 //! Borrows warm worktrees for a run, and gives them back. `machine/warm.rs` keeps the records.
-//!
-//! A warm worktree must not change a result. So each is stripped of whatever an earlier run left
-//! that this run's commands could depend on.
 
 mod idle;
 mod preparing;
-
-use std::path::Path;
+mod stale_files;
 
 use super::copied_files;
 use super::local::Local;
-use super::setup::{Setup, has_succeeded_in};
+use super::setup::has_succeeded_in;
 use super::worktree_pool::{WorktreeContents, WorktreeLease};
 use crate::base::error::Result;
-use crate::git::{Repo, Worktree};
+use crate::git::Worktree;
 use crate::language::plan::Plan;
-use crate::machine::trash;
 use crate::machine::warm::{self, WarmRecord, WarmWorktrees};
-use crate::model::{CallLocation, CommitId, Range, Request, WarmName, WorktreeId, WorktreeKind};
+use crate::model::{CallLocation, Request, WarmName, WorktreeId, WorktreeKind};
 pub use idle::IdleWorktree;
 
 /// What `workspace.keep_warm` means for one run. The default keeps nothing.
@@ -75,7 +70,7 @@ impl Local {
             && let Some(record) = warm.record(&name)
         {
             let worktree = Worktree::new(repo, warm.folder(&name));
-            if worktree.is_linked() && idle::has_been_edited(&worktree, &record).await {
+            if warm.has_been_edited(&name) {
                 // Someone has worked here between runs. That is saved, and nothing else is trusted.
                 lease.contents = WorktreeContents::Unknown;
                 if self.rescue(lease).await? {
@@ -83,9 +78,7 @@ impl Local {
                     lease.contents = WorktreeContents::Nothing;
                 }
             } else {
-                lease.contents = self
-                    .take_over(repo, &worktree, &record, id.kind(), start)
-                    .await?;
+                lease.contents = self.take_over(&worktree, &record, id.kind(), start).await?;
             }
             warm.remove_record(&name)?;
         }
@@ -109,57 +102,6 @@ impl Local {
         names
     }
 
-    /// Makes a worktree that another run has used fit for this one, and says what it then holds.
-    async fn take_over(
-        &self,
-        repo: &Repo,
-        worktree: &Worktree<'_>,
-        record: &WarmRecord,
-        kind: WorktreeKind,
-        start: &CommitId,
-    ) -> Result<WorktreeContents> {
-        let trash = self.settings.home.trash();
-        // The repository may have been cloned anew, or have pruned the worktree.
-        if !worktree.is_linked() {
-            worktree.move_to(&trash).await?;
-            return Ok(WorktreeContents::Nothing);
-        }
-        let stale = if record.setup != self.settings.setup.as_ref().map(Setup::command_digest) {
-            None
-        } else if self
-            .may_depend_on_stale_files(repo, record, kind, start)
-            .await
-        {
-            worktree.unprepared().await?
-        } else {
-            Some(Vec::new())
-        };
-        let Some(stale) = stale.filter(|paths| all_exist_in(&worktree.path, paths)) else {
-            worktree.move_to(&trash).await?;
-            return Ok(WorktreeContents::Nothing);
-        };
-        for path in stale {
-            trash::put(&worktree.path.join(path.trim_end_matches('/')), &trash)?;
-        }
-        Ok(WorktreeContents::Clean(record.commit.clone()))
-    }
-
-    /// Whether a command of this run could pass or fail because of ignored files in the worktree.
-    async fn may_depend_on_stale_files(
-        &self,
-        repo: &Repo,
-        record: &WarmRecord,
-        kind: WorktreeKind,
-        start: &CommitId,
-    ) -> bool {
-        let runs_commands = kind == WorktreeKind::Clean
-            || self.settings.keep_warm.runs_commands_in_agents_worktrees;
-        // Build tools rebuild what has changed, but few remove the output of a file that is gone.
-        let range = Range::between(&record.commit, start);
-        runs_commands
-            && (record.has_agents_files || repo.removes_files(&range).await.unwrap_or(true))
-    }
-
     /// Gives a borrowed worktree back for later runs. False if it is not one, or is not fit to be
     /// kept.
     pub(super) fn give_back(&self, lease: &WorktreeLease<'_>, worktree: &Worktree<'_>) -> bool {
@@ -173,13 +115,15 @@ impl Local {
             project: settings.project.clone(),
             run: settings.run.clone(),
             commit: commit.clone(),
-            setup: settings.setup.as_ref().map(Setup::command_digest),
-            has_agents_files: id.kind() == WorktreeKind::Working && settings.keep_warm.has_agents,
+            may_have_agents_files: id.kind() == WorktreeKind::Working
+                && settings.keep_warm.has_agents,
         };
         let give_back = || -> Result<bool> {
             let is_set_up = settings.setup.is_none() || has_succeeded_in(worktree);
-            let is_whole = worktree.is_linked() && !worktree.forget_missing_prepared()?;
-            if settings.keep_warm.count == 0 || !is_set_up || !is_whole {
+            let is_fit = is_set_up
+                && self.is_prepared_as_now(worktree)
+                && !worktree.forget_missing_prepared()?;
+            if settings.keep_warm.count == 0 || !is_fit {
                 return Ok(false);
             }
             copied_files::remove(&settings.copied_files, &worktree.path)?;
@@ -191,11 +135,4 @@ impl Local {
         // A worktree that cannot be kept, as on a full disk, is removed like any other.
         give_back().unwrap_or(false)
     }
-}
-
-/// git's names reach flow as text, so one that is not UTF-8 leads nowhere.
-fn all_exist_in(folder: &Path, paths: &[String]) -> bool {
-    paths
-        .iter()
-        .all(|path| folder.join(path).symlink_metadata().is_ok())
 }

@@ -10,7 +10,7 @@ use crate::model::{CallLocation, KeepChanges, Program, Request, Role, Work, Work
 impl Local {
     /// Does nothing unless the call is an agent's, and the run will need a clean worktree and has
     /// none. A failure is left for the check to meet and to report.
-    pub(in crate::exec) async fn prepare_clean_worktree_beside(
+    pub(in crate::exec) async fn prepare_clean_worktree_during(
         &self,
         agents_call: Call<'_>,
     ) -> Result<()> {
@@ -23,7 +23,7 @@ impl Local {
         if keep_warm.count == 0 || !keep_warm.has_clean_checks || has_one || !may_be_checked {
             return Ok(());
         }
-        let request = like_a_check(agents_request);
+        let request = request_for_clean_worktree(agents_request);
         let call = Call {
             request: &request,
             ..agents_call
@@ -66,7 +66,7 @@ impl Local {
 }
 
 /// A request for a clean worktree at the commit that an agent starts from. Its program never runs.
-fn like_a_check(agents_request: &Request) -> Request {
+fn request_for_clean_worktree(agents_request: &Request) -> Request {
     Request {
         role: Role::Check,
         location: CallLocation::Clean,

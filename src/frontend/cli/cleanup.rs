@@ -92,7 +92,11 @@ fn print_report(report: &CleanupReport, request: &CleanupRequest) {
     }
     let in_use = Some(KeptBecause::Worktree(WorktreeSafety::InUse));
     let force_may_help = report.kept.iter().any(|item| item.reason != in_use);
-    if force_may_help && !request.is_forced {
+    if force_may_help && matches!(request.scope, CleanupScope::WarmWorktrees) {
+        terminal::out(
+            "The project's next run saves edits in a warm worktree. --force removes them.",
+        );
+    } else if force_may_help && !request.is_forced {
         terminal::out(
             "`flow resume RUN` saves what a crash left in a worktree. \
              --force removes work that is nowhere else.",

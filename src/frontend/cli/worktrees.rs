@@ -32,7 +32,9 @@ pub async fn main(args: Args) -> Result<Exit> {
             "\n{size} in {count}. `flow cleanup` removes those that are safe to."
         ));
         if reports.iter().any(|report| report.is_warm) {
-            terminal::out("Warm ones wait for the next run. `flow cleanup --warm` removes those.");
+            terminal::out(
+                "The warm ones are kept for later runs, and only `flow cleanup --warm` removes them.",
+            );
         }
     }
     Ok(Exit::Success)

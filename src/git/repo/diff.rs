@@ -65,7 +65,11 @@ impl Repo {
     }
 
     /// What each path holds on both sides, for those at which two commits differ.
-    pub(super) async fn raw_changes(&self, from: &CommitId, to: &CommitId) -> Result<Vec<Change>> {
+    pub(in crate::git) async fn raw_changes(
+        &self,
+        from: &CommitId,
+        to: &CommitId,
+    ) -> Result<Vec<Change>> {
         let list = self.diff_tree(&Range::between(from, to));
         list.args(["--raw", "-z"]).changes().await
     }
@@ -74,13 +78,6 @@ impl Repo {
     pub async fn added(&self, range: &Range) -> Result<Vec<String>> {
         let only_added = ["--name-only", "--diff-filter=A", "-z"];
         self.diff_tree(range).args(only_added).records().await
-    }
-
-    /// Whether the start of `range` has a file that its end has not.
-    pub async fn removes_files(&self, range: &Range<impl Treeish>) -> Result<bool> {
-        let only_removed = ["--name-only", "--diff-filter=D", "-z"];
-        let removed = self.diff_tree(range).args(only_removed).records().await?;
-        Ok(!removed.is_empty())
     }
 
     /// The patch for these files alone, cut after `limit` bytes.

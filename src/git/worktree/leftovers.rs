@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 
 use super::Worktree;
 use crate::base::blocking::run_blocking;
@@ -57,18 +58,27 @@ impl Worktree<'_> {
         Ok(prepared.into_keys().collect())
     }
 
-    /// The untracked paths that are not prepared. None if removing those would not leave what a
-    /// new worktree has, as when a prepared path has changed.
-    pub async fn unprepared(&self) -> Result<Option<Vec<String>>> {
+    /// Whether a file is a prepared one, or is in a prepared folder.
+    pub fn is_prepared(&self, file: &str) -> bool {
+        let prepared = self.read_prepared();
+        prepared
+            .keys()
+            .any(|path| Path::new(file).starts_with(path))
+    }
+
+    /// Whether any prepared path has changed since it was made.
+    pub async fn has_changed_prepared(&self) -> bool {
         let prepared = self.read_prepared();
         let now = self.with_stamps(prepared.keys().cloned().collect()).await;
-        let is_changed = now.iter().any(|(path, stamp)| prepared[path] != *stamp);
-        if is_changed || self.has_submodules() {
-            return Ok(None);
-        }
+        now.iter().any(|(path, stamp)| prepared[path] != *stamp)
+    }
+
+    /// The untracked paths that are not prepared.
+    pub async fn unprepared(&self) -> Result<Vec<String>> {
+        let prepared = self.read_prepared();
         let mut untracked = self.untracked().await?;
         untracked.retain(|path| !prepared.contains_key(path));
-        Ok(Some(untracked))
+        Ok(untracked)
     }
 
     fn read_prepared(&self) -> Stamps {

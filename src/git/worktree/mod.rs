@@ -11,6 +11,7 @@ mod leftovers;
 mod markers;
 mod reflog;
 mod reset;
+mod reuse;
 mod settings;
 mod staging;
 mod status;
@@ -83,7 +84,7 @@ impl<'a> Worktree<'a> {
         Git::at(&self.path).env(WORKTREE_VARIABLE, &self.path)
     }
 
-    fn has_submodules(&self) -> bool {
+    pub fn has_submodules(&self) -> bool {
         self.path.join(".gitmodules").exists()
     }
 

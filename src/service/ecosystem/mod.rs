@@ -4,6 +4,7 @@ mod node;
 mod python;
 mod root_files;
 
+pub use node::has_install_script;
 pub use root_files::RootFiles;
 
 /// Where tests, and the scripts that start them, are found in a project of any kind.

@@ -110,3 +110,19 @@ pub fn detect(files: &RootFiles) -> Option<Ecosystem> {
     // The packages would otherwise become part of the agent's change.
     Some(ecosystem.with_setup("mkdir -p node_modules && echo '*' > node_modules/.gitignore"))
 }
+
+/// Whether installing the packages also runs a script of the project's own, which may build its code.
+pub fn has_install_script(files: &RootFiles) -> bool {
+    let package: serde_json::Value =
+        serde_json::from_str(&files.text("package.json")).unwrap_or_default();
+    let names = [
+        "prepare",
+        "prepublish",
+        "preinstall",
+        "install",
+        "postinstall",
+    ];
+    names
+        .iter()
+        .any(|name| package["scripts"][name].is_string())
+}

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{sandbox, yaml_list};
 use crate::base::error::{Error, Result};
-use crate::service::ecosystem::{COMMON_TESTS, Ecosystem, RootFiles};
+use crate::service::ecosystem::{COMMON_TESTS, Ecosystem, RootFiles, has_install_script};
 
 const TEMPLATE: &str = include_str!("../../../templates/init-project.hbs");
 
@@ -41,6 +41,7 @@ struct Values<'a> {
     tests: String,
     sandbox: String,
     is_sandbox_on: bool,
+    has_install_script: bool,
 }
 
 pub fn files_to_copy(files: &RootFiles) -> Vec<&'static str> {
@@ -65,6 +66,7 @@ pub fn text(
         tests: yaml_list(ecosystem.map_or(&COMMON_TESTS[..], |found| &found.tests)),
         sandbox: sandbox::value_for(ecosystem),
         is_sandbox_on,
+        has_install_script: has_install_script(files),
     };
     let mut handlebars = Handlebars::new();
     handlebars.register_escape_fn(handlebars::no_escape);

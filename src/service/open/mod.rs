@@ -80,6 +80,8 @@ impl Service {
             Worktree::new(repo, dir.clone())
                 .reset(&opened.commit)
                 .await?;
+            // The person's editor may save a file long afterwards, when another run would be here.
+            Worktree::new(repo, dir.clone()).mark_as_not_to_be_kept()?;
             let mut copy = BackgroundCopy::default();
             copy.run(&compiled.copied_files, &compiled.project, &dir)
                 .await?;
@@ -174,7 +176,7 @@ async fn borrow_folder_of_session(
     let was_this_runs = idle.record.as_ref().is_some_and(|record| record.run == run);
     let own_folder = home.worktree(run, id.0);
     let is_needed = target.worktree_of_session() == Some(id) && !own_folder.exists();
-    if is_needed && was_this_runs && idle.path.exists() && !idle.has_been_edited().await {
+    if is_needed && was_this_runs && idle.path.exists() && !idle.is_edited {
         warm.end_loan(run, id)?;
         if warm
             .lend(&lock, std::slice::from_ref(name), run, id)?

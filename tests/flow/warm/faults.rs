@@ -31,7 +31,8 @@ fn a_crashed_run_keeps_its_own_until_it_is_resumed() {
         .json();
     assert_eq!(project.show(&resumed["commit"], "work").trim(), "first");
     assert_eq!(project.lines("agents").len(), 2);
-    assert_eq!(warm_folders(&project).len(), 2);
+    // No engine saw the clean one's first setup end, so only the agent's one is kept.
+    assert_eq!(warm_folders(&project).len(), 1);
 }
 
 #[test]
@@ -163,4 +164,37 @@ fn a_failed_run_is_opened_where_its_conversation_began() {
     run(&project, &[], 0);
     let resumed = project.flow(&["resume", &opened, "--json"]).exits(0).json();
     assert_eq!(project.show(&resumed["commit"], "by-hand"), "mine");
+}
+
+#[test]
+fn an_edit_between_runs_outlives_a_move_or_a_new_clone_of_the_project() {
+    let mut project = warm_project();
+    run(&project, &[], 0);
+    let agents = warm_folders(&project).remove(0);
+    std::fs::write(agents.join("by-hand"), "mine").unwrap();
+    let (first_place, moved) = (project.dir.clone(), project.root.join("moved"));
+    std::fs::rename(&first_place, &moved).unwrap();
+    project.dir = moved;
+    project
+        .flow(&["cleanup", "--warm"])
+        .exits(0)
+        .says("only copy");
+    project.git(&["clone", "-q", ".", first_place.to_str().unwrap()]);
+    project.dir = first_place;
+    project
+        .write(".env", "MODE=first\n")
+        .write("private/a/key", "x");
+    run(&project, &[], 0);
+    assert!(project.keeps("by-hand"));
+}
+
+#[test]
+fn one_that_a_person_has_had_open_goes_to_no_other_run() {
+    let project = with_sessions();
+    run(&project, &["test=test -e by-hand"], 1);
+    let opened = warm_folders(&project).remove(0);
+    project.flow(&["open"]).exits(0);
+    std::fs::write(opened.join("by-hand"), "mine").unwrap();
+    project.flow(&["resume"]).exits(0);
+    assert!(!opened.exists());
 }

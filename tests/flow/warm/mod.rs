@@ -82,12 +82,8 @@ fn a_second_run_has_the_same_paths_its_builds_and_no_setup() {
         assert!(!folder.join(".env").exists() && !folder.join("private").exists());
     }
 
-    project
-        .write(".env", "MODE=second\n")
-        .write("other", "x")
-        .commit();
-    let goal = "goal=ls build/agents >work; cat .env private/a/key | wc -l >lines; grep -c second .env >mode";
-    let test = "test=[ $(wc -l <build/checks) = 2 ] && [ ! -e build/agents ] && grep second .env";
+    let goal = "goal=ls build/agents >work; grep -c first .env >mode";
+    let test = "test=[ $(wc -l <build/checks) = 2 ] && [ ! -e build/agents ] && grep first .env";
     // The first run's file is on this branch, so that nothing has been removed since.
     project.write("work", "1\n").commit();
     let second = run(&project, &[goal, test], 0);

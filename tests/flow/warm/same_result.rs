@@ -127,3 +127,118 @@ fn two_runs_at_once_never_share_one() {
     assert_eq!(warm_folders(&project).len(), 2);
     assert_eq!(project.worktrees().len(), 2);
 }
+
+/// A check that builds each `.src` file, and then needs the build of `util.src`.
+const NEEDS_UTIL: &str = "test=for file in *.src; do [ ! -e $file ] || touch build/$file.out; done; test -e build/util.src.out";
+
+#[test]
+fn the_build_of_a_file_that_the_agent_has_deleted_is_gone() {
+    let project = warm_project();
+    project.write("util.src", "x").commit();
+    run(&project, &[CHANGES_README, NEEDS_UTIL], 0);
+    run(&project, &["goal=rm util.src", NEEDS_UTIL], 1);
+}
+
+#[test]
+fn the_build_of_a_file_that_only_an_earlier_round_had_is_gone() {
+    let project = warm_project();
+    project.program(
+        "work",
+        "if [ $FLOW_ROUND = 1 ]; then touch util.src; else rm util.src; echo x >>README; fi",
+    );
+    project.agent("coder", "work; echo Done.");
+    project
+        .workflow(&CHECKED.replace("max_rounds: 1", "max_rounds: 2"))
+        .commit();
+    run(
+        &project,
+        &[&format!("{NEEDS_UTIL} || true; [ $FLOW_ROUND = 2 ]")],
+        0,
+    );
+    project.program("work", "echo x >>README");
+    run(&project, &[NEEDS_UTIL], 1);
+}
+
+#[test]
+fn a_worktree_whose_setup_has_once_failed_is_not_kept() {
+    let project = warm_project();
+    project.project_file(&SETTINGS.replace("; done", "; done; [ ! -e broken ]"));
+    project.program(
+        "work",
+        "echo left extra $FLOW_ROUND >Cargo.lock; touch broken; [ $FLOW_ROUND = 1 ] || rm broken",
+    );
+    project.agent("coder", "work; echo Done.");
+    project
+        .workflow(&CHECKED.replace("max_rounds: 1", "max_rounds: 2"))
+        .commit();
+    run(&project, &[], 0);
+    project.program("work", "echo x >>README");
+    run(&project, &["test=test -e deps/extra"], 1);
+}
+
+#[test]
+fn a_copied_file_that_has_changed_or_gone_leaves_no_trace() {
+    let project = warm_project();
+    project
+        .project_file(&SETTINGS.replace("mkdir -p deps;", "mkdir -p deps; cat .env >deps/config;"))
+        .commit();
+    run(&project, &[CHANGES_README], 0);
+    project.write(".env", "MODE=the second\n");
+    run(
+        &project,
+        &[CHANGES_README, "test=grep second deps/config"],
+        0,
+    );
+
+    let running = project.spawn(&["run", "goal=await go; echo x >>README"]);
+    project.await_lines("agents", 3);
+    project.flow(&["kill"]).exits(0);
+    running.finish().exits(4);
+    std::fs::remove_file(project.dir.join("private/a/key")).unwrap();
+    project.sign("go");
+    project.flow(&["resume"]).exits(0);
+    assert!(
+        warm_folders(&project)
+            .iter()
+            .all(|it| !it.join("private/a/key").exists())
+    );
+}
+
+#[test]
+fn an_ignored_file_that_was_edited_between_runs_decides_nothing() {
+    let project = warm_project();
+    run(&project, &[CHANGES_README], 0);
+    std::fs::write(warm_folders(&project)[1].join("deps/patched"), "x").unwrap();
+    run(&project, &[CHANGES_README, "test=test -e deps/patched"], 1);
+}
+
+#[test]
+fn a_template_reads_what_setup_made_in_an_earlier_run() {
+    let project = warm_project();
+    let reads = "  read: { needs: work, agent: coder, prompt: 'Read {{file \"deps/left\"}}' }\n";
+    let unchecked = CHECKED.split("    check:").next().unwrap();
+    project.workflow(&format!("{unchecked}{reads}")).commit();
+    run(&project, &[], 0);
+    run(&project, &[], 0);
+    assert_eq!(project.lines("setups").len(), 1);
+}
+
+#[test]
+fn init_keeps_no_worktrees_where_setup_builds_the_projects_own_code() {
+    for (scripts, is_on) in [
+        (r#""test": "x""#, true),
+        (r#""test": "x", "prepare": "tsc""#, false),
+    ] {
+        let project = Project::new();
+        project
+            .write("package.json", format!("{{\"scripts\": {{{scripts}}}}}"))
+            .commit();
+        project.flow(&["init", "--project"]).exits(0);
+        assert_eq!(
+            project
+                .read(".flow/project.yaml")
+                .contains("\n  keep_warm: 1"),
+            is_on
+        );
+    }
+}
