@@ -104,12 +104,8 @@ fn every_command_and_flag_is_in_the_docs() {
     let project = Project::without_git();
     let docs = all_text();
     let help = project.flow(&["--help"]).stdout;
-    let (_, listing) = help.split_once("Commands:\n").unwrap();
-    let commands = listing
-        .lines()
-        .take_while(|line| !line.is_empty())
-        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
-        .filter(|name| !["", "help"].contains(name));
+    let commands = crate::pinned::help::subcommands_in(&help);
+    assert!(commands.len() > 30);
     for command in commands {
         assert!(
             docs.contains(&format!("`{command}")),

@@ -1,9 +1,9 @@
 //! The command line.
 //!
 //! To add a command, give it a file here with an `Args` struct and a `main` function. Then add a
-//! variant to [`Command`], whose doc comment is the command's help, and an arm to [`dispatch`].
-//! What the command does belongs in `service/`. Describe it in `docs/commands.md`, and accept the
-//! new snapshots of `--help` in `tests/flow/pinned/`.
+//! variant to [`Command`], whose doc comment is the command's help, an arm to [`dispatch`], and its
+//! name to a group in `overview.rs`. What the command does belongs in `service/`. Describe it in
+//! `docs/commands.md`, and accept the new snapshots of `--help` in `tests/flow/pinned/`.
 
 mod answer;
 mod cleanup;
@@ -25,6 +25,7 @@ mod list;
 mod lock;
 mod logs;
 mod open;
+mod overview;
 mod prompt;
 mod report;
 mod resume;
@@ -45,7 +46,7 @@ mod worktrees;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::{Exit, block_on, lsp, mcp, monitor, terminal, web};
 use crate::base::error::Result;
@@ -53,11 +54,7 @@ use crate::service::host::ENGINE_COMMAND;
 
 /// Run teams of coding agents from a YAML file, and come back to a reviewed branch.
 #[derive(Parser)]
-#[command(
-    name = "flow",
-    version,
-    after_help = "New here? `flow demo` shows a whole run, and needs no agent."
-)]
+#[command(name = "flow", version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -161,7 +158,8 @@ pub fn main() -> ExitCode {
 
 /// Prints help or an error, and exits, unless the command line names something to do.
 fn parse_command_line() -> Command {
-    let mut error = match Cli::try_parse() {
+    let matches = overview::with_grouped_commands(Cli::command()).try_get_matches();
+    let mut error = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => return cli.command,
         Err(error) => error,
     };

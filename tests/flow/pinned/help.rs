@@ -2,16 +2,14 @@
 
 use crate::support::*;
 
-/// The names under the heading `Commands:`, less clap's own `help`.
-fn subcommands_in(help: &str) -> Vec<&str> {
-    let section = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
-    let rows = section.filter(|line| !line.starts_with("   "));
-    let names = rows.filter_map(|row| row.split_whitespace().next());
-    names.filter(|name| *name != "help").collect()
+/// The names under the heading `Commands:`, or under those of the groups in `flow --help`, less
+/// clap's own `help`.
+pub fn subcommands_in(help: &str) -> Vec<&str> {
+    let is_heading = |line: &str| ["Commands:", "Get started:"].contains(&line);
+    let listing = help.lines().skip_while(|line| !is_heading(line));
+    let listing = listing.take_while(|line| !["Options:", "Arguments:"].contains(line));
+    let rows = listing.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    rows.filter(|name| !["", "help"].contains(name)).collect()
 }
 
 /// The words and the help of a command, and of every command below it.

@@ -4,7 +4,7 @@
 
 mod digests;
 mod file_names;
-mod help;
+pub mod help;
 mod json;
 mod prompts;
 mod scenes;
