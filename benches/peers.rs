@@ -151,6 +151,12 @@ fn swarm() {
         1.3,
         "x",
     );
+    project
+        .project_file("workspace: { keep_warm: 16 }")
+        .commit();
+    time(&project, &["run"], 0, 1);
+    let ratio = time(&project, &["run"], 0, 3) / 20_000.0;
+    report("the same on warm worktrees", ratio, 1.15, "x");
 }
 
 fn scale() {
