@@ -13,7 +13,8 @@ use crate::model::{Origin, SecretSources};
 use crate::store::RunState;
 
 impl Service {
-    /// What hides a stored run's secrets. Their values are never stored, so they are looked up again.
+    /// What hides a stored run's secrets. The journal knows only those that its events hold, so all
+    /// are looked up again.
     pub async fn masker_of(&self, state: &RunState) -> Result<Masker, RunError> {
         let runs = Runs::open(&self.home)?;
         let state = runs.store.load_whole(&state.id)?;

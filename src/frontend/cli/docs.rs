@@ -28,6 +28,7 @@ const PAGES: &[Page] = pages![
     "python": "From `flow init` to a checked branch, with uv, Poetry or pip",
     "node": "The same with npm, pnpm, yarn or bun",
     "rust": "The same with Cargo",
+    "overnight": "Budgets and a sandbox for the night, and what to do in the morning",
     "talking": "Notes, edits by hand, and follow-ups",
     "workflows": "The built-in workflows, and their inputs",
     "project": "The project file: one check and setup for every workflow",
@@ -52,6 +53,7 @@ const PAGES: &[Page] = pages![
     "limits": "Budgets, caps and cool-downs",
     "runners": "Many machines, through Temporal",
     "importing": "Coming from oompa, chorus or gsd-2",
+    "upgrading": "What to know after an upgrade",
     "architecture": "A map of the code",
     "performance": "Measured figures, and their method",
 ];
