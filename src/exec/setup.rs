@@ -161,7 +161,7 @@ impl Local {
         let is_warm = warm::name_of(&worktree.path).is_some();
         let may_be_kept = is_warm && self.is_prepared_as_now(worktree);
         if is_warm {
-            // Nothing tells what a setup that fails or is cut short has made.
+            // Only a setup that succeeds has its files recorded, so until then the worktree cannot be kept.
             worktree.mark_as_not_to_be_kept()?;
             self.undo_setup(worktree).await?;
         }

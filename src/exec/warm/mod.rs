@@ -65,7 +65,8 @@ impl Local {
         if !names.is_empty() && has_no_folder() {
             warm.lend(&warm.lock().await?, &names, &self.settings.run, id)?;
         }
-        // The record goes last, so that a later engine finishes this if it is cut short.
+        // The record is removed last. If this engine dies first, the next one finds the record and
+        // takes the worktree over again.
         if let Some(name) = self.warm_name(id)
             && let Some(record) = warm.record(&name)
         {
@@ -74,8 +75,7 @@ impl Local {
                 // Someone has worked here between runs. That is saved, and nothing else is trusted.
                 lease.contents = WorktreeContents::Unknown;
                 if self.rescue(lease).await? {
-                    worktree.move_to(&self.settings.home.trash()).await?;
-                    lease.contents = WorktreeContents::Nothing;
+                    lease.contents = self.move_to_trash(&worktree).await?;
                 }
             } else {
                 lease.contents = self.take_over(&worktree, &record, id.kind(), start).await?;

@@ -15,12 +15,15 @@ impl Local {
         agents_call: Call<'_>,
     ) -> Result<()> {
         let keep_warm = self.settings.keep_warm;
+        if keep_warm.count == 0 || !keep_warm.has_clean_checks {
+            return Ok(());
+        }
         let ids = self.pool.worktree_ids();
         let has_one = ids.iter().any(|id| id.kind() == WorktreeKind::Clean);
         let agents_request = agents_call.request;
         let may_be_checked =
             agents_request.role.is_author() && agents_request.keep != KeepChanges::Nothing;
-        if keep_warm.count == 0 || !keep_warm.has_clean_checks || has_one || !may_be_checked {
+        if has_one || !may_be_checked {
             return Ok(());
         }
         let request = request_for_clean_worktree(agents_request);
@@ -55,7 +58,7 @@ impl Local {
             .await?
             .is_some()
         {
-            // What a failed setup has made would pass for what was there before the next one.
+            // The next setup would find what this one left, and would not record it as its own.
             return worktree.move_to(&self.settings.home.trash()).await;
         }
         if worktree.holds_only(start).await? {

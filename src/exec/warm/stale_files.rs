@@ -35,9 +35,9 @@ impl Local {
     ) -> Result<WorktreeContents> {
         let is_at_commit = worktree.head().await.ok().flatten().as_ref() == Some(&record.commit);
         if !is_at_commit || !self.is_prepared_as_now(worktree) {
-            return self.discard(worktree).await;
+            return self.move_to_trash(worktree).await;
         }
-        // `remove_builds_of_gone_files` sees to a clean worktree, before each check.
+        // A clean worktree needs nothing here, since `remove_builds_of_gone_files` runs before each check.
         let runs_commands = self.settings.keep_warm.runs_commands_in_agents_worktrees;
         if kind == WorktreeKind::Working
             && runs_commands
@@ -64,13 +64,14 @@ impl Local {
         lease.contents = match lease.contents.clone() {
             WorktreeContents::Clean(earlier) if worktree.is_linked() => {
                 let has_gone_files = worktree.note_move(&earlier, start).await?;
-                // A comparison of old and new tests passes nothing, and the next check needs the build.
+                // To compare old and new tests, files are taken away only for a moment. The
+                // builds stay, since the next check would otherwise have to make them all again.
                 if !has_gone_files || request.tests.is_some() {
                     return Ok(());
                 }
                 self.remove_ignored_files(worktree, &earlier).await?
             }
-            _ => self.discard(worktree).await?,
+            _ => self.move_to_trash(worktree).await?,
         };
         Ok(())
     }
@@ -82,13 +83,13 @@ impl Local {
         commit: &CommitId,
     ) -> Result<WorktreeContents> {
         if worktree.has_submodules() || worktree.has_changed_prepared().await {
-            return self.discard(worktree).await;
+            return self.move_to_trash(worktree).await;
         }
         for path in worktree.unprepared().await? {
             let path = worktree.path.join(path.trim_end_matches('/'));
             // flow reads git's names as text, so it cannot find a file whose name is not UTF-8.
             if path.symlink_metadata().is_err() {
-                return self.discard(worktree).await;
+                return self.move_to_trash(worktree).await;
             }
             trash::put(&path, &self.settings.home.trash())?;
         }
@@ -96,7 +97,8 @@ impl Local {
         Ok(WorktreeContents::Clean(commit.clone()))
     }
 
-    async fn discard(&self, worktree: &Worktree<'_>) -> Result<WorktreeContents> {
+    /// The next checkout then makes the worktree anew.
+    pub(super) async fn move_to_trash(&self, worktree: &Worktree<'_>) -> Result<WorktreeContents> {
         worktree.move_to(&self.settings.home.trash()).await?;
         Ok(WorktreeContents::Nothing)
     }

@@ -77,11 +77,10 @@ impl Service {
         let dir = runs.home.worktree(&id, opened.worktree_id.0);
         let was_open = already_open.is_some() && dir.exists();
         if !was_open {
-            Worktree::new(repo, dir.clone())
-                .reset(&opened.commit)
-                .await?;
+            let worktree = Worktree::new(repo, dir.clone());
+            worktree.reset(&opened.commit).await?;
             // The person's editor may save a file long afterwards, when another run would be here.
-            Worktree::new(repo, dir.clone()).mark_as_not_to_be_kept()?;
+            worktree.mark_as_not_to_be_kept()?;
             let mut copy = BackgroundCopy::default();
             copy.run(&compiled.copied_files, &compiled.project, &dir)
                 .await?;
