@@ -10,14 +10,13 @@ use crate::base::masking::{Masker, Secret};
 use crate::engine::{base_data, render_env};
 use crate::exec::Secrets;
 use crate::model::{Origin, SecretSources};
-use crate::store::RunState;
 
 impl Service {
     /// What hides a stored run's secrets. The journal knows only those that its events hold, so all
     /// are looked up again.
-    pub async fn masker_of(&self, state: &RunState) -> Result<Masker, RunError> {
+    pub async fn masker_of(&self, run: &str) -> Result<Masker, RunError> {
         let runs = Runs::open(&self.home)?;
-        let state = runs.store.load_whole(&state.id)?;
+        let state = runs.store.load_whole(run)?;
         let mut spec = state.run_spec.clone();
         let compiled =
             CompiledRun::of_stored_run(&runs.home, &state, &mut spec, &self.listener).await?;

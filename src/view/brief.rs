@@ -77,7 +77,7 @@ impl RunBrief {
             status,
             is_stopping,
             is_merged: is_merged_here || state.following.is_merged,
-            has_only_failed_to_land: state.ending.as_ref().is_some_and(|it| it.is_unlanded),
+            has_only_failed_to_land: summary::only_landing_failed(state),
             can_be_followed_up: summary::can_be_followed_up(state),
             user_commands: match needs_person {
                 true => summary::suggestions(state, status),

@@ -44,7 +44,10 @@ pub async fn get(service: &Service, arguments: GetDiff) -> Result<Reply, Refusal
     let whole = patch(&changes, &files, arguments.file).await?;
     let is_cut = whole.len() >= MAX_DIFF_BYTES;
     // Unlike `flow diff`, this goes to a model's provider.
-    let masker = service.masker_of(&run.state).await.map_err(Error::from)?;
+    let masker = service
+        .masker_of(&run.state.id)
+        .await
+        .map_err(Error::from)?;
     let whole = masker.mask(&whole);
     let whole = text::printable(&whole);
     let start = whole.floor_char_boundary(arguments.offset);

@@ -141,7 +141,7 @@ fn final_branch(state: &RunState) -> Option<&str> {
 }
 
 /// Whether every phase did its work, and only the landing failed.
-fn only_landing_failed(state: &RunState) -> bool {
+pub(super) fn only_landing_failed(state: &RunState) -> bool {
     let ending = state.ending.as_ref();
     ending.is_some_and(|ending| ending.is_unlanded)
 }
