@@ -11,11 +11,12 @@ use super::runs::OwnRun;
 use crate::base::error::Error;
 use crate::base::text;
 use crate::frontend::terminal::diagnostics;
+use crate::git::Repo;
 use crate::language::plan::Plan;
 use crate::service::host::DEFAULT_STARTUP_TIMEOUT;
 use crate::service::start::{StartRequest, WorkflowChoice};
 use crate::service::validation::check_file;
-use crate::service::{Project, Service, is_called_by_an_agent};
+use crate::service::{Service, is_called_by_an_agent};
 use crate::view::pages::{StartForm, start_form};
 
 const CHOOSE_ANOTHER: &str = "Call list_workflows for the workflows that can be used.";
@@ -84,7 +85,7 @@ pub async fn start(service: &Service, arguments: arguments::StartRun) -> Result<
     }
     let found = service.find_own_workflow(&arguments.workflow).await;
     found.map_err(|error| Refusal::new(error, CHOOSE_ANOTHER))?;
-    check_start(service, &arguments)?;
+    check_start(service, &arguments).await?;
     let given = arguments
         .inputs
         .into_iter()
@@ -112,14 +113,15 @@ pub async fn start(service: &Service, arguments: arguments::StartRun) -> Result<
 }
 
 /// Refuses what the command line allows, but what a model is unlikely to mean.
-fn check_start(service: &Service, arguments: &arguments::StartRun) -> Result<(), Refusal> {
+async fn check_start(service: &Service, arguments: &arguments::StartRun) -> Result<(), Refusal> {
     let root = &service.project.root;
-    if Project::repository_around(root).is_none() {
+    if let Some(reason) = why_there_can_be_no_worktrees(root).await? {
         let message = format!(
-            "{} is not in a git repository, so agents would edit it directly",
+            "{} {reason}, so agents would edit it directly",
             root.display()
         );
-        let next = "Ask the user to start you in a repository, or to use `flow run` themselves.";
+        let next = "Ask the user to start you in a repository that has a commit, \
+                    or to use `flow run` themselves.";
         return Err(Refusal::new(Error::usage(message), next));
     }
     for (name, value) in &arguments.inputs {
@@ -131,4 +133,12 @@ fn check_start(service: &Service, arguments: &arguments::StartRun) -> Result<(),
         }
     }
     Ok(())
+}
+
+async fn why_there_can_be_no_worktrees(root: &Path) -> Result<Option<&'static str>, Error> {
+    let Some(repo) = Repo::discover(root).await? else {
+        return Ok(Some("is not in a git repository"));
+    };
+    let head = repo.resolve("HEAD").await?;
+    Ok(head.is_none().then_some("has no commit"))
 }

@@ -410,3 +410,12 @@ fn outside_a_repository_no_run_is_started() {
     let refusal = Client::new(&project).refusal("start_run", json!({ "workflow": "flow" }));
     assert_has(&refusal["error"], "not in a git repository");
 }
+
+#[test]
+fn in_a_repository_with_no_commit_no_run_is_started() {
+    let project = Project::without_git();
+    project.git(&["init", "-q"]);
+    project.workflow("phases: { a: { run: note ran } }");
+    let refusal = Client::new(&project).refusal("start_run", json!({ "workflow": "flow" }));
+    assert_has(&refusal["error"], "has no commit");
+}
