@@ -33,7 +33,10 @@ impl Worktree<'_> {
     /// a file that any had since [`forget_gone_files`](Self::forget_gone_files).
     pub async fn note_move(&self, from: &CommitId, to: &CommitId) -> Result<bool> {
         let file = self.admin.join(GONE_FILES_FILE);
-        let listed = fs::read_to_string(&file).unwrap_or_default();
+        let listed = match file.exists() {
+            true => fs::read_to_string(&file).on("read", &file)?,
+            false => String::new(),
+        };
         let mut gone: BTreeSet<String> = listed.split_terminator('\0').map(str::to_owned).collect();
         if from != to {
             for change in self.repo.raw_changes(from, to).await? {
