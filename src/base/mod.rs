@@ -12,6 +12,7 @@ pub mod files;
 pub mod globs;
 pub mod lock;
 pub mod masking;
+pub mod opened_files;
 pub mod panic_log;
 pub mod paths;
 pub mod processes;

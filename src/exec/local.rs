@@ -69,6 +69,8 @@ pub struct Local {
     pub(super) project_is_set_up: tokio::sync::Mutex<bool>,
     /// Whether the user has been told that setup changes files which git does not ignore.
     pub(super) has_warned_of_setup: Cell<bool>,
+    /// Whether the user has been told that a change to a source file makes setup run again.
+    pub(super) has_told_of_setup_sources: Cell<bool>,
     /// Whether the user has been told that the sandbox disables nested repositories.
     pub(super) has_warned_of_repositories: Cell<bool>,
     /// The git settings that all worktrees share, as they were after the last call.
@@ -96,6 +98,7 @@ impl Local {
             pool: WorktreePool::with_existing(existing_worktrees),
             project_is_set_up: false.into(),
             has_warned_of_setup: false.into(),
+            has_told_of_setup_sources: false.into(),
             has_warned_of_repositories: false.into(),
             last_git_settings: git_settings.into(),
             sandbox: OnceCell::new(),

@@ -1,6 +1,8 @@
 //! Runs `workspace.setup` before a call, in a worktree where it has not run or is out of date.
 
-use std::fs;
+mod in_worktree;
+mod sources;
+
 use std::path::Path;
 
 use globset::{Glob, GlobSet};
@@ -11,13 +13,13 @@ use super::keeper::CallDir;
 use super::local::Local;
 use super::program::ProgramOptions;
 use crate::base::digest::Digest;
-use crate::base::error::{OnPath, Result};
+use crate::base::error::Result;
 use crate::base::text;
-use crate::git::{Repo, Worktree};
-use crate::machine::{trash, warm};
+use crate::git::Worktree;
 use crate::model::{
-    Access, CallLocation, CommitId, Failure, FailureKind, Limits, Program, Request, Role, Work,
+    Access, CallLocation, Failure, FailureKind, Limits, Program, Request, Role, Work,
 };
+pub(super) use in_worktree::has_succeeded_in;
 
 /// The files that are watched unless the workflow names others: package managers' manifests and
 /// lock files.
@@ -28,8 +30,6 @@ const DEFAULT_WATCH_GLOB: &str = "**/{\
     Gemfile,Gemfile.lock,composer.json,composer.lock,pom.xml,build.gradle,build.gradle.kts,\
     mix.exs,mix.lock,deps.edn}";
 
-/// The file in a worktree's git folder that holds the digest of the setup that last succeeded.
-const FINGERPRINT_FILE: &str = "flow-setup";
 /// How much of the end of a failed setup's output goes into the failure.
 const FAILURE_OUTPUT_LENGTH: usize = 2000;
 
@@ -67,15 +67,14 @@ impl Setup {
         Digest::of(&(&self.program, &self.env))
     }
 
-    /// A digest of the command and of the watched files in `commit`. Setup runs again if it
-    /// changes.
-    async fn digest(&self, repo: &Repo, commit: &CommitId) -> Result<Digest> {
+    fn watched_paths(&self) -> GlobSet {
         // Validation has refused bad globs.
         let globs = self.watch.iter().filter_map(|glob| Glob::new(glob).ok());
-        let watched = GlobSet::new(globs).unwrap_or_default();
-        let mut files = repo.files(commit).await?;
-        files.retain(|(path, _)| watched.is_match(path));
-        Ok(Digest::of(&(&self.program, files)))
+        GlobSet::new(globs).unwrap_or_default()
+    }
+
+    fn has_default_watch_list(&self) -> bool {
+        self.watch == [DEFAULT_WATCH_GLOB]
     }
 }
 
@@ -83,11 +82,6 @@ impl Setup {
 fn globs_for(path: &str) -> [String; 2] {
     let path = path.trim_start_matches("./").trim_end_matches('/');
     [path.to_owned(), format!("{path}/**")]
-}
-
-/// Whether the last setup in a worktree succeeded.
-pub(super) fn has_succeeded_in(worktree: &Worktree<'_>) -> bool {
-    worktree.admin.join(FINGERPRINT_FILE).exists()
 }
 
 fn needs_setup(request: &Request) -> bool {
@@ -117,9 +111,9 @@ impl Local {
             && let Some(repo) = &self.settings.repo
             && let Some(start) = &call.request.start
         {
-            let digest = setup.digest(repo, start).await?;
+            let files = repo.files(start).await?;
             return self
-                .set_up_worktree(call, setup, worktree, &digest, dir)
+                .set_up_worktree(call, setup, worktree, files, dir)
                 .await;
         }
         self.set_up_project(call, setup, dir).await
@@ -141,69 +135,6 @@ impl Local {
             .await?;
         *is_set_up = failure.is_none();
         Ok(failure)
-    }
-
-    async fn set_up_worktree(
-        &self,
-        call: Call<'_>,
-        setup: &Setup,
-        worktree: &Worktree<'_>,
-        digest: &Digest,
-        dir: CallDir,
-    ) -> Result<Option<Failure>> {
-        let file = worktree.admin.join(FINGERPRINT_FILE);
-        let has_lost_files = worktree.forget_missing_prepared()?;
-        let is_current = fs::read_to_string(&file).is_ok_and(|last| last == digest.as_str());
-        if is_current && !has_lost_files {
-            return Ok(None);
-        }
-        let has_run_before = fs::remove_file(&file).is_ok();
-        let is_warm = warm::name_of(&worktree.path).is_some();
-        let may_be_kept = is_warm && self.is_prepared_as_now(worktree);
-        if is_warm {
-            // Only a setup that succeeds has its files recorded, so until then the worktree cannot be kept.
-            worktree.mark_as_not_to_be_kept()?;
-            self.undo_setup(worktree).await?;
-        }
-        let untracked_before = worktree.untracked().await?;
-        if let Some(failure) = self.run_setup(call, setup, &worktree.path, dir).await? {
-            return Ok(Some(failure));
-        }
-        // A later run of setup builds on what is there, so only the first shows what a clean
-        // worktree would hold.
-        if is_warm || !has_run_before {
-            worktree.record_prepared(&untracked_before).await?;
-        }
-        if may_be_kept {
-            worktree.mark_as_prepared_with(&self.preparation_digest())?;
-        }
-        fs::write(&file, digest.as_str()).on("write", &file)?;
-        if !self.has_warned_of_setup.get() && worktree.is_dirty().await.unwrap_or(false) {
-            self.has_warned_of_setup.set(true);
-            let files = worktree.uncommitted().await.unwrap_or_default();
-            self.warn(&format!(
-                "`workspace.setup` changed files that git does not ignore ({}), \
-                 so they count as a phase's work; add them to .gitignore, or commit them",
-                text::list(files, 5)
-            ));
-        }
-        Ok(None)
-    }
-
-    /// Removes what setup has made in a warm worktree. An installer may leave a package that is no
-    /// longer asked for, and later runs would then go on finding it.
-    async fn undo_setup(&self, worktree: &Worktree<'_>) -> Result<()> {
-        // A call may have put a link to the user's files on the way to a prepared path. git does not
-        // list a path beyond a link, so only what it lists is removed.
-        let untracked = worktree.untracked().await?;
-        for path in worktree.take_prepared()? {
-            let is_copied = |file: &String| Path::new(file).starts_with(&path);
-            if untracked.contains(&path) && !self.settings.copied_files.iter().any(is_copied) {
-                let made = worktree.path.join(path.trim_end_matches('/'));
-                trash::put(&made, &self.settings.home.trash())?;
-            }
-        }
-        Ok(())
     }
 
     /// Runs the setup command in a keeper of its own.

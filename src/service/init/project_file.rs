@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::{sandbox, yaml_list};
 use crate::base::error::{Error, Result};
+use crate::base::opened_files;
 use crate::service::ecosystem::{COMMON_TESTS, Ecosystem, RootFiles, has_install_script};
 
 const TEMPLATE: &str = include_str!("../../../templates/init-project.hbs");
@@ -41,7 +42,8 @@ struct Values<'a> {
     tests: String,
     sandbox: String,
     is_sandbox_on: bool,
-    has_install_script: bool,
+    /// Whether setup may build the project, on a system where flow cannot see that it does.
+    may_keep_old_builds: bool,
 }
 
 pub fn files_to_copy(files: &RootFiles) -> Vec<&'static str> {
@@ -66,7 +68,7 @@ pub fn text(
         tests: yaml_list(ecosystem.map_or(&COMMON_TESTS[..], |found| &found.tests)),
         sandbox: sandbox::value_for(ecosystem),
         is_sandbox_on,
-        has_install_script: has_install_script(files),
+        may_keep_old_builds: !opened_files::IS_SUPPORTED && has_install_script(files),
     };
     let mut handlebars = Handlebars::new();
     handlebars.register_escape_fn(handlebars::no_escape);

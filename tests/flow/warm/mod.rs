@@ -2,6 +2,9 @@
 
 mod faults;
 mod same_result;
+// Only Linux tells which files a command has read.
+#[cfg(target_os = "linux")]
+mod setup_that_builds;
 
 use std::fs::File;
 use std::path::PathBuf;

@@ -224,10 +224,13 @@ fn a_template_reads_what_setup_made_in_an_earlier_run() {
 }
 
 #[test]
-fn init_keeps_no_worktrees_where_setup_builds_the_projects_own_code() {
+fn init_keeps_no_worktrees_where_setup_may_build_the_projects_code_unseen() {
     for (scripts, is_on) in [
         (r#""test": "x""#, true),
-        (r#""test": "x", "prepare": "tsc""#, false),
+        (
+            r#""test": "x", "prepare": "tsc""#,
+            cfg!(target_os = "linux"),
+        ),
     ] {
         let project = Project::new();
         project
