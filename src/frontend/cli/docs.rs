@@ -24,12 +24,15 @@ macro_rules! pages {
 }
 
 const PAGES: &[Page] = pages![
-    "walk-through": "From nothing to a reviewed branch",
+    "first-run": "From a new flow to a reviewed change in your repository",
     "python": "From `flow init` to a checked branch, with uv, Poetry or pip",
     "node": "The same with npm, pnpm, yarn or bun",
     "rust": "The same with Cargo",
     "overnight": "Budgets and a sandbox for the night, and what to do in the morning",
     "talking": "Notes, edits by hand, and follow-ups",
+    "pull-requests": "Opening a pull request, and following it until it is merged",
+    "review": "`flow review`, the gate for CI",
+    "walk-through": "Writing a workflow of your own",
     "workflows": "The built-in workflows, and their inputs",
     "project": "The project file: one check and setup for every workflow",
     "guards": "Protected files, old tests on new code, secrets",
@@ -37,8 +40,6 @@ const PAGES: &[Page] = pages![
     "language": "Every key, templates and expressions, checks and reviews",
     "swarms": "Workers, the planner, tasks, the merge queue",
     "landing": "Branches, tidy history, signing and merges",
-    "pull-requests": "Forges, descriptions, and following a pull request until it is merged",
-    "review": "`flow review`, the gate for CI",
     "sharing": "Calling other workflows, git addresses, flow.lock",
     "editors": "The language server, in Neovim, Helix and VS Code",
     "your-agent": "The MCP server and the skill, through which your own agent uses flow",
