@@ -266,17 +266,63 @@ phases:
 fn the_process_that_starts_keepers_is_replaced_if_it_is_killed() {
     let kill = "read -r _ _ _ parent _ </proc/$PPID/stat; grep -q __keeper /proc/$parent/cmdline || exit 1; \
                 kill -9 $parent; until grep -q ') Z' /proc/$parent/stat; do sleep 0.01; done";
+    // One of the two later calls needs a new keeper.
     let workflow = format!(
         r#"
 phases:
   a:
     run: {kill}
-  b:
-    needs: a
-    run: 'true'
+  b: {{ needs: a, run: touch $NOTES/b; await c }}
+  c: {{ needs: a, run: touch $NOTES/c; await b }}
+concurrency: {{ commands: 2 }}
 "#
     );
     Project::new().run(&workflow, 0);
+}
+
+#[test]
+fn a_keeper_takes_the_next_call_with_nothing_left_of_the_last() {
+    let project = Project::new();
+    let workflow = r#"
+phases:
+  a:
+    run: note keepers $PPID; setsid sleep 600 >/dev/null 2>&1 & note child $!
+    env: { ONLY_FIRST: x }
+  b:
+    needs: a
+    run: note keepers $PPID; test -z "$ONLY_FIRST" && ! kill -0 $(cat $NOTES/child)
+"#;
+    project.run(workflow, 0);
+    let keepers = project.lines("keepers");
+    assert_eq!(keepers[0], keepers[1]);
+    project.await_no_processes();
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
+fn a_keeper_that_is_ended_between_calls_is_replaced() {
+    let workflow = r#"
+concurrency: { commands: 2 }
+phases:
+  first: { run: await started; note idle $PPID }
+  held: { run: touch $NOTES/started; await ended }
+  b: { needs: [first, held], run: touch $NOTES/b; await c }
+  c: { needs: [first, held], run: touch $NOTES/c; await b }
+"#;
+    for number in [libc::SIGTERM, libc::SIGKILL] {
+        let project = Project::new();
+        let run = project.workflow(workflow).spawn(&["run"]);
+        wait_until("the first call to end", || {
+            run.stderr().contains("first: succeeded")
+        });
+        let idle: i32 = project.note("idle").trim().parse().unwrap();
+        signal(idle, number);
+        wait_until("its keeper to exit", || {
+            !project.processes().contains(&idle)
+        });
+        project.sign("ended");
+        run.finish().exits(0);
+    }
 }
 
 #[test]

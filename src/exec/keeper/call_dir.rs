@@ -19,6 +19,7 @@ use crate::model::{CancelReason, Format};
 const LAUNCH_FILE: &str = "call.json";
 const REPORT_FILE: &str = "outcome.json";
 const LIVE_STATUS_FILE: &str = "live.json";
+const MAX_SMALL_REPORT_BYTES: u64 = 64 << 10;
 
 /// The folder that holds a call's input, output and report.
 #[derive(Clone, Debug)]
@@ -113,6 +114,11 @@ impl CallDir {
     /// How the program ended. None while it runs, and if its keeper was lost.
     pub fn report(&self) -> Result<Option<Report>> {
         read_json(&self.0.join(REPORT_FILE))
+    }
+
+    pub(super) fn has_small_report(&self) -> bool {
+        let report = self.0.join(REPORT_FILE).metadata();
+        report.is_ok_and(|file| file.len() <= MAX_SMALL_REPORT_BYTES)
     }
 
     pub fn write_live_status(&self, status: &LiveStatus) -> Result<()> {

@@ -102,12 +102,21 @@ impl Keeper {
             reason = cancelled => self.cancel(reason)?,
         }
         self.wait_for_end().await;
-        // A report holds up to 16 MiB of output.
+        // A report holds up to 16 MiB of output. A small one is read sooner than another thread wakes.
         let dir = self.dir.clone();
-        match run_blocking(move || dir.report()).await? {
-            Some(report) => Ok(report),
-            None => self.report_lost_keeper().await,
+        let report = match self.dir.has_small_report() {
+            true => dir.report()?,
+            false => run_blocking(move || dir.report()).await?,
+        };
+        let Some(report) = report else {
+            return self.report_lost_keeper().await;
+        };
+        if let Some(connection) = self.connection
+            && let Ok(socket) = connection.socket.into_std()
+        {
+            fork_server::keep_for_another_call(socket);
         }
+        Ok(report)
     }
 
     /// Cancels through a file, which carries the reason, or by a signal if that cannot be written.

@@ -3,35 +3,66 @@
 //!
 //! For each call, the engine sends the server one byte with these descriptors: a socket to the new
 //! keeper, the call's lock, and perhaps the lock of its slot. On that socket the engine writes the
-//! call's folder. The keeper writes its pid there when it starts, and its exit code when it ends.
+//! call's folder and a NUL. The keeper writes its pid there when it starts, and its exit code when it ends.
+//!
+//! A fork still takes a fifth of a short call. So a keeper that has ended its call waits on its
+//! socket, and the engine may send the next call's descriptors to it in place of the server.
 //!
 //! The server acknowledges each byte with one of its own, and the engine keeps the descriptors open
 //! until then, because macOS may flush a socket whose only descriptor is in flight.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, Stdio};
+use std::time::Duration;
 
 use rustix::net::SendFlags;
 
-use super::descriptors;
+use super::{descriptors, process, signals};
 use crate::base::environment;
+
+/// Each may hold the memory that its last call needed, so only a few are kept.
+const MAX_IDLE_KEEPERS: usize = 4;
+const MAX_WAIT_FOR_EXIT: Duration = Duration::from_secs(1);
 
 thread_local! {
     /// The engine's fork server, which is started by the first call.
     static SERVER: RefCell<Option<ForkServer>> = const { RefCell::new(None) };
+    /// The keepers that have ended their calls.
+    static IDLE_KEEPERS: RefCell<Vec<CallTaker>> = const { RefCell::new(Vec::new()) };
 }
 
-/// The engine's handle on a fork server. The server exits when the socket is closed.
+/// The socket to a process that waits for calls: the fork server, or an idle keeper.
+struct CallTaker(UnixStream);
+
+impl CallTaker {
+    /// Returns once the process has the descriptors. After an error, their call has not been started.
+    fn send(&self, descriptors: &[BorrowedFd]) -> io::Result<()> {
+        descriptors::send(&self.0, descriptors)?;
+        (&self.0).read_exact(&mut [0])
+    }
+}
+
+impl Drop for CallTaker {
+    /// Tells the process to exit and waits for that, so that a finished `flow` leaves none behind.
+    fn drop(&mut self) {
+        let _ = self.0.shutdown(Shutdown::Write);
+        if self.0.set_read_timeout(Some(MAX_WAIT_FOR_EXIT)).is_ok() {
+            let _ = self.0.read(&mut [0]);
+        }
+    }
+}
+
+/// The engine's handle on a fork server.
 struct ForkServer {
-    socket: UnixStream,
+    socket: CallTaker,
     process: Child,
 }
 
@@ -46,7 +77,10 @@ impl ForkServer {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        Ok(Self { socket, process })
+        Ok(Self {
+            socket: CallTaker(socket),
+            process,
+        })
     }
 }
 
@@ -58,11 +92,17 @@ impl ForkServer {
 pub fn start_keeper(dir: &Path, locks: &[BorrowedFd]) -> io::Result<UnixStream> {
     let (mut socket, keepers_end) = UnixStream::pair()?;
     socket.write_all(dir.as_os_str().as_encoded_bytes())?;
-    socket.shutdown(Shutdown::Write)?;
+    socket.write_all(&[0])?;
     let descriptors = [&[keepers_end.as_fd()], locks].concat();
+    while let Some(idle_keeper) = IDLE_KEEPERS.with_borrow_mut(Vec::pop) {
+        // This fails if the keeper has exited, because it was killed or could not take another call.
+        if idle_keeper.send(&descriptors).is_ok() {
+            return Ok(socket);
+        }
+    }
     SERVER.with_borrow_mut(|current| {
         if let Some(server) = current {
-            if send_descriptors(&server.socket, &descriptors).is_ok() {
+            if server.socket.send(&descriptors).is_ok() {
                 return Ok(());
             }
             // Somebody has killed the server, so it is reaped and replaced.
@@ -70,15 +110,18 @@ pub fn start_keeper(dir: &Path, locks: &[BorrowedFd]) -> io::Result<UnixStream> 
             *current = None;
         }
         let server = current.insert(ForkServer::start()?);
-        send_descriptors(&server.socket, &descriptors)
+        server.socket.send(&descriptors)
     })?;
     Ok(socket)
 }
 
-/// Returns once the server has the descriptors. After an error, it has forked no keeper for them.
-fn send_descriptors(mut server: &UnixStream, descriptors: &[BorrowedFd]) -> io::Result<()> {
-    descriptors::send(server, descriptors)?;
-    server.read_exact(&mut [0])
+/// Offers a later call to the keeper on `socket`, which has sent its exit code.
+pub fn keep_for_another_call(socket: UnixStream) {
+    IDLE_KEEPERS.with_borrow_mut(|idle| {
+        if idle.len() < MAX_IDLE_KEEPERS && socket.set_nonblocking(false).is_ok() {
+            idle.push(CallTaker(socket));
+        }
+    });
 }
 
 /// The fork server's main function. Its standard input is the socket to the engine.
@@ -86,17 +129,11 @@ pub fn main() -> ExitCode {
     // With SIGCHLD ignored, the system reaps the keepers. Each of them sets a handler of its own.
     // SAFETY: ignoring a signal installs no handler.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
-    while let Some(mut descriptors) = descriptors::receive(io::stdin()) {
-        // The engine may be gone, or be an older one that reads no acknowledgements.
-        let _ = rustix::net::send(io::stdin(), &[0], SendFlags::DONTWAIT);
-        if descriptors.is_empty() {
-            continue;
-        }
+    while let Some(descriptors) = receive_call(io::stdin()) {
         // SAFETY: this process has one thread.
         let is_child = unsafe { libc::fork() } == 0;
         if is_child {
-            let socket = UnixStream::from(descriptors.remove(0));
-            let _ = become_keeper(socket, descriptors);
+            let _ = become_keeper(descriptors);
             // SAFETY: it only ends the process, which has nothing to flush.
             unsafe { libc::_exit(0) };
         }
@@ -104,18 +141,41 @@ pub fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// Runs a keeper in the process that was just forked.
-fn become_keeper(mut socket: UnixStream, locks: Vec<OwnedFd>) -> io::Result<()> {
+/// Waits for a call's descriptors, and acknowledges them. None once the engine is gone.
+fn receive_call(socket: impl AsFd) -> Option<Vec<OwnedFd>> {
+    let descriptors = descriptors::receive(&socket)?;
+    // The engine may be gone, or be an older one that reads no acknowledgements.
+    let _ = rustix::net::send(&socket, &[0], SendFlags::DONTWAIT);
+    Some(descriptors)
+}
+
+/// Runs a keeper in the process that was just forked, for one call after another.
+fn become_keeper(mut descriptors: Vec<OwnedFd>) -> io::Result<()> {
     // Standard input is the server's socket. A copy left open here would hide the server's death
     // from the engine, so it is replaced by standard output, which is /dev/null.
     rustix::stdio::dup2_stdin(io::stdout())?;
-    let mut dir = Vec::new();
-    socket.read_to_end(&mut dir)?;
-    // The engine may be gone already, and the call runs all the same.
-    let _ = socket.write_all(&std::process::id().to_ne_bytes());
-    let exit_code = super::process::main(OsString::from_vec(dir).into());
-    drop(locks);
-    socket.write_all(&[exit_code])
+    while !descriptors.is_empty() {
+        let mut socket = UnixStream::from(descriptors.remove(0));
+        let locks = descriptors;
+        let dir = read_call_dir(&socket)?;
+        // The engine may be gone already, and the call runs all the same.
+        let _ = socket.write_all(&std::process::id().to_ne_bytes());
+        let end = process::keep(dir);
+        drop(locks);
+        signals::stop_watching();
+        socket.write_all(&[end.exit_code])?;
+        if !end.can_keep_another || signals::is_terminated() {
+            break;
+        }
+        descriptors = receive_call(&socket).unwrap_or_default();
+    }
+    Ok(())
+}
+
+/// An older engine ends the path by closing its side of the socket, and not with a NUL.
+fn read_call_dir(socket: &UnixStream) -> io::Result<PathBuf> {
+    let path = BufReader::new(socket).split(0).next().transpose()?;
+    Ok(OsString::from_vec(path.unwrap_or_default()).into())
 }
 
 #[cfg(test)]
@@ -127,6 +187,6 @@ mod tests {
         let (socket, servers_end) = UnixStream::pair().unwrap();
         // The server's end can still be written to, but will never answer.
         servers_end.shutdown(Shutdown::Write).unwrap();
-        assert!(send_descriptors(&socket, &[io::stdout().as_fd()]).is_err());
+        assert!(CallTaker(socket).send(&[io::stdout().as_fd()]).is_err());
     }
 }

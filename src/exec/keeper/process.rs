@@ -24,18 +24,41 @@ pub const EXIT_DISK_FULL: u8 = 74;
 /// call.
 const RESERVE_BYTES: usize = 64 << 10;
 
+/// How a keeper has ended one call.
+pub struct CallEnd {
+    /// The keeper's own exit code for this call.
+    pub exit_code: u8,
+    /// Whether nothing of the call is left in this process, so that it may keep another.
+    pub can_keep_another: bool,
+}
+
 /// Runs the call in `dir`, and gives the keeper's own exit code.
 pub fn main(dir: PathBuf) -> u8 {
+    keep(dir).exit_code
+}
+
+/// Runs the call in `dir`, and writes its report.
+pub fn keep(dir: PathBuf) -> CallEnd {
     let _ = rustix::process::setsid();
     process_tree::adopt_orphans();
     match run_and_write_report(&CallDir(dir)) {
-        Ok(()) => 0,
-        Err(error) if error.category == Category::DiskFull => EXIT_DISK_FULL,
-        Err(_) => 1,
+        Ok(launch) => CallEnd {
+            exit_code: 0,
+            // A sandbox's proxy has threads, which would go on serving that call's hosts.
+            can_keep_another: launch.sandbox.is_none() && !process_tree::has_children(),
+        },
+        Err(error) => CallEnd {
+            exit_code: match error.category {
+                Category::DiskFull => EXIT_DISK_FULL,
+                _ => 1,
+            },
+            can_keep_another: false,
+        },
     }
 }
 
-fn run_and_write_report(dir: &CallDir) -> Result<()> {
+/// Gives the launch that it has run.
+fn run_and_write_report(dir: &CallDir) -> Result<Launch> {
     let Some(launch) = dir.launch()? else {
         return Err(Error::new("there is no call to run"));
     };
@@ -58,7 +81,8 @@ fn run_and_write_report(dir: &CallDir) -> Result<()> {
     };
     // A report tells the engine that its git may look at the worktree, so this must come first.
     report.disabled_repositories = sandbox::clean_up_after(&launch, dir)?;
-    dir.write_report(&report, is_agent)
+    dir.write_report(&report, is_agent)?;
+    Ok(launch)
 }
 
 fn run(dir: &CallDir, launch: &Launch) -> Result<Report> {

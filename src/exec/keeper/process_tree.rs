@@ -33,6 +33,11 @@ pub fn kill_marked(dir: &CallDir) {
     }
 }
 
+/// Whether this process has any child, alive or not yet reaped.
+pub fn has_children() -> bool {
+    rustix::process::wait(rustix::process::WaitOptions::NOHANG).is_ok()
+}
+
 /// On Linux, makes orphans the children of this process, so that none can leave its tree.
 pub fn adopt_orphans() {
     #[cfg(target_os = "linux")]
