@@ -84,15 +84,21 @@ pub fn disk_usage(path: &Path) -> u64 {
 /// A folder is visited before it is opened, so that `visit` can make it readable. The walkdir crate
 /// opens it first.
 fn walk(path: &Path, visit: &mut impl FnMut(&Path, &Metadata)) {
-    let Ok(metadata) = path.symlink_metadata() else {
-        return;
-    };
-    visit(path, &metadata);
+    if let Ok(metadata) = path.symlink_metadata() {
+        walk_from(path, &metadata, visit);
+    }
+}
+
+fn walk_from(path: &Path, metadata: &Metadata, visit: &mut impl FnMut(&Path, &Metadata)) {
+    visit(path, metadata);
     if metadata.is_dir()
         && let Ok(entries) = path.read_dir()
     {
         for entry in entries.flatten() {
-            walk(&entry.path(), visit);
+            // The entry is looked up in its open folder, which is quicker than by its whole path.
+            if let Ok(metadata) = entry.metadata() {
+                walk_from(&entry.path(), &metadata, visit);
+            }
         }
     }
 }

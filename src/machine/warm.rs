@@ -16,6 +16,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Home;
+use crate::base::blocking::run_blocking;
 use crate::base::digest::Digest;
 use crate::base::error::{OnPath, Result};
 use crate::base::files::{change_time, latest_change_time, remove_all, replace_file};
@@ -110,10 +111,12 @@ impl WarmWorktrees<'_> {
     }
 
     /// Whether any of its files has changed since it was given back. With no record, one may have.
-    pub fn has_been_edited(&self, name: &WarmName) -> bool {
+    pub async fn has_been_edited(&self, name: &WarmName) -> bool {
         let folder = self.folder(name);
         match self.record_file(name).metadata() {
-            Ok(record) => latest_change_time(&folder) > change_time(&record),
+            Ok(record) => {
+                run_blocking(move || latest_change_time(&folder)).await > change_time(&record)
+            }
             Err(_) => folder.exists(),
         }
     }
@@ -133,7 +136,7 @@ impl WarmWorktrees<'_> {
     }
 
     /// Lends a run the first of `names` that is free, and prefers one that is ready for use.
-    pub fn lend(
+    pub async fn lend(
         &self,
         _lock: &LendingLock,
         names: &[WarmName],
@@ -142,21 +145,20 @@ impl WarmWorktrees<'_> {
     ) -> Result<Option<WarmName>> {
         self.end_loans_of_removed_folders();
         let borrowed = self.borrowed();
-        let can_be_used =
-            |name: &&WarmName| self.record(name).is_some() || !self.has_been_edited(name);
-        let free = names
-            .iter()
-            .filter(|name| !borrowed.contains(name))
-            .filter(can_be_used);
-        let Some(name) = free.min_by_key(|name| self.record(name).is_none()) else {
-            return Ok(None);
-        };
-        if self.record(name).is_none() {
-            super::trash::put(&self.folder(name), &self.0.trash())?;
+        let mut free = Vec::from_iter(names.iter().filter(|name| !borrowed.contains(name)));
+        free.sort_by_cached_key(|name| self.record(name).is_none());
+        for name in free {
+            if self.record(name).is_none() {
+                if self.has_been_edited(name).await {
+                    continue;
+                }
+                super::trash::put(&self.folder(name), &self.0.trash())?;
+            }
+            let link = self.link(run, id);
+            symlink(&name.0, &link).on("make", &link)?;
+            return Ok(Some(name.clone()));
         }
-        let link = self.link(run, id);
-        symlink(&name.0, &link).on("make", &link)?;
-        Ok(Some(name.clone()))
+        Ok(None)
     }
 
     pub fn write_record(&self, name: &WarmName, record: &WarmRecord) -> Result<()> {

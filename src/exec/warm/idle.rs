@@ -41,7 +41,7 @@ impl IdleWorktree {
         }
         Self {
             path: warm.folder(&name),
-            is_edited: warm.has_been_edited(&name),
+            is_edited: warm.has_been_edited(&name).await,
             name,
             record,
             repo,

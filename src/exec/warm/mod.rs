@@ -63,7 +63,8 @@ impl Local {
         let has_no_folder =
             || own_folder.symlink_metadata().is_err() && self.warm_name(id).is_none();
         if !names.is_empty() && has_no_folder() {
-            warm.lend(&warm.lock().await?, &names, &self.settings.run, id)?;
+            let lock = warm.lock().await?;
+            warm.lend(&lock, &names, &self.settings.run, id).await?;
         }
         // The record is removed last. If this engine dies first, the next one finds the record and
         // takes the worktree over again.
@@ -71,7 +72,7 @@ impl Local {
             && let Some(record) = warm.record(&name)
         {
             let worktree = Worktree::new(repo, warm.folder(&name));
-            if warm.has_been_edited(&name) {
+            if warm.has_been_edited(&name).await {
                 // Someone has worked here between runs. That is saved, and nothing else is trusted.
                 lease.contents = WorktreeContents::Unknown;
                 if self.rescue(lease).await? {

@@ -178,7 +178,8 @@ async fn borrow_folder_of_session(
     if is_needed && was_this_runs && idle.path.exists() && !idle.is_edited {
         warm.end_loan(run, id)?;
         if warm
-            .lend(&lock, std::slice::from_ref(name), run, id)?
+            .lend(&lock, std::slice::from_ref(name), run, id)
+            .await?
             .is_some()
         {
             warm.remove_record(name)?;
