@@ -112,9 +112,7 @@ pub(super) fn has_live_process(runs: &Runs, run: &str) -> bool {
 
 /// The run's repository, if it is still where it was.
 pub(super) async fn repo_of(row: Option<&RunRow>) -> Option<Repo> {
-    let project = &row?.project;
-    let repo = Repo::discover(project).await.ok()??;
-    (repo.root == *project).then_some(repo)
+    Repo::with_root(&row?.project).await
 }
 
 /// The run must have no live process.

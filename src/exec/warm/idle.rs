@@ -34,11 +34,10 @@ impl IdleWorktree {
     pub async fn named(home: &Home, name: WarmName) -> Self {
         let warm = WarmWorktrees(home);
         let record = warm.record(&name);
-        let mut repo = None;
-        if let Some(record) = &record {
-            let found = Repo::discover(&record.project).await.ok().flatten();
-            repo = found.filter(|repo| repo.root == record.project);
-        }
+        let repo = match &record {
+            Some(record) => Repo::with_root(&record.project).await,
+            None => None,
+        };
         Self {
             path: warm.folder(&name),
             is_edited: warm.has_been_edited(&name).await,

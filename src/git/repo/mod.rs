@@ -59,6 +59,12 @@ impl Repo {
         &self.common_dir
     }
 
+    /// None unless `root` is the top folder of a repository's checkout.
+    pub async fn with_root(root: &Path) -> Option<Self> {
+        let repo = Self::discover(root).await.ok()??;
+        (repo.root == root).then_some(repo)
+    }
+
     /// The repository whose checkout holds `dir`, if there is one.
     pub async fn discover(dir: &Path) -> Result<Option<Self>> {
         if !dir.ancestors().any(|dir| dir.join(".git").exists()) {

@@ -113,15 +113,17 @@ impl Worktree<'_> {
 
     /// Whether the worktree holds changes that are in no commit.
     pub async fn is_dirty(&self) -> Result<bool> {
-        let status = self.status().await?;
-        Ok(status.is_dirty() || !status.nested.is_empty() || self.holds_nested_work())
+        Ok(self.has_any_change(&self.status().await?))
+    }
+
+    fn has_any_change(&self, status: &Status) -> bool {
+        status.is_dirty() || !status.nested.is_empty() || self.holds_nested_work()
     }
 
     /// Whether the worktree is at `commit`, and holds no change.
     pub async fn holds_only(&self, commit: &CommitId) -> Result<bool> {
         let status = self.status().await?;
-        let has_nested_work = !status.nested.is_empty() || self.holds_nested_work();
-        Ok(status.is_detached_at(commit) && !status.is_dirty() && !has_nested_work)
+        Ok(status.is_detached_at(commit) && !self.has_any_change(&status))
     }
 
     /// The paths that have uncommitted changes, or are untracked and not ignored.
