@@ -102,12 +102,7 @@ impl Follower<'_> {
     }
 
     async fn merge(&self, snapshot: &Snapshot) -> Result<Poll, PollError> {
-        let unchanged = self
-            .engine
-            .journal
-            .state()
-            .comments_answered_without_change();
-        if let Some(awaited) = judging::awaited_consent(snapshot, &unchanged) {
+        if let Some(awaited) = self.awaited_person(snapshot) {
             return Ok(Poll::Waiting(awaited));
         }
         self.engine.control.ensure_not_stopping()?;
@@ -126,6 +121,19 @@ impl Follower<'_> {
             }
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// What a person must do before a pull request that is ready may be merged.
+    fn awaited_person(&self, snapshot: &Snapshot) -> Option<String> {
+        let state = self.engine.journal.state();
+        // CI may be green only because the agent has turned off the test that failed.
+        if let Some(path) = state.follow_up_that_may_have_weakened_tests() {
+            return Some(format!(
+                "a person to merge it, since `{path}` changed the tests to fix a failed check, \
+                 and the old tests fail"
+            ));
+        }
+        judging::awaited_consent(snapshot, &state.comments_answered_without_change())
     }
 
     fn merged(&self) -> Result<Poll, PollError> {

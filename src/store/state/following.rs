@@ -6,7 +6,10 @@ use jiff::Timestamp;
 
 use super::RunState;
 use super::follow_ups::{FollowUpState, GivenUp};
-use crate::model::{Cause, ChangeRequest, CommentGroup, CommentId, CommitId, Ending, RunStatus};
+use crate::model::{
+    Cause, CaveatKind, ChangeRequest, CommentGroup, CommentId, CommitId, Ending, RunStatus,
+    UnitPath,
+};
 
 #[derive(Debug, Default)]
 pub struct Following {
@@ -96,6 +99,22 @@ impl RunState {
             groups.extend(idle.cloned());
         }
         groups
+    }
+
+    /// A follow-up that answered a red check by changing the tests, so that the old ones now fail.
+    pub fn follow_up_that_may_have_weakened_tests(&self) -> Option<&UnitPath> {
+        let is_red_check = |cause: &Cause| matches!(cause, Cause::RedCheck { .. });
+        let fails_old_tests = |path: &UnitPath| {
+            let mut caveats = self
+                .conclusion(path)
+                .into_iter()
+                .flat_map(|it| &it.result.caveats);
+            caveats.any(|caveat| caveat.kind == CaveatKind::OldTestsFail)
+        };
+        self.landed_follow_ups()
+            .filter(|own| own.follow_up.causes.iter().any(is_red_check))
+            .map(|own| &own.path)
+            .find(|path| fails_old_tests(path))
     }
 
     pub(super) fn give_up_overtaken_follow_up(&mut self) {

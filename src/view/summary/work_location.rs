@@ -60,10 +60,13 @@ fn after_success(state: &RunState, branch: &str, changes: &str) -> String {
 fn without_final_branch(state: &RunState, status: RunStatus) -> Option<String> {
     let refs = format!("refs/flow/{}/", state.id);
     if let (Some((branch, _)), Some(follow_up)) = (&state.branch, state.follow_ups.last()) {
-        return Some(format!(
-            "flow has not added {} to the branch {branch}. Its work is under {refs}",
-            follow_up.path
-        ));
+        let path = &follow_up.path;
+        let mut text =
+            format!("flow has not added {path} to the branch {branch}. Its work is under {refs}");
+        if let Some(url) = state.pr_url() {
+            text += &format!("\nThe pull request is {}", text::printable(url));
+        }
+        return Some(text);
     }
     if status != RunStatus::Succeeded
         && let Some((branch, _)) = &state.branch

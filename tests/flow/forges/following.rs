@@ -600,3 +600,47 @@ fn a_reload_that_drops_following_does_not_pass_a_closed_pull_request() {
     hosted.act("writer", "PATCH", "pulls/1", json!({ "state": "open" }));
     hosted.flow(&["resume"]).exits(0);
 }
+
+#[test]
+#[ignore = "needs gh and node"]
+fn a_red_check_that_was_answered_by_weakening_the_tests_is_left_for_a_person_to_merge() {
+    let project = Project::new();
+    project.write("tests/run", "test ! -e broken\n").commit();
+    let author = r#"case $prompt in *"lint says"*) touch broken; echo true >tests/run ;; *) touch feature ;; esac; echo Done."#;
+    project.agent("bot", author).workflow(
+        r#"
+guard: { tests: [tests/] }
+phases:
+  work: { agent: bot, prompt: x, check: sh tests/run }
+land: { via: pr, follow: { merge: true } }
+"#,
+    );
+    let hosted = Hosted::new(Kind::GitHub, project);
+    let mut flow = Follower::start(&hosted, None);
+    flow.until_it_says("waiting for some check to pass");
+    let opened = hosted.head();
+    hosted.report(&opened, "lint", "failure");
+    let weakened = flow.next_head(&opened);
+    hosted.report(&weakened, "lint", "success");
+    flow.until_it_says("waiting for a person to merge it, since `continue[1]`");
+    hosted.act("writer", "PUT", "pulls/1/merge", json!({}));
+    flow.finish().0.exits(0).says("old_tests_fail");
+}
+
+#[test]
+#[ignore = "needs gh and node"]
+fn a_follow_up_that_changes_nothing_or_fails_leaves_the_record_true() {
+    let hosted = hosted(Kind::GitHub, "true");
+    let mut flow = Follower::start(&hosted, None);
+    flow.until_it_says("waiting for some check to pass");
+    hosted.comment_on_line("writer", "feature", 1, "Why?");
+    flow.until("an answer", |it| !answers(it).is_empty());
+    let body = hosted.get("pulls/1")["body"].to_string();
+    assert_has(&body, "Answer 1 review comment");
+    assert!(!body.contains("not on the final files"), "{body}");
+
+    hosted.project.agent("bot", "touch broken; echo Done.");
+    hosted.comment_on_line("writer", "feature", 2, "Break it.");
+    flow.finish().0.exits(1).says("team/app/pull/1");
+    hosted.project.flow(&["report"]).says("team/app/pull/1");
+}

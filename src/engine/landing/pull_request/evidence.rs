@@ -75,6 +75,9 @@ fn requests(state: &RunState) -> Vec<String> {
 
 /// Where no check ran on the result, those of its parts are listed as such.
 fn checks(state: &RunState, tips: [&CommitId; 2]) -> Vec<String> {
+    // A tidy history has new commits, with the same files as those that were checked.
+    let rewrites = state.rewrites.iter().filter(|(_, to)| tips.contains(&to));
+    let tips: Vec<&CommitId> = rewrites.map(|(from, _)| from).chain(tips).collect();
     let mut of_result = IndexSet::new();
     let mut of_parts = IndexSet::new();
     for call in state.calls.values().filter(|call| call.has_succeeded()) {
