@@ -71,7 +71,8 @@ harnesses:
     command: [codex]
     format: codex
     args:
-      always: [exec, --json, -c, approval_policy=never, --skip-git-repo-check, -C, "{{dir}}"]
+      # A login shell's profile may replace PATH, as Debian's does, which would lose `workspace.path`.
+      always: [exec, --json, -c, approval_policy=never, -c, allow_login_shell=false, --skip-git-repo-check, -C, "{{dir}}"]
       model: [-m, "{{model}}"]
       effort: [-c, 'model_reasoning_effort={{#if (eq effort "max")}}xhigh{{else}}{{effort}}{{/if}}']
       # codex's own sandbox cannot start inside flow's.
@@ -82,7 +83,7 @@ harnesses:
       last: ["-"]
     tmux:
       args:
-        always: [-c, approval_policy=never]
+        always: [-c, approval_policy=never, -c, allow_login_shell=false]
         model: [-m, "{{model}}"]
         effort: [-c, 'model_reasoning_effort={{#if (eq effort "max")}}xhigh{{else}}{{effort}}{{/if}}']
         write: [-s, workspace-write, -c, sandbox_workspace_write.network_access=true]

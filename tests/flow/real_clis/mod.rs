@@ -7,6 +7,7 @@ mod reviewers;
 mod sandbox;
 mod talking;
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
@@ -120,8 +121,15 @@ harnesses:
 fn drive(model: &str) {
     let project = Project::new();
     project.write("../state/config.yaml", OLD_PI);
+    // A login shell's profile may replace PATH, and so lose `workspace.path`.
+    project.write("tools/second", "#!/bin/sh\necho second\n");
+    let executable = std::fs::Permissions::from_mode(0o755);
+    std::fs::set_permissions(project.dir.join("tools/second"), executable).unwrap();
+    project.commit();
     let workflow = format!(
         r#"
+workspace:
+  path: [tools]
 defaults:
   agent: "{model}"
 concurrency:
@@ -148,7 +156,7 @@ phases:
     let by_shell = project.notes.join("by-shell");
     let rules = json!([
         { "when": "case:second-round", "history": "First round done.", "steps": [
-            { "shell": "echo second >> notes.txt" },
+            { "shell": "second >> notes.txt" },
             { "say": "Second round done." },
         ] },
         { "when": "case:edit", "steps": [
