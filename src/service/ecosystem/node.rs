@@ -21,6 +21,16 @@ pub(super) const TEST_SETTINGS: &[&str] = &[
     "vitest.workspace.*",
     "vite.config.*",
     ".mocharc.*",
+    ".taprc",
+    "ava.config.*",
+    "jasmine.json",
+    "jasmine.*js",
+    "karma.conf.*",
+    "playwright.config.*",
+    "bunfig.toml",
+    ".yarnrc*",
+    ".c8rc*",
+    ".nycrc*",
 ];
 
 struct PackageManager {

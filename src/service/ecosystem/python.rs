@@ -23,6 +23,7 @@ pub(super) const TEST_SETTINGS: &[&str] = &[
     "*pytest.toml",
     "tox.ini",
     "setup.cfg",
+    ".coveragerc",
 ];
 
 const REQUIREMENTS_FILES: [&str; 9] = [
