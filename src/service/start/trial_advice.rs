@@ -66,8 +66,8 @@ pub fn problem(outcome: &Outcome, has_check: bool, facts: &Facts) -> Option<Prob
     };
     let fix = if facts.is_sandboxed {
         format!(
-            "it ran in the sandbox. If it needs a host, a port, a file or a variable of yours, \
-             add that under `sandbox` in {PROJECT_FILE}; see `flow docs sandbox`. Otherwise, {fix}"
+            "{fix}\nIt ran in the sandbox. If it needs a host, a port, a file or a variable of yours, \
+             add that under `sandbox` in {PROJECT_FILE}; see `flow docs sandbox`"
         )
     } else {
         fix

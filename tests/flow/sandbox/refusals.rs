@@ -206,7 +206,7 @@ fn a_run_and_a_failed_trial_say_that_the_sandbox_is_on() {
     project
         .flow(&["doctor", "--project"])
         .exits(1)
-        .says("ran in the sandbox");
+        .says("It ran in the sandbox");
     project.workflow("phases: { a: { run: git init -q nested } }");
     project
         .flow(&["run"])
