@@ -1,15 +1,19 @@
-//! Learns which files any process opens while some work goes on. Only Linux can tell.
+//! Learns which files any process opens, and which folders it lists, while some work goes on. Only Linux can tell.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub const IS_SUPPORTED: bool = cfg!(target_os = "linux");
 
-/// The paths of the files that were opened, relative to the watched root.
-pub type OpenedFiles = BTreeSet<String>;
+/// Its paths are relative to the watched root.
+#[derive(Debug, Default, PartialEq)]
+pub struct OpenedFiles {
+    pub files: BTreeSet<PathBuf>,
+    pub listed_folders: BTreeSet<PathBuf>,
+}
 
-/// Awaits `work`, and lists the files that were opened directly in `folders`, which are relative to
-/// `root`. The list is None if the system could not watch all of them, or lost some events.
+/// Awaits `work`, and tells what was read directly in `folders`, which are relative to
+/// `root`. That is None if the system could not watch all of them, or lost some events.
 #[cfg(target_os = "linux")]
 pub async fn during<T>(
     work: impl Future<Output = T>,
@@ -66,13 +70,14 @@ mod linux {
             let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
             let mut folders_by_watch = HashMap::new();
             for folder in folders {
-                let watch = inotify::add_watch(&inotify, root.join(folder), WatchFlags::OPEN)?;
+                let events = WatchFlags::OPEN | WatchFlags::ACCESS;
+                let watch = inotify::add_watch(&inotify, root.join(folder), events)?;
                 folders_by_watch.insert(watch, folder);
             }
             Ok(Self {
                 inotify,
                 folders_by_watch,
-                opened: Some(OpenedFiles::new()),
+                opened: Some(OpenedFiles::default()),
             })
         }
 
@@ -83,15 +88,26 @@ mod linux {
                 match events.next() {
                     Err(Errno::AGAIN) => return,
                     Ok(event) if !event.events().contains(ReadFlags::QUEUE_OVERFLOW) => {
-                        let folder = self.folders_by_watch.get(&event.wd());
-                        if let (Some(folder), Some(name)) = (folder, event.file_name()) {
-                            let path = folder.join(&*name.to_string_lossy());
-                            opened.insert(path.to_string_lossy().into_owned());
+                        if let Some(folder) = self.folders_by_watch.get(&event.wd()) {
+                            add_event(opened, folder, &event);
                         }
                     }
                     _ => self.opened = None,
                 }
             }
+        }
+    }
+
+    /// An event that names no file is about `folder` itself.
+    fn add_event(opened: &mut OpenedFiles, folder: &Path, event: &inotify::Event) {
+        match event.file_name() {
+            Some(name) if !event.events().contains(ReadFlags::ISDIR) => {
+                opened.files.insert(folder.join(&*name.to_string_lossy()));
+            }
+            None if event.events().contains(ReadFlags::ACCESS) => {
+                opened.listed_folders.insert(folder.to_owned());
+            }
+            _ => {}
         }
     }
 }
@@ -103,7 +119,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn only_the_files_that_were_opened_are_listed() {
+    async fn it_tells_the_files_that_were_opened_and_the_folders_that_were_listed() {
         let root = tempfile::tempdir().unwrap();
         let root = root.path();
         fs::create_dir(root.join("src")).unwrap();
@@ -114,9 +130,14 @@ mod tests {
             fs::read(root.join("top")).unwrap();
             fs::read(root.join("src/read")).unwrap();
             fs::metadata(root.join("src/unread")).unwrap();
+            fs::read_dir(root.join("src")).unwrap().count();
         };
         let ((), opened) = during(work, root, ["", "src"].map(Path::new).into()).await;
-        assert_eq!(Vec::from_iter(opened.unwrap()), ["src/read", "top"]);
+        let expected = OpenedFiles {
+            files: ["src/read".into(), "top".into()].into(),
+            listed_folders: ["src".into()].into(),
+        };
+        assert_eq!(opened, Some(expected));
     }
 
     #[tokio::test]

@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::Path;
 
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
+
 use super::Setup;
-use super::sources::{Files, SetupSources};
+use super::sources::{Files, SetupSources, folders_of};
 use crate::base::digest::Digest;
 use crate::base::error::{OnPath, Result};
 use crate::base::{opened_files, text};
@@ -38,13 +40,16 @@ impl Local {
         let (watched, unwatched): (Vec<_>, Vec<_>) = files
             .into_iter()
             .partition(|(path, _)| watched_paths.is_match(path));
-        let digest = Digest::of(&(&setup.program, watched));
+        let digest = Digest::of(&(&setup.program, &watched));
         let is_warm = warm::name_of(&worktree.path).is_some();
         // A clean worktree decides results and a warm one outlives its run, so neither may keep
         // anything of an earlier setup.
         let starts_afresh = is_warm || call.request.worktree_kind() == WorktreeKind::Clean;
         let tracks_sources =
             starts_afresh && setup.has_default_watch_list() && opened_files::IS_SUPPORTED;
+        let unwatched = unwatched
+            .into_iter()
+            .map(|(path, entry)| (path.into(), entry));
         let sources = tracks_sources.then(|| Files::from_iter(unwatched));
         if self.is_setup_current(worktree, &digest, sources.as_ref())? {
             return Ok(None);
@@ -57,6 +62,9 @@ impl Local {
             // Only a setup that succeeds has its files recorded, so until then the worktree cannot be kept.
             worktree.mark_as_not_to_be_kept()?;
             self.undo_setup(worktree).await?;
+        }
+        if starts_afresh && has_run_before {
+            mark_as_just_written(worktree, watched.iter().map(|(path, _)| path));
         }
         let untracked_before = worktree.untracked().await?;
         let running = self.run_setup(call, setup, &worktree.path, dir);
@@ -71,7 +79,8 @@ impl Local {
         if starts_afresh || !has_run_before {
             worktree.record_prepared(&untracked_before).await?;
         }
-        if may_be_kept {
+        // A later run's checkout would undo a change to a tracked file, and would skip setup.
+        if may_be_kept && !worktree.is_dirty().await? {
             worktree.mark_as_prepared_with(&self.preparation_digest())?;
         }
         fs::write(&fingerprint_file, digest.as_str()).on("write", &fingerprint_file)?;
@@ -97,12 +106,12 @@ impl Local {
         let Some(recorded) = SetupSources::load(worktree) else {
             return Ok(false);
         };
-        let Some(path) = recorded.first_change(sources) else {
+        let Some(reason) = recorded.first_change(sources) else {
             return Ok(true);
         };
         if !self.has_told_of_setup_sources.replace(true) {
             self.queue_notice(format!(
-                "`workspace.setup` runs again, because it depends on `{path}`. \
+                "`workspace.setup` runs again, because {reason}. \
                  If it builds your code, runs are quicker with that build in the check"
             ));
         }
@@ -148,9 +157,30 @@ async fn recording_sources(
     worktree: &Worktree<'_>,
     sources: &Files,
 ) -> Result<Option<Failure>> {
-    let folders = sources.keys().filter_map(|path| Path::new(path).parent());
-    let (failure, opened) = opened_files::during(running, &worktree.path, folders.collect()).await;
+    let folders = folders_of(sources);
+    let (failure, opened) = opened_files::during(running, &worktree.path, folders).await;
     let failure = failure?;
-    SetupSources::new(sources, opened.as_ref()).save(worktree)?;
+    SetupSources::new(sources, opened).save(worktree)?;
     Ok(failure)
+}
+
+/// uv reuses its cached build of a project for as long as the manifest has the same path and time.
+fn mark_as_just_written<'a>(worktree: &Worktree<'_>, files: impl Iterator<Item = &'a String>) {
+    let now = Timespec {
+        tv_sec: 0,
+        tv_nsec: UTIME_NOW,
+    };
+    let times = Timestamps {
+        last_access: now,
+        last_modification: now,
+    };
+    for file in files {
+        // An installer that cannot find a file has no use for its time.
+        let _ = utimensat(
+            CWD,
+            worktree.path.join(file),
+            &times,
+            AtFlags::SYMLINK_NOFOLLOW,
+        );
+    }
 }

@@ -21,10 +21,11 @@ use crate::model::{
 };
 pub(super) use in_worktree::has_succeeded_in;
 
-/// The files that are watched unless the workflow names others: package managers' manifests and
-/// lock files.
+/// The files that are watched unless the workflow names others: package managers' manifests,
+/// settings and lock files.
 const DEFAULT_WATCH_GLOB: &str = "**/{\
     package.json,package-lock.json,npm-shrinkwrap.json,yarn.lock,pnpm-lock.yaml,bun.lock,bun.lockb,\
+    .npmrc,.yarnrc.yml,patches/*.patch,\
     Cargo.toml,Cargo.lock,go.mod,go.sum,\
     pyproject.toml,poetry.lock,uv.lock,Pipfile,Pipfile.lock,requirements*.txt,setup.py,\
     Gemfile,Gemfile.lock,composer.json,composer.lock,pom.xml,build.gradle,build.gradle.kts,\

@@ -1,12 +1,11 @@
-//! Remembers which of the project's own files a setup has read.
+//! Remembers which of the project's own files and folders a setup has read.
 //!
 //! A setup such as `npm ci` may also build the project. Once a source file changes, that build is
 //! out of date, and a check that used it would test old code.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,28 +15,42 @@ use crate::git::Worktree;
 
 /// The file in a worktree's git folder that holds the [`SetupSources`] of its last setup, as JSON.
 const SOURCES_FILE: &str = "flow-setup-sources";
+/// How git's mode for a plain file begins. A link or a submodule has another.
+const PLAIN_FILE_MODE: &str = "100";
 
 /// Files of a commit: each path, with git's mode and id for it.
-pub type Files = BTreeMap<String, String>;
+pub type Files = BTreeMap<PathBuf, String>;
+
+/// The folders that hold `files`, at any depth. The root is the empty path.
+pub fn folders_of(files: &Files) -> BTreeSet<&Path> {
+    let parents = files.keys().flat_map(|path| path.ancestors().skip(1));
+    parents.chain([Path::new("")]).collect()
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct SetupSources {
     read: Files,
-    /// The paths that have the extension of a file that was read, and were not read themselves.
-    unread_of_same_kind: BTreeSet<String>,
+    listed_folders: BTreeSet<PathBuf>,
+    /// The files and folders that were directly in those.
+    entries: BTreeSet<PathBuf>,
 }
 
 impl SetupSources {
     /// Where it is not known which of `files` were opened, all of them count.
-    pub fn new(files: &Files, opened: Option<&OpenedFiles>) -> Self {
+    pub fn new(files: &Files, opened: Option<OpenedFiles>) -> Self {
+        let opened = opened.unwrap_or_else(|| OpenedFiles {
+            files: files.keys().cloned().collect(),
+            listed_folders: folders_of(files).into_iter().map(Path::to_owned).collect(),
+        });
         let mut read = files.clone();
-        if let Some(opened) = opened {
-            read.retain(|path, _| opened.contains(path));
-        }
-        let unread_of_same_kind = unread_of_same_kind(&read, files).cloned().collect();
+        // The system does not tell when a link is followed, and submodules are not watched.
+        read.retain(|path, entry| {
+            opened.files.contains(path) || !entry.starts_with(PLAIN_FILE_MODE)
+        });
         Self {
             read,
-            unread_of_same_kind,
+            entries: entries_of(&opened.listed_folders, files),
+            listed_folders: opened.listed_folders,
         }
     }
 
@@ -53,26 +66,23 @@ impl SetupSources {
             .on("write", &file)
     }
 
-    /// A path at which `files` differ in a way that could change what setup makes. That is a file
-    /// which it read, or a new file of the same kind, since a build finds its sources by extension.
-    pub fn first_change<'a>(&'a self, files: &'a Files) -> Option<&'a str> {
-        let is_changed = |path: &&String| files.get(*path) != self.read.get(*path);
-        let is_new = |path: &&String| !self.unread_of_same_kind.contains(*path);
-        let changed = self.read.keys().find(is_changed);
-        let path = changed.or_else(|| unread_of_same_kind(&self.read, files).find(is_new))?;
-        Some(path)
+    /// How `files` differ in a way that could change what setup makes, as the end of the sentence
+    /// "setup runs again, because …". None if they do not.
+    pub fn first_change(&self, files: &Files) -> Option<String> {
+        let is_changed = |path: &&PathBuf| files.get(*path) != self.read.get(*path);
+        if let Some(path) = self.read.keys().find(is_changed) {
+            return Some(format!("it depends on `{}`", path.display()));
+        }
+        let entries = entries_of(&self.listed_folders, files);
+        let path = entries.symmetric_difference(&self.entries).next()?;
+        Some(format!("it lists the folder of `{}`", path.display()))
     }
 }
 
-fn unread_of_same_kind<'a>(read: &'a Files, files: &'a Files) -> impl Iterator<Item = &'a String> {
-    let extensions: BTreeSet<&OsStr> = read.keys().filter_map(|path| extension(path)).collect();
-    files.keys().filter(move |path| {
-        !read.contains_key(*path) && extension(path).is_some_and(|it| extensions.contains(it))
-    })
-}
-
-fn extension(path: &str) -> Option<&OsStr> {
-    Path::new(path).extension()
+fn entries_of(folders: &BTreeSet<PathBuf>, files: &Files) -> BTreeSet<PathBuf> {
+    let paths = files.keys().flat_map(|path| path.ancestors());
+    let is_listed = |path: &&Path| path.parent().is_some_and(|it| folders.contains(it));
+    paths.filter(is_listed).map(Path::to_owned).collect()
 }
 
 #[cfg(test)]
@@ -82,29 +92,44 @@ mod tests {
     /// Each word is `path=id`.
     fn files(words: &str) -> Files {
         let entries = words.split(' ').filter_map(|word| word.split_once('='));
-        entries.map(|(path, id)| (path.into(), id.into())).collect()
+        let plain_file = |(path, id): (&str, _)| (path.into(), format!("100644 blob {id}"));
+        entries.map(plain_file).collect()
     }
 
-    const BEFORE: &str = "a.ts=1 unused.ts=1 notes.md=1";
+    const BEFORE: &str = "src/a=1 src/unused=1 notes=1";
 
     #[test]
-    fn a_change_counts_if_setup_read_the_file_or_would_find_it() {
-        let sources = SetupSources::new(&files(BEFORE), Some(&["a.ts".to_owned()].into()));
+    fn a_change_counts_if_setup_read_the_file_or_listed_its_folder() {
+        let opened = OpenedFiles {
+            files: ["src/a".into()].into(),
+            listed_folders: ["src".into()].into(),
+        };
+        let sources = SetupSources::new(&files(BEFORE), Some(opened));
         for (after, change) in [
-            (BEFORE, None),
-            ("a.ts=1 unused.ts=2 other.md=1", None),
-            ("a.ts=2 unused.ts=1", Some("a.ts")),
-            ("unused.ts=1", Some("a.ts")),
-            ("a.ts=1 new.ts=1", Some("new.ts")),
+            (BEFORE, ""),
+            ("src/a=1 src/unused=2 tests/new=1", ""),
+            ("src/a=2 src/unused=1", "it depends on `src/a`"),
+            ("src/unused=1", "it depends on `src/a`"),
+            ("src/a=1", "it lists the folder of `src/unused`"),
+            (
+                "src/a=1 src/unused=1 src/new/b=1",
+                "it lists the folder of `src/new`",
+            ),
         ] {
-            assert_eq!(sources.first_change(&files(after)), change, "{after}");
+            let found = sources.first_change(&files(after));
+            assert_eq!(found.unwrap_or_default(), change, "{after}");
         }
     }
 
     #[test]
     fn every_change_counts_if_it_is_not_known_what_setup_read() {
         let sources = SetupSources::new(&files(BEFORE), None);
-        let after = files("a.ts=1 unused.ts=1 notes.md=2");
-        assert_eq!(sources.first_change(&after), Some("notes.md"));
+        assert_eq!(sources.first_change(&files(BEFORE)), None);
+        for after in [
+            BEFORE.replace("notes=1", "notes=2"),
+            format!("{BEFORE} new=1"),
+        ] {
+            assert!(sources.first_change(&files(&after)).is_some(), "{after}");
+        }
     }
 }

@@ -74,3 +74,47 @@ phases:
     project.agent("rounds", &format!("{script}; echo Done."));
     project.run(workflow, 1);
 }
+
+#[test]
+fn a_new_kind_of_file_and_a_link_that_leads_elsewhere_are_built_too() {
+    let changes = [
+        "echo bad >src/first.json",
+        "mkdir src/new; echo bad >src/new/a.txt",
+        "ln -sf ../bad src/link",
+    ];
+    for change in changes {
+        let project = project_with_setup(1, "cp -rL src build");
+        std::os::unix::fs::symlink("a.txt", project.dir.join("src/link")).unwrap();
+        project.write("bad", "bad\n").commit();
+        let inputs = [&format!("goal={change}"), "test=! grep -r bad build"];
+        let failed = run(&project, &inputs, 1);
+        assert_has(&failed["phases"]["work"]["error"], "check");
+    }
+}
+
+#[test]
+fn a_new_file_beside_a_script_that_setup_runs_leaves_the_worktrees_warm() {
+    let project = project_with_setup(1, "sh src/install.sh");
+    project.write("src/install.sh", "note setups").commit();
+    run(&project, &["goal=touch src/new.sh"], 0);
+    assert_eq!(project.lines("setups").len(), 2);
+}
+
+#[test]
+fn an_installer_that_goes_by_the_time_of_the_manifest_builds_again() {
+    let builds_if_newer = "cache=$NOTES/cache-$(basename $PWD); read -r _ <src/a.txt; \
+        [ $cache -nt Cargo.lock ] || { sleep 0.05; cp src/a.txt $cache; }; mkdir build; cp $cache build/a";
+    let project = project_with_setup(1, builds_if_newer);
+    let inputs = ["goal=echo bad >src/a.txt", "test=! grep -r bad build"];
+    let failed = run(&project, &inputs, 1);
+    assert_has(&failed["phases"]["work"]["error"], "check");
+}
+
+#[test]
+fn a_setup_that_changes_a_tracked_file_does_so_in_every_run() {
+    let project = project_with_setup(1, "echo generated >src/a.txt");
+    for _ in 0..2 {
+        let ran = run(&project, &["goal=echo x >>README"], 0);
+        assert_eq!(project.show(&ran["commit"], "src/a.txt"), "generated");
+    }
+}
