@@ -13,8 +13,13 @@ const RECORDED_ROOT: &str = "/tmp/flow-stored";
 fn copy_folder(from: &Path, to: &Path) {
     std::fs::create_dir_all(to).unwrap();
     for entry in from.read_dir().unwrap().map(Result::unwrap) {
-        let target = to.join(entry.file_name());
-        if entry.path().is_dir() {
+        let target = match entry.file_name() {
+            name if name == "dot-git" => to.join(".git"),
+            name => to.join(name),
+        };
+        if let Ok(link) = entry.path().read_link() {
+            std::os::unix::fs::symlink(link, target).unwrap();
+        } else if entry.path().is_dir() {
             copy_folder(&entry.path(), &target);
         } else {
             std::fs::copy(entry.path(), target).unwrap();
@@ -34,7 +39,12 @@ fn restore(version: &str, scene: &str) -> Project {
     project.git(&["switch", "-q", "main"]);
     let stand_in = stored.join("scenes").join(scene).join("stand-in");
     project.program("claude", &std::fs::read_to_string(stand_in).unwrap());
-    let journal = rusqlite::Connection::open(project.state.join("journal.db")).unwrap();
+    replace_recorded_root(&project, &project.state);
+    project
+}
+
+fn replace_recorded_root(project: &Project, state: &Path) {
+    let journal = rusqlite::Connection::open(state.join("journal.db")).unwrap();
     for update in [
         "UPDATE events SET event = replace(event, ?, ?)",
         "UPDATE runs SET project = replace(project, ?, ?)",
@@ -43,7 +53,6 @@ fn restore(version: &str, scene: &str) -> Project {
             .execute(update, [RECORDED_ROOT, project.root.to_str().unwrap()])
             .unwrap();
     }
-    project
 }
 
 #[test]
@@ -294,4 +303,60 @@ fn version_1_of_a_swarm_and_of_a_merged_run_are_continued() {
         .flow(&["continue", "More.", "--run", id.as_str().unwrap()])
         .exits(0);
     assert_eq!(project.read("continue[1]"), "round 1\n");
+}
+
+/// It has what later releases of version 1 added: notes, edits by hand, follow-ups, warm worktrees,
+/// a followed pull request and an eval.
+fn restore_talking() -> Project {
+    let project = restore("v1-talking", "talking");
+    project.sign("go");
+    project
+}
+
+#[test]
+fn a_follow_up_that_crashed_in_a_warm_worktree_resumes_without_repeating_a_call() {
+    let project = restore_talking();
+    let crashed = stored_run(&project, "talking");
+    assert_eq!(crashed["status"], "crashed");
+    assert_eq!(crashed["notes"][0]["read_by"], json!(["build"]));
+
+    let id = crashed["id"].as_str().unwrap();
+    let resumed = project.flow(&["resume", id, "--json"]).exits(0).json();
+    assert_eq!(project.lines("calls"), ["continue[1] reviewer 1"]);
+    assert_eq!(project.show(&resumed["branch"], "continue1"), "round 1");
+    assert_eq!(project.show(&resumed["branch"], "by-hand"), "");
+}
+
+#[test]
+fn a_run_that_followed_its_pull_request_to_the_merge_opens() {
+    let project = restore_talking();
+    let run = stored_run(&project, "followed");
+    assert_eq!(run["status"], "succeeded");
+    assert_eq!(run["pr_url"], "http://github.localhost/team/app/pull/1");
+    project
+        .flow(&["view", run["id"].as_str().unwrap()])
+        .exits(0)
+        .says("Answer 1 review comment")
+        .says("merged, through its pull request");
+    let reviewers = project.flow(&["stats", "--by", "reviewer", "--json"]);
+    assert_eq!(reviewers.exits(0).json()[0]["fixed"], 1);
+}
+
+#[test]
+fn half_an_eval_resumes_without_repeating_a_call() {
+    let project = restore_talking();
+    let mut entries = project.state.join("evals").read_dir().unwrap().flatten();
+    let eval = entries.find(|it| it.path().is_dir()).unwrap();
+    replace_recorded_root(&project, &eval.path());
+    let record = eval.path().join("eval.json");
+    let recorded = std::fs::read_to_string(&record).unwrap();
+    let root = project.root.to_str().unwrap();
+    std::fs::write(record, recorded.replace(RECORDED_ROOT, root)).unwrap();
+
+    let id = eval.file_name().into_string().unwrap();
+    project.flow(&["report", &id]).exits(0).says("1 of 2 runs");
+    project
+        .flow(&["resume", &id, "--budget-calls", "9"])
+        .exits(0);
+    assert_eq!(project.lines("calls"), ["task agent 1", "task reviewer 1"]);
 }
