@@ -107,7 +107,7 @@ fn chain() {
     report(
         "a chain of 200, against go-task",
         compare(&project, [&["run"], &["all"], &[]], 11),
-        2.0,
+        1.5,
         "x",
     );
 }
@@ -124,17 +124,34 @@ fn fan() {
     );
 }
 
-/// The peers have no worktrees and make no commits, so there is nothing to compare with.
+/// The peers have no worktrees and make no commits, so the baseline is git by hand.
 fn files() {
-    let project = project_of(5000);
-    Work::chain(200, |n| format!("echo {n} >made-{n}")).write(&project, "worktree");
-    let each = time(project.commit(), &["run"], 0, 3) / 200.0;
+    let few = time_of_writing_phase(5000);
     report(
-        "a chain whose phases each write a file, 5,000 files, per phase",
-        each,
-        80.0,
+        "a phase that writes a file, with 5,000 files",
+        few,
+        50.0,
         "ms",
     );
+    let many = time_of_writing_phase(50_000);
+    let what = format!("the same with 50,000 files ({many:.0} ms), against 5,000");
+    report(&what, many / few, 10.0, "x");
+}
+
+/// The milliseconds for each phase of a chain, with its share of the first checkout.
+fn time_of_writing_phase(files: usize) -> f64 {
+    let phases = 200;
+    let project = project_of(files);
+    // git would otherwise pack so many new objects in the background, during the measurement.
+    project.git(&["config", "gc.auto", "0"]);
+    Work::chain(phases, |n| format!("echo {n} >made-{n}")).write(&project, "worktree");
+    let with_flow = time(project.commit(), &["run"], 0, 3) / phases as f64;
+    let commit_by_hand =
+        "echo x >>by-hand; git add -A; git -c user.name=a -c user.email=a@b commit -qm x";
+    let shell = which::which("sh").unwrap();
+    let by_hand = median((0..11).map(|_| once(&project, &shell, &["-c", commit_by_hand], 0).0));
+    println!("{files} files: flow {with_flow:.0} ms, `git add` and `git commit` {by_hand:.0} ms");
+    with_flow
 }
 
 fn swarm() {
