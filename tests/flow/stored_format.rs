@@ -354,9 +354,12 @@ fn half_an_eval_resumes_without_repeating_a_call() {
     std::fs::write(record, recorded.replace(RECORDED_ROOT, root)).unwrap();
 
     let id = eval.file_name().into_string().unwrap();
-    project.flow(&["report", &id]).exits(0).says("1 of 2 runs");
+    // The budget ran out after the workflow's first call, and before the baseline's.
+    project.flow(&["report", &id]).exits(0).says("spent $1.00");
     project
         .flow(&["resume", &id, "--budget-calls", "9"])
         .exits(0);
-    assert_eq!(project.lines("calls"), ["task agent 1", "task reviewer 1"]);
+    let mut calls = project.lines("calls");
+    calls.sort();
+    assert_eq!(calls, ["alone agent 1", "task reviewer 1"]);
 }
