@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::sync::SemaphorePermit;
+
 use super::Call;
 use super::copied_files::BackgroundCopy;
 use super::local::Local;
@@ -18,6 +20,9 @@ const MIN_CHECKOUT_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a checkout may go on after its call is cancelled. An ordinary one ends within this, and
 /// is better finished than cut short.
 const GRACE_AFTER_CANCELLATION: Duration = Duration::from_secs(2);
+/// How long a checkout waits for others to end. They may be waiting for the network, and so be
+/// using no core.
+const MAX_WAIT_FOR_CORE: Duration = Duration::from_secs(5);
 /// The most by which the time that a file is given can lag behind the clock.
 const FILE_CLOCK_LAG: Duration = Duration::from_millis(20);
 
@@ -93,6 +98,10 @@ impl Local {
         {
             self.outwait_python_caches(earlier, start).await?;
         }
+        let _core = match is_at_start {
+            true => None,
+            false => self.wait_for_core(call).await,
+        };
         lease.contents = WorktreeContents::Nothing;
 
         let mut copy = BackgroundCopy::default();
@@ -135,6 +144,17 @@ impl Local {
             worktree.move_to(&self.settings.home.trash()).await?;
         }
         Ok(result)
+    }
+
+    /// Lets checkouts take turns, one on each core. If a swarm's all ran at once, they would all end
+    /// late, and their workers would then compete for the cores again after every task.
+    async fn wait_for_core(&self, call: Call<'_>) -> Option<SemaphorePermit<'_>> {
+        tokio::select! {
+            biased;
+            permit = self.cores_for_checkouts.acquire() => permit.ok(),
+            _ = call.cancellation.cancelled() => None,
+            () = tokio::time::sleep(MAX_WAIT_FOR_CORE) => None,
+        }
     }
 
     /// Waits for the next second if a Python file is about to be replaced.

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use tokio::sync::Semaphore;
 
 use super::admission::{AdmissionControl, Permit};
 use super::checkout::or_workspace_failure;
@@ -65,6 +66,7 @@ pub struct Local {
     pub(super) settings: LocalSettings,
     pub(super) admission: AdmissionControl,
     pub(super) pool: WorktreePool,
+    pub(super) cores_for_checkouts: Semaphore,
     /// Whether setup has succeeded in the project's own folder, for a run without isolation.
     pub(super) project_is_set_up: tokio::sync::Mutex<bool>,
     /// Whether the user has been told that setup changes files which git does not ignore.
@@ -87,6 +89,7 @@ impl Local {
                 existing_worktrees.push(WorktreeId(number));
             }
         }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let repo = settings.repo.as_ref();
         let git_settings = repo.and_then(|repo| repo.shared_settings().ok());
         Self {
@@ -96,6 +99,7 @@ impl Local {
                 settings.home.config_path.clone(),
             ),
             pool: WorktreePool::with_existing(existing_worktrees),
+            cores_for_checkouts: Semaphore::new(cores),
             project_is_set_up: false.into(),
             has_warned_of_setup: false.into(),
             has_told_of_setup_sources: false.into(),
