@@ -8,6 +8,9 @@ use crate::support::*;
 
 #[test]
 fn signals_end_the_calls_keep_their_work_and_leave_the_run_resumable() {
+    // If the tests run under `nohup`, flow would inherit that and rightly ignore SIGHUP.
+    // SAFETY: the default action installs no handler.
+    unsafe { libc::signal(libc::SIGHUP, libc::SIG_DFL) };
     for (signal, code) in [(libc::SIGINT, 130), (libc::SIGTERM, 4), (libc::SIGHUP, 4)] {
         let project = gated();
         start_gated(&project)
