@@ -197,10 +197,9 @@ fn the_manual_lists_the_inputs_that_the_help_of_each_built_in_names() {
     let project = Project::new();
     let page = project.flow(&["docs", "workflows"]).exits(0).stdout;
     for name in built_ins() {
-        let row = page
-            .lines()
-            .find(|line| line.starts_with(&format!("| `{name}` |")))
-            .unwrap();
+        let row_starts = [format!("| `{name}` |"), format!("| [`{name}`]")];
+        let is_row = |line: &&str| row_starts.iter().any(|start| line.starts_with(start));
+        let row = page.lines().find(is_row).unwrap();
         let help = project.flow(&["run", &name, "--help"]).exits(0).stdout;
         let inputs = help
             .lines()
