@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 pub const IS_SUPPORTED: bool = cfg!(target_os = "linux");
 
-/// Its paths are relative to the watched root.
+/// What processes have read. The paths are relative to the watched root.
 #[derive(Debug, Default, PartialEq)]
 pub struct OpenedFiles {
     pub files: BTreeSet<PathBuf>,

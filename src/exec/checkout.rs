@@ -146,8 +146,8 @@ impl Local {
         Ok(result)
     }
 
-    /// Lets checkouts take turns, one on each core. If a swarm's all ran at once, they would all end
-    /// late, and their workers would then compete for the cores again after every task.
+    /// Allows one checkout at a time for each core. If all of a swarm's workers checked out at once,
+    /// they would start their tasks together, and would compete for the cores after every task.
     async fn wait_for_core(&self, call: Call<'_>) -> Option<SemaphorePermit<'_>> {
         tokio::select! {
             biased;

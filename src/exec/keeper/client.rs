@@ -102,9 +102,10 @@ impl Keeper {
             reason = cancelled => self.cancel(reason)?,
         }
         self.wait_for_end().await;
-        // A report holds up to 16 MiB of output. A small one is read sooner than another thread wakes.
+        // A large report, of up to 16 MiB, is read on another thread. For a small one, waking that
+        // thread would take longer than the read.
         let dir = self.dir.clone();
-        let report = match self.dir.has_small_report() {
+        let report = match dir.has_small_report() {
             true => dir.report()?,
             false => run_blocking(move || dir.report()).await?,
         };

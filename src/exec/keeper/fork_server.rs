@@ -28,7 +28,7 @@ use rustix::net::SendFlags;
 use super::{descriptors, process, signals};
 use crate::base::environment;
 
-/// Each may hold the memory that its last call needed, so only a few are kept.
+/// An idle keeper may still hold the memory that its last call needed, so only a few are kept.
 const MAX_IDLE_KEEPERS: usize = 4;
 const MAX_WAIT_FOR_EXIT: Duration = Duration::from_secs(1);
 

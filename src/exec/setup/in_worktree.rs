@@ -64,7 +64,7 @@ impl Local {
             self.undo_setup(worktree).await?;
         }
         if starts_afresh && has_run_before {
-            mark_as_just_written(worktree, watched.iter().map(|(path, _)| path));
+            set_file_times_to_now(worktree, watched.iter().map(|(path, _)| path));
         }
         let untracked_before = worktree.untracked().await?;
         let running = self.run_setup(call, setup, &worktree.path, dir);
@@ -164,8 +164,10 @@ async fn recording_sources(
     Ok(failure)
 }
 
+/// Sets the time of each file to now.
+///
 /// uv reuses its cached build of a project for as long as the manifest has the same path and time.
-fn mark_as_just_written<'a>(worktree: &Worktree<'_>, files: impl Iterator<Item = &'a String>) {
+fn set_file_times_to_now<'a>(worktree: &Worktree<'_>, files: impl Iterator<Item = &'a String>) {
     let now = Timespec {
         tv_sec: 0,
         tv_nsec: UTIME_NOW,

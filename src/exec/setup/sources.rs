@@ -31,7 +31,7 @@ pub fn folders_of(files: &Files) -> BTreeSet<&Path> {
 pub struct SetupSources {
     read: Files,
     listed_folders: BTreeSet<PathBuf>,
-    /// The files and folders that were directly in those.
+    /// The files and folders that were directly in `listed_folders`.
     entries: BTreeSet<PathBuf>,
 }
 
