@@ -62,8 +62,6 @@ impl Local {
             // Only a setup that succeeds has its files recorded, so until then the worktree cannot be kept.
             worktree.mark_as_not_to_be_kept()?;
             self.undo_setup(worktree).await?;
-        }
-        if starts_afresh && has_run_before {
             set_file_times_to_now(worktree, watched.iter().map(|(path, _)| path));
         }
         let untracked_before = worktree.untracked().await?;
@@ -79,12 +77,15 @@ impl Local {
         if starts_afresh || !has_run_before {
             worktree.record_prepared(&untracked_before).await?;
         }
+        let has_left_changes = worktree.is_dirty().await?;
         // A later run's checkout would undo a change to a tracked file, and would skip setup.
-        if may_be_kept && !worktree.is_dirty().await? {
+        if may_be_kept && !has_left_changes {
             worktree.mark_as_prepared_with(&self.preparation_digest())?;
         }
         fs::write(&fingerprint_file, digest.as_str()).on("write", &fingerprint_file)?;
-        self.warn_if_setup_left_changes(worktree).await;
+        if has_left_changes && !self.has_warned_of_setup.replace(true) {
+            self.warn_of_changes_by_setup(worktree).await;
+        }
         Ok(None)
     }
 
@@ -137,11 +138,7 @@ impl Local {
         Ok(())
     }
 
-    async fn warn_if_setup_left_changes(&self, worktree: &Worktree<'_>) {
-        if self.has_warned_of_setup.get() || !worktree.is_dirty().await.unwrap_or(false) {
-            return;
-        }
-        self.has_warned_of_setup.set(true);
+    async fn warn_of_changes_by_setup(&self, worktree: &Worktree<'_>) {
         let files = worktree.uncommitted().await.unwrap_or_default();
         self.warn(&format!(
             "`workspace.setup` changed files that git does not ignore ({}), \

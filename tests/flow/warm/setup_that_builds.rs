@@ -100,14 +100,33 @@ fn a_new_file_beside_a_script_that_setup_runs_leaves_the_worktrees_warm() {
     assert_eq!(project.lines("setups").len(), 2);
 }
 
+/// Like uv, it reuses its cached build until the manifest is newer.
+const BUILDS_IF_NEWER: &str = "cache=$NOTES/cache-$(basename $PWD); read -r _ <src/a.txt; \
+    [ $cache -nt Cargo.lock ] || { sleep 0.05; cp src/a.txt $cache; }; mkdir -p build; cp $cache build/a";
+
 #[test]
 fn an_installer_that_goes_by_the_time_of_the_manifest_builds_again() {
-    let builds_if_newer = "cache=$NOTES/cache-$(basename $PWD); read -r _ <src/a.txt; \
-        [ $cache -nt Cargo.lock ] || { sleep 0.05; cp src/a.txt $cache; }; mkdir build; cp $cache build/a";
-    let project = project_with_setup(1, builds_if_newer);
+    let project = project_with_setup(1, BUILDS_IF_NEWER);
     let inputs = ["goal=echo bad >src/a.txt", "test=! grep -r bad build"];
     let failed = run(&project, &inputs, 1);
     assert_has(&failed["phases"]["work"]["error"], "check");
+}
+
+#[test]
+fn the_build_of_a_setup_that_then_failed_is_not_reused() {
+    let fails_once = "! grep fails src/a.txt || [ -e $NOTES/failed ] || { note failed; exit 1; }";
+    let workflow = r#"
+phases:
+  work: { agent: rounds, prompt: Work., max_rounds: 2, check: "! grep -r bad build" }
+"#;
+    let script = "if [ $FLOW_ROUND = 1 ]; then echo fails; else echo bad; fi >src/a.txt";
+    for keep_warm in [0, 1] {
+        let project = project_with_setup(keep_warm, &format!("{BUILDS_IF_NEWER}; {fails_once}"));
+        project.agent("rounds", &format!("{script}; echo Done."));
+        let failed = project.run(workflow, 1);
+        assert_eq!(project.lines("failed").len(), 1);
+        assert_has(&failed["phases"]["work"]["error"], "build/a:bad");
+    }
 }
 
 #[test]
