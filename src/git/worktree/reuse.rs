@@ -1,7 +1,7 @@
 //! What a worktree that is kept between runs remembers in its git folder.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::{fs, io};
 
 use super::{Worktree, remove_all};
 use crate::base::digest::Digest;
@@ -33,9 +33,9 @@ impl Worktree<'_> {
     /// a file that any had since [`forget_gone_files`](Self::forget_gone_files).
     pub async fn note_move(&self, from: &CommitId, to: &CommitId) -> Result<bool> {
         let file = self.admin.join(GONE_FILES_FILE);
-        let listed = match file.exists() {
-            true => fs::read_to_string(&file).on("read", &file)?,
-            false => String::new(),
+        let listed = match fs::read_to_string(&file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            read => read.on("read", &file)?,
         };
         let mut gone: BTreeSet<String> = listed.split_terminator('\0').map(str::to_owned).collect();
         if from != to {

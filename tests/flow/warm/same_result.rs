@@ -140,6 +140,24 @@ fn the_build_of_a_file_that_the_agent_has_deleted_is_gone() {
 }
 
 #[test]
+fn a_list_of_gone_files_that_cannot_be_looked_up_is_not_taken_for_an_empty_one() {
+    let project = warm_project();
+    run(&project, &[CHANGES_README], 0);
+    let clean = warm_folders(&project).pop().unwrap();
+    let link = std::fs::read_to_string(clean.join(".git")).unwrap();
+    let git_folder = link.trim().strip_prefix("gitdir: ").unwrap();
+    let list = clean.join(git_folder).join("flow-gone-files");
+    std::fs::remove_file(&list).unwrap();
+    // A link to itself can be neither read nor looked up, even by root.
+    std::os::unix::fs::symlink(&list, &list).unwrap();
+    project
+        .flow(&["run", CHANGES_README])
+        .exits(1)
+        .says("cannot read")
+        .says("flow-gone-files");
+}
+
+#[test]
 fn the_build_of_a_file_that_only_an_earlier_round_had_is_gone() {
     let project = warm_project();
     project.program(
