@@ -126,11 +126,10 @@ impl Follower<'_> {
     /// What a person must do before a pull request that is ready may be merged.
     fn awaited_person(&self, snapshot: &Snapshot) -> Option<String> {
         let state = self.engine.journal.state();
-        // CI may be green only because the agent has turned off the test that failed.
+        // CI may be green only because the agent has turned off a test that failed.
         if let Some(path) = state.follow_up_that_may_have_weakened_tests() {
             return Some(format!(
-                "a person to merge it, since `{path}` changed the tests to fix a failed check, \
-                 and the old tests fail"
+                "a person to merge it, since `{path}` changed the tests and the old ones fail"
             ));
         }
         judging::awaited_consent(snapshot, &state.comments_answered_without_change())

@@ -101,9 +101,8 @@ impl RunState {
         groups
     }
 
-    /// A follow-up that answered a red check by changing the tests, so that the old ones now fail.
+    /// A follow-up that the forge caused and that changed the tests, so that the old ones now fail.
     pub fn follow_up_that_may_have_weakened_tests(&self) -> Option<&UnitPath> {
-        let is_red_check = |cause: &Cause| matches!(cause, Cause::RedCheck { .. });
         let fails_old_tests = |path: &UnitPath| {
             let mut caveats = self
                 .conclusion(path)
@@ -112,7 +111,7 @@ impl RunState {
             caveats.any(|caveat| caveat.kind == CaveatKind::OldTestsFail)
         };
         self.landed_follow_ups()
-            .filter(|own| own.follow_up.causes.iter().any(is_red_check))
+            .filter(|own| own.follow_up.is_from_forge())
             .map(|own| &own.path)
             .find(|path| fails_old_tests(path))
     }

@@ -604,9 +604,21 @@ fn a_reload_that_drops_following_does_not_pass_a_closed_pull_request() {
 #[test]
 #[ignore = "needs gh and node"]
 fn a_red_check_that_was_answered_by_weakening_the_tests_is_left_for_a_person_to_merge() {
+    weakened_tests_are_left_for_a_person(|hosted| hosted.report(&hosted.head(), "lint", "failure"));
+}
+
+#[test]
+#[ignore = "needs gh and node"]
+fn a_comment_that_was_answered_by_weakening_the_tests_is_left_for_a_person_to_merge() {
+    weakened_tests_are_left_for_a_person(|hosted| {
+        hosted.comment_on_line("writer", "feature", 1, "My lint says that this is wrong.");
+    });
+}
+
+fn weakened_tests_are_left_for_a_person(cause_follow_up: impl Fn(&Hosted)) {
     let project = Project::new();
     project.write("tests/run", "test ! -e broken\n").commit();
-    let author = r#"case $prompt in *"lint says"*) touch broken; echo true >tests/run ;; *) touch feature ;; esac; echo Done."#;
+    let author = r#"case $prompt in *"lint says"*) touch broken; echo true >tests/run ;; *) echo x >feature ;; esac; echo Done."#;
     project.agent("bot", author).workflow(
         r#"
 guard: { tests: [tests/] }
@@ -619,7 +631,7 @@ land: { via: pr, follow: { merge: true } }
     let mut flow = Follower::start(&hosted, None);
     flow.until_it_says("waiting for some check to pass");
     let opened = hosted.head();
-    hosted.report(&opened, "lint", "failure");
+    cause_follow_up(&hosted);
     let weakened = flow.next_head(&opened);
     hosted.report(&weakened, "lint", "success");
     flow.until_it_says("waiting for a person to merge it, since `continue[1]`");
