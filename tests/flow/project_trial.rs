@@ -33,7 +33,8 @@ workspace:
     project.write("README", "uncommitted\n");
     let refs = project.git(&["for-each-ref"]);
     let ran = doctor(&project).exits(0).says("ready for agents");
-    ran.says("uncommitted changes").omits("does not ignore");
+    ran.says("uncommitted changes are not tried (README); commit them first")
+        .omits("does not ignore");
     assert_eq!(project.lines("seen"), ["hello installed copied a b"]);
     assert_eq!(project.note("agent"), "");
     assert!(!project.dir.join("built").exists());

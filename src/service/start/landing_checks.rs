@@ -179,7 +179,7 @@ impl PlannedLanding<'_> {
                  so the pull request will publish that too"
             ));
         }
-        if run.purpose == Purpose::DryRun {
+        if run.purpose != Purpose::Run {
             return Ok(());
         }
         self.check_remote_has_target(remote, notices).await?;

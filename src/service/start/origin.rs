@@ -40,6 +40,8 @@ pub enum Purpose {
     Run,
     /// A dry run contacts no git remote and no forge.
     DryRun,
+    /// `flow doctor --project`, which contacts neither and records no run.
+    ProjectTrial,
 }
 
 /// A run that is about to start.
@@ -128,7 +130,7 @@ impl NewRun<'_> {
         if !self.base.includes_uncommitted_in(&self.compiled.plan) {
             // `flow review` judges commits, and has no flag for anything else.
             if self.spec.settings_from.is_none() {
-                notices.extend(uncommitted_changes_notice(repo, self.compiled).await?);
+                notices.extend(uncommitted_changes_notice(repo, self).await?);
             }
         } else if base != head {
             let message =
@@ -254,7 +256,8 @@ async fn check_review_refs(
 }
 
 /// Names the uncommitted changes that the run will not see.
-async fn uncommitted_changes_notice(repo: &Repo, compiled: &CompiledRun) -> Result<Option<String>> {
+async fn uncommitted_changes_notice(repo: &Repo, run: &NewRun<'_>) -> Result<Option<String>> {
+    let compiled = run.compiled;
     let swarms = compiled.plan.swarms();
     let task_folders: Vec<_> = swarms
         .filter_map(|entry| Some(repo.root.join(entry.swarm.dir.as_ref()?)))
@@ -270,11 +273,16 @@ async fn uncommitted_changes_notice(repo: &Repo, compiled: &CompiledRun) -> Resu
     if paths.is_empty() {
         return Ok(None);
     }
-    Ok(Some(format!(
-        "uncommitted changes are not part of this run ({}); \
-         commit them, or add --include-uncommitted",
-        text::list(paths, 3)
-    )))
+    let paths = text::list(paths, 3);
+    Ok(Some(match run.purpose {
+        Purpose::ProjectTrial => {
+            format!("uncommitted changes are not tried ({paths}); commit them first")
+        }
+        Purpose::Run | Purpose::DryRun => format!(
+            "uncommitted changes are not part of this run ({paths}); \
+             commit them, or add --include-uncommitted"
+        ),
+    }))
 }
 
 /// Commits the checkout's uncommitted changes as the base, if the run wants them.

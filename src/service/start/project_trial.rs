@@ -123,7 +123,7 @@ impl Service {
             land: Some(Via::Branch),
             ..StartRequest::default()
         };
-        let draft = self.draft(&request, Purpose::DryRun).await?;
+        let draft = self.draft(&request, Purpose::ProjectTrial).await?;
         let Some(commit) = draft.origin.base.clone() else {
             let help = "run this in a git repository that has a commit, with `isolation: worktree`";
             let error = Error::usage("there is no commit to make a worktree from");
