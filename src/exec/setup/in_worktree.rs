@@ -9,6 +9,7 @@ use super::Setup;
 use super::sources::{Files, SetupSources, folders_of};
 use crate::base::digest::Digest;
 use crate::base::error::{OnPath, Result};
+use crate::base::files::remove_all;
 use crate::base::{opened_files, text};
 use crate::exec::Call;
 use crate::exec::keeper::CallDir;
@@ -41,12 +42,7 @@ impl Local {
             .into_iter()
             .partition(|(path, _)| watched_paths.is_match(path));
         let digest = Digest::of(&(&setup.program, &watched));
-        let is_warm = warm::name_of(&worktree.path).is_some();
-        // A clean worktree decides results and a warm one outlives its run, so neither may keep
-        // anything of an earlier setup.
-        let starts_afresh = is_warm || call.request.worktree_kind() == WorktreeKind::Clean;
-        let tracks_sources =
-            starts_afresh && setup.has_default_watch_list() && opened_files::IS_SUPPORTED;
+        let tracks_sources = setup.has_default_watch_list() && opened_files::IS_SUPPORTED;
         let unwatched = unwatched
             .into_iter()
             .map(|(path, entry)| (path.into(), entry));
@@ -56,26 +52,32 @@ impl Local {
         }
 
         let fingerprint_file = worktree.admin.join(FINGERPRINT_FILE);
-        let has_run_before = fs::remove_file(&fingerprint_file).is_ok();
+        remove_all(&fingerprint_file).on("remove", &fingerprint_file)?;
+        let is_warm = warm::name_of(&worktree.path).is_some();
         let may_be_kept = is_warm && self.is_prepared_as_now(worktree);
-        if starts_afresh {
-            // Only a setup that succeeds has its files recorded, so until then the worktree cannot be kept.
+        // An earlier engine may have died during a setup.
+        worktree.end_setup().await?;
+        // A clean worktree decides results and a warm one outlives its run, so neither may keep
+        // anything of an earlier setup. Any other may hold files that a later phase needs.
+        if is_warm || call.request.worktree_kind() == WorktreeKind::Clean {
+            // It can be kept again once this setup has succeeded.
             worktree.mark_as_not_to_be_kept()?;
             self.undo_setup(worktree).await?;
-            set_file_times_to_now(worktree, watched.iter().map(|(path, _)| path));
+        } else {
+            // A setup that builds on an earlier one does not show what a clean worktree would hold.
+            worktree.count_prepared_as_changed(|path| !self.holds_copied_file(path))?;
         }
-        let untracked_before = worktree.untracked().await?;
+        set_file_times_to_now(worktree, watched.iter().map(|(path, _)| path));
+
+        worktree.begin_setup().await?;
         let running = self.run_setup(call, setup, &worktree.path, dir);
         let failure = match &sources {
             Some(sources) => recording_sources(running, worktree, sources).await?,
             None => running.await?,
         };
+        worktree.end_setup().await?;
         if failure.is_some() {
             return Ok(failure);
-        }
-        // A setup that builds on an earlier one does not show what a clean worktree would hold.
-        if starts_afresh || !has_run_before {
-            worktree.record_prepared(&untracked_before).await?;
         }
         let has_left_changes = worktree.is_dirty().await?;
         // A later run's checkout would undo a change to a tracked file, and would skip setup.
@@ -125,17 +127,18 @@ impl Local {
         // A call may have put a link to the user's files on the way to a prepared path. git does not
         // list a path beyond a link, so only what it lists is removed.
         let untracked = worktree.untracked().await?;
-        let is_copied = |path: &str| {
-            let mut copied_files = self.settings.copied_files.iter();
-            copied_files.any(|file| Path::new(file).starts_with(path))
-        };
         for path in worktree.take_prepared()? {
-            if untracked.contains(&path) && !is_copied(&path) {
+            if untracked.contains(&path) && !self.holds_copied_file(&path) {
                 let made = worktree.path.join(path.trim_end_matches('/'));
                 trash::put(&made, &self.settings.home.trash())?;
             }
         }
-        Ok(())
+        SetupSources::forget(worktree)
+    }
+
+    fn holds_copied_file(&self, path: &str) -> bool {
+        let mut copied_files = self.settings.copied_files.iter();
+        copied_files.any(|file| Path::new(file).starts_with(path))
     }
 
     async fn warn_of_changes_by_setup(&self, worktree: &Worktree<'_>) {
@@ -155,8 +158,14 @@ async fn recording_sources(
     sources: &Files,
 ) -> Result<Option<Failure>> {
     let folders = folders_of(sources);
-    let (failure, opened) = opened_files::during(running, &worktree.path, folders).await;
+    let (failure, mut opened) = opened_files::during(running, &worktree.path, folders).await;
     let failure = failure?;
+    // A build tool does not open a source again if the build of an earlier setup is still good.
+    if let Some(opened) = &mut opened
+        && let Some(earlier) = SetupSources::load(worktree)
+    {
+        earlier.add_to(opened);
+    }
     SetupSources::new(sources, opened).save(worktree)?;
     Ok(failure)
 }

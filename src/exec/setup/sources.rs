@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{OnPath, Result};
+use crate::base::files::remove_all;
 use crate::base::opened_files::OpenedFiles;
 use crate::git::Worktree;
 
@@ -64,6 +65,16 @@ impl SetupSources {
         let json = serde_json::to_vec(self).map_err(std::io::Error::from);
         json.and_then(|json| fs::write(&file, json))
             .on("write", &file)
+    }
+
+    pub fn forget(worktree: &Worktree) -> Result<()> {
+        let file = worktree.admin.join(SOURCES_FILE);
+        remove_all(&file).on("remove", &file)
+    }
+
+    pub fn add_to(self, opened: &mut OpenedFiles) {
+        opened.files.extend(self.read.into_keys());
+        opened.listed_folders.extend(self.listed_folders);
     }
 
     /// How `files` differ in a way that could change what setup makes, as the end of the sentence

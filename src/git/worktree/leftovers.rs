@@ -4,17 +4,21 @@
 //! called prepared here, and count as leftovers only once they have changed.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
-use super::Worktree;
+use super::{Worktree, remove_all};
 use crate::base::blocking::run_blocking;
 use crate::base::error::{Error, OnPath, Result};
-use crate::base::files::change_stamp;
+use crate::base::files::{change_stamp, replace_file};
+use crate::git::command::nul_terminated;
 use crate::model::CommitId;
 
 /// A file in the git folder that holds the [`Stamps`] of the prepared paths, as JSON.
 const PREPARED_FILE: &str = "flow-prepared";
+
+/// A file in the git folder that lists what was untracked when a setup began, until that has ended.
+const BEFORE_SETUP_FILE: &str = "flow-before-setup";
 
 /// Paths in the worktree, each with its [`change_stamp`].
 type Stamps = BTreeMap<String, u64>;
@@ -35,6 +39,34 @@ impl Worktree<'_> {
         made.retain(|path| !untracked_before.contains(path));
         let mut prepared = self.read_prepared();
         prepared.extend(self.with_stamps(made).await);
+        self.write_prepared(&prepared)
+    }
+
+    /// Notes what is untracked now. It is written to disk, since flow may die during the setup.
+    pub async fn begin_setup(&self) -> Result<()> {
+        let list = nul_terminated(&self.untracked().await?);
+        let file = self.admin.join(BEFORE_SETUP_FILE);
+        replace_file(&file, list.as_ref(), false).on("write", &file)
+    }
+
+    /// Records as prepared what a setup has made, even one that failed. Does nothing if none has begun.
+    pub async fn end_setup(&self) -> Result<()> {
+        let file = self.admin.join(BEFORE_SETUP_FILE);
+        let list = match fs::read_to_string(&file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            read => read.on("read", &file)?,
+        };
+        let untracked_before = Vec::from_iter(list.split_terminator('\0').map(str::to_owned));
+        self.record_prepared(&untracked_before).await?;
+        remove_all(&file)
+    }
+
+    /// Makes leftovers of the chosen prepared paths, by giving each a stamp that it does not have.
+    pub fn count_prepared_as_changed(&self, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
+        let mut prepared = self.read_prepared();
+        for (_, stamp) in prepared.iter_mut().filter(|(path, _)| is_chosen(path)) {
+            *stamp = 0;
+        }
         self.write_prepared(&prepared)
     }
 

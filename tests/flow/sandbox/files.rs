@@ -65,7 +65,11 @@ fn an_agent_a_check_and_a_setup_reach_nothing_of_the_users() {
         .exits(0)
         .json();
     assert_eq!(project.lines("could"), ["agent: read its harness's login"]);
-    assert_eq!(project.lines("worked"), ["setup", "agent", "check"]);
+    // Setup runs again because its `git status` lists the folder to which the agent adds a file.
+    assert_eq!(
+        project.lines("worked"),
+        ["setup", "agent", "setup", "check"]
+    );
     assert_eq!(project.files(&run["branch"]), ["work"]);
 }
 

@@ -137,3 +137,88 @@ fn a_setup_that_changes_a_tracked_file_does_so_in_every_run() {
         assert_eq!(project.show(&ran["commit"], "src/a.txt"), "generated");
     }
 }
+
+/// Has an agent run one script in each round.
+fn with_rounds(project: &Project, scripts: &[&str], check: &str) {
+    let cases = scripts.iter().zip(1..);
+    let cases = cases.map(|(script, round)| format!("{round}) {script} ;; "));
+    let cases: String = cases.collect();
+    project.agent(
+        "rounds",
+        &format!("case $FLOW_ROUND in {cases} esac; echo Done."),
+    );
+    let rounds = scripts.len();
+    project.workflow(&format!(
+        "phases:\n  work: {{ agent: rounds, prompt: Work., max_rounds: {rounds}, check: {check} }}\n"
+    ));
+}
+
+#[test]
+fn what_only_a_failed_setup_has_made_is_gone_before_the_next_check() {
+    for keep_warm in [0, 1] {
+        let project = project_with_setup(keep_warm, "sh src/a.txt");
+        project.write("src/a.txt", "true\n").commit();
+        let scripts = [
+            "echo 'mkdir -p build; false' >src/a.txt",
+            "echo : >src/a.txt",
+        ];
+        with_rounds(&project, &scripts, "test -e build");
+        let failed = project.flow(&["run"]).exits(1);
+        failed.says("the check still fails after 2 rounds");
+    }
+}
+
+#[test]
+fn what_a_setup_had_made_when_flow_was_killed_is_gone_before_the_next_check() {
+    for keep_warm in [0, 1] {
+        let project = project_with_setup(keep_warm, "sh src/a.txt");
+        project.write("src/a.txt", "true\n").commit();
+        let builds_once = "echo '[ -e $NOTES/built ] || { mkdir build; touch $NOTES/built; \
+            until [ -e $NOTES/killed ]; do sleep 0.05; done; }' >src/a.txt";
+        with_rounds(&project, &[builds_once], "test -e build");
+        let running = Running::start(project.command(FLOW).arg("run"));
+        wait_until("the build", || project.notes.join("built").exists());
+        running.signal(libc::SIGKILL);
+        project.sign("killed");
+        project
+            .flow(&["resume"])
+            .exits(1)
+            .says("the check still fails");
+    }
+}
+
+#[test]
+fn a_check_in_the_agents_worktree_tests_the_build_of_the_agents_commit() {
+    for clean in ["auto", "false"] {
+        for (text, exit_code) in [("bad", 1), ("better", 0)] {
+            let project = project_with_setup(0, BUILDS);
+            let test = if exit_code == 0 { "better" } else { "good" };
+            let check = format!("{{ run: grep {test} build/a.txt, clean: {clean} }}");
+            with_rounds(&project, &[&format!("echo {text} >src/a.txt")], &check);
+            project.flow(&["run"]).exits(exit_code);
+        }
+    }
+}
+
+/// Like make, it opens only the sources that are newer than their builds.
+const BUILDS_WHAT_IS_NEWER: &str = "mkdir -p build; cd src; for file in *.txt; do \
+    [ ! $file -nt ../build/$file ] || cp $file ../build; done";
+
+#[test]
+fn a_second_setup_with_nothing_to_build_does_not_spare_the_clean_check() {
+    let project = project_with_setup(0, BUILDS_WHAT_IS_NEWER);
+    project.write("src/b.txt", "good\n").commit();
+    let check = "{ run: test -e build/a.txt, clean: auto }";
+    with_rounds(&project, &["rm src/a.txt"], check);
+    project.flow(&["run"]).exits(1).says("on the commit alone");
+}
+
+#[test]
+fn a_source_that_only_an_earlier_setup_has_read_still_counts() {
+    let project = project_with_setup(0, BUILDS_WHAT_IS_NEWER);
+    project.write("src/b.txt", "good\n").commit();
+    let scripts = ["echo better >src/a.txt", "echo better >src/b.txt"];
+    let check = "{ run: grep better build/b.txt, clean: false }";
+    with_rounds(&project, &scripts, check);
+    project.flow(&["run"]).exits(0);
+}
