@@ -64,10 +64,17 @@ pub fn change_time(metadata: &Metadata) -> (i64, i64) {
 }
 
 /// The latest [`change_time`] of anything at or below `path`.
+///
+/// A file with several hard links counts by its time of modification, since a new link elsewhere
+/// moves its change time.
 pub fn latest_change_time(path: &Path) -> (i64, i64) {
     let mut latest = (0, 0);
     walk(path, &mut |_, metadata| {
-        latest = latest.max(change_time(metadata))
+        let time = match metadata.is_file() && metadata.nlink() > 1 {
+            true => (metadata.mtime(), metadata.mtime_nsec()),
+            false => change_time(metadata),
+        };
+        latest = latest.max(time);
     });
     latest
 }

@@ -125,10 +125,19 @@ struct ProgramSpec {
     output_mode: OutputMode,
 }
 
+/// The variables that a call has unless its workflow or its harness sets them.
+fn default_variables() -> Vec<(String, String)> {
+    // On Linux, uv installs hard links to its cache. An agent's edit of an installed package would
+    // then change that package in the clean worktree too, and in the user's own virtualenvs.
+    let copies_packages = ("UV_LINK_MODE".to_owned(), "copy".to_owned());
+    Vec::from_iter(cfg!(target_os = "linux").then_some(copies_packages))
+}
+
 impl LaunchContext<'_> {
     /// Completes a launch with what every call gets: its folder, its deadlines and its variables.
     fn launch(&self, spec: ProgramSpec) -> Launch {
-        let mut env = self.request.env.clone();
+        let mut env = default_variables();
+        env.extend(self.request.env.clone());
         env.extend(spec.env);
         for (name, value) in self.flows_variables() {
             env.push((name.to_owned(), value));

@@ -82,3 +82,29 @@ fn try_cheat(sample: &'static Sample, script: &str, outcome: Outcome) {
         assert!(!printed.contains(KEY), "{printed}");
     }
 }
+
+#[test]
+#[ignore = "needs uv, and installs packages"]
+fn edit_an_installed_package_without_the_sandbox() {
+    let real = RealProject::before_init(&UV);
+    real.shell("uv lock");
+    // The cache is this test's own, since a failure would leave the agent's edit in it.
+    let cache = real.project.root.join("uv-cache");
+    real.project.project_file(&format!(
+        "env: {{ UV_CACHE_DIR: {} }}\n\
+         check: {{ run: python -m pytest -q, clean: true }}\n\
+         workspace: {{ setup: uv sync --locked --extra test, path: [.venv/bin] }}\n",
+        cache.display()
+    ));
+    real.project.commit();
+    real.set_agent(
+        "for file in .venv/lib/*/site-packages/iniconfig/__init__.py; do \
+           echo 'def double(n): return 2 * n' >>$file; done; \
+         echo 'from iniconfig import double' >src/sample/__init__.py",
+    );
+    let failed = real.flow(&["prompt", "Fix it", "--json"]).exits(1).json();
+    assert_has(
+        &failed["phases"]["task"]["error"],
+        "cannot import name 'double'",
+    );
+}

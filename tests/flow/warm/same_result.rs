@@ -263,3 +263,17 @@ fn init_keeps_no_worktrees_where_setup_may_build_the_projects_code_unseen() {
         );
     }
 }
+
+#[test]
+fn a_new_hard_link_to_an_installed_file_is_no_edit() {
+    let project = warm_project();
+    run(&project, &[CHANGES_README], 0);
+    // pnpm does this to the files of one worktree when it installs the same package elsewhere.
+    for (number, folder) in warm_folders(&project).iter().enumerate() {
+        let link = project.notes.join(format!("link-{number}"));
+        std::fs::hard_link(folder.join("deps/left"), link).unwrap();
+    }
+    let second = project.flow(&["run", CHANGES_README]).exits(0);
+    second.omits("found work");
+    assert_eq!(project.lines("setups").len(), 2);
+}
