@@ -138,3 +138,12 @@ fn it_needs_a_valid_project_file_and_a_commit() {
     doctor(&project).exits(2).says("no commit");
     assert_eq!(project.note("check"), "");
 }
+
+#[test]
+fn a_project_whose_runs_include_uncommitted_changes_is_told_that_those_are_not_tried() {
+    let project = with_project_file("check: \"true\"\nworkspace: { include_uncommitted: true }");
+    project.write("README", "uncommitted\n");
+    doctor(&project)
+        .exits(0)
+        .says("uncommitted changes are not tried (README)");
+}

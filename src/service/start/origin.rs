@@ -127,7 +127,8 @@ impl NewRun<'_> {
                 Error::usage(message).help(HELP_FOR_UNKNOWN_REF)
             })?,
         };
-        if !self.base.includes_uncommitted_in(&self.compiled.plan) {
+        let is_trial = self.purpose == Purpose::ProjectTrial;
+        if is_trial || !self.base.includes_uncommitted_in(&self.compiled.plan) {
             // `flow review` judges commits, and has no flag for anything else.
             if self.spec.settings_from.is_none() {
                 notices.extend(uncommitted_changes_notice(repo, self).await?);
