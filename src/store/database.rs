@@ -98,16 +98,25 @@ pub(super) fn text(value: ValueRef<'_>) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+fn help_for_unopened_journal(error: &rusqlite::Error) -> &'static str {
+    match error.sqlite_error_code() {
+        // SQLite reports an I/O error when it has no room for the files that it keeps beside the journal.
+        Some(rusqlite::ErrorCode::DiskFull | rusqlite::ErrorCode::SystemIoFailure) => {
+            "if its disk is full, free some space and try again"
+        }
+        _ => {
+            "if it is damaged, move it aside; every run's work stays in its repository, under refs/flow/"
+        }
+    }
+}
+
 impl Store {
     pub fn open(home: &Home) -> Result<Self> {
         let path = home.journal();
         let unusable = |error: rusqlite::Error| {
-            let error =
-                Error::caused_by(format!("cannot open the journal {}", path.display()), error);
-            error.help(
-                "if it is damaged, move it aside; \
-                 every run's work stays in its repository, under refs/flow/",
-            )
+            let help = help_for_unopened_journal(&error);
+            Error::caused_by(format!("cannot open the journal {}", path.display()), error)
+                .help(help)
         };
         // The file is made private, since the user may have made a state folder that others read.
         if !path.exists() {

@@ -229,3 +229,23 @@ phases:
     project.run(workflow, 1);
     assert!(project.keeps("work"));
 }
+
+#[test]
+#[ignore = "mounts a small file system, which needs Linux and root or user namespaces"]
+fn a_journal_that_a_full_disk_keeps_from_opening_is_not_called_damaged() {
+    let project = Project::new();
+    project.workflow("phases: { a: { run: \"true\" } }");
+    let script = format!(
+        "{} -t tmpfs -o size=8m none $FLOW_HOME
+         {FLOW} run || exit 9
+         cat /dev/zero >$FLOW_HOME/ballast
+         {FLOW} cleanup",
+        which::which("mount").unwrap().display()
+    );
+    let mut unshare = project.command(which::which("unshare").unwrap());
+    let cleanup = Running::start(unshare.args(["-rm", "sh", "-c", &script])).finish();
+    cleanup
+        .exits(1)
+        .says("free some space")
+        .omits("move it aside");
+}

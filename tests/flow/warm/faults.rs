@@ -96,12 +96,13 @@ fn a_disk_that_fills_during_setup_leaves_no_half_installed_worktree_to_the_next_
     project.project_file(&settings).commit();
     let script = format!(
         "config=$(cat $FLOW_HOME/config.yaml)
-         {} -t tmpfs -o size=8m none $FLOW_HOME
+         {mount} -t tmpfs -o size=8m none $FLOW_HOME
          echo \"$config\" >$FLOW_HOME/config.yaml
          {FLOW} run && exit 1
+         {mount} -o remount,size=16m $FLOW_HOME
          {FLOW} cleanup --force; note room
          {FLOW} run 'test=test -e deps/left && ! test -e deps/ballast' && {FLOW} run",
-        which::which("mount").unwrap().display()
+        mount = which::which("mount").unwrap().display()
     );
     let mut unshare = project.command(which::which("unshare").unwrap());
     Running::start(unshare.args(["-rm", "sh", "-c", &script]))
