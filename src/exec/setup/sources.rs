@@ -72,6 +72,7 @@ impl SetupSources {
         remove_all(&file).on("remove", &file)
     }
 
+    /// Adds the files and folders that this setup read to those that a later one has opened.
     pub fn add_to(self, opened: &mut OpenedFiles) {
         opened.files.extend(self.read.into_keys());
         opened.listed_folders.extend(self.listed_folders);

@@ -58,7 +58,7 @@ impl Local {
             .await?
             .is_some()
         {
-            // The next setup would find what this one left, and would not record it as its own.
+            // A worktree in which setup has failed cannot be kept, so the check gets a new one.
             return worktree.move_to(&self.settings.home.trash()).await;
         }
         if worktree.holds_only(start).await? {

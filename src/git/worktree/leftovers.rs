@@ -61,7 +61,7 @@ impl Worktree<'_> {
         remove_all(&file)
     }
 
-    /// Makes leftovers of the chosen prepared paths, by giving each a stamp that it does not have.
+    /// Has the chosen prepared paths count as leftovers from now on, as if they had been edited.
     pub fn count_prepared_as_changed(&self, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
         let mut prepared = self.read_prepared();
         for (_, stamp) in prepared.iter_mut().filter(|(path, _)| is_chosen(path)) {
